@@ -1,0 +1,1 @@
+"""Board profiles, one folder each. Installed as the `rowcast_boards` package."""

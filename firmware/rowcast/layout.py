@@ -1,0 +1,141 @@
+"""Where everything sits in a bundle and in the arena. The host packs by these same numbers.
+
+docs/bundle-format.md describes each field. The runtime build folds them into the code that uses
+them, so this module is never loaded on a board.
+"""
+
+MAGIC = b"RCST"
+FORMAT_VERSION = 1
+
+# Header: magic, version, section count, file size, checksum of the directory that follows.
+HEADER_FORMAT = "<4sHHII"
+HEADER_BYTES = 16
+# Directory entry: offset, size and checksum of one section.
+SECTION_FORMAT = "<III"
+SECTION_BYTES = 12
+SECTION_MANIFEST = 0
+SECTION_TABLES = 1
+SECTION_LABELS = 2
+SECTION_CODE = 3
+SECTION_WEIGHTS = 4
+SECTION_REPORT = 5
+SECTIONS = 6
+
+# The tables open with these 32-bit words; offsets are bytes from the start of the tables.
+TABLES_NODES = 0
+TABLES_SEQUENCE = 1
+TABLES_BUFFERS = 2
+TABLES_COUNTERS = 3  # the arena offset of the node counters
+TABLES_HEADER_WORDS = 4
+
+# Buffer table: these 32-bit words per node. A place is `region << REGION_SHIFT | offset`.
+BUFFER_RECORD = 0
+BUFFER_RING = 1
+BUFFER_WEIGHTS = 2
+BUFFER_SCRATCH = 3
+BUFFER_WORDS = 4
+REGION_SHIFT = 26
+REGION_ARENA = 0
+REGION_TABLES = 1
+REGION_WEIGHTS = 2
+REGION_FRAME = 3
+REGIONS = 4
+
+# Structure table: a record of 16-bit fields per node. Its sources lie just before it.
+NODE_KERNEL = 0
+NODE_SOURCES = 1
+NODE_ROWS = 2
+NODE_RING_ROWS = 3
+NODE_WIDTH = 4
+NODE_CHANNELS = 5
+NODE_PASS_CHANNELS = 6
+NODE_PARAMETERS = 7
+
+SOURCE_NODE = 0
+SOURCE_TAPS = 1
+SOURCE_STRIDE = 2
+SOURCE_DILATION = 3
+SOURCE_PADDING = 4  # plus PADDING_BIAS, since it may be negative
+SOURCE_DIVISOR = 5
+SOURCE_FIELDS = 6
+PADDING_BIAS = 0x8000
+
+# Parameters of every kernel that clamps its result.
+OUT_ZERO = 7
+OUT_LOWEST = 8
+OUT_HIGHEST = 9
+OUT_SHIFTS_LEFT = 10
+# Parameters of every kernel with a window.
+IN_WIDTH = 11
+IN_CHANNELS = 12
+IN_FILL = 13
+WINDOW_ROWS = 14
+WINDOW_COLUMNS = 15
+WINDOW_STRIDE = 16
+WINDOW_DILATION = 17
+WINDOW_PADDING = 18
+WINDOW_PADDED = 19
+# Convolution.
+CONV_GROUP_INPUTS = 20
+CONV_GROUP_OUTPUTS = 21
+CONV_DEPTH = 22
+# Pooling.
+POOL_COUNTS_PADDING = 20
+# Copying.
+COPY_FLIP = 7
+COPY_SOURCE_BYTES = 8
+
+# Each output channel's weights open with a scaling record.
+SCALING_BIAS = 0  # 32-bit words
+SCALING_MULTIPLIER = 1
+SCALING_RIGHT_SHIFT = 8  # bytes
+SCALING_LEFT_SHIFT = 9
+SCALING_BYTES = 12
+
+# An addition's weights: a scaling record for each source and for the sum, then these words.
+ADD_FIRST_FACTOR = 9
+ADD_SECOND_FACTOR = 10
+ADD_OFFSET = 11
+ADD_SHIFT = 12
+ADD_DOUBT = 13
+ADD_INPUT_SHIFT = 20
+
+# Sequence table: 16-bit steps, `kind << STEP_SHIFT | operand`.
+STEP_SHIFT = 14
+STEP_RUN = 0  # make the next row of node `operand`
+STEP_READ = 1  # fill window `operand` with the next weights in the file
+STEP_REPEAT = 2  # go back `operand` fields; two more fields give the count and the nesting depth
+STEP_END = 3
+MAX_NESTING = 8
+
+# The arena opens with the control block, in 32-bit words. An address takes two, because the
+# unix port has 64-bit pointers.
+ADDRESS_BYTES = 8
+CONTROL_REGIONS = 0
+CONTROL_POSITION = 8
+CONTROL_STREAMING = 9
+CONTROL_PASS_START = 10
+CONTROL_LOOPS = 11  # MAX_NESTING 16-bit counters
+# The rest of it describes the call that a kernel is to make.
+CALL_INDEX = 15
+CALL_NODE = 16
+CALL_OUTPUT = 18
+CALL_WEIGHTS = 20
+CALL_SCRATCH = 22
+CALL_ROW = 24
+CALL_FIRST_CHANNEL = 25
+CALL_CHANNELS = 26
+CALL_TOP = 27  # the source row under the first tap of the last source's window
+CALL_ROWS = 28  # an address per window row of each source; 0 where the row is padding
+
+# Node counters: 16-bit fields per node.
+COUNTER_ROWS = 0
+COUNTER_SLOT = 1
+COUNTER_BYTES = 4
+
+# The sequencer returns `operand << ACTION_SHIFT | action`.
+ACTION_SHIFT = 2
+ACTION_KERNEL = 0
+ACTION_READ = 1
+ACTION_FETCH = 2
+ACTION_END = 3

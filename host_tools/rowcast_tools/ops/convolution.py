@@ -1,0 +1,74 @@
+"""Convolution. Depthwise and dense layers are special cases of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowcast import layout
+
+from ..graph import STORED_OFFSET, Int8Array, Tensor, to_stored
+from ..layer import Layer, Target, aligned
+from .scaling import Clamp, Scaling, output_parameters, within_kernel_range
+from .windows import WindowOp
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(WindowOp):
+    """`weights` is outputs x rows x columns x inputs per group. Padding reads as real zero.
+
+    `factors` is source scale * weight scale / result scale, per output channel.
+    """
+
+    weights: Int8Array
+    bias: NDArray[np.int32]
+    factors: NDArray[np.float64]
+    groups: int = 1
+    clamp: Clamp = field(default_factory=Clamp)
+
+    @property
+    def label(self) -> str:
+        return f"{'depthwise' if self._is_depthwise else 'conv'} {self.window}"
+
+    @property
+    def _is_depthwise(self) -> bool:
+        return 1 < self.groups == len(self.weights) and self.weights.shape[3] == 1
+
+    def macs(self, result: Tensor) -> int:
+        return result.shape.size * int(self.weights[0].size)
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        pixels, inputs = result.shape.height * result.shape.width, self.weights.shape[3]
+        # Doubles hold these sums exactly, and multiply far faster than integers.
+        weights = self.weights.reshape(self.groups, -1, self.window.taps, inputs).astype(float)
+        centred = values[0].astype(np.int64) - sources[0].zero_point
+        sums = np.zeros((self.groups, weights.shape[1], pixels))
+        for tap, under in enumerate(self.taps(centred, result.shape, 0)):
+            sums += weights[:, :, tap] @ under.reshape(pixels, self.groups, -1).transpose(1, 2, 0)
+        totals = sums.reshape(-1, pixels).T.astype(np.int64) + self.bias
+        scaled = Scaling.of(self.factors).apply(totals) + result.zero_point
+        return self.clamp.apply(scaled).reshape(result.shape)
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        (source,) = sources
+        weights = self.weights.reshape(len(self.weights), -1).astype(np.int64)
+        # The kernels multiply stored bytes, so the zero point moves into the bias.
+        bias = self.bias - (source.zero_point + STORED_OFFSET) * weights.sum(axis=1)
+        least, most = 255 * weights.clip(max=0).sum(axis=1), 255 * weights.clip(min=0).sum(axis=1)
+        scaling, bias = within_kernel_range(Scaling.of(self.factors), bias, least, most)
+        depth = aligned(weights.shape[1])
+        padded = np.pad(weights, [(0, 0), (0, depth - weights.shape[1])])
+        stored = np.frombuffer(to_stored(padded), np.uint8).reshape(padded.shape)
+        parameters = {
+            **output_parameters(result, self.clamp, bool((scaling.exponent > 0).any())),
+            **self.window_parameters(source.shape, result.shape, source.zero_point),
+            layout.CONV_GROUP_INPUTS: self.weights.shape[3],
+            layout.CONV_GROUP_OUTPUTS: len(weights) // self.groups,
+            layout.CONV_DEPTH: depth,
+        }
+        return Layer("convolve", parameters, np.hstack([scaling.records(bias), stored]).tobytes())

@@ -1,0 +1,107 @@
+"""Ops that take a frame in, and move or map single values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowcast import layout
+
+from ..graph import Int8Array, Op, Span, Tensor, to_stored
+from ..layer import Layer, Target
+from .scaling import Clamp
+
+
+def _copy(source: Tensor, result: Tensor, target: Target, flip: int = 0) -> Layer:
+    parameters = {layout.COPY_FLIP: flip, layout.COPY_SOURCE_BYTES: source.shape.row_bytes}
+    return Layer("copy", parameters, cycles=int(2 * result.shape.size * target.cycles_per_mac))
+
+
+@dataclass(frozen=True)
+class Frame(Op):
+    """The caller's bytes. As on the board, byte `b` stands for the int8 value `b - 128`."""
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        raise TypeError("a frame is given, not computed")
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        return Layer("")
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Op):
+    """Each value `v` becomes `table[v + 128]`."""
+
+    table: Int8Array
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        return self.table[values[0].astype(np.int16) + 128].reshape(result.shape)
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        table = to_stored(self.table)
+        if all(entry ^ index == table[0] for index, entry in enumerate(table)):
+            return _copy(sources[0], result, target, flip=table[0])
+        cycles = int(3 * result.shape.size * target.cycles_per_mac)
+        return Layer("look_up", weights=table, cycles=cycles)
+
+
+@dataclass(frozen=True)
+class Reshape(Op):
+    """The same values in the same order, under another shape."""
+
+    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+        read, written = sources[0].shape.row_bytes, result.shape.row_bytes
+        common = math.gcd(read, written)
+        taps = -(-(read - common + written) // read)
+        return (Span(taps, stride=written // common, divisor=read // common),)
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        return values[0].reshape(result.shape)
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        return _copy(sources[0], result, target)
+
+
+@dataclass(frozen=True)
+class QuantizeFloats(Op):
+    """Reads a frame of little-endian float32, four source bytes per value. NaN saturates."""
+
+    @property
+    def label(self) -> str:
+        return "quantize"
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        floats = np.frombuffer(to_stored(values[0]), "<f4")
+        return quantize(floats, result).reshape(result.shape)
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        # Viper has no floats. Their bits sort like integers, so the kernel searches a table of
+        # the least float that reaches each level, found here by bisection.
+        low, high = np.full(256, -0x7F800000), np.full(256, 0x7F800000)
+        for _ in range(32):
+            middle = (low + high) >> 1
+            bits = np.where(middle < 0, -middle | 0x80000000, middle).astype(np.uint32)
+            reached = quantize(bits.view(np.float32), result) >= np.arange(-128, 128)
+            low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
+        cycles = int(3 * result.shape.size * target.cycles_per_value)
+        return Layer("quantize_floats", weights=high.astype("<i4").tobytes(), cycles=cycles)
+
+
+def quantize(floats: NDArray[np.float32], tensor: Tensor) -> Int8Array:
+    """Divide in float32 and round halves away from zero, as TFLite's QUANTIZE does."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        steps = np.fmin(np.abs(floats / np.float32(tensor.scale)), 512).astype(np.float64)
+    rounded = np.copysign(np.floor(steps + 0.5), floats).astype(np.int64)
+    return Clamp().apply(rounded + tensor.zero_point)

@@ -1,0 +1,99 @@
+"""Pooling, and means over rows and columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rowcast import layout
+
+from ..graph import STORED_OFFSET, Int8Array, Tensor
+from ..layer import Layer, Target
+from .scaling import Clamp, Scaling, output_parameters, within_kernel_range
+from .windows import WindowOp
+
+
+@dataclass(frozen=True, eq=False)
+class _Pool(WindowOp):
+    """Padding is left out of a window, unless `fill` gives it an int8 value."""
+
+    clamp: Clamp = field(default_factory=Clamp)
+    fill: int | None = None
+
+    def _layer(
+        self,
+        kernel: str,
+        source: Tensor,
+        result: Tensor,
+        target: Target,
+        weights: bytes = b"",
+        shifts_left: bool = False,
+    ) -> Layer:
+        parameters = {
+            **output_parameters(result, self.clamp, shifts_left),
+            **self.window_parameters(source.shape, result.shape, self.fill or 0),
+            layout.POOL_COUNTS_PADDING: int(self.fill is not None),
+        }
+        per_value = target.cycles_per_value + 3 * self.window.taps * target.cycles_per_mac
+        return Layer(
+            kernel,
+            parameters,
+            weights,
+            scratch_per_channel=4,
+            cycles=int(result.shape.size * per_value),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MaxPool(_Pool):
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        taps = self.taps(values[0], result.shape, -128 if self.fill is None else self.fill)
+        return self.clamp.apply(np.max(list(taps), axis=0))
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        return self._layer("max_pool", sources[0], result, target)
+
+
+@dataclass(frozen=True, eq=False)
+class AveragePool(_Pool):
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        sums = np.sum(list(self.taps(values[0], result.shape, self.fill or 0)), axis=0)
+        inside = self.taps(np.ones_like(values[0]), result.shape, int(self.fill is not None))
+        counts = np.maximum(np.sum(list(inside), axis=0), 1)
+        return self.clamp.apply(np.sign(sums) * ((np.abs(sums) + counts // 2) // counts))
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        return self._layer("average_pool", sources[0], result, target)
+
+
+@dataclass(frozen=True, eq=False)
+class Mean(_Pool):
+    """An unpadded average that also changes scale, and rounds as TFLite's MEAN does."""
+
+    def _scaling(self, source: Tensor, result: Tensor) -> Scaling:
+        multiplier, exponent = Scaling.of([source.scale / result.scale])
+        shift = np.minimum(self.window.taps.bit_length() - 1, 31 + exponent)
+        return Scaling((multiplier << shift) // self.window.taps, exponent - shift)
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        centred = values[0].astype(np.int64) - sources[0].zero_point
+        sums = np.sum(list(self.taps(centred, result.shape, 0)), axis=0)
+        return self.clamp.apply(self._scaling(sources[0], result).apply(sums) + result.zero_point)
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        (source,) = sources
+        taps = np.array([self.window.taps], np.int64)
+        zero = -(source.zero_point + STORED_OFFSET) * taps
+        scaling, bias = within_kernel_range(
+            self._scaling(source, result), zero, 0 * taps, 255 * taps
+        )
+        record = scaling.records(bias).tobytes()
+        return self._layer("mean", source, result, target, record, bool(scaling.exponent[0] > 0))
