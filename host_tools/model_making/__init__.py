@@ -1,0 +1,1 @@
+"""Makes TFLite models without TensorFlow, for the tests and the demo. It is not installed."""

@@ -1,0 +1,271 @@
+"""The layers that model formats share, each as nodes of a `GraphBuilder`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..graph import Int8Array, Shape, Span, Tensor, Window
+from ..ops import (
+    Add,
+    AveragePool,
+    Clamp,
+    Convolution,
+    Lookup,
+    MaxPool,
+    Mean,
+    QuantizeFloats,
+    Softmax,
+)
+from ..ops.elementwise import quantize
+from ..ops.scaling import Scaling
+from .builder import FRAME_NODE, Border, GraphBuilder, Quantization, Value
+from .layouts import (
+    Axis,
+    Dimensions,
+    Tiling,
+    image_shape,
+    natural_shape,
+    tiling_after_reshape,
+    tiling_in_place,
+)
+from .limits import MAX_FACTOR, MAX_WINDOW
+from .problems import REQUANTIZE, Problem
+
+_EVERY_VALUE = np.arange(-128, 128, dtype=np.int8)
+_PROBABILITIES = Quantization(1 / 256, -128)
+_POOL_SCALE_TOLERANCE = 1e-6
+
+
+class Result(NamedTuple):
+    """What a layer's result is called, how it is quantised, and its fused activation."""
+
+    name: str
+    quantization: Quantization
+    clamp: Clamp = Clamp()
+
+
+class Filters(NamedTuple):
+    """As `Convolution` takes them."""
+
+    weights: Int8Array
+    bias: NDArray[np.int32]
+    factors: NDArray[np.float64]
+
+
+class Slide(NamedTuple):
+    """A window's path along one axis, with the padding at each end."""
+
+    taps: int
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    @property
+    def span(self) -> Span:
+        return Span(self.taps, self.stride, self.dilation, self.before)
+
+    def outputs(self, size: int) -> int:
+        return (self.before + size + self.after - self.span.extent) // self.stride + 1
+
+    def padded_same(self, size: int) -> Slide:
+        """Padded to give ceil(size / stride) outputs, with any odd pixel at the far end."""
+        total = max(0, (size - 1) // self.stride * self.stride + self.span.extent - size)
+        return self._replace(before=total // 2, after=total - total // 2)
+
+
+def int8_input(builder: GraphBuilder, name: str) -> Value:
+    """The values of a frame whose bytes are already int8."""
+    table = np.arange(256, dtype=np.uint8).view(np.int8)
+    return builder.convert_frame(name, Lookup(table), builder.frame, builder.frame.quantization)
+
+
+def requantize(builder: GraphBuilder, source: Value, result: Result) -> Value:
+    if source.node == FRAME_NODE:
+        is_float = source.dtype == "float32"
+        op = QuantizeFloats() if is_float else _requantizer(source, result.quantization)
+        return builder.convert_frame(result.name, op, source, result.quantization)
+    if source.quantization == result.quantization:
+        return replace(source, dtype="int8")
+    source = builder.held(source)
+    op, shape = _requantizer(source, result.quantization), builder.shape_of(source)
+    return builder.add(result.name, op, [source], shape, result.quantization, source.dimensions)
+
+
+def _requantizer(source: Value, target: Quantization) -> Lookup:
+    scale, zero_point = source.quantization
+    centred = _EVERY_VALUE.astype(np.int64) - zero_point
+    _check_factor(scale / target.scale)
+    if source.dtype == "float32":
+        floats = (centred * scale).astype(np.float32)
+        return Lookup(quantize(floats, Tensor(Shape(1, 1, len(floats)), *target)))
+    return Lookup(
+        Clamp().apply(Scaling.of(scale / target.scale).apply(centred) + target.zero_point)
+    )
+
+
+def reshape(builder: GraphBuilder, source: Value, dimensions: Dimensions) -> Value:
+    if math.prod(dimensions) != source.size:
+        raise Problem(f"{list(source.dimensions)} cannot be reshaped to {list(dimensions)}")
+    return replace(builder.held(source), dimensions=dimensions)
+
+
+def pad(source: Value, rows: tuple[int, int], columns: tuple[int, int]) -> Value:
+    """Surrounds an image with real zeros. A window that reads it folds them in."""
+    if min(*rows, *columns) < 0:
+        raise Problem("A padding is negative")
+    shape = image_shape(source.dimensions)
+    if not any((*rows, *columns)):
+        return source
+    top, left, inside = source.border or Border(0, 0, shape)
+    dimensions = (1, shape.height + sum(rows), shape.width + sum(columns), shape.channels)
+    border = Border(top + rows[0], left + columns[0], inside)
+    return replace(source, dimensions=dimensions, border=border)
+
+
+def convolution(
+    builder: GraphBuilder,
+    source: Value,
+    filters: Filters,
+    rows: Slide,
+    columns: Slide,
+    result: Result,
+) -> Value:
+    """The number of groups follows from the depth of the weights."""
+    weights, bias, factors = filters
+    _check_factor(factors.max())
+    outputs, channels = len(weights), image_shape(source.dimensions).channels
+    groups, spare = divmod(channels, weights.shape[3])
+    if spare or outputs % groups:
+        raise Problem(f"Weights of {list(weights.shape)} do not suit {channels} input channels")
+    source, window, shape, dimensions = _windowed(builder, source, rows, columns, outputs)
+    weights = weights.reshape(outputs, window.rows.taps, window.columns.taps, -1)
+    op = Convolution(window, weights, bias, factors, groups, result.clamp)
+    return builder.add(result.name, op, [source], shape, result.quantization, dimensions)
+
+
+def pool(
+    builder: GraphBuilder,
+    kind: type[MaxPool | AveragePool],
+    source: Value,
+    rows: Slide,
+    columns: Slide,
+    result: Result,
+) -> Value:
+    scale, zero_point = source.quantization
+    if (
+        abs(scale - result.quantization.scale) > _POOL_SCALE_TOLERANCE
+        or zero_point != result.quantization.zero_point
+    ):
+        raise Problem("A pool changes the scale or the zero point", REQUANTIZE)
+    if any((rows.before, rows.after, columns.before, columns.after)):
+        # A pool skips its own padding but counts a border's zeros, and one node cannot do both.
+        source = builder.held(source)
+    fill = None if source.border is None else zero_point
+    channels = image_shape(source.dimensions).channels
+    source, window, shape, dimensions = _windowed(builder, source, rows, columns, channels)
+    op = kind(window, result.clamp, fill)
+    return builder.add(result.name, op, [source], shape, result.quantization, dimensions)
+
+
+def _windowed(
+    builder: GraphBuilder, source: Value, rows: Slide, columns: Slide, channels: int
+) -> tuple[Value, Window, Shape, Dimensions]:
+    """The node to read, the window over it, and the result's shape and dimensions."""
+    seen = image_shape(source.dimensions)
+    spans = (rows.span, columns.span)
+    if max(rows.taps * columns.taps, *(max(s.extent, s.stride) for s in spans)) > MAX_WINDOW:
+        raise Problem(f"A window or stride is over {MAX_WINDOW:,} pixels", "Use a smaller one.")
+    shape = Shape(rows.outputs(seen.height), columns.outputs(seen.width), channels)
+    if min(shape) < 1:
+        raise Problem(f"An unpadded window is larger than its {seen} input")
+    dimensions = (1, *shape)
+    top, left, inside = source.border or Border(0, 0, seen)
+    window = Window(
+        replace(rows.span, padding=rows.before + top),
+        replace(columns.span, padding=columns.before + left),
+    )
+    is_sequence = seen.height == shape.height == rows.taps == 1 and window.rows.padding == 0
+    if is_sequence and builder.shape_of(source) != inside:
+        # Exporters lay a 1-D signal along the width. Stood upright, it streams.
+        window = Window(window.columns, Span())
+        inside, shape = Shape(inside.width, 1, inside.channels), Shape(shape.width, 1, channels)
+    return builder.held_as(replace(source, border=None), inside), window, shape, dimensions
+
+
+def dense(builder: GraphBuilder, source: Value, filters: Filters, result: Result) -> Value:
+    """Each run of `depth` values times `outputs` x `depth` weights."""
+    weights, bias, factors = filters
+    _check_factor(factors.max())
+    outputs, depth = weights.shape
+    count, spare = divmod(source.size, depth)
+    if spare:
+        raise Problem(f"Weights of depth {depth} do not suit {list(source.dimensions)}")
+    source = builder.held(source)
+    shape = builder.shape_of(source)
+    axes = [Axis(count), Axis(depth // shape.channels, reduced=True), Axis(shape.channels)]
+    tiling = None if depth % shape.channels else tiling_in_place(shape, axes)
+    tiling = tiling or Tiling(Shape(count, 1, depth), 1, 1)
+    weights = weights.reshape(outputs, tiling.rows, tiling.columns, -1)
+    op = Convolution(tiling.window, weights, bias, factors, clamp=result.clamp)
+    sources = [builder.held_as(source, tiling.source)]
+    shape = tiling.result(outputs)
+    return builder.add(result.name, op, sources, shape, result.quantization, (count, outputs))
+
+
+def mean(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
+    """The result keeps the averaged axes, with a size of 1."""
+    _check_factor(source.quantization.scale / result.quantization.scale)
+    source = builder.held(source)
+    axes = [Axis(size, place in over) for place, size in enumerate(source.dimensions)]
+    tiling = tiling_in_place(builder.shape_of(source), axes) or tiling_after_reshape(axes)
+    return builder.add(
+        result.name,
+        Mean(tiling.window, result.clamp),
+        [builder.held_as(source, tiling.source)],
+        tiling.result(tiling.source.channels),
+        result.quantization,
+        tuple(1 if axis.reduced else axis.size for axis in axes),
+    )
+
+
+def add(builder: GraphBuilder, first: Value, second: Value, result: Result) -> Value:
+    shorter, dimensions = sorted((first.dimensions, second.dimensions), key=len)
+    if (1,) * (len(dimensions) - len(shorter)) + shorter != dimensions:
+        raise Problem(
+            f"ADD broadcasts {list(first.dimensions)} with {list(second.dimensions)}",
+            "Add tensors of one shape.",
+        )
+    coarsest = max(first.quantization.scale, second.quantization.scale)
+    _check_factor(coarsest / result.quantization.scale)
+    sources = [builder.held(first), builder.held(second)]
+    shape = max(map(builder.shape_of, sources), key=lambda each: each.height)
+    sources = [builder.held_as(source, shape) for source in sources]
+    op = Add(result.clamp)
+    return builder.add(result.name, op, sources, shape, result.quantization, dimensions)
+
+
+def softmax(builder: GraphBuilder, source: Value, beta: float, result: Result) -> Value:
+    """Over the last axis."""
+    if result.quantization != _PROBABILITIES:
+        raise Problem("SOFTMAX's result lacks scale 1/256 and zero point -128", REQUANTIZE)
+    if not 0 < beta < math.inf:
+        raise Problem(f"SOFTMAX has a beta of {beta}")
+    source = builder.held(source)
+    shape, natural = builder.shape_of(source), natural_shape(source.dimensions)
+    if shape.channels != natural.channels:
+        shape = natural
+    sources = [builder.held_as(source, shape)]
+    op = Softmax(beta)
+    return builder.add(result.name, op, sources, shape, result.quantization, source.dimensions)
+
+
+def _check_factor(factor: float) -> None:
+    if factor >= MAX_FACTOR:
+        raise Problem("A result's scale is over 2**30 times finer than its input's", REQUANTIZE)

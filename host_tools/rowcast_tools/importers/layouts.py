@@ -1,0 +1,87 @@
+"""How shapes of any rank map to height x width x channels. The order of values never changes."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from ..graph import Shape, Span, Window
+from .problems import Problem
+
+Dimensions = tuple[int, ...]
+
+
+class Axis(NamedTuple):
+    size: int
+    reduced: bool = False
+
+
+class Tiling(NamedTuple):
+    """Windows of `rows` x `columns` that cover `source` without gaps or overlap."""
+
+    source: Shape
+    rows: int
+    columns: int
+
+    @property
+    def window(self) -> Window:
+        def span(taps: int, size: int) -> Span:
+            return Span(taps, stride=taps if taps < size else 1)
+
+        return Window(span(self.rows, self.source.height), span(self.columns, self.source.width))
+
+    def result(self, channels: int) -> Shape:
+        return Shape(self.source.height // self.rows, self.source.width // self.columns, channels)
+
+
+def natural_shape(dimensions: Dimensions) -> Shape:
+    """Rows are the unit of streaming, so a lone spatial axis becomes the height."""
+    *outer, channels = dimensions or (1,)
+    while outer and outer[0] == 1:
+        del outer[0]
+    width = outer.pop() if len(outer) > 1 else 1
+    return Shape(math.prod(outer), width, channels)
+
+
+def image_shape(dimensions: Dimensions) -> Shape:
+    if len(dimensions) != 4:
+        raise Problem(f"A window needs an input of rank 4, not {list(dimensions)}")
+    if dimensions[0] != 1:
+        raise Problem(
+            f"The batch size is {dimensions[0]}", "Export the model with a batch size of 1."
+        )
+    return Shape(*dimensions[1:])
+
+
+def tiling_in_place(shape: Shape, axes: Sequence[Axis]) -> Tiling | None:
+    """Windows over `shape` as it is that each gather the values of one reduction."""
+    wanted = _merged(axes)
+    taps = math.prod(axis.size for axis in wanted if axis.reduced)
+    for columns in range(1, min(taps, shape.width) + 1):
+        rows = taps // columns
+        if taps % columns or shape.width % columns or shape.height % rows:
+            continue
+        sizes = (shape.height // rows, rows, shape.width // columns, columns, shape.channels)
+        if _merged(Axis(size, place % 2 == 1) for place, size in enumerate(sizes)) == wanted:
+            return Tiling(shape, rows, columns)
+    return None
+
+
+def tiling_after_reshape(axes: Sequence[Axis]) -> Tiling:
+    remaining = _merged(axes)
+
+    def take(reduced: bool) -> int:
+        return remaining.pop().size if remaining and remaining[-1].reduced == reduced else 1
+
+    channels, columns, across, rows, down = map(take, (False, True, False, True, False))
+    if remaining:
+        raise Problem("A reduction spans three separate axes", "Split it into two reductions.")
+    if rows == 1:
+        return Tiling(Shape(across, columns, channels), 1, columns)
+    return Tiling(Shape(down * rows, across * columns, channels), rows, columns)
+
+
+def _merged(axes: Iterable[Axis]) -> list[Axis]:
+    """Neighbouring axes that are both reduced, or both kept, act as one."""
+    runs = groupby((axis for axis in axes if axis.size > 1), key=lambda axis: axis.reduced)
+    return [Axis(math.prod(axis.size for axis in run), reduced) for reduced, run in runs]

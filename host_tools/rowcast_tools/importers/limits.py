@@ -1,0 +1,10 @@
+"""Bounds far above what any board can run. They keep a damaged file from exhausting the host."""
+
+MAX_FILE_BYTES = 128 << 20
+MAX_OPERATORS = 4096
+MAX_TENSORS = 4 * MAX_OPERATORS
+MAX_TENSOR_VALUES = 1 << 26
+MAX_RANK = 8
+# For a window's taps, its extent and its stride.
+MAX_WINDOW = 65_535
+MAX_FACTOR = 2.0**30

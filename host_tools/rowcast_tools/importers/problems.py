@@ -1,0 +1,35 @@
+"""Reasons why a model cannot run, gathered so that the user sees them all at once."""
+
+from ..errors import RowcastError
+
+EXPORT_AGAIN = "The file is damaged or its exporter is faulty: export the model again."
+REQUANTIZE = "Quantise the model again with TFLite's standard int8 scheme and real samples."
+_PLACES_SHOWN = 3
+
+
+class Problem(RowcastError):
+    """One cause, with its remedy. Whoever catches it knows where in the model it arose."""
+
+    def __init__(self, cause: str, remedy: str = EXPORT_AGAIN) -> None:
+        super().__init__(f"{cause}. {remedy}")
+        self.cause = cause
+        self.remedy = remedy
+
+
+class Problems:
+    def __init__(self) -> None:
+        self._places: dict[tuple[str, str], list[str]] = {}
+
+    def add(self, problem: Problem, place: str) -> None:
+        self._places.setdefault((problem.cause, problem.remedy), []).append(place)
+
+    def __bool__(self) -> bool:
+        return bool(self._places)
+
+    def error(self, model_name: str) -> RowcastError:
+        lines = [f"Cannot import {model_name}:"]
+        for (cause, remedy), places in self._places.items():
+            hidden = len(places) - _PLACES_SHOWN
+            where = ", ".join(places[:_PLACES_SHOWN]) + f" and {hidden} more" * (hidden > 0)
+            lines += [f"- {cause} ({where}).", f"  {remedy}"]
+        return RowcastError("\n".join(lines))

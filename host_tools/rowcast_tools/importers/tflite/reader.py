@@ -1,0 +1,210 @@
+"""Reads a TFLite flatbuffer into plain data. No other module touches the file's offsets."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import tflite
+from numpy.typing import NDArray
+
+from ..layouts import Dimensions
+from ..limits import MAX_OPERATORS, MAX_RANK, MAX_TENSOR_VALUES, MAX_TENSORS
+from ..problems import Problem
+
+_SCHEMA_VERSION = 3
+_ABSENT = -1
+_MAX_OPERANDS = 1024
+_MAX_NAME_BYTES = 65_536
+# Where a vtable lists the first field that this schema's QuantizationParameters lacks.
+_FIRST_UNKNOWN_QUANTIZATION_SLOT = 18
+_SLOTS_CHECKED = 16
+_DAMAGED = "The file is truncated or damaged"
+_FETCH_AGAIN = "Download or export the model again."
+
+
+@dataclass(frozen=True, eq=False)
+class FileTensor:
+    index: int
+    name: str
+    dimensions: Dimensions
+    dtype: str
+    data: memoryview
+    scales: NDArray[np.float32]
+    zero_points: NDArray[np.int64]
+    quantized_axis: int
+    has_unknown_quantization: bool
+    has_free_dimensions: bool
+    is_sparse: bool
+    is_variable: bool
+
+
+@dataclass(frozen=True, eq=False)
+class FileOperator:
+    """`options` holds the scalar options by the schema's names. Omitted inputs are None."""
+
+    index: int
+    kind: str
+    is_custom: bool
+    inputs: tuple[FileTensor | None, ...]
+    outputs: tuple[FileTensor, ...]
+    options: Mapping[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class FileModel:
+    operators: tuple[FileOperator, ...]
+    inputs: tuple[FileTensor, ...]
+    outputs: tuple[FileTensor, ...]
+
+
+def is_tflite(data: bytes) -> bool:
+    return data[4:8] == b"TFL3"
+
+
+def read_model(data: bytes) -> FileModel:
+    """The main subgraph, with every index and size checked. Raises `Problem`."""
+    try:
+        return _model(tflite.Model.GetRootAs(data), memoryview(data))
+    except (struct.error, ValueError, TypeError, IndexError, OverflowError) as error:
+        # The generated accessors check nothing, so a wild offset surfaces as any of these.
+        raise Problem(_DAMAGED, _FETCH_AGAIN) from error
+
+
+@cache
+def enum_names(enum: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enum).items() if not name.startswith("_")}
+
+
+def _model(model: Any, data: memoryview) -> FileModel:
+    if model.Version() != _SCHEMA_VERSION:
+        raise Problem(f"The schema version is {model.Version()}, not {_SCHEMA_VERSION}")
+    graph = model.Subgraphs(_index(0, model.SubgraphsLength(), "subgraph"))
+    tensor_count = _limited(graph.TensorsLength(), MAX_TENSORS, "tensors")
+    operator_count = _limited(graph.OperatorsLength(), MAX_OPERATORS, "operators")
+    tensors = [_tensor(index, graph.Tensors(index), model, data) for index in range(tensor_count)]
+    return FileModel(
+        tuple(_operator(i, graph.Operators(i), model, tensors) for i in range(operator_count)),
+        tuple(_at(tensors, index) for index in _operands(graph, "Inputs")),
+        tuple(_at(tensors, index) for index in _operands(graph, "Outputs")),
+    )
+
+
+def _tensor(index: int, tensor: Any, model: Any, data: memoryview) -> FileTensor:
+    shape = _vector(tensor, "Shape")
+    _limited(len(shape), MAX_RANK, "axes in one tensor")
+    # A dynamic batch runs as a batch of one.
+    dimensions = tuple(1 if (axis, n) == (0, -1) else n for axis, n in enumerate(shape.tolist()))
+    _limited(math.prod(dimensions), MAX_TENSOR_VALUES, "values in one tensor")
+    signature = _vector(tensor, "ShapeSignature")[1:MAX_RANK].tolist()
+    quantization = tensor.Quantization()
+    return FileTensor(
+        index,
+        _text(tensor.Name()),
+        dimensions,
+        enum_names(tflite.TensorType).get(tensor.Type(), f"type {tensor.Type()}").lower(),
+        _buffer(model.Buffers(_index(tensor.Buffer(), model.BuffersLength(), "buffer")), data),
+        scales=_vector(quantization, "Scale"),
+        zero_points=_vector(quantization, "ZeroPoint"),
+        quantized_axis=quantization.QuantizedDimension() if quantization else 0,
+        has_unknown_quantization=bool(quantization) and _has_unknown_fields(quantization),
+        has_free_dimensions=any(
+            free < 0 and size <= 1 for free, size in zip(signature, dimensions[1:], strict=False)
+        ),
+        is_sparse=tensor.Sparsity() is not None,
+        is_variable=tensor.IsVariable(),
+    )
+
+
+def _has_unknown_fields(quantization: Any) -> bool:
+    slots = (_FIRST_UNKNOWN_QUANTIZATION_SLOT + 2 * field for field in range(_SLOTS_CHECKED))
+    return bool(quantization.DetailsType()) or any(map(quantization._tab.Offset, slots))
+
+
+def _buffer(buffer: Any, data: memoryview) -> memoryview:
+    # Some exporters append the data after the flatbuffer. Offsets 0 and 1 mean that they did not.
+    start = buffer.Offset()
+    if start <= 1:
+        return _vector(buffer, "Data").data
+    if start + buffer.Size() > len(data):
+        raise Problem(_DAMAGED, _FETCH_AGAIN)
+    return data[start : start + buffer.Size()]
+
+
+def _operator(index: int, operator: Any, model: Any, tensors: list[FileTensor]) -> FileOperator:
+    code = model.OperatorCodes(_index(operator.OpcodeIndex(), model.OperatorCodesLength(), "op"))
+    number = code.BuiltinCode()
+    is_custom = number == tflite.BuiltinOperator.CUSTOM
+    builtin = enum_names(tflite.BuiltinOperator).get(number, f"Op number {number}")
+    return FileOperator(
+        index,
+        _text(code.CustomCode()) if is_custom else builtin,
+        is_custom,
+        tuple(None if i == _ABSENT else _at(tensors, i) for i in _operands(operator, "Inputs")),
+        tuple(_at(tensors, i) for i in _operands(operator, "Outputs")),
+        _options(operator),
+    )
+
+
+def _options(operator: Any) -> dict[str, float]:
+    table = operator.BuiltinOptions()
+    name = enum_names(tflite.BuiltinOptions).get(operator.BuiltinOptionsType(), "")
+    if table is None or not hasattr(tflite, name):
+        return {}
+    options = getattr(tflite, name)()
+    options.Init(table.Bytes, table.Pos)
+    values = {field: getattr(options, field)() for field in _single_fields(name)}
+    return {field: value for field, value in values.items() if isinstance(value, int | float)}
+
+
+@cache
+def _single_fields(table: str) -> list[str]:
+    """The names of a schema table's fields that are not vectors."""
+    members = vars(getattr(tflite, table))
+    return [
+        field
+        for field in members
+        if hasattr(tflite, f"{table}Add{field}") and f"{field}Length" not in members
+    ]
+
+
+def _vector(table: Any, field: str) -> NDArray[Any]:
+    vector = getattr(table, f"{field}AsNumpy")() if table else None
+    return vector if isinstance(vector, np.ndarray) else np.empty(0, np.uint8)
+
+
+def _operands(table: Any, field: str) -> list[int]:
+    indices = _vector(table, field)
+    _limited(len(indices), _MAX_OPERANDS, f"{field.lower()} in one list")
+    return [int(index) for index in indices]
+
+
+def _text(raw: bytes | None) -> str:
+    _limited(len(raw or b""), _MAX_NAME_BYTES, "bytes in one name")
+    text = (raw or b"").decode(errors="replace")
+    # Names reach the terminal, where a control character could act.
+    return text if text.isprintable() else ascii(text)[1:-1]
+
+
+def _at(tensors: list[FileTensor], index: int) -> FileTensor:
+    return tensors[_index(index, len(tensors), "tensor")]
+
+
+def _index(index: int, count: int, what: str) -> int:
+    if not 0 <= index < count:
+        raise Problem(f"The file refers to {what} {index}, but has {count}", _FETCH_AGAIN)
+    return index
+
+
+def _limited(count: int, limit: int, what: str) -> int:
+    if count > limit:
+        raise Problem(
+            f"The model has {count:,} {what}, and the limit is {limit:,}",
+            f"Use a smaller model. If this one is small, it is damaged. {_FETCH_AGAIN}",
+        )
+    return count

@@ -1,0 +1,87 @@
+"""Checks a file's tensors, and reads their quantisation and constant values."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...graph import STORED_OFFSET
+from ..builder import Quantization
+from ..problems import REQUANTIZE, Problem
+from .reader import FileTensor
+
+EDGE_DTYPES = ("int8", "uint8", "float32")
+STATELESS = "Export a model that keeps no state between frames."
+_FULL_INT8 = (
+    "Convert it with full int8 quantisation: set the converter's representative_dataset, "
+    "and set target_spec.supported_ops to [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]."
+)
+
+
+def check_tensor(tensor: FileTensor) -> None:
+    if tensor.is_variable:
+        raise Problem("The model is stateful: it has variable tensors", STATELESS)
+    if tensor.is_sparse:
+        raise Problem("A tensor is stored sparse", "Convert without EXPERIMENTAL_SPARSITY.")
+    if tensor.has_unknown_quantization:
+        raise Problem("A tensor has quantisation fields that Rowcast does not know", REQUANTIZE)
+
+
+def dtype_problem(dtype: str, is_hybrid: bool = False) -> Problem:
+    if dtype.startswith("float"):
+        hybrid = "This is a hybrid model, with int8 weights and float activations"
+        return Problem(hybrid if is_hybrid else "This is a float model", _FULL_INT8)
+    if dtype == "uint8":
+        return Problem("This is an old-style uint8 model", _FULL_INT8)
+    if dtype == "int16":
+        return Problem("This is a 16-bit model", _FULL_INT8)
+    return Problem(f"An activation is {dtype}, not int8", _FULL_INT8)
+
+
+def activation_quantization(tensor: FileTensor) -> Quantization:
+    """The scale and zero point of the int8 values that hold an activation."""
+    check_tensor(tensor)
+    if tensor.dtype not in EDGE_DTYPES:
+        raise dtype_problem(tensor.dtype)
+    if min(tensor.dimensions, default=1) < 1:
+        raise Problem(f"A tensor has the shape {list(tensor.dimensions)}")
+    if tensor.dtype == "float32":
+        return Quantization()
+    if len(tensor.scales) != 1 or len(tensor.zero_points) != 1:
+        raise Problem("An activation lacks a single scale and zero point", REQUANTIZE)
+    scale, zero_point = float(tensor.scales[0]), int(tensor.zero_points[0])
+    if not 0 < scale < math.inf:
+        raise Problem(f"An activation has a scale of {scale}", REQUANTIZE)
+    held = zero_point - STORED_OFFSET * (tensor.dtype == "uint8")
+    if not -128 <= held <= 127:
+        raise Problem(f"A zero point of {zero_point} is outside {tensor.dtype}", REQUANTIZE)
+    return Quantization(scale, held)
+
+
+def constant(tensor: FileTensor, role: str, *dtypes: str) -> NDArray[Any]:
+    check_tensor(tensor)
+    if not tensor.data:
+        raise Problem(
+            f"The {role} tensor is computed, not constant",
+            "Export the model with fixed shapes and frozen weights.",
+        )
+    if tensor.dtype not in dtypes:
+        raise Problem(f"The {role} tensor is {tensor.dtype}, not {dtypes[0]}", _FULL_INT8)
+    dtype = np.dtype(tensor.dtype).newbyteorder("<")
+    dimensions = tensor.dimensions
+    if min(dimensions, default=1) < 1 or len(tensor.data) != math.prod(dimensions) * dtype.itemsize:
+        raise Problem(f"The {role} tensor has {len(tensor.data)} bytes for {list(dimensions)}")
+    if tensor.zero_points.any():
+        raise Problem(f"The {role} tensor has a zero point other than 0", REQUANTIZE)
+    return np.frombuffer(tensor.data, dtype).reshape(dimensions)
+
+
+def weight_scales(tensor: FileTensor, axis: int) -> NDArray[np.float32]:
+    """One scale in all, or one for each output channel, which lie along `axis`."""
+    scales = tensor.scales
+    if len(scales) != 1 and (tensor.quantized_axis, len(scales)) != (axis, tensor.dimensions[axis]):
+        raise Problem("Weights lack one scale in all, or one per output channel", REQUANTIZE)
+    if not (np.isfinite(scales).all() and scales.min() >= 0):
+        raise Problem("A weight scale is negative or not finite", REQUANTIZE)
+    return scales

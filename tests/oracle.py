@@ -1,0 +1,57 @@
+"""TFLite Micro, which defines the right answer."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import tflite
+
+from prerequisites import missing
+from rowcast_tools.importers.tflite import import_tflite
+
+ARENA_BYTES = 16 << 20
+
+
+class Expected(NamedTuple):
+    """`outputs` are as the model returns them. `tensors` are all its ops' results, by index."""
+
+    outputs: list[np.ndarray]
+    tensors: dict[int, np.ndarray]
+
+
+class Oracle:
+    def __init__(self, model):
+        try:
+            from tflite_micro.python.tflite_micro import runtime
+        except ImportError:
+            missing("The oracle, tflite-micro,", "on Linux x86-64, `pip install tflite-micro`")
+        self._model = model
+        self._file = tflite.Model.GetRootAs(model).Subgraphs(0)
+        self._interpreter = runtime.Interpreter.from_bytes(
+            model,
+            arena_size=ARENA_BYTES,
+            intrepreter_config=runtime.InterpreterConfig.kPreserveAllTensors,
+        )
+
+    def run(self, tensor):
+        interpreter, file = self._interpreter, self._file
+        interpreter.set_input(tensor, 0)
+        interpreter.invoke()
+        results = (file.Operators(i).Outputs(0) for i in range(file.OperatorsLength()))
+        return Expected(
+            [interpreter.get_output(i).copy() for i in range(file.OutputsLength())],
+            {i: interpreter.GetTensor(i, 0)["tensor_data"].copy() for i in results},
+        )
+
+    def node_values(self, tensor):
+        """The int8 values, by node, of every imported node that has a tensor in the file."""
+        graph, nodes = self._imported
+        return {
+            nodes[index]: values.reshape(graph.nodes[nodes[index]].tensor.shape)
+            for index, values in self.run(tensor).tensors.items()
+            if index in nodes
+        }
+
+    @cached_property
+    def _imported(self):
+        return import_tflite(self._model)
