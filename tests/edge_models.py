@@ -261,6 +261,11 @@ def float_edges():
 
 
 @edge()
+def uint8_through_floats():
+    return conv(image(5, 4, 3, "uint8").dequantize().quantize(quantization=(0.021, 7)), 2)
+
+
+@edge()
 def dynamic_batch():
     flow = dense(conv(image(5, 4, 2), 3).reshape(1, -1), 4)
     for tensor in flow.writer.tensors:

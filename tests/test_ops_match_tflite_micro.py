@@ -1,5 +1,7 @@
 """`Graph.evaluate` equals TFLite Micro, layer by layer."""
 
+from importlib.resources import files
+
 import numpy as np
 import pytest
 
@@ -52,6 +54,11 @@ def test_edge_model(name):
 def test_corpus_model(name):
     model = corpus.model_path(name).read_bytes()
     assert_matches(model, inputs_for(model)[:1] + corpus.frames_for(model)[:1])
+
+
+def test_demo_model():
+    model = (files("rowcast_tools") / "data" / "digits.tflite").read_bytes()
+    assert_matches(model, inputs_for(model))
 
 
 def test_random_models_are_small_varied_and_lively():

@@ -88,7 +88,7 @@ def int8_input(builder: GraphBuilder, name: str) -> Value:
 
 def requantize(builder: GraphBuilder, source: Value, result: Result) -> Value:
     if source.node == FRAME_NODE:
-        is_float = source.dtype == "float32"
+        is_float = builder.frame.dtype == "float32"
         op = QuantizeFloats() if is_float else _requantizer(source, result.quantization)
         return builder.convert_frame(result.name, op, source, result.quantization)
     if source.quantization == result.quantization:
