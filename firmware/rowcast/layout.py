@@ -6,6 +6,7 @@ them, so this module is never loaded on a board.
 
 MAGIC = b"RCST"
 FORMAT_VERSION = 1
+MAX_BUNDLE_BYTES = 1 << 26
 
 # Header: magic, version, section count, file size, checksum of the directory that follows.
 HEADER_FORMAT = "<4sHHII"
@@ -113,7 +114,7 @@ MAX_NESTING = 8
 ADDRESS_BYTES = 8
 CONTROL_REGIONS = 0
 CONTROL_POSITION = 8
-CONTROL_STREAMING = 9
+CONTROL_OWNER = 9  # its low byte names the network whose outputs the arena holds
 CONTROL_PASS_START = 10
 CONTROL_LOOPS = 11  # MAX_NESTING 16-bit counters
 # The rest of it describes the call that a kernel is to make.
@@ -139,3 +140,6 @@ ACTION_KERNEL = 0
 ACTION_READ = 1
 ACTION_FETCH = 2
 ACTION_END = 3
+
+# Viper's depthwise kernel takes its weights in blocks of this many channels.
+DEPTHWISE_BLOCK = 32

@@ -4,32 +4,72 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from .graph import Shape, Window
+    from .ops.scaling import Int64Array, Scaling
 
 
 @dataclass(frozen=True)
-class Target:
-    """What the kernels will run as."""
+class Problem:
+    """A convolution over stored bytes, ready for a tile to pack. Weights are channels x depth."""
 
-    cycles_per_mac: float = 13.0
-    cycles_per_value: float = 110.0
+    weights: Int64Array
+    scaling: Scaling
+    bias: Int64Array
+    groups: int
+    window: Window
+    source: Shape
+    result: Shape
+    parameters: Mapping[int, int]
+
+
+class Target(Protocol):
+    """What the kernels will run as. Only the multiply-accumulate tiles differ."""
+
+    @property
+    def cycles_per_mac(self) -> float: ...
+
+    @property
+    def cycles_per_value(self) -> float: ...
+
+    def convolution(self, problem: Problem) -> Layer: ...
+
+    def depthwise(self, problem: Problem) -> Layer: ...
 
 
 @dataclass(frozen=True)
 class Layer:
     """`parameters` maps a field of `rowcast.layout` to its 16-bit value.
 
-    When `block_channels` is set, `weights` is a run of equal blocks that each serve that many
-    output channels, so the layer can run in passes with only some blocks in RAM.
+    When `block_channels` is set, every `block_bytes` of `weights` serve that many output
+    channels, so the layer can run in passes with only some blocks in RAM.
     """
 
     kernel: str
     parameters: Mapping[int, int] = field(default_factory=dict)
     weights: bytes = b""
     block_channels: int = 0
+    block_bytes: int = 0
     scratch_bytes: int = 0
     scratch_per_channel: int = 0
     cycles: int = 0  # estimated, for the whole layer
     cycles_per_pass: int = 0  # estimated work that every further pass repeats
+
+    @property
+    def padded_weights(self) -> bytes:
+        return self.weights.ljust(aligned(len(self.weights)), b"\0")
+
+    def scratch(self, channels: int) -> int:
+        return aligned(self.scratch_bytes + self.scratch_per_channel * channels)
+
+    def pass_weights(self, channels: int) -> list[bytes]:
+        """The weights of each pass over that many channels."""
+        if not self.block_channels:
+            return [self.weights]
+        size = -(-channels // self.block_channels) * self.block_bytes
+        return [self.weights[start : start + size] for start in range(0, len(self.weights), size)]
 
 
 def aligned(size: int, multiple: int = 4) -> int:

@@ -8,10 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcast import layout
-
-from ..graph import STORED_OFFSET, Int8Array, Tensor, to_stored
-from ..layer import Layer, Target, aligned
+from ..graph import STORED_OFFSET, Int8Array, Tensor
+from ..layer import Layer, Problem, Target
 from .scaling import Clamp, Scaling, output_parameters, within_kernel_range
 from .windows import WindowOp
 
@@ -61,14 +59,11 @@ class Convolution(WindowOp):
         bias = self.bias - (source.zero_point + STORED_OFFSET) * weights.sum(axis=1)
         least, most = 255 * weights.clip(max=0).sum(axis=1), 255 * weights.clip(min=0).sum(axis=1)
         scaling, bias = within_kernel_range(Scaling.of(self.factors), bias, least, most)
-        depth = aligned(weights.shape[1])
-        padded = np.pad(weights, [(0, 0), (0, depth - weights.shape[1])])
-        stored = np.frombuffer(to_stored(padded), np.uint8).reshape(padded.shape)
         parameters = {
             **output_parameters(result, self.clamp, bool((scaling.exponent > 0).any())),
             **self.window_parameters(source.shape, result.shape, source.zero_point),
-            layout.CONV_GROUP_INPUTS: self.weights.shape[3],
-            layout.CONV_GROUP_OUTPUTS: len(weights) // self.groups,
-            layout.CONV_DEPTH: depth,
         }
-        return Layer("convolve", parameters, np.hstack([scaling.records(bias), stored]).tobytes())
+        problem = Problem(
+            weights, scaling, bias, self.groups, self.window, source.shape, result.shape, parameters
+        )
+        return target.depthwise(problem) if self._is_depthwise else target.convolution(problem)

@@ -1,0 +1,84 @@
+"""Opens a bundle and checks all of it. Kernels run unchecked, so nothing runs before this."""
+
+from __future__ import annotations
+
+import json
+import struct
+from binascii import crc32
+from typing import Any
+
+from . import layout
+
+
+class Error(Exception):
+    """Its message names the cause and the remedy."""
+
+
+class Bundle:
+    """`source` is a path, or a buffer that holds the file's bytes."""
+
+    def __init__(self, source: Any) -> None:
+        self.file: Any = None
+        self.view: Any = None
+        if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+            self.view = memoryview(source)
+        else:
+            try:
+                self.file = open(source, "rb")
+            except OSError:
+                raise Error("cannot open %s: check the name, or use `rowcast push`" % source)
+            try:
+                self.view = memoryview(self.file)  # a file in ROMFS
+            except TypeError:
+                pass
+        try:
+            self._check()
+        except BaseException:
+            self.close()
+            raise
+
+    def _check(self) -> None:
+        header = self.read(0, layout.HEADER_BYTES)
+        if len(header) < layout.HEADER_BYTES or bytes(header[:4]) != layout.MAGIC:
+            raise Error("not a bundle: make one with `rowcast compile`")
+        _, version, count, size, checksum = struct.unpack(layout.HEADER_FORMAT, header)
+        if version != layout.FORMAT_VERSION:
+            raise Error("bundle format %d is unknown: upgrade rowcast and flash it" % version)
+        intact = count == layout.SECTIONS and len(self.read(size - 1, 2)) == 1
+        self._directory = self.read(layout.HEADER_BYTES, layout.SECTIONS * layout.SECTION_BYTES)
+        intact = intact and crc32(self._directory) == checksum
+        for index in range(layout.SECTIONS):
+            intact = intact and self._checksum(index) == self.locate(index)[2]
+        if not intact:
+            raise Error("the bundle is damaged or cut short: compile and push it again")
+
+    def _checksum(self, index: int) -> int:
+        offset, size, _ = self.locate(index)
+        checksum = 0
+        for start in range(0, size, 1024):
+            checksum = crc32(self.read(offset + start, min(1024, size - start)), checksum)
+        return checksum
+
+    def locate(self, index: int) -> tuple[int, ...]:
+        """A section's offset, size and checksum."""
+        position = index * layout.SECTION_BYTES
+        return struct.unpack_from(layout.SECTION_FORMAT, self._directory, position)
+
+    def read(self, offset: int, size: int) -> Any:
+        if not 0 <= offset <= layout.MAX_BUNDLE_BYTES:
+            return b""
+        if self.view is not None:
+            return self.view[offset : offset + size]
+        self.file.seek(offset)
+        return self.file.read(size)
+
+    def section(self, index: int) -> Any:
+        offset, size, _ = self.locate(index)
+        return self.read(offset, size)
+
+    def manifest(self) -> Any:
+        return json.loads(bytes(self.section(layout.SECTION_MANIFEST)))
+
+    def close(self) -> None:
+        if self.file:
+            self.file.close()

@@ -1,0 +1,60 @@
+"""Kernels that move or map single values. They read by the byte: a frame may be unaligned."""
+
+from .. import layout
+from ..viper import ptr8, ptr32, viper
+from .memory import load_address, load_signed, output_row, parameter, source_row
+
+
+@viper
+def copy(call: int) -> None:
+    """Takes the next bytes of the source, whatever its row length, and flips the given bits."""
+    row, length = output_row(call)
+    flip = parameter(call, layout.COPY_FLIP)
+    source_bytes = parameter(call, layout.COPY_SOURCE_BYTES)
+    skipped = ptr32(call)[layout.CALL_ROW] * length - ptr32(call)[layout.CALL_TOP] * source_bytes
+    slot = call + 4 * layout.CALL_ROWS
+    while length:
+        source = load_address(slot, 0) + skipped
+        count = source_bytes - skipped
+        if count > length:
+            count = length
+        _flip_bytes(row, source, count, flip)
+        row += count
+        length -= count
+        slot += layout.ADDRESS_BYTES
+        skipped = 0
+
+
+@viper
+def _flip_bytes(target: int, source: int, count: int, flip: int) -> None:
+    while count:
+        count -= 1
+        ptr8(target)[count] = ptr8(source)[count] ^ flip
+
+
+@viper
+def look_up(call: int) -> None:
+    row, length = output_row(call)
+    table = load_address(call, layout.CALL_WEIGHTS)
+    source = source_row(call, 0)
+    for index in range(length):
+        ptr8(row)[index] = ptr8(table)[ptr8(source)[index]]
+
+
+@viper
+def quantize_floats(call: int) -> None:
+    """The weights are the least float that reaches each level, as a signed magnitude."""
+    row, length = output_row(call)
+    thresholds = load_address(call, layout.CALL_WEIGHTS)
+    source = source_row(call, 0)
+    for cursor in range(row, row + length):
+        top = ptr8(source)[3]
+        key = (((top & 127) << 8 | ptr8(source)[2]) << 8 | ptr8(source)[1]) << 8 | ptr8(source)[0]
+        if top >> 7:
+            key = 0 - key
+        level = 0
+        for step in (128, 64, 32, 16, 8, 4, 2, 1):
+            if key >= load_signed(thresholds, level + step):
+                level += step
+        ptr8(cursor)[0] = level
+        source += 4

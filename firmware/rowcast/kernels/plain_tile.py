@@ -1,0 +1,146 @@
+"""The multiply-accumulate tile for stock viper: one pixel at a time.
+
+Viper has two registers for variables. Spent on the running sum and one pointer, with the other
+operand in a stack variable, a product takes 11 cycles on a Cortex-M0+. So the tile copies a chunk
+of operands into variables, applies it to every channel, and keeps the sums in scratch.
+Weights are stored plus 128.
+"""
+
+from .. import layout
+from ..viper import ptr8, ptr32, registers, unrolled, viper
+from .memory import copy_bytes, fill_words, load_address, load_signed
+from .scaling import Output, bias_of, requantize
+
+PIXELS = 1
+READS_IN_PLACE = True
+_DEPTH_CHUNKS = (32, 16, 8, 4)
+_TAP_CHUNKS = (9, 4, 1)
+
+
+@viper
+def prepare(scratch: int, depth: int, channels: int) -> None:
+    fill_words(scratch + depth, 4 * channels, 0)
+
+
+@viper
+def weight_bytes(depth: int, channels: int) -> int:
+    return (layout.SCALING_BYTES + depth) * channels
+
+
+@viper
+def covered_width(width: int) -> int:
+    return width
+
+
+@viper
+def first_column(step: int, width: int) -> int:
+    return step
+
+
+@viper
+def staging(scratch: int, depth: int, cursor: int) -> int:
+    """A patch is plain bytes, so a staged row can go straight into it."""
+    return cursor
+
+
+@viper
+def pack(cursor: int, source: int, step: int, size: int, grain: int) -> int:
+    if source != cursor:
+        copy_bytes(cursor, source, size, grain)
+    return cursor + size
+
+
+@viper
+def multiply(
+    patch: int,
+    scratch: int,
+    depth: int,
+    weights: int,
+    channels: int,
+    pixel: int,
+    pixel_step: int,
+    output: Output,
+) -> None:
+    """Each channel's weights are its scaling record, then `depth` bytes."""
+    sums = scratch + depth
+    stride = layout.SCALING_BYTES + depth
+    done = 0
+    for size in _DEPTH_CHUNKS:
+        while depth - done >= size:
+            first = weights + layout.SCALING_BYTES + done
+            _multiply_chunk(patch + done, size, first, stride, sums, channels)
+            done += size
+    _finish(sums, channels, weights, stride, pixel, output)
+
+
+@viper
+def _multiply_chunk(
+    source: int, size: int, weights: int, stride: int, sums: int, channels: int
+) -> None:
+    values = registers(size)
+    for index in unrolled(size):
+        values[index] = ptr8(source)[index]
+    for slot in range(sums, sums + 4 * channels, 4):
+        total = ptr32(slot)[0]
+        for index in unrolled(size):
+            total += (ptr8(weights)[index] - 128) * values[index]
+        ptr32(slot)[0] = total
+        weights += stride
+
+
+@viper
+def prepare_planes(sums: int, channels: int) -> None:
+    fill_words(sums, 4 * _block_size(channels), 0)
+
+
+@viper
+def _block_size(channels: int) -> int:
+    return channels if channels < layout.DEPTHWISE_BLOCK else layout.DEPTHWISE_BLOCK
+
+
+@viper
+def multiply_planes(
+    tap_list: int, taps: int, weights: int, channels: int, sums: int, pixel: int, output: Output
+) -> None:
+    """A block of channels has their scaling records, then a plane of weights per tap."""
+    first = 0
+    while first < channels:
+        count = _block_size(channels - first)
+        plane = weights + count * layout.SCALING_BYTES
+        done = 0
+        for size in _TAP_CHUNKS:
+            while taps - done >= size:
+                entry = tap_list + done * layout.ADDRESS_BYTES
+                plane = _multiply_taps(entry, size, first, count, plane, sums)
+                done += size
+        _finish(sums, count, weights, layout.SCALING_BYTES, pixel + first, output)
+        weights = plane
+        first += count
+
+
+@viper
+def _multiply_taps(entry: int, size: int, first: int, count: int, plane: int, sums: int) -> int:
+    sources = registers(size)
+    planes = registers(size)
+    for tap in unrolled(size):
+        sources[tap] = load_address(entry, 2 * tap) + first
+        planes[tap] = plane
+        plane += count
+    while count:
+        count -= 1
+        total = ptr32(sums)[count]
+        for tap in unrolled(size):
+            total += (ptr8(planes[tap])[count] - 128) * ptr8(sources[tap])[count]
+        ptr32(sums)[count] = total
+    return plane
+
+
+@viper
+def _finish(sums: int, channels: int, record: int, stride: int, pixel: int, output: Output) -> None:
+    """Writes each sum as a byte, and clears it for the next pixel."""
+    for cursor in range(pixel, pixel + channels):
+        total = load_signed(sums, 0) + bias_of(record)
+        ptr32(sums)[0] = 0
+        ptr8(cursor)[0] = requantize(total, record, output)
+        sums += 4
+        record += stride

@@ -1,0 +1,82 @@
+"""Pools: each channel's maximum or sum over a window."""
+
+from typing import Any
+
+from .. import layout
+from ..viper import ptr8, ptr32, viper
+from .memory import fill_words, load_address, parameter
+from .scaling import Output, bias_of, clamp, output_of, requantize
+from .window import pixel_address, row_slots, tap_columns, window_of
+
+
+@viper
+def max_pool(call: int) -> None:
+    _pool(call, _keep_larger, _as_is)
+
+
+@viper
+def average_pool(call: int) -> None:
+    _pool(call, _add, _divided)
+
+
+@viper
+def mean(call: int) -> None:
+    _pool(call, _add, _scaled)
+
+
+@viper
+def _pool(call: int, include: Any, finish: Any) -> None:
+    window = window_of(call)
+    output = output_of(call)
+    channels = parameter(call, layout.NODE_CHANNELS)
+    totals = load_address(call, layout.CALL_SCRATCH)
+    end = totals + 4 * channels
+    cursor = load_address(call, layout.CALL_OUTPUT)
+    for x in range(parameter(call, layout.NODE_WIDTH)):
+        fill_words(totals, 4 * channels, 0)
+        count = 0
+        for slot in row_slots(call):
+            for column in tap_columns(window, x):
+                source = pixel_address(window, load_address(slot, 0), column, 0, 0)
+                if source:
+                    count += 1
+                    for total in range(totals, end, 4):
+                        include(total, ptr8(source)[0])
+                        source += 1
+                elif parameter(call, layout.POOL_COUNTS_PADDING):
+                    count += 1
+                    for total in range(totals, end, 4):
+                        include(total, parameter(call, layout.IN_FILL))
+        for total in range(totals, end, 4):
+            ptr8(cursor)[0] = finish(call, ptr32(total)[0], count, output)
+            cursor += 1
+
+
+@viper
+def _keep_larger(total: int, value: int) -> None:
+    if value > ptr32(total)[0]:
+        ptr32(total)[0] = value
+
+
+@viper
+def _add(total: int, value: int) -> None:
+    ptr32(total)[0] = ptr32(total)[0] + value
+
+
+@viper
+def _as_is(call: int, total: int, count: int, output: Output) -> int:
+    _, lowest, highest, _, _ = output
+    return clamp(total, lowest, highest)
+
+
+@viper
+def _divided(call: int, total: int, count: int, output: Output) -> int:
+    """Halves round away from int8 zero, which is stored as 128."""
+    rounding = (count + (total - 128 * count >> 31)) >> 1
+    return _as_is(call, (total + rounding) // count, count, output)
+
+
+@viper
+def _scaled(call: int, total: int, count: int, output: Output) -> int:
+    record = load_address(call, layout.CALL_WEIGHTS)
+    return requantize(total + bias_of(record), record, output)

@@ -1,0 +1,156 @@
+"""Walks the sequence table, and describes each unit of work in the control block."""
+
+from . import layout
+from .kernels.memory import fill_words, load_address, store_address
+from .viper import ptr16, ptr32, viper
+
+
+@viper
+def start(control: int, tables: int, weights: int, frame: int) -> int:
+    """Rewinds to the top of a frame; `frame` is 0 for a stream. Non-zero if misaligned."""
+    if (control | weights) & 3:
+        return 1
+    fill_words(control, 4 * layout.CALL_INDEX, 0)
+    counters = control + ptr32(tables)[layout.TABLES_COUNTERS]
+    fill_words(counters, layout.COUNTER_BYTES * ptr32(tables)[layout.TABLES_NODES], 0)
+    store_address(control, layout.CONTROL_REGIONS + 2 * layout.REGION_ARENA, control)
+    store_address(control, layout.CONTROL_REGIONS + 2 * layout.REGION_TABLES, tables)
+    store_address(control, layout.CONTROL_REGIONS + 2 * layout.REGION_WEIGHTS, weights)
+    store_address(control, layout.CONTROL_REGIONS + 2 * layout.REGION_FRAME, frame)
+    return 0
+
+
+@viper
+def advance(control: int) -> int:
+    """Moves on to the next action that the caller must take, and returns it."""
+    tables = _region(control, layout.REGION_TABLES)
+    sequence = tables + ptr32(tables)[layout.TABLES_SEQUENCE]
+    position = ptr32(control)[layout.CONTROL_POSITION]
+    action = -1
+    while action < 0:
+        step = ptr16(sequence)[position]
+        kind = step >> layout.STEP_SHIFT
+        operand = step - (kind << layout.STEP_SHIFT)
+        if kind == layout.STEP_RUN:
+            position += 1
+            action = _prepare_unit(control, tables, operand)
+        elif kind == layout.STEP_REPEAT:
+            counter = control + 4 * layout.CONTROL_LOOPS + 2 * ptr16(sequence)[position + 2]
+            rounds = ptr16(counter)[0] + 1
+            if rounds == ptr16(sequence)[position + 1]:
+                rounds = 0
+                position += 3
+            else:
+                position -= operand
+            ptr16(counter)[0] = rounds
+        elif kind == layout.STEP_READ:
+            position += 1
+            action = operand << layout.ACTION_SHIFT | layout.ACTION_READ
+        else:
+            action = layout.ACTION_END
+    ptr32(control)[layout.CONTROL_POSITION] = position
+    return action
+
+
+@viper
+def _region(control: int, region: int) -> int:
+    return load_address(control + layout.ADDRESS_BYTES * region, layout.CONTROL_REGIONS)
+
+
+@viper
+def _locate(control: int, place: int) -> int:
+    region = place >> layout.REGION_SHIFT
+    return _region(control, region) + place - (region << layout.REGION_SHIFT)
+
+
+@viper
+def _node(control: int, tables: int, index: int) -> tuple[int, int, int]:
+    """The addresses of a node's buffer entry, structure record and counters."""
+    entry = tables + ptr32(tables)[layout.TABLES_BUFFERS] + index * (4 * layout.BUFFER_WORDS)
+    counters = control + ptr32(tables)[layout.TABLES_COUNTERS] + index * layout.COUNTER_BYTES
+    return entry, tables + ptr32(entry)[layout.BUFFER_RECORD], counters
+
+
+@viper
+def _row_bytes(record: int) -> int:
+    return ptr16(record)[layout.NODE_WIDTH] * ptr16(record)[layout.NODE_CHANNELS]
+
+
+@viper
+def _prepare_unit(control: int, tables: int, index: int) -> int:
+    """Counts the node's next row as made, and returns the action that makes it, or -1."""
+    entry, record, counters = _node(control, tables, index)
+    row = ptr16(counters)[layout.COUNTER_ROWS]
+    slot = ptr16(counters)[layout.COUNTER_SLOT]
+    ptr16(counters)[layout.COUNTER_ROWS] = row + 1
+    ptr16(counters)[layout.COUNTER_SLOT] = slot + 1
+    if slot + 1 == ptr16(record)[layout.NODE_RING_ROWS]:
+        ptr16(counters)[layout.COUNTER_SLOT] = 0
+    if not index:
+        if _region(control, layout.REGION_FRAME):
+            return -1
+        return slot << layout.ACTION_SHIFT | layout.ACTION_FETCH
+
+    ptr32(control)[layout.CALL_INDEX] = index
+    ptr32(control)[layout.CALL_ROW] = row
+    store_address(control, layout.CALL_NODE, record)
+    ring = _locate(control, ptr32(entry)[layout.BUFFER_RING])
+    store_address(control, layout.CALL_OUTPUT, ring + slot * _row_bytes(record))
+    weights = _locate(control, ptr32(entry)[layout.BUFFER_WEIGHTS])
+    store_address(control, layout.CALL_WEIGHTS, weights)
+    scratch = _locate(control, ptr32(entry)[layout.BUFFER_SCRATCH])
+    store_address(control, layout.CALL_SCRATCH, scratch)
+    _choose_channels(control, record, counters)
+
+    rows = control + 4 * layout.CALL_ROWS
+    first = record - ptr16(record)[layout.NODE_SOURCES] * (2 * layout.SOURCE_FIELDS)
+    for source in range(first, record, 2 * layout.SOURCE_FIELDS):
+        rows = _list_window(control, tables, source, row, rows)
+    return ptr16(record)[layout.NODE_KERNEL] << layout.ACTION_SHIFT | layout.ACTION_KERNEL
+
+
+@viper
+def _choose_channels(control: int, record: int, counters: int) -> None:
+    """A node whose weights pass through a window makes all its rows once per pass."""
+    first = ptr32(control)[layout.CONTROL_PASS_START]
+    count = ptr16(record)[layout.NODE_CHANNELS] - first
+    following = 0
+    if count > ptr16(record)[layout.NODE_PASS_CHANNELS]:
+        count = ptr16(record)[layout.NODE_PASS_CHANNELS]
+        following = first + count
+    ptr32(control)[layout.CALL_FIRST_CHANNEL] = first
+    ptr32(control)[layout.CALL_CHANNELS] = count
+    if ptr16(counters)[layout.COUNTER_ROWS] == ptr16(record)[layout.NODE_ROWS]:
+        ptr32(control)[layout.CONTROL_PASS_START] = following
+        if following:
+            ptr32(counters)[0] = 0
+
+
+@viper
+def _list_window(control: int, tables: int, source: int, row: int, rows: int) -> int:
+    """Writes the address of each source row under the window, and returns the next free slot."""
+    index = ptr16(source)[layout.SOURCE_NODE]
+    entry, record, counters = _node(control, tables, index)
+    top = row * ptr16(source)[layout.SOURCE_STRIDE] + layout.PADDING_BIAS
+    top -= ptr16(source)[layout.SOURCE_PADDING]
+    if ptr16(source)[layout.SOURCE_DIVISOR] - 1:
+        top //= ptr16(source)[layout.SOURCE_DIVISOR]
+    ptr32(control)[layout.CALL_TOP] = top
+
+    ring = _locate(control, ptr32(entry)[layout.BUFFER_RING])
+    shift = ptr16(counters)[layout.COUNTER_SLOT] - ptr16(counters)[layout.COUNTER_ROWS]
+    if not index and _region(control, layout.REGION_FRAME):
+        # The caller's buffer stands in for the frame's ring, as a page.
+        ring = _region(control, layout.REGION_FRAME)
+        shift = 0
+    for _ in range(ptr16(source)[layout.SOURCE_TAPS]):
+        address = 0
+        if top >= 0 and top < ptr16(record)[layout.NODE_ROWS]:
+            slot = top + shift
+            if slot < 0:
+                slot += ptr16(record)[layout.NODE_RING_ROWS]
+            address = ring + slot * _row_bytes(record)
+        store_address(rows, 0, address)
+        rows += layout.ADDRESS_BYTES
+        top += ptr16(source)[layout.SOURCE_DILATION]
+    return rows

@@ -1,0 +1,1 @@
+"""Runs a board's real machine code on the host, and counts its cycles."""

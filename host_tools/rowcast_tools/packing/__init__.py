@@ -1,0 +1,1 @@
+"""Turns a plan into a bundle's bytes, and reads a bundle back."""

@@ -1,0 +1,69 @@
+"""Where a frame's cycles go, by the emulator's count."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import rowcast
+from rowcast.bundle import Bundle
+
+from .emulator.engine import EmulatedEngine
+from .packing.container import BundleFile, open_bundle
+from .running import Input, frame_of
+from .running.local import emulated_core
+
+
+def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, Any]:
+    """Without an input, it uses seeded noise. The count depends only a little on the data."""
+    opened = open_bundle(bundle)
+    board, core = opened.board, emulated_core(opened)
+    frame = frame_of(_noise(opened) if input is None else input, opened)
+    engines = []
+
+    def engine(loaded: Bundle, manifest: Any) -> EmulatedEngine:
+        engines.append(EmulatedEngine(loaded, manifest, core, count_cycles=True))
+        return engines[0]
+
+    with rowcast.load(opened.path, engine=engine) as network:
+        network.run(frame)
+    tally = engines[0].tally
+    kernel_cycles = sum(tally.kernels.values())
+    cycles = kernel_cycles + tally.sequencer + tally.bytecode + tally.reads
+
+    def milliseconds(count: int) -> float:
+        return round(count / (1000 * board.clock_mhz), 3)
+
+    layers = [
+        {
+            **{key: layer[key] for key in ("name", "op", "shape", "macs")},
+            "cycles": tally.kernels[index],
+            "ms": milliseconds(tally.kernels[index]),
+        }
+        for index, layer in enumerate(opened.report["layers"])
+        if index
+    ]
+    return {
+        "board": board.name,
+        "clock_mhz": board.clock_mhz,
+        "method": f"emulated {core}" if core == board.core else f"estimated on an emulated {core}",
+        "cycles": cycles,
+        "ms": milliseconds(cycles),
+        "kernel_cycles": kernel_cycles,
+        "sequencer_cycles": tally.sequencer,
+        "bytecode_cycles": tally.bytecode,
+        "read_cycles": tally.reads,
+        "instructions": tally.instructions,
+        "macs": opened.report["macs"],
+        "layers": layers,
+    }
+
+
+def _noise(bundle: BundleFile) -> Input:
+    port = bundle.report["input"]
+    levels = np.random.default_rng(0).integers(-128, 128, port["shape"])
+    if port["dtype"] == "float32":
+        return np.asarray((levels - port["zero_point"]) * port["scale"], np.float32)
+    return levels.astype(port["dtype"])

@@ -1,0 +1,48 @@
+"""A frame's outputs, as the original model would return them."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..files import write_whole
+from ..packing.container import BundleFile
+
+
+@dataclass(frozen=True)
+class Result:
+    outputs: list[NDArray[Any]]  # the model's order, shapes and dtypes
+    scores: list[NDArray[np.float32]]  # the same as real values
+    label: str | int  # the first output's best class
+    score: float
+
+
+def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
+    """`raw` holds the bytes of each `net.raw(index)`."""
+    outputs, scores = [], []
+    for port, data in zip(bundle.report["outputs"], raw, strict=True):
+        unsigned = port["dtype"] == "uint8"
+        levels = np.frombuffer(data, np.uint8 if unsigned else np.int8).reshape(port["shape"])
+        steps = levels.astype(np.float64) - (port["zero_point"] + 128 * unsigned)
+        scores.append(np.asarray(steps * port["scale"], np.float32))
+        outputs.append(scores[-1] if port["dtype"] == "float32" else levels.copy())
+    best = int(scores[0].argmax()) % np.atleast_1d(scores[0]).shape[-1]
+    label = bundle.labels[best] if best < len(bundle.labels) else best
+    return Result(outputs, scores, label, float(scores[0].max()))
+
+
+def save_results(path: str | Path, results: Sequence[Result]) -> None:
+    """Writes `output0`, `output1`, ... Several frames stack along a new first axis."""
+    arrays: dict[str, Any] = {
+        f"output{index}": each[0] if len(results) == 1 else np.stack(each)
+        for index, each in enumerate(zip(*(result.outputs for result in results), strict=True))
+    }
+    archive = io.BytesIO()
+    np.savez(archive, **arrays)
+    write_whole(path, archive.getvalue())

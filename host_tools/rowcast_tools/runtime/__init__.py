@@ -1,0 +1,1 @@
+"""Builds the board package into .mpy files, and models the heap that they take."""

@@ -1,0 +1,37 @@
+"""Trims a board module's source of everything that would cost heap and do nothing there."""
+
+from __future__ import annotations
+
+import ast
+from importlib.resources import files
+
+from rowcast import layout
+
+_HOST_ONLY_MODULES = ("__future__", "typing", "collections.abc")
+_ON_BOARD = "sys.implementation.name == 'micropython'"
+
+
+class _Trim(ast.NodeTransformer):
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST | None:
+        node.names = [alias for alias in node.names if alias.name != "layout"]
+        return node if node.names and node.module not in _HOST_ONLY_MODULES else None
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if isinstance(node.value, ast.Name) and node.value.id == "layout":
+            return ast.Constant(getattr(layout, node.attr))
+        return self.generic_visit(node)
+
+    def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
+        test = ast.unparse(node.test)
+        if test == "TYPE_CHECKING":
+            return []
+        self.generic_visit(node)
+        return node.body if test == _ON_BOARD else node
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST | None:
+        return None if ast.unparse(node.targets[0]) == "__all__" else self.generic_visit(node)
+
+
+def bytecode_module(name: str) -> str:
+    source = (files("rowcast") / f"{name}.py").read_text(encoding="utf-8")
+    return ast.unparse(_Trim().visit(ast.parse(source)))

@@ -1,0 +1,64 @@
+"""Packs weights for rowcast.kernels.plain_tile, and estimates what it costs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rowcast import layout
+
+from ..graph import to_stored
+from ..layer import Layer, Problem, aligned
+
+
+class ViperTarget:
+    """Its costs are a Cortex-M0+'s. The planner needs only their proportions."""
+
+    cycles_per_mac = 12.0
+    cycles_per_value = 110.0
+
+    def convolution(self, problem: Problem) -> Layer:
+        channels, used = problem.weights.shape
+        depth = aligned(used)
+        weights = to_stored(np.pad(problem.weights, [(0, 0), (0, depth - used)]))
+        rows = np.frombuffer(weights, np.uint8).reshape(channels, depth)
+        block = 1 if problem.groups == 1 else channels // problem.groups
+        pixels = problem.result.height * problem.result.width
+        gathering = pixels * (7 * depth + 300)
+        per_value = depth * self.cycles_per_mac + self.cycles_per_value
+        return Layer(
+            "convolve",
+            {
+                **problem.parameters,
+                layout.CONV_GROUP_INPUTS: problem.source.channels // problem.groups,
+                layout.CONV_GROUP_OUTPUTS: channels // problem.groups,
+                layout.CONV_DEPTH: depth,
+            },
+            np.hstack([problem.scaling.records(problem.bias), rows]).tobytes(),
+            block_channels=block,
+            block_bytes=block * (layout.SCALING_BYTES + depth),
+            scratch_bytes=depth + (0 if problem.groups == 1 else 4 * block),
+            scratch_per_channel=4 if problem.groups == 1 else 0,
+            cycles=int(problem.result.size * per_value) + gathering * problem.groups,
+            cycles_per_pass=gathering if problem.groups == 1 else 0,
+        )
+
+    def depthwise(self, problem: Problem) -> Layer:
+        channels, taps = problem.weights.shape
+        records, block = problem.scaling.records(problem.bias), layout.DEPTHWISE_BLOCK
+        weights = b"".join(
+            records[first : first + block].tobytes()
+            + to_stored(problem.weights[first : first + block].T)
+            for first in range(0, channels, block)
+        )
+        listing = problem.result.height * problem.result.width * taps * 70
+        return Layer(
+            "depthwise",
+            problem.parameters,
+            weights,
+            block_channels=block,
+            block_bytes=block * (layout.SCALING_BYTES + taps),
+            scratch_bytes=taps * layout.ADDRESS_BYTES + 4 * min(channels, block),
+            scratch_per_channel=1,
+            cycles=int(problem.result.size * (16 * taps + self.cycles_per_value)) + listing,
+            cycles_per_pass=listing,
+        )
