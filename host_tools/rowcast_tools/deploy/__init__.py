@@ -1,0 +1,5 @@
+"""Puts the runtime and bundles on a board."""
+
+from .install import flash_runtime, push_bundle
+
+__all__ = ["flash_runtime", "push_bundle"]

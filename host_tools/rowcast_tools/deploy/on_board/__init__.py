@@ -1,0 +1,1 @@
+"""Scripts that the host sends to MicroPython as text. Nothing imports them."""

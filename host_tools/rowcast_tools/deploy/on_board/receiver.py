@@ -1,0 +1,37 @@
+"""Takes data from the host through stdin, which spares the board from parsing it as source."""
+
+import sys
+from binascii import a2b_base64
+
+
+class Receiver:
+    """A stream of `size` bytes. It asks for each chunk, so the board's input never overflows.
+
+    The chunks are base64 because a binary 3 would be Ctrl-C, and that has to keep working.
+    """
+
+    def __init__(self, size: int, chunk_bytes: int) -> None:
+        self._left = size
+        self._chunk_bytes = chunk_bytes
+        self._text = memoryview(bytearray(chunk_bytes // 3 * 4))
+        self._unread = memoryview(b"")
+
+    def chunk(self) -> bytes:
+        size = min(self._left, self._chunk_bytes)
+        if not size:
+            return b""
+        self._left -= size
+        text = self._text[: (size + 2) // 3 * 4]
+        print("\x06", end="")
+        sys.stdin.buffer.readinto(text)  # type: ignore[attr-defined]
+        return a2b_base64(text)
+
+    def readinto(self, target: "bytearray | memoryview") -> int:
+        filled = 0
+        while filled < len(target) and (self._unread or self._left):
+            unread = self._unread or memoryview(self.chunk())
+            count = min(len(unread), len(target) - filled)
+            target[filled : filled + count] = unread[:count]
+            self._unread = unread[count:]
+            filled += count
+        return filled
