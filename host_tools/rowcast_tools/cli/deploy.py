@@ -25,7 +25,7 @@ def flash(port: str | None, as_json: bool) -> None:
     if as_json:
         print_json(outcome)
         return
-    _say(
+    console.print(
         f"The runtime {'is now' if outcome['sent_bytes'] else 'was already'} in {outcome['path']} "
         f"on {outcome['port']}: {outcome['runtime_bytes']:,} bytes, for MicroPython "
         f"{outcome['micropython']} on {outcome['architecture']}."
@@ -45,14 +45,10 @@ def push(bundle: Path, port: str | None, as_json: bool) -> None:
     if as_json:
         print_json(outcome)
         return
-    _say(
+    console.print(
         f"{outcome['path']} {'is now' if outcome['sent_bytes'] else 'was already'} "
         f"on {outcome['port']}: {outcome['bundle_bytes']:,} bytes."
     )
     if not outcome["has_runtime"]:
-        _say("The board has no runtime yet. Install it with `rowcast flash`.")
-    _say(f"Load it with: net = rowcast.load({bundle.name!r})")
-
-
-def _say(text: str) -> None:
-    console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        console.print("The board has no runtime yet. Install it with `rowcast flash`.")
+    console.print(f"Load it with: net = rowcast.load({bundle.name!r})")

@@ -23,7 +23,7 @@ class Receiver:
         self._left -= size
         text = self._text[: (size + 2) // 3 * 4]
         print("\x06", end="")
-        sys.stdin.buffer.readinto(text)  # type: ignore[attr-defined]
+        sys.stdin.buffer.readinto(text)  # type: ignore[union-attr]
         return a2b_base64(text)
 
     def readinto(self, target: "bytearray | memoryview") -> int:
