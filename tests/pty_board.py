@@ -18,14 +18,17 @@ _BOOT = """
 def boot(image, block_bytes, blocks):
     import os, sys, vfs
 
+    # Calling a closure would allocate, and weights are read while the heap is locked.
     class Flash:
+        file, size = image, block_bytes
+
         def readblocks(self, block, data, offset):
-            image.seek(block * block_bytes + offset)
-            image.readinto(data)
+            self.file.seek(block * self.size + offset)
+            self.file.readinto(data)
 
         def writeblocks(self, block, data, offset):
-            image.seek(block * block_bytes + offset)
-            image.write(data)
+            self.file.seek(block * self.size + offset)
+            self.file.write(data)
 
         def ioctl(self, request, argument):
             return blocks if request == 4 else block_bytes if request == 5 else 0

@@ -66,8 +66,8 @@ def test_flash_installs_the_runtime_and_then_only_what_differs(new_board):
     assert checksums(board) == before | {f"/lib/{name}": crc32(files[name]) for name in files}
     assert steps == sorted(steps)
     assert steps[-1] == (outcome["runtime_bytes"], outcome["runtime_bytes"])
-    write(board, "/lib/rowcast/network.mpy", "stale")
-    assert flash_runtime(board.port)["sent_bytes"] == len(files["rowcast/network.mpy"])
+    write(board, "/lib/rowcast/viper_start.mpy", "stale")
+    assert flash_runtime(board.port)["sent_bytes"] == len(files["rowcast/viper_start.mpy"])
 
 
 def test_flash_reports_a_file_that_hides_the_runtime(new_board):
