@@ -6,10 +6,10 @@ import corpus
 from bundles import assert_layers_match, assert_outputs_match, build
 from random_models import EDGE_MODELS, inputs_for, random_model
 from rowcast_tools.errors import RowcastError
-from rowcast_tools.options import CHOICES
 from rowcast_tools.running.remote import run_on_unix_port
 
 pytestmark = pytest.mark.usefixtures("micropython_on_path")
+METHODS = ("auto", "page", "band")
 
 
 def assert_method_matches(folder, model, tensors, method, **options):
@@ -21,19 +21,19 @@ def assert_method_matches(folder, model, tensors, method, **options):
 def test_edge_model(tmp_path, name):
     model = EDGE_MODELS[name]()
     assert_layers_match(tmp_path, model, run_on_unix_port, board="unix")
-    for method in CHOICES["method"]:
+    for method in METHODS:
         assert_method_matches(tmp_path, model, inputs_for(model)[:1], method, ram="min")
 
 
-@pytest.mark.parametrize("method", CHOICES["method"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("seed", range(20))
 def test_random_model(tmp_path, seed, method):
-    model, weights = random_model(seed), CHOICES["weights"][seed % 2]
+    model, weights = random_model(seed), ("file", "mapped")[seed % 2]
     tensors = inputs_for(model, seed)
     assert_method_matches(tmp_path, model, tensors, method, ram="min", weights=weights)
 
 
-@pytest.mark.parametrize("method", CHOICES["method"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("name", corpus.MODELS)
 def test_corpus_model(tmp_path, name, method):
     model = corpus.model_path(name).read_bytes()
