@@ -8,10 +8,7 @@ from binascii import crc32
 from typing import Any
 
 from . import layout
-
-
-class Error(Exception):
-    """Its message names the cause and the remedy."""
+from .network import Error
 
 
 class Bundle:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import io
 from typing import Any
 
-from .bundle import Bundle, Error
+from .bundle import Bundle
+from .network import Error
 
 
 def _function(name: str) -> Any:
@@ -21,10 +21,3 @@ class Engine:
         self.start = _function("start")
         self.advance = _function("advance")
         self.kernels = [_function(name) for name in manifest["kernels"]]
-        self._sink: Any = io.BytesIO(4)  # type: ignore[arg-type]
-
-    def has_size(self, buffer: Any, size: int) -> bool:
-        # len() counts items, and memoryview() allocates. A write from an offset counts bytes.
-        self._sink.seek(0)
-        written: int = self._sink.write(buffer, size - 1, 2)
-        return written == 1

@@ -9,27 +9,55 @@ from array import array
 from typing import Any
 
 from . import layout
-from .bundle import Bundle, Error
-
-if sys.implementation.name == "micropython":
-    from .engine import Engine
-else:
-    from .shim import Engine  # type: ignore[assignment]
 
 _loaded = 0
 
+if sys.implementation.name == "micropython":
+    from io import BytesIO
 
-def load(source: Any, arena: Any = None, engine: Any = Engine) -> Network:
+    _sink: Any = BytesIO(b"..")
+    _sink.write(b"..")
+
+    def _has_size(buffer: Any, size: int) -> Any:
+        # len() counts items, and memoryview() allocates. A write from an offset counts bytes.
+        _sink.seek(0)
+        return _sink.write(buffer, size - 1, 2) == 1
+
+    def forget(*names: str) -> None:
+        """Frees the heap that these modules of ours take, if they are loaded."""
+        for name in names:
+            if sys.modules.pop("rowcast." + name, None):
+                delattr(sys.modules["rowcast"], name)
+        gc.collect()
+else:
+
+    def _has_size(buffer: Any, size: int) -> Any:
+        return memoryview(buffer).nbytes == size
+
+    def forget(*names: str) -> None:
+        pass
+
+
+class Error(Exception):
+    """Its message names the cause and the remedy."""
+
+
+def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
     """Checks a bundle (a path or a buffer) and allocates all that it will ever need."""
-    bundle = Bundle(source)
-    manifest = None
+    network = Network()
     try:
-        manifest = bundle.manifest()
-        return Network(bundle, manifest, arena, engine)
+        try:
+            __import__("rowcast.loader", None, None, ("fill",)).fill(network, source, arena, engine)
+        finally:
+            forget("loader", "bundle", "engine")
+        network._settle(arena)
+        return network
     except BaseException as error:
-        bundle.close()
+        network.close()
+        manifest = network._manifest
         if not manifest or not isinstance(error, MemoryError):
             raise
+    del network
     gc.collect()
     raise Error(
         "out of memory: the network needs %d bytes, %d in one piece, and %d are free: "
@@ -39,45 +67,49 @@ def load(source: Any, arena: Any = None, engine: Any = Engine) -> Network:
 
 
 class Network:
-    def __init__(self, bundle: Bundle, manifest: Any, arena: Any, engine: Any) -> None:
+    """Made by load(), whose loader sets these."""
+
+    frame_bytes: int
+    _file: Any = None
+    _manifest: Any = None
+    _start: Any
+    _advance: Any
+    _kernels: Any
+    _tables: bytes
+    _labels: bytes
+    _weights: Any
+    _weights_at: int
+    _outputs: Any
+
+    def _settle(self, arena: Any) -> None:
         global _loaded
-        _loaded = _loaded % 255 + 1
-        self._serial = _loaded
-        self._bundle = bundle
-        size = manifest["arena"]
-        view = memoryview(bytearray(size) if arena is None else arena)
-        if len(view) < size or len(bytes(view[:1])) != 1:
-            raise Error("the arena must be a bytearray of at least %d bytes" % size)
-        self._arena = view[:size]
-        self._arena[4 * layout.CONTROL_OWNER] = view[4 * layout.CONTROL_OWNER]  # must be writable
-        self._engine = engine(bundle, manifest)
-        self._tables = bytes(bundle.section(layout.SECTION_TABLES))
-        self._labels = bytes(bundle.section(layout.SECTION_LABELS))
-        self._weights = bundle.section(layout.SECTION_WEIGHTS) if manifest["mapped"] else 0
-        self._weights_at = bundle.locate(layout.SECTION_WEIGHTS)[0]
+        self._serial = _loaded = _loaded % 255 + 1
+        manifest = self._manifest
+        view = memoryview(bytearray(manifest["arena"]) if arena is None else arena)
         # Slicing allocates, so every view that a frame needs is made here.
+        self._arena = view[: manifest["arena"]]
         self._windows = [view[start : start + size] for start, size in manifest["windows"]]
         self._frame_rows = [view[start : start + size] for start, size in manifest["frame_rows"]]
         self._spare = (bytearray(32), bytearray(1))
-        self._outputs = manifest["outputs"]
-        self.frame_bytes: int = manifest["frame_bytes"]
-        if self._windows and not bundle.file:
-            raise Error("this bundle reads its weights from a file: load it by its path")
-        if self._engine.start(self._arena, self._tables, self._weights, 0):
+        self._manifest = None
+        if self._start(self._arena, self._tables, self._weights, 0):
             raise Error("the arena and a mapped bundle must start at a multiple of 4 bytes")
 
     def run(self, frame: Any) -> None:
         """`frame` is a buffer of `frame_bytes` bytes, or a stream with readinto()."""
-        engine = self._engine
-        if not engine:
+        # One by one: the runtime build would bracket a tuple, and MicroPython then allocates it.
+        arena = self._arena
+        advance = self._advance
+        kernels = self._kernels
+        if not advance:
             raise Error("the network is closed: load it again")
+        arena[4 * layout.CONTROL_OWNER] = 0
         streaming = hasattr(frame, "readinto")
         if not streaming:
             self._check_frame(frame)
-        arena, advance, kernels = self._arena, engine.advance, engine.kernels
-        engine.start(arena, self._tables, self._weights, 0 if streaming else frame)
+        self._start(arena, self._tables, self._weights, 0 if streaming else frame)
         if self._windows:
-            self._bundle.file.seek(self._weights_at)
+            self._file.seek(self._weights_at)
         while True:
             action = advance(arena)
             operand = action >> layout.ACTION_SHIFT
@@ -86,7 +118,7 @@ class Network:
                 kernels[operand](arena)
             elif action == layout.ACTION_READ:
                 window = self._windows[operand]
-                if self._bundle.file.readinto(window) != len(window):
+                if self._file.readinto(window) != len(window):
                     raise Error("the bundle changed while in use: load it again")
             elif action == layout.ACTION_FETCH:
                 self._fetch(frame, self._frame_rows[operand])
@@ -96,7 +128,7 @@ class Network:
 
     def _check_frame(self, frame: Any) -> None:
         try:
-            if self._engine.has_size(frame, self.frame_bytes):
+            if _has_size(frame, self.frame_bytes):
                 return
             view = memoryview(frame)
             found = "%d bytes" % (len(view) * len(bytes(view[:1])))
@@ -127,7 +159,7 @@ class Network:
             target = self._spare[len(row) - filled < 32]
 
     def _stored(self, index: int) -> Any:
-        if not self._engine or self._arena[4 * layout.CONTROL_OWNER] != self._serial:
+        if not self._advance or self._arena[4 * layout.CONTROL_OWNER] != self._serial:
             raise Error("no outputs: read them after run(), before the arena is used again")
         start, size = self._outputs[index][:2]
         return self._arena[start : start + size]
@@ -168,8 +200,9 @@ class Network:
         return number if end < 0 else self._labels[start:end].decode()
 
     def close(self) -> None:
-        self._bundle.close()
-        self._engine = None
+        if self._file:
+            self._file.close()
+        self._advance = None
 
     def __enter__(self) -> Network:
         return self

@@ -59,8 +59,8 @@ def _region(control: int, region: int) -> int:
 
 @viper
 def _locate(control: int, place: int) -> int:
-    region = place >> layout.REGION_SHIFT
-    return _region(control, region) + place - (region << layout.REGION_SHIFT)
+    offset = place & (1 << layout.REGION_SHIFT) - 1
+    return _region(control, place >> layout.REGION_SHIFT) + offset
 
 
 @viper
@@ -138,6 +138,7 @@ def _list_window(control: int, tables: int, source: int, row: int, rows: int) ->
     ptr32(control)[layout.CALL_TOP] = top
 
     ring = _locate(control, ptr32(entry)[layout.BUFFER_RING])
+    row_bytes = _row_bytes(record)
     shift = ptr16(counters)[layout.COUNTER_SLOT] - ptr16(counters)[layout.COUNTER_ROWS]
     if not index and _region(control, layout.REGION_FRAME):
         # The caller's buffer stands in for the frame's ring, as a page.
@@ -145,11 +146,11 @@ def _list_window(control: int, tables: int, source: int, row: int, rows: int) ->
         shift = 0
     for _ in range(ptr16(source)[layout.SOURCE_TAPS]):
         address = 0
-        if top >= 0 and top < ptr16(record)[layout.NODE_ROWS]:
+        if (ptr16(record)[layout.NODE_ROWS] - 1 - top | top) >= 0:
             slot = top + shift
             if slot < 0:
                 slot += ptr16(record)[layout.NODE_RING_ROWS]
-            address = ring + slot * _row_bytes(record)
+            address = slot * row_bytes + ring
         store_address(rows, 0, address)
         rows += layout.ADDRESS_BYTES
         top += ptr16(source)[layout.SOURCE_DILATION]

@@ -85,7 +85,3 @@ class Engine:
         with _LOCK:
             viper.BUFFERS = self._buffers
             return function(_FIRST_BUFFER << viper.BUFFER_SHIFT, *addresses)
-
-    @staticmethod
-    def has_size(buffer: Any, size: int) -> bool:
-        return memoryview(buffer).nbytes == size

@@ -14,10 +14,12 @@ from typing import Any, ClassVar, Literal, TypeVar
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # A build replaces these for its target.
+NATIVE = False  # our own compiler will take the result, with each layer's parameters as constants
 WIDE = False  # ints and addresses have 64 bits, as on the unix port
 SLOW_MULTIPLY = True  # no instruction gives the high half of a product
 
 FUNCTIONS: list[Callable[..., Any]] = []
+KERNELS: dict[str, Callable[..., Any]] = {}
 
 # In CPython an address is `buffer number << BUFFER_SHIFT | offset`.
 BUFFER_SHIFT = 26
@@ -28,6 +30,12 @@ def viper(function: Function) -> Function:
     """Marks a function as written in the subset."""
     FUNCTIONS.append(function)
     return function
+
+
+def kernel(function: Function) -> Function:
+    """Marks a function that the structure table can name."""
+    KERNELS[function.__name__] = function
+    return viper(function)
 
 
 def unrolled(count: int) -> tuple[int, ...]:

@@ -1,0 +1,48 @@
+"""Rowcast's host tools. Each command of the CLI is one of these functions.
+
+Names load on first use, so that importing the package, and `rowcast --help`, stay quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .benchmark import benchmark_models as benchmark_models
+    from .boards import load_board as load_board
+    from .compiler import compile_model as compile_model
+    from .demo import run_demo as run_demo
+    from .deploy import flash_runtime as flash_runtime
+    from .deploy import push_bundle as push_bundle
+    from .errors import RowcastError as RowcastError
+    from .options import Options as Options
+    from .packing.container import inspect_bundle as inspect_bundle
+    from .profiling import profile_bundle as profile_bundle
+    from .running import run_bundle as run_bundle
+    from .running.results import Result as Result
+    from .running.results import save_results as save_results
+
+_HOMES = {
+    "Options": "options",
+    "Result": "running.results",
+    "RowcastError": "errors",
+    "benchmark_models": "benchmark",
+    "compile_model": "compiler",
+    "flash_runtime": "deploy",
+    "inspect_bundle": "packing.container",
+    "load_board": "boards",
+    "profile_bundle": "profiling",
+    "push_bundle": "deploy",
+    "run_bundle": "running",
+    "run_demo": "demo",
+    "save_results": "running.results",
+}
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

@@ -86,14 +86,15 @@ class _Replay:
         channels = self.field(index, layout.NODE_PASS_CHANNELS)
         whole_blocks = layer.block_channels and channels % layer.block_channels == 0
         slots = 4 * layout.CALL_ROWS + layout.ADDRESS_BYTES * sum(span.taps for span in spans)
+        kernel = self.tables.kernels[self.field(index, layout.NODE_KERNEL)]
         self.require(
             all(self.field(index, key) == value for key, value in expected.items())
-            and (not index or self.tables.kernels[self.field(index, layout.NODE_KERNEL)] == layer.kernel)
+            and (not index or kernel == layer.kernel)
             and (channels == node.tensor.shape.channels or (channels and whole_blocks))
             and 0 < self.field(index, layout.NODE_RING_ROWS) <= node.tensor.shape.height
             and slots <= self.words[layout.TABLES_COUNTERS],
             f"the record of {node.name} does not describe it",
-        )  # fmt: skip
+        )
 
     def steps(self) -> Iterator[tuple[int, int]]:
         position = self.words[layout.TABLES_SEQUENCE] // 2

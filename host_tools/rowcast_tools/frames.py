@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from .errors import RowcastError
-from .graph import Graph, Tensor, from_stored
+from .graph import Graph, Tensor, from_stored, to_stored
 from .ops import Lookup
+from .options import Options
+from .stage import Program
 
 _FORMATS = {1: "gray", 3: "rgb888"}
 _PIXEL_RANGES = ((0, 1), (-1, 1), (0, 255), (-128, 127))
@@ -37,7 +39,20 @@ def _native_camera(graph: Graph) -> str | None:
     return None
 
 
-def with_camera(graph: Graph, camera: str | None) -> Graph:
+def attach_camera(program: Program, options: Options) -> Program:
+    model, camera = program.graph, options.camera
+    tensor = model.nodes[model.input.node].tensor
+    frames = {
+        "camera": camera,
+        "pixels": _native_camera(model),
+        "pixel_range": _pixel_range(tensor),
+    }
+    return replace(
+        program, graph=_with_camera(model, camera), report={**program.report, "frames": frames}
+    )
+
+
+def _with_camera(graph: Graph, camera: str | None) -> Graph:
     """The graph that takes that camera's pixels in place of the model's own input."""
     if camera is None:
         return graph
@@ -49,11 +64,6 @@ def with_camera(graph: Graph, camera: str | None) -> Graph:
     unchanged = Lookup(from_stored(bytes(range(256))))
     nodes = (replace(frame, tensor=Tensor(first.tensor.shape)), replace(first, op=unchanged))
     return replace(graph, nodes=(*nodes, *rest))
-
-
-def describe_frames(model: Graph, camera: str | None) -> dict[str, Any]:
-    tensor = model.nodes[model.input.node].tensor
-    return {"camera": camera, "pixels": _native_camera(model), "pixel_range": _pixel_range(tensor)}
 
 
 def read_frame(path: str | Path, report: Mapping[str, Any]) -> bytes:
@@ -84,7 +94,7 @@ def frame_of_tensor(tensor: NDArray[Any], report: Mapping[str, Any]) -> bytes:
         return tensor.astype(tensor.dtype.newbyteorder("<")).tobytes()
     if port["dtype"] == "float32":
         tensor = np.clip(np.rint(tensor / port["scale"]) + port["zero_point"], -128, 127)
-    return (tensor.astype(np.int16) + 128 * (port["dtype"] != "uint8")).astype(np.uint8).tobytes()
+    return tensor.tobytes() if port["dtype"] == "uint8" else to_stored(tensor)
 
 
 def _read_picture(path: Path, report: Mapping[str, Any]) -> bytes:

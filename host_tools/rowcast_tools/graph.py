@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .errors import RowcastError
+
 if TYPE_CHECKING:
     from .layer import Layer, Target
 
@@ -139,6 +141,15 @@ class Graph:
     @property
     def macs(self) -> int:
         return sum(node.op.macs(node.tensor) for node in self.nodes)
+
+    def lower(self, target: Target) -> list[Layer]:
+        layers = []
+        for node in self.nodes:
+            try:
+                layers.append(node.op.lower(self.source_tensors(node), node.tensor, target))
+            except RowcastError as error:
+                raise RowcastError(f"Layer {node.name!r} cannot run: {error}") from None
+        return layers
 
     def evaluate(self, frame: bytes) -> list[Int8Array]:
         """Every node's values for one frame."""

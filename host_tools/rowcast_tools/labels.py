@@ -21,7 +21,8 @@ def read_labels(path: str | Path) -> list[str]:
     return [line.strip() for line in text.split("\n") if line.strip()]
 
 
-def label_section(labels: Sequence[str], graph: Graph) -> bytes:
+def labels_for(graph: Graph, given: str | Path | Sequence[str]) -> list[str]:
+    labels = read_labels(given) if isinstance(given, (str, Path)) else given
     classes = [port.shape[-1] for port in graph.outputs]
     if len(labels) not in classes:
         raise RowcastError(
@@ -29,4 +30,4 @@ def label_section(labels: Sequence[str], graph: Graph) -> bytes:
             f"{' or '.join(map(str, dict.fromkeys(classes)))} classes. "
             "Give one label per line for each class, in the model's order."
         )
-    return "".join(label.replace("\n", " ") + "\n" for label in labels).encode()
+    return [label.replace("\n", " ") for label in labels]

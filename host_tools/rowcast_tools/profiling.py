@@ -66,4 +66,4 @@ def _noise(bundle: BundleFile) -> Input:
     levels = np.random.default_rng(0).integers(-128, 128, port["shape"])
     if port["dtype"] == "float32":
         return np.asarray((levels - port["zero_point"]) * port["scale"], np.float32)
-    return levels.astype(port["dtype"])
+    return np.asarray(levels.astype(port["dtype"]))

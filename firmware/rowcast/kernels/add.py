@@ -1,12 +1,12 @@
 """The sum of two rows."""
 
 from .. import layout
-from ..viper import ptr8, viper
+from ..viper import kernel, ptr8, viper
 from .memory import load_address, load_signed, output_row, source_row
 from .scaling import bias_of, clamp, output_of, scale
 
 
-@viper
+@kernel
 def add(call: int) -> None:
     """Two products settle almost every value. The host has worked out when they may not."""
     zero, lowest, highest, _, _ = output_of(call)

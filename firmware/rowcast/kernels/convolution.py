@@ -3,14 +3,14 @@
 from typing import Any
 
 from .. import layout
-from ..viper import viper
+from ..viper import NATIVE, kernel, viper
 from . import plain_tile
 from .memory import channel_range, copy_bytes, fill_bytes, load_address, parameter, store_address
 from .scaling import output_of
 from .window import Window, pixel_address, row_slots, tap_columns, window_of
 
 
-@viper
+@kernel
 def convolve(call: int, tile: Any = plain_tile) -> None:
     """Gathers the inputs of `tile.PIXELS` outputs into a patch, and multiplies each channel."""
     window = window_of(call)
@@ -24,9 +24,13 @@ def convolve(call: int, tile: Any = plain_tile) -> None:
     scratch = load_address(call, layout.CALL_SCRATCH)
     first, count = channel_range(call)
     # A pass covers part of the only group, or several whole groups.
-    groups = 1 if group_outputs == channels else count // group_outputs
-    group = 0 if group_outputs == channels else first // group_outputs
-    outputs = count if group_outputs == channels else group_outputs
+    groups = 1
+    group = 0
+    outputs = count
+    if group_outputs != channels:
+        groups = count // group_outputs
+        group = first // group_outputs
+        outputs = group_outputs
     tile.prepare(scratch, depth, outputs)
     for index in range(groups):
         row = load_address(call, layout.CALL_OUTPUT) + first + index * outputs
@@ -73,17 +77,18 @@ def _gather(call: int, window: Window, tile: Any, scratch: int, x: int, channel:
 def _stage(call: int, window: Window, tile: Any, row: int, x: int, channel: int, to: int) -> None:
     """Lines up one window row of each pixel of the tile, padding included."""
     size = parameter(call, layout.CONV_GROUP_INPUTS)
+    grain = size if NATIVE else 1  # in viper, a second loop for whole words is not worth its heap
     for pixel in range(tile.PIXELS):
         for column in tap_columns(window, x + pixel):
             source = pixel_address(window, row, column, channel, 0)
             if source:
-                copy_bytes(to, source, size, size)
+                copy_bytes(to, source, size, grain)
             else:
-                fill_bytes(to, size, parameter(call, layout.IN_FILL), size)
+                fill_bytes(to, size, parameter(call, layout.IN_FILL), grain)
             to += size
 
 
-@viper
+@kernel
 def depthwise(call: int, tile: Any = plain_tile) -> None:
     """For each output pixel, lists the source pixel under every tap, then walks the channels."""
     window = window_of(call)

@@ -1,11 +1,11 @@
 """Kernels that move or map single values. They read by the byte: a frame may be unaligned."""
 
 from .. import layout
-from ..viper import ptr8, ptr32, viper
+from ..viper import kernel, ptr8, ptr32, viper
 from .memory import load_address, load_signed, output_row, parameter, source_row
 
 
-@viper
+@kernel
 def copy(call: int) -> None:
     """Takes the next bytes of the source, whatever its row length, and flips the given bits."""
     row, length = output_row(call)
@@ -32,7 +32,7 @@ def _flip_bytes(target: int, source: int, count: int, flip: int) -> None:
         ptr8(target)[count] = ptr8(source)[count] ^ flip
 
 
-@viper
+@kernel
 def look_up(call: int) -> None:
     row, length = output_row(call)
     table = load_address(call, layout.CALL_WEIGHTS)
@@ -41,7 +41,7 @@ def look_up(call: int) -> None:
         ptr8(row)[index] = ptr8(table)[ptr8(source)[index]]
 
 
-@viper
+@kernel
 def quantize_floats(call: int) -> None:
     """The weights are the least float that reaches each level, as a signed magnitude."""
     row, length = output_row(call)

@@ -14,7 +14,7 @@ from .scaling import Output, bias_of, requantize
 PIXELS = 1
 READS_IN_PLACE = True
 _DEPTH_CHUNKS = (32, 16, 8, 4)
-_TAP_CHUNKS = (9, 4, 1)
+_TAP_CHUNKS = (9, 3, 1)
 
 
 @viper
@@ -64,23 +64,23 @@ def multiply(
     """Each channel's weights are its scaling record, then `depth` bytes."""
     sums = scratch + depth
     stride = layout.SCALING_BYTES + depth
-    done = 0
+    end = sums + 4 * channels
+    first = weights + layout.SCALING_BYTES
     for size in _DEPTH_CHUNKS:
-        while depth - done >= size:
-            first = weights + layout.SCALING_BYTES + done
-            _multiply_chunk(patch + done, size, first, stride, sums, channels)
-            done += size
+        while depth >= size:
+            _multiply_chunk(patch, size, first, stride, sums, end)
+            patch += size
+            first += size
+            depth -= size
     _finish(sums, channels, weights, stride, pixel, output)
 
 
 @viper
-def _multiply_chunk(
-    source: int, size: int, weights: int, stride: int, sums: int, channels: int
-) -> None:
+def _multiply_chunk(source: int, size: int, weights: int, stride: int, sums: int, end: int) -> None:
     values = registers(size)
     for index in unrolled(size):
         values[index] = ptr8(source)[index]
-    for slot in range(sums, sums + 4 * channels, 4):
+    for slot in range(sums, end, 4):
         total = ptr32(slot)[0]
         for index in unrolled(size):
             total += (ptr8(weights)[index] - 128) * values[index]
@@ -139,7 +139,8 @@ def _multiply_taps(entry: int, size: int, first: int, count: int, plane: int, su
 def _finish(sums: int, channels: int, record: int, stride: int, pixel: int, output: Output) -> None:
     """Writes each sum as a byte, and clears it for the next pixel."""
     for cursor in range(pixel, pixel + channels):
-        total = load_signed(sums, 0) + bias_of(record)
+        total = load_signed(sums, 0)
+        total += bias_of(record)
         ptr32(sums)[0] = 0
         ptr8(cursor)[0] = requantize(total, record, output)
         sums += 4

@@ -3,23 +3,23 @@
 from typing import Any
 
 from .. import layout
-from ..viper import ptr8, ptr32, viper
+from ..viper import kernel, ptr8, ptr32, viper
 from .memory import fill_words, load_address, parameter
 from .scaling import Output, bias_of, clamp, output_of, requantize
 from .window import pixel_address, row_slots, tap_columns, window_of
 
 
-@viper
+@kernel
 def max_pool(call: int) -> None:
     _pool(call, _keep_larger, _as_is)
 
 
-@viper
+@kernel
 def average_pool(call: int) -> None:
     _pool(call, _add, _divided)
 
 
-@viper
+@kernel
 def mean(call: int) -> None:
     _pool(call, _add, _scaled)
 
@@ -38,15 +38,15 @@ def _pool(call: int, include: Any, finish: Any) -> None:
         for slot in row_slots(call):
             for column in tap_columns(window, x):
                 source = pixel_address(window, load_address(slot, 0), column, 0, 0)
+                step = 1
+                if not source and parameter(call, layout.POOL_COUNTS_PADDING):
+                    source = load_address(call, layout.CALL_NODE) + 2 * layout.IN_FILL
+                    step = 0
                 if source:
                     count += 1
                     for total in range(totals, end, 4):
                         include(total, ptr8(source)[0])
-                        source += 1
-                elif parameter(call, layout.POOL_COUNTS_PADDING):
-                    count += 1
-                    for total in range(totals, end, 4):
-                        include(total, parameter(call, layout.IN_FILL))
+                        source += step
         for total in range(totals, end, 4):
             ptr8(cursor)[0] = finish(call, ptr32(total)[0], count, output)
             cursor += 1

@@ -1,7 +1,7 @@
 """Softmax over each pixel's channels. The weights are exp() of each distance below the largest."""
 
 from .. import layout
-from ..viper import ptr8, ptr32, viper
+from ..viper import kernel, ptr8, ptr32, viper
 from .memory import load_address, output_row, parameter, source_row
 from .scaling import rounded_product
 
@@ -12,7 +12,7 @@ _GUESS = round(48 / 17 * 2**29)
 _GUESS_SLOPE = round(-32 / 17 * 2**29)
 
 
-@viper
+@kernel
 def softmax(call: int) -> None:
     row, length = output_row(call)
     channels = parameter(call, layout.NODE_CHANNELS)

@@ -56,6 +56,7 @@ class Processor:
     """Every mapping has unmapped pages around it, so a stray access faults."""
 
     def __init__(self, core: str, ram: int, count_cycles: bool, check_alignment: bool) -> None:
+        self.core = core
         if core in _ARM_MODELS:
             self._convention = _ARM
             self._cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB, _ARM_MODELS[core])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from . import tree
@@ -50,7 +50,7 @@ def tidy(function: tree.Function) -> tree.Function:
             for variable in tree.variables((*statement.operands, *statement.targets))
         )
         body = _forward(body, mentions)
-    return _merge_copies(replace(function, body=body))
+    return merge_variables(replace(function, body=body), _copied)
 
 
 def _drop_dead(block: list[Statement], after: dict[Statement, Live]) -> list[Statement]:
@@ -112,8 +112,14 @@ def find_clashes(body: list[Statement]) -> dict[Variable, set[Variable]]:
     return clashes
 
 
-def _merge_copies(function: tree.Function) -> tree.Function:
-    """Gives both ends of a copy one name, where they never clash."""
+def _copied(statement: Statement) -> Iterable[Variable]:
+    return (each for each in statement.operands if isinstance(each, Variable))
+
+
+def merge_variables(
+    function: tree.Function, partners: Callable[[Statement], Iterable[Variable]]
+) -> tree.Function:
+    """Makes each assignment's target one variable with its partners, where they never clash."""
     clashes = find_clashes(function.body)
     merged: dict[Variable, Variable] = {}
 
@@ -121,8 +127,8 @@ def _merge_copies(function: tree.Function) -> tree.Function:
         return final(merged[variable]) if variable in merged else variable
 
     for statement, _ in sorted(tree.walk(function.body), key=lambda each: -each[1]):
-        if isinstance(statement, tree.Assign) and isinstance(statement.operands[0], Variable):
-            source, target = final(statement.operands[0]), final(statement.targets[0])
+        for partner in partners(statement) if isinstance(statement, tree.Assign) else ():
+            source, target = final(partner), final(statement.targets[0])
             kept = {source, target}.intersection(function.parameters)
             if not kept and source is not target and source not in map(final, clashes[target]):
                 merged[target] = source

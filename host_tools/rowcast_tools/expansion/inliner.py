@@ -133,7 +133,9 @@ class _Inliner:
             return _Range(*self.settle((value.start, value.stop, value.step), name, lasting))
         if not isinstance(value, (Variable, Operation)):
             return value
-        base, offset = tree.split_offset(value)
+        # Machine code can add a constant for nothing; viper cannot.
+        folds = self.replacements.get("NATIVE") or not lasting
+        base, offset = tree.split_offset(value) if folds else (value, 0)
         if isinstance(base, Variable) and not (lasting and base in self.changing):
             return value
         return tree.binary("+", self.assign(Variable(name), base), offset)
@@ -250,7 +252,7 @@ class _Inliner:
 
     def merge(self, name: str, blocks: list[list[Statement]], values: list[Any]) -> Variable:
         merged, outer = Variable(name), self.block
-        for self.block, value in zip(blocks, values, strict=True):  # noqa: B020
+        for self.block, value in zip(blocks, values, strict=True):
             self.assign(merged, value)
         self.block = outer
         return merged

@@ -4,6 +4,9 @@ from pathlib import Path
 
 from ..errors import RowcastError
 from ..graph import Graph
+from ..labels import labels_for
+from ..options import Options
+from ..stage import Program
 from .limits import MAX_FILE_BYTES
 from .tflite import import_tflite, is_tflite
 
@@ -51,3 +54,8 @@ def _describe_foreign(path: Path, data: bytes) -> str:
     if path.suffix == ".onnx":
         return f"an ONNX file. {_CONVERT}"
     return f"not a TFLite model: it lacks the TFL3 identifier. {_CONVERT}"
+
+
+def load_program(path: Path, options: Options) -> Program:
+    graph = import_model(path)
+    return Program(graph, () if options.labels is None else labels_for(graph, options.labels))

@@ -28,7 +28,7 @@ class Clamp(NamedTuple):
     highest: int = 127
 
     def apply(self, values: NDArray[np.integer]) -> Int8Array:
-        return np.clip(values, self.lowest, self.highest).astype(np.int8)
+        return np.asarray(np.clip(values, self.lowest, self.highest), np.int8)
 
 
 def rounded_product(left: ArrayLike, right: ArrayLike) -> Int64Array:

@@ -18,7 +18,7 @@ _SUM_INTEGER_BITS = 12
 
 
 def _fixed(value: float, fraction_bits: int = 31) -> int:
-    return round(value * 2**fraction_bits)
+    return round(value * (1 << fraction_bits))
 
 
 def _exp_of_negative(values: Int64Array) -> Int64Array:
@@ -42,7 +42,7 @@ def _reciprocal(half: Int64Array) -> Int64Array:
     x = _fixed(48 / 17, 29) + rounded_product(half, _fixed(-32 / 17, 29))
     for _ in range(3):
         x = x + (rounded_product(x, (1 << 29) - rounded_product(half, x)) << 2)
-    return np.minimum(x << 1, _ONE)
+    return np.asarray(np.minimum(x << 1, _ONE), np.int64)
 
 
 @dataclass(frozen=True)

@@ -70,3 +70,8 @@ def open_bundle(path: str | Path) -> BundleFile:
         return BundleFile(Path(path), bundle.manifest(), report, labels)
     finally:
         bundle.close()
+
+
+def inspect_bundle(bundle: str | Path) -> dict[str, Any]:
+    """The compiler's report: sizes, layers and the plan."""
+    return open_bundle(bundle).report

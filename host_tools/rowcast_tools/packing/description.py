@@ -73,8 +73,9 @@ def report_of(
                 "last": segment.nodes[-1],
                 "bytes": segment.size,
                 "pass_channels": segment.pass_channels,
+                "working_space": extents,
             }
-            for segment in plan.segments
+            for segment, extents in zip(plan.segments, plan.working_space, strict=True)
         ],
     }
 

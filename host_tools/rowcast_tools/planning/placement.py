@@ -53,7 +53,7 @@ def _fit(buffers: Sequence[Buffer], order: list[int], bound: int) -> tuple[list[
                 break
             offset = max(offset, stop)
         # Pages hug either end of the arena, which leaves one gap between them for the rest.
-        if offset and len(lifetime) > 1 and others[-1][1] <= bound - size:
+        if offset and len(lifetime) > 1 and max(stop for _, stop in others) <= bound - size:
             offset = bound - size
         offsets[index] = offset
         for time in lifetime:

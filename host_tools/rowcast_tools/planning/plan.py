@@ -91,6 +91,7 @@ class Plan:
     segments: tuple[Segment, ...]
     placements: tuple[Placement, ...]
     steps: tuple[int | Read, ...]  # an int makes that node's next row
+    working_space: tuple[list[tuple[int, int]], ...]  # per segment: extents that are not rings
     counters: int
     arena_bytes: int
     mapped: bool

@@ -62,10 +62,13 @@ class Planner:
         base = control_bytes(tasks)
         offsets, peak = place(buffers)
 
-        placements = []
+        placements, working_space = [], []
         steps: list[int | Read] = []
         for time, segment in enumerate(segments):
-            window, scratch = (base + offsets[len(tasks) + 2 * time + each] for each in (0, 1))
+            pair = range(len(tasks) + 2 * time, len(tasks) + 2 * time + 2)
+            extents = [(base + offsets[each], buffers[each].size) for each in pair]
+            working_space.append([(0, base), *extents])
+            (window, _), (scratch, _) = extents
             for data in loads[time]:
                 steps += [Read(window, data)] if data else []
                 steps += schedules[time].order
@@ -78,6 +81,7 @@ class Planner:
             tuple(segments),
             tuple(placements),
             tuple(steps),
+            tuple(working_space),
             counters_offset(tasks),
             base + peak,
             self._mapped,

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from functools import cache
+from pkgutil import iter_modules
+from typing import Any
 
+import rowcast
 from rowcast import sequencer
 from rowcast.kernels import KERNELS
 
@@ -12,10 +15,21 @@ from .bytecode_source import bytecode_module
 from .mpy import cross_compile
 from .viper_source import viper_module
 
-# Every network loads these.
-CORE_MODULES = ("__init__", "bundle", "engine", "network")
-VIPER_FUNCTIONS = {"start": sequencer.start, "advance": sequencer.advance, **KERNELS}
-MODULES = (*CORE_MODULES, *(f"viper_{name}" for name in VIPER_FUNCTIONS))
+CORE_MODULES = ("__init__",)
+# In RAM only while a network loads, before its arena is allocated.
+LOADING_MODULES = ("loader", "bundle", "engine")
+VIPER_FUNCTIONS: dict[str, Any] = {
+    "start": sequencer.start,
+    "advance": sequencer.advance,
+    **KERNELS,
+}
+# Never loaded on a board: the build folds them in, or they serve CPython.
+_HOST_ONLY = ("desktop", "kernels", "layout", "network", "sequencer", "shim", "viper")
+MODULES = (
+    *CORE_MODULES,
+    *(each.name for each in iter_modules(rowcast.__path__) if each.name not in _HOST_ONLY),
+    *(f"viper_{name}" for name in VIPER_FUNCTIONS),
+)
 
 
 def is_wide(architecture: str) -> bool:

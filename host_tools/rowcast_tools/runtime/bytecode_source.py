@@ -8,11 +8,15 @@ from importlib.resources import files
 from rowcast import layout
 
 _HOST_ONLY_MODULES = ("__future__", "typing", "collections.abc")
+# Each module costs heap, so this one takes the place of the __init__ that only re-exports it.
+_ROOT = "network"
 _ON_BOARD = "sys.implementation.name == 'micropython'"
 
 
 class _Trim(ast.NodeTransformer):
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST | None:
+        if node.module == _ROOT:
+            node.module = None
         node.names = [alias for alias in node.names if alias.name != "layout"]
         return node if node.names and node.module not in _HOST_ONLY_MODULES else None
 
@@ -28,10 +32,12 @@ class _Trim(ast.NodeTransformer):
         self.generic_visit(node)
         return node.body if test == _ON_BOARD else node
 
-    def visit_Assign(self, node: ast.Assign) -> ast.AST | None:
-        return None if ast.unparse(node.targets[0]) == "__all__" else self.generic_visit(node)
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
+        return self.generic_visit(node) if node.value else None
 
 
 def bytecode_module(name: str) -> str:
-    source = (files("rowcast") / f"{name}.py").read_text(encoding="utf-8")
+    source = (files("rowcast") / f"{_ROOT if name == '__init__' else name}.py").read_text(
+        encoding="utf-8"
+    )
     return ast.unparse(_Trim().visit(ast.parse(source)))

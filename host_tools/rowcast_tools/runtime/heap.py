@@ -50,5 +50,5 @@ class Heap:
         """Everything that `load` allocates, given the sections that stay in RAM."""
         views = sum(self._value([0.0] * len(manifest[key])) for key in ("windows", "frame_rows"))
         sections = sum(map(self._value, held))
-        objects = 400 * self._word + self._value(manifest["outputs"])
+        objects = 330 * self._word + self._value(manifest["outputs"])
         return self._blocks(manifest["arena"]) + views + sections + objects

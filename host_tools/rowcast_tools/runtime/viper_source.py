@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from ..expansion import tree
-from ..expansion.cleanup import find_clashes
+from ..expansion.cleanup import find_clashes, merge_variables
 from ..expansion.tree import Expression, Operation, Statement, Variable
 
 _REGISTERS = 2
@@ -22,6 +22,7 @@ _SMALL_INT = 1 << 30
 
 def viper_module(function: tree.Function) -> str:
     """A module whose `run` takes buffers where `function` takes addresses."""
+    function = merge_variables(function, _earlier_values)
     # Copying the arguments frees their registers.
     arguments = tuple(Variable("argument") for _ in function.parameters)
     copies = [tree.Assign((a,), (p,)) for a, p in zip(arguments, function.parameters, strict=True)]
@@ -33,6 +34,12 @@ def viper_module(function: tree.Function) -> str:
     mentions = [f"    v{slot} = 0" for slot in range(len(arguments), _REGISTERS)]
     header = ["@micropython.viper", f"def run({names}){returns}:", *mentions]
     return "\n".join([*header, *writer.block(body, "    "), ""])
+
+
+def _earlier_values(statement: Statement) -> Iterator[Variable]:
+    """The steps of a running sum compete for a register as one."""
+    name = statement.targets[0].name
+    return (each for each in tree.variables(statement.operands) if each.name == name)
 
 
 def _assign_slots(function: tree.Function) -> dict[Variable, int]:

@@ -1,20 +1,35 @@
-"""Packs weights for rowcast.kernels.plain_tile, and estimates what it costs."""
+"""Lowers a graph to the flashed viper kernels, with weights packed for their plain tile."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from rowcast import layout
 
-from ..graph import to_stored
+from ..graph import Graph, to_stored
 from ..layer import Layer, Problem, aligned
+from ..stage import Code
+from .build import compiled_module
 
 
-class ViperTarget:
+@dataclass(frozen=True)
+class ViperBackend:
     """Its costs are a Cortex-M0+'s. The planner needs only their proportions."""
 
+    architecture: str
     cycles_per_mac = 12.0
     cycles_per_value = 110.0
+
+    def lower(self, graph: Graph) -> list[Layer]:
+        return graph.lower(self)
+
+    def link(self, graph: Graph, layers: Sequence[Layer]) -> Code:
+        names = dict.fromkeys(["start", "advance", *(layer.kernel for layer in layers[1:])])
+        modules = tuple(compiled_module(f"viper_{name}", self.architecture) for name in names)
+        return Code(modules, report={"kernels": "viper"})
 
     def convolution(self, problem: Problem) -> Layer:
         channels, used = problem.weights.shape

@@ -1,0 +1,46 @@
+"""Fills in a Network. A board forgets this module, and those it imports, after each load."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from . import layout
+from .bundle import Bundle
+from .network import Error, Network
+
+if sys.implementation.name == "micropython":
+    from .engine import Engine
+else:
+    from .desktop import engine_for as Engine  # type: ignore[assignment]
+
+
+def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
+    """Sets all that does not depend on where the arena is."""
+    bundle = Bundle(source)
+    network._file = bundle.file
+    network._manifest = manifest = bundle.manifest()
+    if manifest["windows"] and not bundle.file:
+        raise Error("this bundle reads its weights from a file: load it by its path")
+    if arena is not None:
+        _check_arena(arena, manifest["arena"])
+    linked = (engine or Engine)(bundle, manifest)
+    network._start, network._advance = linked.start, linked.advance
+    network._kernels = linked.kernels
+    network._tables = bytes(bundle.section(layout.SECTION_TABLES))
+    network._labels = bytes(bundle.section(layout.SECTION_LABELS))
+    network._weights = bundle.section(layout.SECTION_WEIGHTS) if manifest["mapped"] else 0
+    network._weights_at = bundle.locate(layout.SECTION_WEIGHTS)[0]
+    network._outputs = manifest["outputs"]
+    network.frame_bytes = manifest["frame_bytes"]
+
+
+def _check_arena(arena: Any, size: int) -> None:
+    try:
+        last = memoryview(arena)[size - 1 : size]
+        last[0] = last[0]
+        if len(bytes(last)) == 1:
+            return
+    except (TypeError, IndexError):
+        pass
+    raise Error("the arena must be a bytearray of at least %d bytes" % size)

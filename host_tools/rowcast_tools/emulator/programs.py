@@ -1,0 +1,91 @@
+"""Calls a bundle's machine code as MicroPython would, and tallies the cycles."""
+
+from __future__ import annotations
+
+import struct
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from rowcast import layout
+from rowcast.bundle import Bundle
+
+from .. import costs
+from ..boards import CORES
+from ..runtime import mpy
+from ..runtime.build import compiled_module
+from .processor import Processor
+
+# Entries of MicroPython's table of helpers for machine code.
+_FROM_OBJECT, _TO_OBJECT, _FLOOR_DIVIDE, _HELPERS = 3, 4, 46, 50
+
+
+@dataclass
+class Tally:
+    """Cycles of the latest frame."""
+
+    kernels: Counter[int] = field(default_factory=Counter)  # by node
+    sequencer: int = 0
+    bytecode: int = 0
+    reads: int = 0
+    instructions: int = 0
+
+
+def program_for(cpu: Processor, bundle: Bundle, manifest: Any, control: int) -> ViperProgram:
+    return ViperProgram(cpu, manifest, control)
+
+
+class ViperProgram:
+    def __init__(self, cpu: Processor, manifest: Any, control: int) -> None:
+        self._cpu, self._control = cpu, control
+        self._arguments = cpu.reserve(64)
+        self._function_object = self._fake_function_object()
+        self._start, self._advance = self._viper("start"), self._viper("advance")
+        self._kernels = [self._viper(name) for name in manifest["kernels"]]
+        self.tally = Tally()
+
+    def start(self, *addresses: int) -> int:
+        self._cpu.instructions = 0
+        result, cycles = self._call(self._start, self._control, *addresses)
+        self.tally = Tally(sequencer=cycles, bytecode=costs.FRAME)
+        return result
+
+    def advance(self) -> int:
+        action, cycles = self._call(self._advance, self._control)
+        self.tally.sequencer += cycles
+        self.tally.bytecode += costs.ACTION
+        return action
+
+    def run_kernel(self, index: int) -> None:
+        self.tally.kernels[self._node()] += self._call(self._kernels[index], self._control)[1]
+        self.tally.bytecode += costs.KERNEL_CALL
+
+    def _node(self) -> int:
+        return int.from_bytes(self._cpu.read(self._control + 4 * layout.CALL_INDEX, 4), "little")
+
+    def _fake_function_object(self) -> int:
+        """Viper finds its helpers through its function object. Our objects are plain ints."""
+        cpu = self._cpu
+        helpers = [0] * _HELPERS
+        helpers[_FROM_OBJECT] = helpers[_TO_OBJECT] = cpu.host_function(None)
+        helpers[_FLOOR_DIVIDE] = cpu.host_function(self._divide)
+        address = cpu.load(struct.pack(f"<{_HELPERS}I", *helpers))
+        for _ in ("constants", "module", "function"):
+            address = cpu.load(struct.pack("<I", address) * 4)
+        return address
+
+    def _divide(self, dividend: int, divisor: int) -> int:
+        self._cpu.cycles += costs.DIVISION
+        return dividend // divisor
+
+    def _viper(self, name: str) -> int:
+        module = mpy.parse(compiled_module(f"viper_{name}", CORES[self._cpu.core].architecture))
+        return self._cpu.load_code(module.viper.body)
+
+    def _call(self, function: int, *buffers: int) -> tuple[int, int]:
+        """The function's result, and its cycles."""
+        cpu, before = self._cpu, self._cpu.cycles
+        cpu.write(self._arguments, struct.pack(f"<{len(buffers)}I", *buffers))
+        result = cpu.call(function, self._function_object, len(buffers), 0, self._arguments)
+        self.tally.instructions = cpu.instructions
+        return result, cpu.cycles - before

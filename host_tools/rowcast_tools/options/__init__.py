@@ -1,0 +1,23 @@
+"""What a user can ask of the compiler. Each stage declares its own options."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+from ..errors import RowcastError
+from .camera import CameraOptions
+from .declaration import flag_of
+from .model import ModelOptions
+from .planning import PlanningOptions
+from .target import TargetOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(CameraOptions, ModelOptions, PlanningOptions, TargetOptions):
+    """Each field is the `rowcast compile` option of the same name."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            choices = field.metadata["choices"]
+            if choices and getattr(self, field.name) not in (*choices, field.default):
+                raise RowcastError(f"{flag_of(field.name)} must be one of {', '.join(choices)}.")

@@ -1,0 +1,20 @@
+"""Options that say what the bundle will run on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..boards import Board
+from .declaration import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetOptions:
+    board: str | Path | Board = option("A board's name or a profile file.", "pico")
+    weights: str | None = option(
+        "Where the weights live. By default, as the board offers.", choices=("file", "mapped")
+    )
+    kernels: str | None = option(
+        "By default, native where the board has a back end.", choices=("native", "viper")
+    )

@@ -1,0 +1,107 @@
+"""What a bundle holds and needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from . import dimensions, table
+
+Report = Mapping[str, Any]
+_MAP_COLUMNS = 48
+_PARTS = {"pages": ("#", "cyan"), "bands": ("=", "green"), "other": (":", "yellow")}
+
+
+def summary(name: str, report: Report) -> RenderableType:
+    board, ram = report["board"], report["ram"]
+    lines = {
+        "Bundle": f"{name}, for {board['name']}, with {report['kernels']} kernels",
+        "RAM": f"{report['ram_bytes']:,} bytes: {ram['arena']:,} of arena, {ram['code']:,} of "
+        f"code, {ram['tables']:,} of tables. "
+        + _verdict(report["ram_bytes"], board["heap_bytes"], "heap"),
+        "Flash": f"{report['bundle_bytes']:,} bytes. "
+        + _verdict(report["bundle_bytes"], board["flash_bytes"], "filesystem"),
+        "Weights": _weights(report),
+        "Work": f"{report['macs_executed']:,} MACs per frame",
+        "Frames": _frames(report),
+        "Outputs": ", ".join(f"{p['dtype']} {dimensions(p['shape'])}" for p in report["outputs"]),
+    }
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold")
+    grid.add_column(overflow="fold")
+    for line in lines.items():
+        grid.add_row(*line)
+    return grid
+
+
+def _verdict(needed: int, available: int, place: str) -> str:
+    return (
+        f"It {'fits' if needed <= available else 'does NOT fit'} the stock {place} ({available:,})."
+    )
+
+
+def _weights(report: Report) -> str:
+    if report["weights"] == "file":
+        return "read from the bundle's file during each frame"
+    return "read in place from ROMFS or a buffer; from any other file they are first copied to RAM"
+
+
+def _frames(report: Report) -> str:
+    frames, port = report["frames"], report["input"]
+    shown = " to ".join(map(str, frames["pixel_range"] or ()))
+    if frames["camera"]:
+        return f"{frames['camera']} pixels, which the model sees as {shown}"
+    text = f"the model's own {port['dtype']} {dimensions(port['shape'])} tensor"
+    return (
+        f"{text}. For a camera's pixels, add --camera {frames['pixels']}"
+        if frames["pixels"]
+        else text
+    )
+
+
+def layer_table(report: Report) -> RenderableType:
+    layers = table("Layer", "Op", "Shape", "Rows kept", "Weights", "MACs", text_columns=2)
+    last_of_segment = {segment["last"] for segment in report["segments"]}
+    for index, layer in enumerate(report["layers"]):
+        rows = layer["ring"][1]
+        layers.add_row(
+            str(index),
+            layer["op"],
+            dimensions(layer["shape"]),
+            "page" if rows == layer["shape"][0] else str(rows),
+            f"{layer['weight_bytes']:,}",
+            f"{layer['macs']:,}",
+            end_section=index in last_of_segment,
+        )
+    return layers
+
+
+def ram_map(report: Report) -> RenderableType:
+    """One line per segment: where its rings lie in the arena, and what else it holds."""
+    layers, arena = report["layers"], report["arena_bytes"]
+    last_use = {source: index for index, layer in enumerate(layers) for source in layer["sources"]}
+    last_use.update({port["node"]: len(layers) for port in report["outputs"]})
+    rows = table("Layers", f"Arena, 0 to {arena:,}", "In use", text_columns=2)
+    for segment in report["segments"]:
+        first, last = segment["first"], segment["last"]
+        extents = [("other", *extent) for extent in segment["working_space"]]
+        for index, layer in enumerate(layers[: last + 1]):
+            if last_use.get(index, index) >= first:
+                (offset, ring_rows), (height, width, channels) = layer["ring"], layer["shape"]
+                part = "pages" if ring_rows == height else "bands"
+                extents.append((part, offset, ring_rows * width * channels))
+        cells = [(".", "dim")] * _MAP_COLUMNS
+        for part, offset, size in sorted(extents, key=lambda extent: extent[2]):
+            start, stop = (round(edge * _MAP_COLUMNS / arena) for edge in (offset, offset + size))
+            cells[start:stop] = [_PARTS[part]] * (stop - start)
+        span = f"{first}-{last}" if last > first else str(first)
+        rows.add_row(span, Text.assemble(*cells), f"{segment['bytes']:,}")
+    legend = Text.assemble(
+        _PARTS["pages"], " pages  ", _PARTS["bands"], " bands  ",
+        _PARTS["other"], " weights, scratch and counters",
+    )  # fmt: skip
+    return Group(rows, legend)

@@ -1,0 +1,68 @@
+"""The checker catches a plan that has been spoilt on purpose."""
+
+from dataclasses import replace
+
+import pytest
+
+from random_layers import conv, dense, depthwise, image
+from rowcast_tools.checker import UnsafePlan, check
+from rowcast_tools.importers.tflite import import_tflite
+from rowcast_tools.packing.tables import pack_tables
+from rowcast_tools.planning import Planner, Read
+from rowcast_tools.runtime.viper_backend import ViperBackend
+
+
+@pytest.fixture(scope="module")
+def planned():
+    skipped = conv(image(16, 16, 3), 8)
+    flow = conv(depthwise(skipped).add(skipped), 4, stride=2)
+    graph = import_tflite(dense(conv(flow, 32, stride=2), 40).to_bytes()).graph
+    layers = ViperBackend("armv6m").lower(graph)
+    return graph, layers, Planner(graph, layers, "auto", mapped=False).smallest
+
+
+def moved(plan, node, **changes):
+    placements = list(plan.placements)
+    placements[node] = replace(placements[node], **changes)
+    return replace(plan, placements=tuple(placements))
+
+
+def without_last(plan, kind):
+    last = max(index for index, step in enumerate(plan.steps) if isinstance(step, kind))
+    return replace(plan, steps=plan.steps[:last] + plan.steps[last + 1 :])
+
+
+def swapped(plan):
+    steps, index = list(plan.steps), plan.steps.index(2)
+    steps[index - 1 : index + 1] = steps[index], steps[index - 1]
+    return replace(plan, steps=tuple(steps))
+
+
+SPOILT = {
+    "after it is overwritten": lambda p: moved(p, 2, ring_rows=p.placements[2].ring_rows - 1),
+    "before it is made": swapped,
+    "is overwritten": lambda p: moved(p, 3, ring=p.placements[2].ring),
+    "overlaps its output": lambda p: moved(p, 2, scratch=p.placements[2].ring),
+    "outside the arena": lambda p: replace(p, arena_bytes=p.arena_bytes - 4),
+    "free space": lambda p: moved(p, 1, ring=0),
+    "not aligned": lambda p: moved(p, 2, ring=p.placements[2].ring + 1),
+    "without its weights": lambda p: without_last(p, Read),
+    "runs without": lambda p: moved(p, 2, weights=p.placements[2].weights + 4),
+    "last pass is missing": lambda p: without_last(p, int),
+    "a row too many": lambda p: replace(p, steps=(*p.steps, 1)),
+    "does not describe": lambda p: replace(p, counters=p.counters - 8),
+}
+
+
+def test_a_sound_plan_makes_each_row_once(planned):
+    graph, layers, plan = planned
+    rows = check(graph, layers, pack_tables(graph, layers, plan), plan.arena_bytes)
+    assert rows == [node.tensor.shape.height for node in graph.nodes]
+
+
+@pytest.mark.parametrize("problem", SPOILT)
+def test_a_spoilt_plan_is_refused(planned, problem):
+    graph, layers, plan = planned
+    plan = SPOILT[problem](plan)
+    with pytest.raises(UnsafePlan, match=problem):
+        check(graph, layers, pack_tables(graph, layers, plan), plan.arena_bytes)
