@@ -60,8 +60,8 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
     del network
     gc.collect()
     raise Error(
-        "out of memory: the network needs %d bytes, %d in one piece, and %d are free: "
-        "load it earlier, or compile with a lower --ram and --weights file"
+        "out of memory: it needs %d bytes, %d in one piece, and %d are free: "
+        "load it earlier, or compile with a lower --ram"
         % (manifest["ram"], manifest["arena"], gc.mem_free())  # type: ignore[attr-defined]
     )
 
@@ -93,7 +93,7 @@ class Network:
         self._spare = (bytearray(32), bytearray(1))
         self._manifest = None
         if self._start(self._arena, self._tables, self._weights, 0):
-            raise Error("the arena and a mapped bundle must start at a multiple of 4 bytes")
+            raise Error("align the arena and a mapped bundle to 4 bytes")
 
     def run(self, frame: Any) -> None:
         """`frame` is a buffer of `frame_bytes` bytes, or a stream with readinto()."""
@@ -149,7 +149,7 @@ class Network:
                 time.sleep(0.001)
                 continue
             if not count:
-                raise Error("the stream ended or stalled within a frame: check its size and format")
+                raise Error("the stream ended or stalled mid-frame: check its size")
             if target is not row:
                 for index in range(count):
                     row[filled + index] = target[index]
@@ -160,7 +160,7 @@ class Network:
 
     def _stored(self, index: int) -> Any:
         if not self._advance or self._arena[4 * layout.CONTROL_OWNER] != self._serial:
-            raise Error("no outputs: read them after run(), before the arena is used again")
+            raise Error("no outputs: read them after run(), before the arena is reused")
         start, size = self._outputs[index][:2]
         return self._arena[start : start + size]
 

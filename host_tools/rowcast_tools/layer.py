@@ -54,6 +54,7 @@ class Layer:
     block_bytes: int = 0
     scratch_bytes: int = 0
     scratch_per_channel: int = 0
+    in_place: bool = False  # the result row may lie exactly on a source row that is as long
     cycles: int = 0  # estimated, for the whole layer
     cycles_per_pass: int = 0  # estimated work that every further pass repeats
 

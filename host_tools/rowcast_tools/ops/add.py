@@ -79,6 +79,7 @@ class Add(Op):
             "add",
             output_parameters(result, self.clamp),
             records + np.array(_estimate(sources, result), "<i4").tobytes(),
+            in_place=True,
             cycles=int(result.shape.size * target.cycles_per_value),
         )
 

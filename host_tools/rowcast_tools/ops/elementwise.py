@@ -18,7 +18,9 @@ from .scaling import Clamp
 
 def _copy(source: Tensor, result: Tensor, target: Target, flip: int = 0) -> Layer:
     parameters = {layout.COPY_FLIP: flip, layout.COPY_SOURCE_BYTES: source.shape.row_bytes}
-    return Layer("copy", parameters, cycles=int(2 * result.shape.size * target.cycles_per_mac))
+    cycles = int(2 * result.shape.size * target.cycles_per_mac)
+    same_rows = source.shape.row_bytes == result.shape.row_bytes
+    return Layer("copy", parameters, in_place=same_rows, cycles=cycles)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Lookup(Op):
         if all(entry ^ index == table[0] for index, entry in enumerate(table)):
             return _copy(sources[0], result, target, flip=table[0])
         cycles = int(3 * result.shape.size * target.cycles_per_mac)
-        return Layer("look_up", weights=table, cycles=cycles)
+        return Layer("look_up", weights=table, in_place=True, cycles=cycles)
 
 
 @dataclass(frozen=True)

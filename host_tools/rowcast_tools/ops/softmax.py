@@ -74,5 +74,6 @@ class Softmax(Op):
         return Layer(
             "softmax",
             weights=self._exponentials(sources[0]).astype("<i4").tobytes(),
+            in_place=True,
             cycles=int(3 * values * target.cycles_per_value),
         )
