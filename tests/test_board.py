@@ -254,7 +254,7 @@ def test_running_out_of_memory_at_load_leaves_the_board_usable(bench):
     )
     with bench.holding(bundle.path.read_bytes()) as connection:
         connection.execute(fill_heap)
-        message = f"out of memory: the network needs {bundle.report['ram_bytes']} bytes"
+        message = f"out of memory: it needs {bundle.report['ram_bytes']} bytes"
         assert_refused(connection, "rowcast.load(path)", message)
         connection.execute("ballast.clear()\nrowcast.load(path).run(bytes(48 * 48))")
 
