@@ -14,6 +14,7 @@ from .frames import attach_camera
 from .importers import load_program
 from .options import Options
 from .packing.container import inspect_bundle
+from .selftest import attach_self_test
 from .stage import Program
 
 
@@ -31,4 +32,5 @@ def compile_model(
 def compile_program(program: Program, options: Options) -> bytes:
     board = load_board(options.board)
     backends = backends_for(board, options.kernels)
-    return make_bundle(attach_camera(program, options), backends, board, options)
+    program = attach_self_test(attach_camera(program, options))
+    return make_bundle(program, backends, board, options)

@@ -1,0 +1,81 @@
+"""Runs a bundle's self-test: a frame made from a seed, whose outputs the compiler knows."""
+
+from __future__ import annotations
+
+import math
+import struct
+from binascii import crc32
+from typing import Any
+
+from .network import Error, load
+
+_RUN_BYTES = 96
+
+
+class SeededFrame:
+    """A stream of runs, each cut from a small table of noise. The seed also sets the contrast.
+
+    With `floats`, level `n` is the float `(floats[0] + n * floats[1]) * 2 ** floats[2]`, which is
+    exact at any board's precision.
+    """
+
+    def __init__(self, seed: int, floats: Any = None) -> None:
+        self._state = seed
+        spread = 256 >> seed % 4
+        lowest = self._random() % (257 - spread)
+        table = bytearray()
+        self._item_bytes = 4 if floats else 1
+        for _ in range(256 + _RUN_BYTES):
+            level = lowest + self._random() % spread
+            if floats:
+                table += struct.pack("<f", math.ldexp(floats[0] + level * floats[1], floats[2]))
+            else:
+                table.append(level)
+        self._table = memoryview(table)
+        self._position = self._stop = 0
+
+    def _random(self) -> int:
+        self._state = (self._state * 1237 + 74) % 524287  # within a board's small ints
+        return self._state >> 3
+
+    def readinto(self, target: Any) -> int:
+        filled = 0
+        while filled < len(target):
+            if self._position == self._stop:
+                self._position = self._random() % 256 * self._item_bytes
+                self._stop = self._position + _RUN_BYTES
+            count = min(self._stop - self._position, len(target) - filled)
+            target[filled : filled + count] = self._table[self._position : self._position + count]
+            self._position += count
+            filled += count
+        return filled
+
+
+def check(source: Any, arena: Any = None) -> None:
+    """Loads a bundle, as `rowcast.load` does. Raises `Error` unless its outputs are exact."""
+    vector, takes_stream = _instructions(source)
+    with load(source, arena) as network:
+        frame: Any = SeededFrame(vector["seed"], vector["floats"])
+        if not takes_stream:
+            stream, frame = frame, bytearray(network.frame_bytes)
+            stream.readinto(frame)
+        network.run(frame)
+        for index, checksum in enumerate(vector["checksums"]):
+            if crc32(network._stored(index)) != checksum:
+                raise Error(
+                    "the self-test failed at output %d: run `rowcast flash`, check --board, "
+                    "or compile with --kernels viper" % index
+                )
+
+
+def _instructions(source: Any) -> Any:
+    from .bundle import Bundle  # here, so that load() can forget it
+
+    bundle = Bundle(source)
+    try:
+        manifest = bundle.manifest()
+    finally:
+        bundle.close()
+    if "self_test" not in manifest:
+        raise Error("the bundle has no self-test: compile it again")
+    return manifest["self_test"], bool(manifest["frame_rows"])
