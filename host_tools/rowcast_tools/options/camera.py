@@ -2,13 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .declaration import option
+
+Numbers = str | Sequence[float] | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class CameraOptions:
     camera: str | None = option(
-        "The frames that will arrive, such as gray:96x96. By default, the model's own input."
+        "The frames that will arrive, such as rgb565be:320x240 or esp32-rgb565:qvga. "
+        "By default, the model's own input."
     )
+    crop: Numbers = option("Use only this part of the frame: X,Y,WIDTH,HEIGHT.")
+    rotate: str = option("Turn the frame clockwise.", "0", ("0", "90", "180", "270"))
+    flip: str | None = option(
+        "Mirror the frame, after any turn.", choices=("horizontal", "vertical", "both")
+    )
+    framing: str = option(
+        "When the shapes differ: crop to the middle, fit with a border, or stretch.",
+        "crop",
+        ("crop", "fit", "stretch"),
+    )
+    scaler: str = option("How to resize.", "bilinear", ("nearest", "bilinear", "area"))
+    border: int | str | None = option(
+        "The pixel value outside the frame, 0 by default; for --warp, also edge."
+    )
+    contrast: str | Sequence[int] | None = option(
+        "auto (from the previous frame), gamma:G, levels:BLACK,WHITE or curve:V0,V1,..."
+    )
+    yuv_range: str = option("Whether Y spans 0 to 255, or 16 to 235.", "full", ("full", "video"))
+    thermal_range: Numbers = option("The thermal readings that become black and white: LOW,HIGH.")
+    pixel_range: Numbers = option(
+        "What the model takes for black and white, such as 0,1 or -1,1. "
+        "By default, what its quantisation shows."
+    )
+    mean: Numbers = option("Subtracted after --pixel-range: one number, or one per channel.")
+    std: Numbers = option("The divisor after --mean: one number, or one per channel.")
+    channel_order: str = option("The order of colours that the model takes.", "rgb", ("rgb", "bgr"))
