@@ -6,8 +6,8 @@ import numpy as np
 
 from oracle import Oracle
 from random_models import inputs_for
+from rowcast_tools.camera import frame_of_tensor
 from rowcast_tools.compiler import compile_program
-from rowcast_tools.frames import frame_of_tensor
 from rowcast_tools.graph import Port
 from rowcast_tools.importers.tflite import import_tflite
 from rowcast_tools.options import Options

@@ -8,9 +8,9 @@ from typing import Any
 from .backends import backends_for
 from .boards import load_board
 from .budgeting import make_bundle
+from .camera import attach_camera
 from .errors import RowcastError
 from .files import write_whole
-from .frames import attach_camera
 from .importers import load_program
 from .options import Options
 from .packing.container import inspect_bundle

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..frames import frame_of_tensor, read_frame
+from ..camera import frame_of_tensor, read_frame
 from ..packing.container import BundleFile, open_bundle
 from .local import run_in_cpython, run_in_emulator
 from .results import Result, result_of

@@ -1,0 +1,165 @@
+"""The spatial transformer: an affine warp with bilinear sampling.
+
+A transform is six words, a to f, with POSITION_BITS of fraction. Result pixel (x, y) samples the
+source at (a x + b y + c, d x + e y + f), where whole numbers are the centres of pixels. Every
+position is checked, so no transform can make a kernel read outside its source.
+"""
+
+from typing import Any
+
+from .. import layout
+from ..viper import NATIVE, kernel, ptr8, ptr32, viper
+from . import pixels
+from .memory import load_address, load_signed, output_row, parameter, source_row, store_address
+from .scaling import clamp
+
+WARP_WIDTH = pixels.PIXEL_PARAMETERS  # of the source
+WARP_HEIGHT = WARP_WIDTH + 1
+WARP_REPEATS_EDGE = WARP_WIDTH + 2  # or else the weights are the pixel that lies all around
+WARP_PARAMETERS = WARP_WIDTH + 3
+
+POSITION_BITS = 18
+BLEND_BITS = 11
+SCRATCH_BYTES = 4 * layout.ADDRESS_BYTES
+
+LOCATE_ROWS = layout.NODE_PARAMETERS
+LOCATE_ROW_BYTES = LOCATE_ROWS + 1
+LOCATE_ZERO = LOCATE_ROWS + 2
+# Each coefficient's weights open with these words.
+LOCATE_BIAS = 0
+LOCATE_RIGHT_SHIFT = 1
+LOCATE_LIMIT = 2
+LOCATE_LEFT_SHIFT = 3
+LOCATE_WORDS = 4
+
+Corners = tuple[int, int, int, int]
+
+
+@kernel
+def locate(call: int) -> None:
+    """A dense layer whose six results are a transform's words, never rounded to int8."""
+    target, length = output_row(call)
+    weights = load_address(call, layout.CALL_WEIGHTS)
+    zero = parameter(call, LOCATE_ZERO)
+    for cursor in range(target, target + length, 4):
+        record = weights
+        weights += 4 * LOCATE_WORDS
+        total = load_signed(record, LOCATE_BIAS)
+        for row in range(parameter(call, LOCATE_ROWS)):
+            source = source_row(call, row)
+            for value in range(source, source + parameter(call, LOCATE_ROW_BYTES)):
+                total += (ptr8(value)[0] - zero) * load_signed(weights, 0)
+                weights += 4
+        limit = ptr32(record)[LOCATE_LIMIT]
+        total = clamp(total >> ptr32(record)[LOCATE_RIGHT_SHIFT], 0 - limit, limit)
+        ptr32(cursor)[0] = total << ptr32(record)[LOCATE_LEFT_SHIFT]
+
+
+@kernel
+def warp(call: int) -> None:
+    """The sources are the transform, then a page with any number of channels."""
+    channels = parameter(call, layout.NODE_CHANNELS)
+    page = (source_row(call, 1), parameter(call, WARP_WIDTH) * channels, channels)
+    store = (page, _page_holds, page_corners, page_pixel)
+    warp_row(call, source_row(call, 0), store, _blend_channels, channels)
+
+
+@viper
+def _page_holds(page: Any, row: int) -> int:
+    return 1
+
+
+@viper
+def page_pixel(page: Any, column: int, row: int) -> int:
+    start, row_bytes, pixel_bytes = page
+    address: int = row * row_bytes + column * pixel_bytes + start
+    return address
+
+
+@viper
+def page_corners(page: Any, column: int, row: int) -> Corners:
+    _, row_bytes, pixel_bytes = page
+    upper = page_pixel(page, column, row)
+    lower = upper + row_bytes
+    return upper, upper + pixel_bytes, lower, lower + pixel_bytes
+
+
+@viper
+def _blend_channels(target: int, corners: Corners, across: int, down: int, channels: int) -> None:
+    for channel in range(channels):
+        values = (
+            ptr8(corners[0])[channel],
+            ptr8(corners[1])[channel],
+            ptr8(corners[2])[channel],
+            ptr8(corners[3])[channel],
+        )
+        ptr8(target)[channel] = mix(values, across, down, 0)
+
+
+@viper
+def mix(values: Corners, across: int, down: int, fraction: int) -> int:
+    """`values` have `fraction` bits of fraction, and the result has none."""
+    upper = (values[1] - values[0]) * across + (values[0] << BLEND_BITS) >> fraction
+    lower = (values[3] - values[2]) * across + (values[2] << BLEND_BITS) >> fraction
+    return ((lower - upper) * down >> BLEND_BITS) + upper + (1 << BLEND_BITS - 1) >> BLEND_BITS
+
+
+@viper
+def _share(position: int) -> int:
+    return position >> POSITION_BITS - BLEND_BITS & (1 << BLEND_BITS) - 1
+
+
+@viper
+def warp_row(call: int, transform: int, store: Any, blend: Any, settings: Any) -> None:
+    """`store` is a source's description, and three functions of it: whether a row and the next
+    lie together, the four corners if they do, and any one pixel's address.
+    """
+    source, holds, corners_at, pixel_at = store
+    target, length = output_row(call)
+    last = (parameter(call, WARP_WIDTH) - 1, parameter(call, WARP_HEIGHT) - 1)
+    line = ptr32(call)[layout.CALL_ROW]
+    x = load_signed(transform, 1) * line + load_signed(transform, 2)
+    y = load_signed(transform, 4) * line + load_signed(transform, 5)
+    x_step = load_signed(transform, 0)
+    y_step = load_signed(transform, 3)
+    for cursor in range(target, target + length, parameter(call, layout.NODE_CHANNELS)):
+        column = x >> POSITION_BITS
+        row = y >> POSITION_BITS
+        inside = last[0] - 1 - column | column | last[1] - 1 - row | row
+        if inside >= 0 and holds(source, row):
+            first, second, third, fourth = corners_at(source, column, row)
+            # Machine code gains from a copy of the blend in each branch; viper only grows.
+            if NATIVE:
+                blend(cursor, (first, second, third, fourth), _share(x), _share(y), settings)
+        else:
+            first, second, third, fourth = _each_corner(call, source, pixel_at, column, row, last)
+            if NATIVE:
+                blend(cursor, (first, second, third, fourth), _share(x), _share(y), settings)
+        if not NATIVE:
+            blend(cursor, (first, second, third, fourth), _share(x), _share(y), settings)
+        x += x_step
+        y += y_step
+
+
+@viper
+def _each_corner(
+    call: int, source: Any, pixel_at: Any, column: int, row: int, last: tuple[int, int]
+) -> Corners:
+    found = load_address(call, layout.CALL_SCRATCH)
+    for corner in range(4):
+        x = column + (corner & 1)
+        y = row + (corner >> 1)
+        if parameter(call, WARP_REPEATS_EDGE):
+            x = clamp(x, 0, last[0])
+            y = clamp(y, 0, last[1])
+        if (last[0] - x | x | last[1] - y | y) < 0:
+            address = load_address(call, layout.CALL_WEIGHTS)
+        else:
+            address = pixel_at(source, x, y)
+        store_address(found, 2 * corner, address)
+    return (
+        load_address(found, 0),
+        load_address(found, 2),
+        load_address(found, 4),
+        load_address(found, 6),
+    )

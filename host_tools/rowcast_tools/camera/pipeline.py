@@ -1,0 +1,109 @@
+"""The chain of nodes from a camera's bytes to a picture of the model's size."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..errors import RowcastError
+from ..graph import Node, Op, Shape, Tensor
+from ..ops import Frame, Lookup
+from ..ops.pixels import GRAY, RGB, Pixels, levels
+from ..ops.resample import Resample
+from ..ops.tones import ScaleFloats, ScaleWords
+from ..options import Options
+from .formats import THERMAL_TYPES, Camera
+from .geometry import Geometry, geometry_of
+from .numbers import parse_numbers, parse_range
+from .tones import contrast_curve
+
+Step = tuple[str, Op, Shape]
+
+
+def picture_nodes(camera: Camera, picture: Shape, options: Options) -> list[Node]:
+    """From the frame on. The last holds pixel values, in the model's order of colours."""
+    steps: list[Step] = [("frame", Frame(), camera.shape)]
+    pixels = pixels_of(camera, options)
+    if pixels.family == "thermal":
+        grey = camera.shape._replace(channels=1)
+        steps.append(("thermal", _thermal(camera, options), grey))
+        pixels = GRAY
+    geometry = geometry_of(camera, picture, options)
+    steps += _resampling(pixels, steps[-1][2], picture, geometry, options)
+    if pixels.video_range and picture.channels == 1:
+        steps.append(("video range", Lookup(levels(contrast_curve("levels:16,235"))), picture))
+    if options.contrast is not None:
+        steps.append(("contrast", Lookup(levels(contrast_curve(options.contrast))), picture))
+    return [
+        Node(f"camera/{name}" if index else name, op, (index - 1,) if index else (), Tensor(shape))
+        for index, (name, op, shape) in enumerate(steps)
+    ]
+
+
+def pixels_of(camera: Camera, options: Options) -> Pixels:
+    pixels = camera.pixels
+    video_range = pixels.family == "yuv" and options.yuv_range == "video"
+    return Pixels(pixels.family, pixels.size, pixels.parts, video_range)
+
+
+def border_of(options: Options) -> int:
+    if options.border is None:
+        return 0
+    (border,) = parse_numbers(options.border, "--border", (1,), "114")
+    if border not in range(256):
+        raise RowcastError("--border must be a whole pixel value. Give one from 0 to 255.")
+    return int(border)
+
+
+def thermal_range(camera: Camera, options: Options) -> tuple[float, float]:
+    if options.thermal_range is None:
+        raise RowcastError(
+            f"{camera.format} frames hold readings, not pixels. Say which become black and "
+            "white, as in --thermal-range 15,40."
+        )
+    return parse_range(options.thermal_range, "--thermal-range", "15,40")
+
+
+def _thermal(camera: Camera, options: Options) -> Op:
+    low, high = thermal_range(camera, options)
+    if camera.format == "float32":
+        return ScaleFloats(low, high)
+    limits = np.iinfo(THERMAL_TYPES[camera.format])
+    if low % 1 or high % 1 or low < limits.min or high > limits.max:
+        raise RowcastError(
+            f"--thermal-range is in the sensor's own units, which are {camera.format}. "
+            f"Give whole numbers from {limits.min} to {limits.max}."
+        )
+    return ScaleWords(int(low), int(high), limits.min < 0)
+
+
+def _resampling(
+    pixels: Pixels, source: Shape, picture: Shape, geometry: Geometry, options: Options
+) -> list[Step]:
+    swaps = options.channel_order == "bgr"
+
+    def op(pixels: Pixels, geometry: Geometry, scaler: str, swaps: bool) -> Resample:
+        rows, columns = geometry.rows.taps(scaler), geometry.columns.taps(scaler)
+        turned, left, top = geometry.turned, geometry.left, geometry.top
+        return Resample(pixels, rows, columns, turned, left, top, border_of(options), swaps)
+
+    whole = op(pixels, geometry, options.scaler, swaps)
+    if source == picture and _changes_nothing(whole, picture):
+        return []
+    if not whole.needs_page:
+        return [("resample", whole, picture)]
+    scaling, turning = geometry.split()
+    scaled = Shape(scaling.rows.count, scaling.columns.count, picture.channels)
+    return [
+        ("resample", op(pixels, scaling, options.scaler, False), scaled),
+        ("turn", op(GRAY if picture.channels == 1 else RGB, turning, "nearest", swaps), picture),
+    ]
+
+
+def _changes_nothing(op: Resample, picture: Shape) -> bool:
+    in_order = op.pixels == GRAY or op.pixels.parts == RGB.parts[:: -1 if op.swaps_colours else 1]
+    same_places = all(
+        np.array_equal(used, np.arange(length))
+        for taps, length in ((op.rows, picture.height), (op.columns, picture.width))
+        for used in taps.used()
+    )
+    return in_order and same_places and not op.turned

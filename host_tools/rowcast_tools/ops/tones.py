@@ -1,0 +1,92 @@
+"""Ops that map a picture's values: thermal readings to grey, and each colour's normalisation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rowcast.kernels import tones
+
+from ..graph import Int8Array, Op, Tensor, to_stored
+from ..layer import Layer, Target
+from .pixels import Integers, levels, stored
+
+
+@dataclass(frozen=True)
+class ScaleWords(Op):
+    """Little-endian 16-bit readings from `low` to `high` become 0 to 255. Others saturate."""
+
+    low: int
+    high: int
+    signed: bool
+    label = "thermal"
+
+    @property
+    def _gain(self) -> int:
+        return round((255 << tones.GAIN_BITS) / (self.high - self.low))
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        words = np.frombuffer(to_stored(values[0]), "<i2" if self.signed else "<u2")
+        above = words.astype(np.int64).clip(self.low, self.high) - self.low
+        return levels((above * self._gain >> tones.GAIN_BITS - 1) + 1 >> 1).reshape(result.shape)
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        flip = 0x8000 * self.signed
+        parameters = {
+            tones.READING_FLIP: flip,
+            tones.READING_LOW: self.low + flip,
+            tones.READING_SPAN: self.high - self.low,
+        }
+        cycles = int(6 * result.shape.size * target.cycles_per_mac)
+        return Layer("scale_readings", parameters, self._gain.to_bytes(4, "little"), cycles=cycles)
+
+
+def _sort_keys(floats: np.ndarray) -> Integers:
+    """Floats' bits as a signed magnitude, which sorts as they do."""
+    bits = floats.astype("<f4").view("<i4").astype(np.int64)
+    return np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
+
+
+@dataclass(frozen=True)
+class ScaleFloats(Op):
+    """The same for float32. NaN saturates, on the side of its sign bit."""
+
+    low: float
+    high: float
+    label = "thermal"
+
+    @property
+    def _thresholds(self) -> Integers:
+        return _sort_keys(self.low + (np.arange(256) - 0.5) * (self.high - self.low) / 255)
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        keys = _sort_keys(np.frombuffer(to_stored(values[0]), "<f4"))
+        return levels(np.searchsorted(self._thresholds[1:], keys, "right")).reshape(result.shape)
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        cycles = int(3 * result.shape.size * target.cycles_per_value)
+        weights = self._thresholds.astype("<i4").tobytes()
+        return Layer("quantize_floats", weights=weights, cycles=cycles)
+
+
+@dataclass(frozen=True, eq=False)
+class ColourLookup(Op):
+    """Value `v` of channel `c`, of three, becomes `tables[c, v + 128]`."""
+
+    tables: Int8Array
+    label = "lookup"
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        return self.tables[np.arange(3), stored(values[0])]
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        cycles = int(3 * result.shape.size * target.cycles_per_mac)
+        return Layer("look_up_colours", {}, to_stored(self.tables), in_place=True, cycles=cycles)
