@@ -23,6 +23,7 @@ MODELS = (
     "openmv_fomo_face_detection",
     "ei_mask_2020",
 )
+LARGE_MODELS = ("mcunet_vww", "mcunet_detection", "tflm_pytorch_mbv2_nchw")
 
 
 def folder(name):

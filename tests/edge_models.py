@@ -1,32 +1,12 @@
 """Small TFLite models that each sit on an edge of a kernel, the planner or the importer."""
 
-from functools import partial
-
 import numpy as np
 
+import edge_ops  # noqa: F401
+from edge_registry import EDGE_MODELS, each, edge
 from random_layers import conv, dense, depthwise, image, start
 
-EDGE_MODELS = {}
-
-
-def edge(**variants):
-    """Registers a function that returns a model's outputs, once for each named argument list."""
-
-    def register(build):
-        def model(*arguments):
-            outputs = build(*arguments)
-            first, *others = outputs if isinstance(outputs, tuple) else (outputs,)
-            return first.to_bytes(*others)
-
-        for suffix, arguments in (variants or {"": ()}).items():
-            EDGE_MODELS[f"{build.__name__}_{suffix}".rstrip("_")] = partial(model, *arguments)
-        return build
-
-    return register
-
-
-def _each(*values):
-    return {str(value).lower(): (value,) for value in values}
+__all__ = ["EDGE_MODELS"]
 
 
 def _every_window(flow, size=3, **options):
@@ -35,14 +15,14 @@ def _every_window(flow, size=3, **options):
     return conv(flow, 3, size, **options), depthwise(flow, size, **options), *pools
 
 
-@edge(**_each(*range(1, 10), 15, 16, 17, 33))
+@edge(**each(*range(1, 10), 15, 16, 17, 33))
 def channels(count):
     flow = conv(image(4, 3, count), count, 1)
     flow = flow.add(depthwise(flow))
     return conv(flow, 3), flow.pool("MAX", 2), flow.mean(1, 2), flow.softmax()
 
 
-@edge(**_each(*range(1, 10)))
+@edge(**each(*range(1, 10)))
 def width(pixels):
     flow = conv(image(4, pixels, 3), 4, 1)
     return *_every_window(flow), *_every_window(flow, stride=2)
@@ -130,7 +110,7 @@ def no_bias():
     return conv(flow, 2, bias=None), depthwise(flow, bias=None), dense(flow, 3, bias=None)
 
 
-@edge(**_each("RELU", "RELU6", "RELU_N1_TO_1"))
+@edge(**each("RELU", "RELU6", "RELU_N1_TO_1"))
 def activation(name):
     # A range wider than the activation's, so that the clamp is what limits the values.
     wide = {"activation": name, "quantization": (0.07, -20)}

@@ -19,6 +19,10 @@ class Expected(NamedTuple):
     tensors: dict[int, np.ndarray]
 
 
+def as_held(values):
+    return (values ^ 128).view(np.int8) if values.dtype == np.uint8 else values
+
+
 class Oracle:
     def __init__(self, model):
         try:
@@ -37,7 +41,8 @@ class Oracle:
         interpreter, file = self._interpreter, self._file
         interpreter.set_input(tensor, 0)
         interpreter.invoke()
-        results = (file.Operators(i).Outputs(0) for i in range(file.OperatorsLength()))
+        operators = map(file.Operators, range(file.OperatorsLength()))
+        results = (index for each in operators for index in each.OutputsAsNumpy().tolist())
         return Expected(
             [interpreter.get_output(i).copy() for i in range(file.OutputsLength())],
             {i: interpreter.GetTensor(i, 0)["tensor_data"].copy() for i in results},
@@ -47,7 +52,7 @@ class Oracle:
         """The int8 values, by node, of every imported node that has a tensor in the file."""
         graph, nodes = self._imported
         return {
-            nodes[index]: values.reshape(graph.nodes[nodes[index]].tensor.shape)
+            nodes[index]: as_held(values).reshape(graph.nodes[nodes[index]].tensor.shape)
             for index, values in self.run(tensor).tensors.items()
             if index in nodes
         }

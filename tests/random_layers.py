@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from model_making import flow_ops
 from model_making.flow import Flow
 
 SAMPLES = 6
@@ -42,6 +43,12 @@ def conv(flow, outputs, size=3, *, groups=1, per_channel=True, **options):
 def depthwise(flow, size=3, multiplier=1, **options):
     channels = flow.shape[3]
     return conv(flow, channels * multiplier, size, groups=channels, depthwise=True, **options)
+
+
+def transposed_conv(flow, outputs, size, **options):
+    return flow_ops.transposed_conv(
+        flow, **filters(flow, (outputs, *size, flow.shape[3])) | options
+    )
 
 
 def dense(flow, outputs, depth=None, *, per_channel=True, **options):

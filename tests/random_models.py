@@ -7,7 +7,8 @@ import numpy as np
 import tflite
 
 from edge_models import EDGE_MODELS
-from random_layers import conv, dense, depthwise, start
+from model_making import flow_ops as ops
+from random_layers import conv, dense, depthwise, start, transposed_conv
 
 __all__ = ["EDGE_MODELS", "inputs_for", "random_model"]
 
@@ -120,6 +121,55 @@ def _regrouped(rng, flow):
     return _depthwise(rng, flow.reshape(1, rows, -1, channels))
 
 
+def _per_value(rng, flow):
+    for _ in range(rng.randint(1, 2)):
+        kind = rng.choice(["LOGISTIC", "TANH", "HARD_SWISH", "RELU", "RELU6", "LEAKY_RELU"])
+        flow = ops.leaky_relu(flow, 0.2) if kind == "LEAKY_RELU" else ops.unary(flow, kind)
+    return flow
+
+
+def _arithmetic(rng, flow):
+    kind = rng.choice(["ADD", "SUB", "MUL", "MUL", "MAXIMUM", "MINIMUM", "PRELU"])
+    same = {"quantization": flow.quantization} if kind in ("MAXIMUM", "MINIMUM") else {}
+    if kind == "PRELU" or rng.random() < 0.4:
+        values = [rng.uniform(-0.5, 1) for _ in range(flow.shape[3])]
+        return ops.binary(kind, flow, ops.constant(flow, values, **same))
+    other = depthwise(flow, **same)
+    if rng.random() < 0.5:
+        other = other.mean(*rng.choice([(1, 2), (3,), (1,)]), keep_dims=True, **same)
+    return ops.binary(kind, *rng.sample([flow, other], 2))
+
+
+def _branches(rng, flow):
+    axis = rng.choice([1, 2, 3, 3, 3])
+    parts = (
+        ops.split(flow, axis, [-1, flow.shape[axis] // 2]) if flow.shape[axis] > 1 else [flow] * 2
+    )
+    changed = depthwise(parts[1], quantization=flow.quantization)
+    return ops.concatenate(rng.sample([parts[0], changed], 2), axis)
+
+
+def _moved(rng, flow):
+    if rng.random() < 0.3:
+        return ops.transpose(flow, 0, *rng.choice([(2, 1, 3), (1, 3, 2)]))
+    if rng.random() < 0.3:
+        amounts = [(rng.randint(0, 1), rng.randint(0, 1)) for _ in range(3)]
+        return ops.pad(flow, [(0, 0), *amounts], rng.choice([None, 0.5]))
+    spans = [slice(rng.randint(0, n // 3), None, rng.choice([1, 1, 2])) for n in flow.shape]
+    return ops.strided_slice(flow, *spans)
+
+
+def _upsampled(rng, flow):
+    _, height, width, channels = flow.shape
+    if 4 * height * width * channels > _LAYER_VALUES:
+        flow, height, width = flow.pool("MAX", 2, 2, "SAME"), -(-height // 2), -(-width // 2)
+    kind = rng.choice(["NEAREST_NEIGHBOR", "BILINEAR", "TRANSPOSE_CONV"])
+    if kind == "TRANSPOSE_CONV":
+        return transposed_conv(flow, min(channels, 3), (rng.randint(2, 4),) * 2)
+    options = rng.choice([{}, {"AlignCorners": True}, {"HalfPixelCenters": True}])
+    return ops.resize(flow, kind, 2 * height, rng.choice([2 * width, width + 1]), **options)
+
+
 def _classifier(rng, flow):
     features = rng.choice([flow.reshape, lambda *_: flow.mean(1, 2)])(1, -1)
     scores = dense(features, rng.randint(2, 7), per_channel=rng.random() < 0.5)
@@ -140,4 +190,5 @@ def _edge(rng, flow):
 
 
 _STEPS = (_convolution, _depthwise, _pool, _padded, _residual, _residual, _regrouped)
+_STEPS += (_per_value, _arithmetic, _arithmetic, _branches, _moved, _upsampled)
 _HEADS = (_classifier, _classifier, _per_pixel, _mean, lambda rng, flow: flow)

@@ -45,7 +45,7 @@ class Flow:
     ) -> Flow:
         """The input. `samples` has one more axis than the model's input, in front."""
         writer = ModelWriter()
-        tensor = _activation(writer, samples, dtype, quantization)
+        tensor = activation_tensor(writer, samples, dtype, quantization)
         tensor.name = "input"
         writer.inputs.append(tensor.index)
         return cls(writer, tensor, samples)
@@ -70,15 +70,15 @@ class Flow:
         options: Mapping[str, float] | None = None,
         *,
         activation: str = "NONE",
-        dtype: str = "int8",
+        dtype: str | None = None,
         quantization: Quantization | None = None,
     ) -> Flow:
-        """Any operator, given its real results before the fused activation."""
+        """Any operator, given its real results before the fused activation. It keeps the dtype."""
         options = dict(options or {})
         if activation != "NONE":
             options["FusedActivationFunction"] = getattr(tflite.ActivationFunctionType, activation)
         samples = np.clip(samples, *_ACTIVATIONS[activation])
-        result = _activation(self.writer, samples, dtype, quantization)
+        result = activation_tensor(self.writer, samples, dtype or self.tensor.dtype, quantization)
         result.name = f"{kind.lower()}_{len(self.writer.operators)}"
         inputs = [each.index for each in (self.tensor, *operands)]
         self.writer.operators.append(OperatorSpec(kind, inputs, [result.index], table, options))
@@ -101,7 +101,7 @@ class Flow:
         Float weights and biases are quantised. Int8 weights and int32 biases are kept as they are.
         """
         outputs, rows, columns, depth = weights.shape
-        real, offsets, operands = self._filters(weights, bias, weight_scale, depthwise)
+        real, offsets, operands = self.filters(weights, bias, weight_scale, depthwise)
         under, options = self._windows((rows, columns), stride, dilation, padding, 0.0)
         groups = self.shape[3] // depth
         grouped = under.reshape(*under.shape[:4], groups, depth, rows, columns)
@@ -124,7 +124,7 @@ class Flow:
         weight_scale: ArrayLike | None = None,
         **result: Any,
     ) -> Flow:
-        real, offsets, operands = self._filters(weights, bias, weight_scale)
+        real, offsets, operands = self.filters(weights, bias, weight_scale)
         runs = self.samples.reshape(len(self.samples), -1, weights.shape[1])
         samples = (self.samples if keep_dims else runs) @ real.T + offsets
         options = {"KeepNumDims": keep_dims}
@@ -145,7 +145,7 @@ class Flow:
     def mean(self, *axes: int, keep_dims: bool = False, **result: Any) -> Flow:
         over = tuple({axis % len(self.shape) + 1 for axis in axes})
         samples = self.samples.mean(over, keepdims=keep_dims)
-        operands = [self._integers(axes)]
+        operands = [self.integers(axes)]
         return self.then(
             "MEAN", samples, operands, "ReducerOptions", {"KeepDims": keep_dims}, **result
         )
@@ -158,12 +158,12 @@ class Flow:
         """Zeros before and after each axis between the batch and the channels."""
         paddings = [(0, 0), *amounts, (0, 0)]
         samples = np.pad(self.samples, [(0, 0), *paddings])
-        return self.then("PAD", samples, [self._integers(paddings)], quantization=self.quantization)
+        return self.then("PAD", samples, [self.integers(paddings)], quantization=self.quantization)
 
     def reshape(self, *shape: int) -> Flow:
         samples, dtype = self.samples.reshape(len(self.samples), *shape), self.tensor.dtype
         same = None if dtype == "float32" else self.quantization
-        operands = [self._integers(samples.shape[1:])]
+        operands = [self.integers(samples.shape[1:])]
         return self.then("RESHAPE", samples, operands, dtype=dtype, quantization=same)
 
     def softmax(self, beta: float = 1.0) -> Flow:
@@ -179,10 +179,10 @@ class Flow:
     def dequantize(self) -> Flow:
         return self.then("DEQUANTIZE", self.samples, dtype="float32")
 
-    def _integers(self, values: ArrayLike) -> TensorSpec:
+    def integers(self, values: ArrayLike) -> TensorSpec:
         return self.writer.constant(np.array(values, np.int32))
 
-    def _filters(
+    def filters(
         self,
         weights: NDArray[Any],
         bias: NDArray[Any] | None,
@@ -233,10 +233,10 @@ def _pair(value: Pair) -> tuple[int, int]:
     return (value, value) if isinstance(value, int) else value
 
 
-def _activation(
+def activation_tensor(
     writer: ModelWriter, samples: Floats, dtype: str, quantization: Quantization | None
 ) -> TensorSpec:
-    if dtype == "float32":
+    if dtype in ("float32", "int32", "int64"):
         return writer.tensor(samples.shape[1:], dtype)
     if quantization is None:
         low, high = float(samples.min(initial=0)), float(samples.max(initial=0))

@@ -1,8 +1,10 @@
 """Kernels that move or map single values. They read by the byte: a frame may be unaligned."""
 
+from typing import Any
+
 from .. import layout
 from ..viper import kernel, ptr8, ptr32, viper
-from .memory import load_address, load_signed, output_row, parameter, source_row
+from .memory import copy_bytes, load_address, load_signed, output_row, parameter, source_row
 
 
 @kernel
@@ -33,6 +35,13 @@ def _flip_bytes(target: int, source: int, count: int, flip: int) -> None:
 
 
 @kernel
+def literal(call: int) -> None:
+    row, length = output_row(call)
+    values = load_address(call, layout.CALL_WEIGHTS) + ptr32(call)[layout.CALL_ROW] * length
+    copy_bytes(row, values, length, 1)
+
+
+@kernel
 def look_up(call: int) -> None:
     row, length = output_row(call)
     table = load_address(call, layout.CALL_WEIGHTS)
@@ -42,19 +51,59 @@ def look_up(call: int) -> None:
 
 
 @kernel
+def look_up_channels(call: int) -> None:
+    """The weights are a table for each channel."""
+    _by_channel(call, _looked_up, parameter(call, layout.NODE_CHANNELS), 256, False)
+
+
+@kernel
+def look_up_planes(call: int) -> None:
+    """Each channel comes from a window row of its own."""
+    _by_channel(call, _looked_up, 1, 0, True)
+
+
+@kernel
+def quantize_planes(call: int) -> None:
+    _by_channel(call, _quantized, 4, 0, True)
+
+
+@viper
+def _by_channel(call: int, convert: Any, source_step: int, table_step: int, planar: bool) -> None:
+    row, length = output_row(call)
+    channels = parameter(call, layout.NODE_CHANNELS)
+    table = load_address(call, layout.CALL_WEIGHTS)
+    for channel in range(channels):
+        source = source_row(call, channel) if planar else source_row(call, 0) + channel
+        for cursor in range(row + channel, row + channel + length, channels):
+            ptr8(cursor)[0] = convert(source, table)
+            source += source_step
+        table += table_step
+
+
+@viper
+def _looked_up(source: int, table: int) -> int:
+    return ptr8(table)[ptr8(source)[0]]
+
+
+@kernel
 def quantize_floats(call: int) -> None:
-    """The weights are the least float that reaches each level, as a signed magnitude."""
     row, length = output_row(call)
     thresholds = load_address(call, layout.CALL_WEIGHTS)
     source = source_row(call, 0)
     for cursor in range(row, row + length):
-        top = ptr8(source)[3]
-        key = (((top & 127) << 8 | ptr8(source)[2]) << 8 | ptr8(source)[1]) << 8 | ptr8(source)[0]
-        if top >> 7:
-            key = 0 - key
-        level = 0
-        for step in (128, 64, 32, 16, 8, 4, 2, 1):
-            if key >= load_signed(thresholds, level + step):
-                level += step
-        ptr8(cursor)[0] = level
+        ptr8(cursor)[0] = _quantized(source, thresholds)
         source += 4
+
+
+@viper
+def _quantized(source: int, thresholds: int) -> int:
+    """The thresholds are the least float that reaches each level, as a signed magnitude."""
+    top = ptr8(source)[3]
+    key = (((top & 127) << 8 | ptr8(source)[2]) << 8 | ptr8(source)[1]) << 8 | ptr8(source)[0]
+    if top >> 7:
+        key = 0 - key
+    level = 0
+    for step in (128, 64, 32, 16, 8, 4, 2, 1):
+        if key >= load_signed(thresholds, level + step):
+            level += step
+    return level

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..graph import Int8Array, Shape, Span, Tensor, Window
 from ..ops import (
-    Add,
     AveragePool,
     Clamp,
     Convolution,
     Lookup,
     MaxPool,
-    Mean,
     QuantizeFloats,
     Softmax,
+    WideChannels,
 )
-from ..ops.elementwise import quantize
+from ..ops.elementwise import EVERY_VALUE, quantize
 from ..ops.scaling import Scaling
 from .builder import FRAME_NODE, Border, GraphBuilder, Quantization, Value
 from .layouts import (
@@ -31,14 +29,14 @@ from .layouts import (
     Tiling,
     image_shape,
     natural_shape,
-    tiling_after_reshape,
+    shape_near,
     tiling_in_place,
 )
 from .limits import MAX_FACTOR, MAX_WINDOW
 from .problems import REQUANTIZE, Problem
+from .tables import look_up
 
-_EVERY_VALUE = np.arange(-128, 128, dtype=np.int8)
-_PROBABILITIES = Quantization(1 / 256, -128)
+PROBABILITIES = Quantization(1 / 256, -128)
 _POOL_SCALE_TOLERANCE = 1e-6
 
 
@@ -51,9 +49,9 @@ class Result(NamedTuple):
 
 
 class Filters(NamedTuple):
-    """As `Convolution` takes them."""
+    """As `Convolution` takes them, but weights less their zero point may be int16 up to 255."""
 
-    weights: Int8Array
+    weights: NDArray[np.int8 | np.int16]
     bias: NDArray[np.int32]
     factors: NDArray[np.float64]
 
@@ -87,37 +85,36 @@ def int8_input(builder: GraphBuilder, name: str) -> Value:
 
 
 def requantize(builder: GraphBuilder, source: Value, result: Result) -> Value:
+    """The same real values in the result's quantisation. `source` may be the frame."""
+    if source.node == FRAME_NODE and builder.frame.dtype == "float32":
+        return builder.convert_frame(result.name, QuantizeFloats(), source, result.quantization)
+    op = requantizer(source.quantization, result.quantization, source.dtype == "float32")
     if source.node == FRAME_NODE:
-        is_float = builder.frame.dtype == "float32"
-        op = QuantizeFloats() if is_float else _requantizer(source, result.quantization)
         return builder.convert_frame(result.name, op, source, result.quantization)
-    if source.quantization == result.quantization:
-        return replace(source, dtype="int8")
-    source = builder.held(source)
-    op, shape = _requantizer(source, result.quantization), builder.shape_of(source)
-    return builder.add(result.name, op, [source], shape, result.quantization, source.dimensions)
+    return look_up(builder, source, result.clamp.apply(op.table), result.name, result.quantization)
 
 
-def _requantizer(source: Value, target: Quantization) -> Lookup:
-    scale, zero_point = source.quantization
-    centred = _EVERY_VALUE.astype(np.int64) - zero_point
-    _check_factor(scale / target.scale)
-    if source.dtype == "float32":
-        floats = (centred * scale).astype(np.float32)
+def requantizer(source: Quantization, target: Quantization, through_floats: bool = False) -> Lookup:
+    centred = EVERY_VALUE.astype(np.int64) - source.zero_point
+    check_factor(source.scale / target.scale)
+    if through_floats:
+        floats = (centred * source.scale).astype(np.float32)
         return Lookup(quantize(floats, Tensor(Shape(1, 1, len(floats)), *target)))
-    return Lookup(
-        Clamp().apply(Scaling.of(scale / target.scale).apply(centred) + target.zero_point)
-    )
+    scaling = Scaling.of(min(source.scale / target.scale, 512))
+    return Lookup(Clamp().apply(scaling.apply(centred) + target.zero_point))
 
 
 def reshape(builder: GraphBuilder, source: Value, dimensions: Dimensions) -> Value:
     if math.prod(dimensions) != source.size:
         raise Problem(f"{list(source.dimensions)} cannot be reshaped to {list(dimensions)}")
-    return replace(builder.held(source), dimensions=dimensions)
+    if dimensions == source.dimensions:
+        return source
+    wanted = shape_near(dimensions, builder.shape_of(source).height)
+    return replace(builder.held(source, wanted), dimensions=dimensions)
 
 
 def pad(source: Value, rows: tuple[int, int], columns: tuple[int, int]) -> Value:
-    """Surrounds an image with real zeros. A window that reads it folds them in."""
+    """Surrounds an untransposed image with real zeros. A window that reads it folds them in."""
     if min(*rows, *columns) < 0:
         raise Problem("A padding is negative")
     shape = image_shape(source.dimensions)
@@ -139,15 +136,34 @@ def convolution(
 ) -> Value:
     """The number of groups follows from the depth of the weights."""
     weights, bias, factors = filters
-    _check_factor(factors.max())
+    check_factor(factors.max())
     outputs, channels = len(weights), image_shape(source.dimensions).channels
     groups, spare = divmod(channels, weights.shape[3])
     if spare or outputs % groups:
         raise Problem(f"Weights of {list(weights.shape)} do not suit {channels} input channels")
     source, window, shape, dimensions = _windowed(builder, source, rows, columns, outputs)
     weights = weights.reshape(outputs, window.rows.taps, window.columns.taps, -1)
-    op = Convolution(window, weights, bias, factors, groups, result.clamp)
-    return builder.add(result.name, op, [source], shape, result.quantization, dimensions)
+    op = Convolution(window, cast(Int8Array, weights), bias, factors, groups, result.clamp)
+    return _convolve(builder, op, source, shape, dimensions, result)
+
+
+def _convolve(
+    builder: GraphBuilder,
+    op: Convolution,
+    source: Value,
+    shape: Shape,
+    dimensions: Dimensions,
+    result: Result,
+) -> Value:
+    fitted = op.weights.clip(-128, 127).astype(np.int8)
+    wide = np.flatnonzero((fitted != op.weights).any(axis=(1, 2, 3)))
+    name = f"{result.name}/narrow" if wide.size else result.name
+    narrow = replace(op, weights=fitted)
+    value = builder.add(name, narrow, [source], shape, result.quantization, dimensions)
+    if not wide.size:
+        return value
+    rest = WideChannels(op.window, op, wide)
+    return builder.add(result.name, rest, [source, value], shape, result.quantization, dimensions)
 
 
 def pool(
@@ -164,7 +180,7 @@ def pool(
         or zero_point != result.quantization.zero_point
     ):
         raise Problem("A pool changes the scale or the zero point", REQUANTIZE)
-    if any((rows.before, rows.after, columns.before, columns.after)):
+    if source.order or any((rows.before, rows.after, columns.before, columns.after)):
         # A pool skips its own padding but counts a border's zeros, and one node cannot do both.
         source = builder.held(source)
     fill = None if source.border is None else zero_point
@@ -179,6 +195,8 @@ def _windowed(
 ) -> tuple[Value, Window, Shape, Dimensions]:
     """The node to read, the window over it, and the result's shape and dimensions."""
     seen = image_shape(source.dimensions)
+    if source.order:
+        source = builder.held(source, seen)
     spans = (rows.span, columns.span)
     if max(rows.taps * columns.taps, *(max(s.extent, s.stride) for s in spans)) > MAX_WINDOW:
         raise Problem(f"A window or stride is over {MAX_WINDOW:,} pixels", "Use a smaller one.")
@@ -202,7 +220,7 @@ def _windowed(
 def dense(builder: GraphBuilder, source: Value, filters: Filters, result: Result) -> Value:
     """Each run of `depth` values times `outputs` x `depth` weights."""
     weights, bias, factors = filters
-    _check_factor(factors.max())
+    check_factor(factors.max())
     outputs, depth = weights.shape
     count, spare = divmod(source.size, depth)
     if spare:
@@ -213,59 +231,26 @@ def dense(builder: GraphBuilder, source: Value, filters: Filters, result: Result
     tiling = None if depth % shape.channels else tiling_in_place(shape, axes)
     tiling = tiling or Tiling(Shape(count, 1, depth), 1, 1)
     weights = weights.reshape(outputs, tiling.rows, tiling.columns, -1)
-    op = Convolution(tiling.window, weights, bias, factors, clamp=result.clamp)
-    sources = [builder.held_as(source, tiling.source)]
-    shape = tiling.result(outputs)
-    return builder.add(result.name, op, sources, shape, result.quantization, (count, outputs))
-
-
-def mean(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
-    """The result keeps the averaged axes, with a size of 1."""
-    _check_factor(source.quantization.scale / result.quantization.scale)
-    source = builder.held(source)
-    axes = [Axis(size, place in over) for place, size in enumerate(source.dimensions)]
-    tiling = tiling_in_place(builder.shape_of(source), axes) or tiling_after_reshape(axes)
-    return builder.add(
-        result.name,
-        Mean(tiling.window, result.clamp),
-        [builder.held_as(source, tiling.source)],
-        tiling.result(tiling.source.channels),
-        result.quantization,
-        tuple(1 if axis.reduced else axis.size for axis in axes),
-    )
-
-
-def add(builder: GraphBuilder, first: Value, second: Value, result: Result) -> Value:
-    shorter, dimensions = sorted((first.dimensions, second.dimensions), key=len)
-    if (1,) * (len(dimensions) - len(shorter)) + shorter != dimensions:
-        raise Problem(
-            f"ADD broadcasts {list(first.dimensions)} with {list(second.dimensions)}",
-            "Add tensors of one shape.",
-        )
-    coarsest = max(first.quantization.scale, second.quantization.scale)
-    _check_factor(coarsest / result.quantization.scale)
-    sources = [builder.held(first), builder.held(second)]
-    shape = max(map(builder.shape_of, sources), key=lambda each: each.height)
-    sources = [builder.held_as(source, shape) for source in sources]
-    op = Add(result.clamp)
-    return builder.add(result.name, op, sources, shape, result.quantization, dimensions)
+    op = Convolution(tiling.window, cast(Int8Array, weights), bias, factors, clamp=result.clamp)
+    source = builder.held_as(source, tiling.source)
+    return _convolve(builder, op, source, tiling.result(outputs), (count, outputs), result)
 
 
 def softmax(builder: GraphBuilder, source: Value, beta: float, result: Result) -> Value:
     """Over the last axis."""
-    if result.quantization != _PROBABILITIES:
+    if result.quantization != PROBABILITIES:
         raise Problem("SOFTMAX's result lacks scale 1/256 and zero point -128", REQUANTIZE)
     if not 0 < beta < math.inf:
         raise Problem(f"SOFTMAX has a beta of {beta}")
     source = builder.held(source)
     shape, natural = builder.shape_of(source), natural_shape(source.dimensions)
     if shape.channels != natural.channels:
-        shape = natural
+        shape = shape_near(source.dimensions, shape.height)
     sources = [builder.held_as(source, shape)]
     op = Softmax(beta)
     return builder.add(result.name, op, sources, shape, result.quantization, source.dimensions)
 
 
-def _check_factor(factor: float) -> None:
-    if factor >= MAX_FACTOR:
+def check_factor(factor: float) -> None:
+    if not factor < MAX_FACTOR:
         raise Problem("A result's scale is over 2**30 times finer than its input's", REQUANTIZE)

@@ -6,9 +6,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..graph import Shape, Span, Window
+from .limits import MAX_DIMENSION
 from .problems import Problem
 
 Dimensions = tuple[int, ...]
+
+# Orders of axes, each from the other layout.
+CHANNELS_FIRST = (0, 3, 1, 2)
+CHANNELS_LAST = (0, 2, 3, 1)
 
 
 class Axis(NamedTuple):
@@ -41,6 +46,16 @@ def natural_shape(dimensions: Dimensions) -> Shape:
         del outer[0]
     width = outer.pop() if len(outer) > 1 else 1
     return Shape(math.prod(outer), width, channels)
+
+
+def shape_near(dimensions: Dimensions, height: int) -> Shape:
+    """As `natural_shape`, but a list of an image's pixels keeps that image's rows."""
+    natural = natural_shape(dimensions)
+    pixels = natural.height * natural.width
+    is_list = len(dimensions) != 4 or natural.width == 1
+    if is_list and natural.height % height == 0 and pixels // height <= MAX_DIMENSION:
+        return Shape(height, pixels // height, natural.channels)
+    return natural
 
 
 def image_shape(dimensions: Dimensions) -> Shape:

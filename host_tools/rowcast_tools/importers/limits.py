@@ -7,4 +7,6 @@ MAX_TENSOR_VALUES = 1 << 26
 MAX_RANK = 8
 # For a window's taps, its extent and its stride.
 MAX_WINDOW = 65_535
+MAX_DIMENSION = 65_535
+MAX_UPSAMPLING_STRIDE = 32
 MAX_FACTOR = 2.0**30

@@ -1,5 +1,7 @@
 """Reasons why a model cannot run, gathered so that the user sees them all at once."""
 
+from typing import NamedTuple
+
 from ..errors import RowcastError
 
 EXPORT_AGAIN = "The file is damaged or its exporter is faulty: export the model again."
@@ -16,6 +18,20 @@ class Problem(RowcastError):
         self.remedy = remedy
 
 
+class Finding(NamedTuple):
+    node: str
+    cause: str
+    remedy: str
+
+
+class ModelError(RowcastError):
+    """A model cannot run. `findings` holds every reason, and the message sums them up."""
+
+    def __init__(self, message: str, findings: list[Finding]) -> None:
+        super().__init__(message)
+        self.findings = findings
+
+
 class Problems:
     def __init__(self) -> None:
         self._places: dict[tuple[str, str], list[str]] = {}
@@ -26,10 +42,14 @@ class Problems:
     def __bool__(self) -> bool:
         return bool(self._places)
 
-    def error(self, model_name: str) -> RowcastError:
+    @property
+    def findings(self) -> list[Finding]:
+        return [Finding(at, *problem) for problem, places in self._places.items() for at in places]
+
+    def error(self, model_name: str) -> ModelError:
         lines = [f"Cannot import {model_name}:"]
         for (cause, remedy), places in self._places.items():
             hidden = len(places) - _PLACES_SHOWN
             where = ", ".join(places[:_PLACES_SHOWN]) + f" and {hidden} more" * (hidden > 0)
             lines += [f"- {cause} ({where}).", f"  {remedy}"]
-        return RowcastError("\n".join(lines))
+        return ModelError("\n".join(lines), self.findings)

@@ -1,22 +1,37 @@
 """Every op, each defined once: its row geometry, its exact arithmetic and its kernel."""
 
-from .add import Add
+from .arg_max import ArgMax
 from .convolution import Convolution
-from .elementwise import Frame, Lookup, QuantizeFloats, Reshape
+from .elementwise import Frame, Literal, Lookup, Planes, QuantizeFloats, Reshape
+from .movement import Gather, Join
+from .pairwise import Add, Maximum, Minimum, Multiply, Prelu
 from .pooling import AveragePool, MaxPool, Mean
+from .resize import ResizeBilinear
 from .scaling import Clamp
 from .softmax import Softmax
+from .wide_channels import WideChannels
 
 __all__ = [
     "Add",
+    "ArgMax",
     "AveragePool",
     "Clamp",
     "Convolution",
     "Frame",
+    "Gather",
+    "Join",
+    "Literal",
     "Lookup",
     "MaxPool",
+    "Maximum",
     "Mean",
+    "Minimum",
+    "Multiply",
+    "Planes",
+    "Prelu",
     "QuantizeFloats",
     "Reshape",
+    "ResizeBilinear",
     "Softmax",
+    "WideChannels",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from rowcast import layout
 from ..graph import Int8Array, Op, Span, Tensor, to_stored
 from ..layer import Layer, Target
 from .scaling import Clamp
+
+EVERY_VALUE = np.arange(-128, 128, dtype=np.int8)
 
 
 def _copy(source: Tensor, result: Tensor, target: Target, flip: int = 0) -> Layer:
@@ -38,21 +40,46 @@ class Frame(Op):
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Op):
-    """Each value `v` becomes `table[v + 128]`."""
+    """Each value `v` becomes `table[v + 128]`. A 2-D table has a row for each channel."""
 
     table: Int8Array
 
     def evaluate(
         self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
     ) -> Int8Array:
-        return self.table[values[0].astype(np.int16) + 128].reshape(result.shape)
+        entries = values[0].astype(np.intp) + 128
+        if self.table.ndim == 2:
+            entries += 256 * np.arange(len(self.table))
+        return self.table.ravel()[entries].reshape(result.shape)
 
     def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
         table = to_stored(self.table)
-        if all(entry ^ index == table[0] for index, entry in enumerate(table)):
+        if self.table.ndim == 1 and all(
+            entry ^ index == table[0] for index, entry in enumerate(table)
+        ):
             return _copy(sources[0], result, target, flip=table[0])
         cycles = int(3 * result.shape.size * target.cycles_per_mac)
-        return Layer("look_up", weights=table, in_place=True, cycles=cycles)
+        kernel = "look_up" if self.table.ndim == 1 else "look_up_channels"
+        return Layer(kernel, weights=table, in_place=True, cycles=cycles)
+
+
+@dataclass(frozen=True, eq=False)
+class Literal(Op):
+    """Constant values. Every node has a source, but this one's window lies above it."""
+
+    values: Int8Array
+
+    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+        return (Span(stride=0, padding=1),)
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        return self.values
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        cycles = int(result.shape.size * target.cycles_per_mac)
+        return Layer("literal", weights=to_stored(self.values), cycles=cycles)
 
 
 @dataclass(frozen=True)
@@ -89,16 +116,45 @@ class QuantizeFloats(Op):
         return quantize(floats, result).reshape(result.shape)
 
     def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
-        # Viper has no floats. Their bits sort like integers, so the kernel searches a table of
-        # the least float that reaches each level, found here by bisection.
-        low, high = np.full(256, -0x7F800000), np.full(256, 0x7F800000)
-        for _ in range(32):
-            middle = (low + high) >> 1
-            bits = np.where(middle < 0, -middle | 0x80000000, middle).astype(np.uint32)
-            reached = quantize(bits.view(np.float32), result) >= np.arange(-128, 128)
-            low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
         cycles = int(3 * result.shape.size * target.cycles_per_value)
-        return Layer("quantize_floats", weights=high.astype("<i4").tobytes(), cycles=cycles)
+        return Layer("quantize_floats", weights=_thresholds(result), cycles=cycles)
+
+
+def _thresholds(result: Tensor) -> bytes:
+    """The least float that reaches each level, found by bisection.
+
+    Viper has no floats. Their bits sort like integers, so the kernel searches this table.
+    """
+    low, high = np.full(256, -0x7F800000), np.full(256, 0x7F800000)
+    for _ in range(32):
+        middle = (low + high) >> 1
+        bits = np.where(middle < 0, -middle | 0x80000000, middle).astype(np.uint32)
+        reached = quantize(bits.view(np.float32), result) >= EVERY_VALUE
+        low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
+    return high.astype("<i4").tobytes()
+
+
+@dataclass(frozen=True, eq=False)
+class Planes(Op):
+    """Applies `convert` to a frame that has one plane after another, and interleaves them."""
+
+    convert: Lookup | QuantizeFloats
+
+    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+        return (Span(result.shape.channels, dilation=result.shape.height),)
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        height, width, channels = result.shape
+        planes = self.convert.evaluate(values, sources, result).reshape(channels, height, width)
+        return np.ascontiguousarray(planes.transpose(1, 2, 0))
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        if isinstance(self.convert, QuantizeFloats):
+            return replace(self.convert.lower(sources, result, target), kernel="quantize_planes")
+        cycles = int(3 * result.shape.size * target.cycles_per_mac)
+        return Layer("look_up_planes", weights=to_stored(self.convert.table), cycles=cycles)
 
 
 def quantize(floats: NDArray[np.float32], tensor: Tensor) -> Int8Array:

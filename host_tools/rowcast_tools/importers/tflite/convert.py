@@ -1,31 +1,36 @@
 """Walks a TFLite file's operators, and gathers either a graph or every problem."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 from ...graph import Graph
 from ...ops import Frame
-from .. import layers
 from ..builder import GraphBuilder, Quantization, Value
-from ..layouts import natural_shape
+from ..layouts import Dimensions, natural_shape
 from ..problems import Problem, Problems
+from . import folding, inputs
 from .converters import CONVERTERS
+from .float_stretches import FloatStretches
 from .operands import Operands
 from .reader import FileModel, FileOperator, FileTensor, read_model
 from .remedies import unsupported
-from .tensors import activation_quantization, dtype_problem
+from .tensors import QUANTIZED_DTYPES, activation_quantization, check_tensor, dtype_problem
 
 
 class Imported(NamedTuple):
-    """`tensor_nodes` maps an int8 tensor's index in the file to the node with the same values."""
+    """`tensor_nodes` maps a tensor's index in the file to the node with its values, in order.
+
+    It covers int8 tensors, and uint8 ones, whose nodes hold each value less 128.
+    """
 
     graph: Graph
     tensor_nodes: dict[int, int]
 
 
 def import_tflite(data: bytes, name: str = "the model") -> Imported:
+    """Raises `ModelError`, which lists every problem."""
     problems = Problems()
     with _noting(problems, "the model"):
         conversion = _Conversion(read_model(data), problems)
@@ -50,12 +55,16 @@ class _Conversion:
     def __init__(self, model: FileModel, problems: Problems) -> None:
         self._model = model
         self._values: dict[FileTensor, Value] = {}
+        self._constants: dict[FileTensor | None, FileTensor] = {}
+        self._stretches = FloatStretches()
         # Tensors that are known to exist, though converting their operator may have failed.
         self._written = set(model.inputs)
         self._builder = GraphBuilder("", (1,), "int8", Quantization())
         self._is_hybrid = any(map(_is_hybrid, model.operators))
         with _noting(problems, "the input"):
-            self._start()
+            self._builder, value = inputs.start(model)
+            if value:
+                self._values[model.inputs[0]] = replace(value, dtype=model.inputs[0].dtype)
         for operator in model.operators:
             with _noting(problems, f"op {operator.index}"):
                 self._convert(operator)
@@ -64,6 +73,9 @@ class _Conversion:
     def finish(self) -> Imported:
         if not self._model.outputs:
             raise Problem("The model has no outputs")
+        for tensor in self._model.outputs:
+            if tensor.data or tensor in self._constants:
+                raise Problem("An output is a constant", "Remove that output.")
         graph = self._builder.finish(
             [
                 (tensor.name or f"output{place}", self._value_of(tensor))
@@ -74,49 +86,67 @@ class _Conversion:
         names = {
             tensor.index: self._builder.name_of(value)
             for tensor, value in self._values.items()
-            if value.dtype == "int8" and value.border is None
+            if value.dtype in QUANTIZED_DTYPES and not value.border and not value.order
         }
         return Imported(graph, {i: places[name] for i, name in names.items() if name in places})
 
-    def _start(self) -> None:
-        if len(self._model.inputs) != 1:
-            raise Problem(
-                f"The model has {len(self._model.inputs)} inputs", "Export it with one input."
-            )
-        (tensor,) = self._model.inputs
-        if tensor.has_free_dimensions:
-            raise Problem("The input's size is not fixed", "Export it with a fixed input shape.")
-        name, quantization = tensor.name or "input", activation_quantization(tensor)
-        self._builder = builder = GraphBuilder(name, tensor.dimensions, tensor.dtype, quantization)
-        is_int8 = tensor.dtype == "int8"
-        self._values[tensor] = layers.int8_input(builder, name) if is_int8 else builder.frame
-
     def _convert(self, operator: FileOperator) -> None:
+        known = tuple(self._constants.get(tensor, tensor) for tensor in operator.inputs)
+        operator = replace(operator, inputs=known)
+        operands = Operands(self._builder, operator, self._value_of)
+        for output in operator.outputs:
+            check_tensor(output)
+            if output in self._written:
+                raise Problem(f"Tensor {output.index} is written twice")
+        if folding.is_constant(operator):
+            folded = folding.fold(operands, self._dimensions_of)
+            self._constants.update(zip(operator.outputs, folded, strict=True))
+        elif operator.kind == "QUANTIZE" and operands.tensor(0) in self._stretches:
+            self._keep(operator, [self._stretches.end(operands)])
+        elif not self._stretches.extend(operands):
+            self._keep(operator, self._converted(operands))
+            if operator.kind == "DEQUANTIZE":
+                self._stretches.start(operands.output, operands.source())
+
+    def _converted(self, operands: Operands) -> Sequence[Value]:
+        operator = operands.operator
         converter = None if operator.is_custom else CONVERTERS.get(operator.kind)
         if converter is None:
             raise unsupported(operator)
-        operands = Operands(self._builder, operator, self._value_of)
-        output = operands.output
-        for tensor in (operands.tensor(0), output):
-            if tensor.dtype not in converter.dtypes:
-                raise dtype_problem(tensor.dtype, self._is_hybrid)
-        if output in self._written:
-            raise Problem(f"Tensor {output.index} is written twice")
-        activation_quantization(output)
-        value = converter.convert(operands)
-        if (value.dimensions, value.dtype) != (output.dimensions, output.dtype):
-            raise Problem(
-                f"{operator.kind} gives {value.dtype} {list(value.dimensions)}, "
-                f"but the file says {output.dtype} {list(output.dimensions)}"
-            )
-        self._values[output] = value
+        source = operands.tensor(converter.source)
+        if source.dtype not in converter.dtypes:
+            raise dtype_problem(source.dtype, self._is_hybrid)
+        for output in operator.outputs:
+            if output.dtype not in converter.results:
+                raise dtype_problem(output.dtype, self._is_hybrid)
+        values = converter.convert(operands)
+        return [values] if isinstance(values, Value) else values
+
+    def _keep(self, operator: FileOperator, values: Sequence[Value]) -> None:
+        if len(values) != len(operator.outputs):
+            raise Problem(f"{operator.kind} has {len(operator.outputs)} outputs, not {len(values)}")
+        for output, value in zip(operator.outputs, values, strict=True):
+            if value.dimensions != output.dimensions and not output.is_loose:
+                raise Problem(
+                    f"{operator.kind} gives {list(value.dimensions)}, "
+                    f"but the file says {output.dtype} {list(output.dimensions)}"
+                )
+            self._values[output] = replace(value, dtype=output.dtype)
+
+    def _dimensions_of(self, tensor: FileTensor) -> Dimensions:
+        return self._values.get(tensor, tensor).dimensions
 
     def _value_of(self, tensor: FileTensor) -> Value:
         if tensor not in self._written:
             raise Problem(f"Tensor {tensor.index} is read, but no earlier op computes it")
+        if tensor not in self._values and tensor in self._stretches:
+            raise Problem(
+                "A float op's result is used without a QUANTIZE",
+                "End the model before its float ops, or export it with int8 outputs.",
+            )
         if tensor not in self._values:
             # Its operator has a problem. A stand-in lets its readers report their own too.
             quantization, shape = activation_quantization(tensor), natural_shape(tensor.dimensions)
             value = self._builder.add(f"#{tensor.index}", Frame(), [], shape, quantization)
-            self._values[tensor] = replace(value, dimensions=tensor.dimensions, dtype=tensor.dtype)
+            return replace(value, dimensions=tensor.dimensions, dtype=tensor.dtype)
         return self._values[tensor]

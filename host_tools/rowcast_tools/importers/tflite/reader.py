@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -24,6 +24,7 @@ _MAX_NAME_BYTES = 65_536
 # Where a vtable lists the first field that this schema's QuantizationParameters lacks.
 _FIRST_UNKNOWN_QUANTIZATION_SLOT = 18
 _SLOTS_CHECKED = 16
+_VECTOR_OPTIONS = ("NewShape", "SqueezeDims")
 _DAMAGED = "The file is truncated or damaged"
 _FETCH_AGAIN = "Download or export the model again."
 
@@ -42,6 +43,7 @@ class FileTensor:
     has_free_dimensions: bool
     is_sparse: bool
     is_variable: bool
+    is_loose: bool = False  # its dimensions are only a placeholder
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,7 @@ class FileOperator:
     inputs: tuple[FileTensor | None, ...]
     outputs: tuple[FileTensor, ...]
     options: Mapping[str, float]
+    vectors: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +104,7 @@ def _tensor(index: int, tensor: Any, model: Any, data: memoryview) -> FileTensor
     # A dynamic batch runs as a batch of one.
     dimensions = tuple(1 if (axis, n) == (0, -1) else n for axis, n in enumerate(shape.tolist()))
     _limited(math.prod(dimensions), MAX_TENSOR_VALUES, "values in one tensor")
-    signature = _vector(tensor, "ShapeSignature")[1:MAX_RANK].tolist()
+    signature = _vector(tensor, "ShapeSignature")[:MAX_RANK].tolist()
     quantization = tensor.Quantization()
     return FileTensor(
         index,
@@ -114,15 +117,17 @@ def _tensor(index: int, tensor: Any, model: Any, data: memoryview) -> FileTensor
         quantized_axis=quantization.QuantizedDimension() if quantization else 0,
         has_unknown_quantization=bool(quantization) and _has_unknown_fields(quantization),
         has_free_dimensions=any(
-            free < 0 and size <= 1 for free, size in zip(signature, dimensions[1:], strict=False)
+            free < 0 and size <= 1
+            for free, size in zip(signature[1:], dimensions[1:], strict=False)
         ),
         is_sparse=tensor.Sparsity() is not None,
         is_variable=tensor.IsVariable(),
+        is_loose=min(signature, default=0) < 0 or not dimensions,
     )
 
 
 def _has_unknown_fields(quantization: Any) -> bool:
-    slots = (_FIRST_UNKNOWN_QUANTIZATION_SLOT + 2 * field for field in range(_SLOTS_CHECKED))
+    slots = (_FIRST_UNKNOWN_QUANTIZATION_SLOT + 2 * slot for slot in range(_SLOTS_CHECKED))
     return bool(quantization.DetailsType()) or any(map(quantization._tab.Offset, slots))
 
 
@@ -147,19 +152,22 @@ def _operator(index: int, operator: Any, model: Any, tensors: list[FileTensor]) 
         is_custom,
         tuple(None if i == _ABSENT else _at(tensors, i) for i in _operands(operator, "Inputs")),
         tuple(_at(tensors, i) for i in _operands(operator, "Outputs")),
-        _options(operator),
+        *_options(operator),
     )
 
 
-def _options(operator: Any) -> dict[str, float]:
+def _options(operator: Any) -> tuple[dict[str, float], dict[str, list[int]]]:
     table = operator.BuiltinOptions()
     name = enum_names(tflite.BuiltinOptions).get(operator.BuiltinOptionsType(), "")
     if table is None or not hasattr(tflite, name):
-        return {}
+        return {}, {}
     options = getattr(tflite, name)()
     options.Init(table.Bytes, table.Pos)
-    values = {field: getattr(options, field)() for field in _single_fields(name)}
-    return {field: value for field, value in values.items() if isinstance(value, int | float)}
+    values = {each: getattr(options, each)() for each in _single_fields(name)}
+    return (
+        {each: value for each, value in values.items() if isinstance(value, int | float)},
+        {each: _operands(options, each) for each in _VECTOR_OPTIONS if hasattr(options, each)},
+    )
 
 
 @cache
@@ -167,20 +175,20 @@ def _single_fields(table: str) -> list[str]:
     """The names of a schema table's fields that are not vectors."""
     members = vars(getattr(tflite, table))
     return [
-        field
-        for field in members
-        if hasattr(tflite, f"{table}Add{field}") and f"{field}Length" not in members
+        name
+        for name in members
+        if hasattr(tflite, f"{table}Add{name}") and f"{name}Length" not in members
     ]
 
 
-def _vector(table: Any, field: str) -> NDArray[Any]:
-    vector = getattr(table, f"{field}AsNumpy")() if table else None
+def _vector(table: Any, name: str) -> NDArray[Any]:
+    vector = getattr(table, f"{name}AsNumpy")() if table else None
     return vector if isinstance(vector, np.ndarray) else np.empty(0, np.uint8)
 
 
-def _operands(table: Any, field: str) -> list[int]:
-    indices = _vector(table, field)
-    _limited(len(indices), _MAX_OPERANDS, f"{field.lower()} in one list")
+def _operands(table: Any, name: str) -> list[int]:
+    indices = _vector(table, name)
+    _limited(len(indices), _MAX_OPERANDS, f"{name.lower()} in one list")
     return [int(index) for index in indices]
 
 

@@ -11,7 +11,8 @@ from ..builder import Quantization
 from ..problems import REQUANTIZE, Problem
 from .reader import FileTensor
 
-EDGE_DTYPES = ("int8", "uint8", "float32")
+QUANTIZED_DTYPES = ("int8", "uint8")
+EDGE_DTYPES = (*QUANTIZED_DTYPES, "float32")
 STATELESS = "Export a model that keeps no state between frames."
 _FULL_INT8 = (
     "Convert it with full int8 quantisation: set the converter's representative_dataset, "
@@ -32,8 +33,6 @@ def dtype_problem(dtype: str, is_hybrid: bool = False) -> Problem:
     if dtype.startswith("float"):
         hybrid = "This is a hybrid model, with int8 weights and float activations"
         return Problem(hybrid if is_hybrid else "This is a float model", _FULL_INT8)
-    if dtype == "uint8":
-        return Problem("This is an old-style uint8 model", _FULL_INT8)
     if dtype == "int16":
         return Problem("This is a 16-bit model", _FULL_INT8)
     return Problem(f"An activation is {dtype}, not int8", _FULL_INT8)
@@ -59,7 +58,8 @@ def activation_quantization(tensor: FileTensor) -> Quantization:
     return Quantization(scale, held)
 
 
-def constant(tensor: FileTensor, role: str, *dtypes: str) -> NDArray[Any]:
+def stored_values(tensor: FileTensor, role: str, *dtypes: str) -> NDArray[Any]:
+    """A constant as the file has it. Int4 values come as int8."""
     check_tensor(tensor)
     if not tensor.data:
         raise Problem(
@@ -68,13 +68,33 @@ def constant(tensor: FileTensor, role: str, *dtypes: str) -> NDArray[Any]:
         )
     if tensor.dtype not in dtypes:
         raise Problem(f"The {role} tensor is {tensor.dtype}, not {dtypes[0]}", _FULL_INT8)
-    dtype = np.dtype(tensor.dtype).newbyteorder("<")
-    dimensions = tensor.dimensions
-    if min(dimensions, default=1) < 1 or len(tensor.data) != math.prod(dimensions) * dtype.itemsize:
+    is_packed, dimensions = tensor.dtype == "int4", tensor.dimensions
+    dtype, count = np.dtype("int8" if is_packed else tensor.dtype), math.prod(dimensions)
+    size = (count + 1) // 2 if is_packed else count * dtype.itemsize
+    if min(dimensions, default=1) < 1 or len(tensor.data) != size:
         raise Problem(f"The {role} tensor has {len(tensor.data)} bytes for {list(dimensions)}")
+    values = np.frombuffer(tensor.data, dtype.newbyteorder("<"))
+    if is_packed:
+        values = (np.stack([values << 4, values], axis=1) >> 4).ravel()[:count]
+    return values.reshape(dimensions)
+
+
+def constant(tensor: FileTensor, role: str, *dtypes: str) -> NDArray[Any]:
+    values = stored_values(tensor, role, *dtypes)
     if tensor.zero_points.any():
         raise Problem(f"The {role} tensor has a zero point other than 0", REQUANTIZE)
-    return np.frombuffer(tensor.data, dtype).reshape(dimensions)
+    return values
+
+
+def real_values(tensor: FileTensor, *dtypes: str) -> NDArray[Any]:
+    values = stored_values(tensor, "constant", *dtypes)
+    if tensor.dtype not in QUANTIZED_DTYPES or not len(tensor.scales):
+        return values
+    shape = [-1 if axis == tensor.quantized_axis else 1 for axis in range(values.ndim)]
+    scales = weight_scales(tensor, tensor.quantized_axis).reshape(shape)
+    if len(tensor.zero_points) != scales.size:
+        raise Problem("A constant lacks a zero point for each scale", REQUANTIZE)
+    return np.asarray((values - tensor.zero_points.reshape(scales.shape)) * scales, np.float32)
 
 
 def weight_scales(tensor: FileTensor, axis: int) -> NDArray[np.float32]:

@@ -1,0 +1,81 @@
+"""Layers that reduce whole axes. Each result keeps those axes, with a size of 1."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from ..graph import STORED_OFFSET, Op, Shape, Window
+from ..ops import ArgMax, MaxPool, Mean
+from .builder import GraphBuilder, Quantization, Value
+from .layers import Result, check_factor, requantize, reshape
+from .layouts import Axis, shape_near, tiling_after_reshape, tiling_in_place
+from .problems import Problem
+
+_MAX_CHOICES = 256
+
+
+def mean(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
+    check_factor(source.quantization.scale / result.quantization.scale)
+    return _reduce(builder, lambda window: Mean(window, result.clamp), source, over, result)
+
+
+def largest(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
+    kept = Result(result.name, source.quantization)
+    return requantize(builder, _reduce(builder, MaxPool, source, over, kept), result)
+
+
+def _reduce(
+    builder: GraphBuilder,
+    make: Callable[[Window], Op],
+    source: Value,
+    over: Collection[int],
+    result: Result,
+) -> Value:
+    value = builder.held(source.untransposed)
+    axes = [Axis(source.dimensions[axis], axis in over) for axis in source.inverse]
+    dimensions = tuple(1 if axis.reduced else axis.size for axis in axes)
+    height, width, channels = shape = builder.shape_of(value)
+    if width > 1 and [axis for axis in axes if axis.reduced and axis.size > 1] == axes[-1:] == [
+        Axis(channels, True)
+    ]:
+        # A pool is quick across a pixel's channels and slow from pixel to pixel, so swap them.
+        value = reshape(builder, value, shape).transposed((0, 2, 1))
+        value = builder.held_as(value, Shape(height, channels, width))
+        axes = [Axis(height), Axis(channels, reduced=True), Axis(width)]
+    tiling = tiling_in_place(builder.shape_of(value), axes) or tiling_after_reshape(axes)
+    reduced = builder.add(
+        result.name,
+        make(tiling.window),
+        [builder.held_as(value, tiling.source)],
+        tiling.result(tiling.source.channels),
+        result.quantization,
+        dimensions,
+    )
+    return reduced.transposed(source.axes)
+
+
+def arg_max(
+    builder: GraphBuilder, source: Value, axis: int, name: str, smallest: bool = False
+) -> Value:
+    """The result's real values are the indices. Give it the model's integer dtype."""
+    choices = source.dimensions[axis]
+    if choices > _MAX_CHOICES:
+        raise Problem(
+            f"An index is chosen among {choices:,} values, and the limit is {_MAX_CHOICES}",
+            "End the model before it: net.top() finds the best class on the board.",
+        )
+    others = [each for each in source.inverse if each != axis]
+    value = builder.held(source.transposed([*others, axis]))
+    shape = builder.shape_of(value)
+    if shape.channels != choices:
+        shape = shape_near(value.dimensions, shape.height)
+    indices = builder.add(
+        name,
+        ArgMax(smallest),
+        [builder.held_as(value, shape)],
+        shape._replace(channels=1),
+        Quantization(1.0, -STORED_OFFSET),
+    )
+    dimensions = tuple(1 if each == axis else source.dimensions[each] for each in source.inverse)
+    return replace(indices, dimensions=dimensions).transposed(source.axes)

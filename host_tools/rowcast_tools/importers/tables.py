@@ -1,0 +1,47 @@
+"""Per-value layers. A chain of them, however it branches and rejoins, becomes one table."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..graph import Int8Array
+from ..ops import Lookup
+from ..ops.elementwise import EVERY_VALUE
+from .builder import INPUT_NODE, GraphBuilder, Quantization, Value
+
+
+class Chain(NamedTuple):
+    """A value as `table`, which has a row for each channel or one for all, applied to `root`."""
+
+    root: Value
+    table: Int8Array
+
+
+def chain_of(builder: GraphBuilder, value: Value) -> Chain:
+    """`value` comes from `held`."""
+    op = builder.node_of(value).op
+    if isinstance(op, Lookup) and value.node != INPUT_NODE:
+        return Chain(replace(builder.source_of(value), dimensions=value.dimensions), op.table)
+    return Chain(value, EVERY_VALUE)
+
+
+def add_chain(builder: GraphBuilder, chain: Chain, name: str, quantization: Quantization) -> Value:
+    root, table = chain
+    if root.quantization == quantization and (table == EVERY_VALUE).all():
+        return replace(root, dtype="int8")
+    shape = builder.shape_of(root)
+    return builder.add(name, Lookup(table), [root], shape, quantization, root.dimensions)
+
+
+def look_up(
+    builder: GraphBuilder, source: Value, table: Int8Array, name: str, quantization: Quantization
+) -> Value:
+    """Each int8 value `v` becomes `table[v + 128]`."""
+    if source.quantization == quantization and (table == EVERY_VALUE).all():
+        return replace(source, dtype="int8")
+    root, earlier = chain_of(builder, builder.held(source.untransposed))
+    chain = Chain(root, table[earlier.astype(np.intp) + 128])
+    return add_chain(builder, chain, name, quantization).transposed(source.axes)

@@ -1,0 +1,122 @@
+"""Converters for activations, arithmetic and reductions."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+
+from .. import activations, arithmetic, layers, reductions
+from ..activations import RealFunction
+from ..arithmetic import Operand
+from ..builder import GraphBuilder, Value
+from ..layers import Result
+from ..problems import Problem
+from .operands import ACTIVATION_RANGES, Converter, Operands
+from .real_functions import UNARY
+from .tensors import EDGE_DTYPES, dtype_problem
+
+_TABLE = "a table"
+_BROADCASTS = "Either operand may be a constant, and either may broadcast"
+_ROUNDED = ("COS", "ELU", "EXP", "GELU", "LOG", "NEG", "RSQRT", "SIN", "SQRT", "SQUARE")
+
+
+def _unary(layer: Callable[[GraphBuilder, Value, Result], Value], operands: Operands) -> Value:
+    return layer(operands.builder, operands.source(), operands.result)
+
+
+def _real(function: RealFunction, operands: Operands) -> Value:
+    return activations.real_function(operands.builder, operands.source(), function, operands.result)
+
+
+def _clip(operands: Operands) -> Value:
+    low, high = ACTIVATION_RANGES[operands.operator.kind]
+    return activations.clip(operands.builder, operands.source(), low, high, operands.result)
+
+
+def _leaky_relu(operands: Operands) -> Value:
+    slope = operands.option("Alpha")
+    return activations.leaky_relu(operands.builder, operands.source(), slope, operands.result)
+
+
+def _binary(
+    layer: Callable[[GraphBuilder, Operand, Operand, Result], Value], operands: Operands
+) -> Value:
+    if operands.tensor(1).dtype != operands.tensor(0).dtype:
+        raise dtype_problem(operands.tensor(1).dtype)
+    return layer(operands.builder, operands.operand(0), operands.operand(1), operands.result)
+
+
+def _reduce(
+    layer: Callable[[GraphBuilder, Value, Collection[int], Result], Value], operands: Operands
+) -> Value:
+    source = operands.source()
+    over = {operands.axis(each, source.dimensions) for each in operands.integers(1, "axes")}
+    value = layer(operands.builder, source, over, operands.result)
+    return _without(operands, value, () if operands.option("KeepDims") else over)
+
+
+def _arg_max(smallest: bool, operands: Operands) -> Value:
+    source = operands.source()
+    axis = operands.axis(operands.integer(1, "axis"), source.dimensions)
+    value = reductions.arg_max(operands.builder, source, axis, operands.name, smallest)
+    return _without(operands, value, [axis])
+
+
+def _without(operands: Operands, value: Value, axes: Collection[int]) -> Value:
+    kept = tuple(size for axis, size in enumerate(value.dimensions) if axis not in axes)
+    return operands.reshaped(value, kept)
+
+
+def _softmax(operands: Operands) -> Value:
+    beta = operands.option("Beta")
+    return layers.softmax(operands.builder, operands.source(), beta, operands.result)
+
+
+def _quantize(operands: Operands) -> Value:
+    if operands.output.dtype == "float32":
+        raise Problem("QUANTIZE has a float32 output")
+    return _unary(layers.requantize, operands)
+
+
+def _dequantize(operands: Operands) -> Value:
+    if operands.output.dtype != "float32":
+        raise Problem(f"DEQUANTIZE has a {operands.output.dtype} output")
+    return operands.source()
+
+
+def _index(smallest: bool) -> Converter:
+    notes = "Among at most 256 values; only as an output"
+    return Converter(partial(_arg_max, smallest), "a search", notes, results=("int32", "int64"))
+
+
+def _pairwise(layer: Callable[[GraphBuilder, Operand, Operand, Result], Value]) -> Converter:
+    return Converter(partial(_binary, layer), "arithmetic, or a table", _BROADCASTS)
+
+
+CONVERTERS = {
+    **{
+        kind: Converter(partial(_real, UNARY[kind]), _TABLE, "The real function, rounded")
+        for kind in _ROUNDED
+    },
+    **{kind: Converter(_clip, _TABLE) for kind in ACTIVATION_RANGES},
+    "ABS": Converter(partial(_unary, activations.absolute), _TABLE),
+    "HARD_SWISH": Converter(partial(_unary, activations.hard_swish), _TABLE),
+    "LEAKY_RELU": Converter(_leaky_relu, _TABLE),
+    "LOGISTIC": Converter(partial(_unary, activations.logistic), _TABLE),
+    "TANH": Converter(partial(_unary, activations.tanh), _TABLE),
+    "ADD": _pairwise(arithmetic.add),
+    "SUB": _pairwise(arithmetic.subtract),
+    "MUL": _pairwise(arithmetic.multiply),
+    "MAXIMUM": _pairwise(arithmetic.maximum),
+    "MINIMUM": _pairwise(arithmetic.minimum),
+    "PRELU": _pairwise(arithmetic.prelu)._replace(notes="Slopes of any shape that broadcasts"),
+    "MEAN": Converter(partial(_reduce, reductions.mean), "a pool", "Over any axes"),
+    "REDUCE_MAX": Converter(partial(_reduce, reductions.largest), "a pool", "Over any axes"),
+    "ARG_MAX": _index(smallest=False),
+    "ARG_MIN": _index(smallest=True),
+    "SOFTMAX": Converter(_softmax, "a softmax"),
+    "QUANTIZE": Converter(
+        _quantize, "a table, or nothing", "At the edges or inside", EDGE_DTYPES, EDGE_DTYPES
+    ),
+    "DEQUANTIZE": Converter(
+        _dequantize, "nothing", "The board gives real values on request", results=EDGE_DTYPES
+    ),
+}

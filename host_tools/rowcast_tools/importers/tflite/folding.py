@@ -1,0 +1,133 @@
+"""Computes on the host whatever does not depend on the input's values."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...graph import STORED_OFFSET, Shape, Tensor
+from ...ops.elementwise import quantize
+from ..layouts import Dimensions
+from ..movement import check_size
+from .indexing import PICKS, REARRANGEMENTS, Array, reshaped_dimensions
+from .operands import ACTIVATION_RANGES, Operands
+from .reader import FileOperator, FileTensor
+from .real_functions import BINARY, UNARY
+from .tensors import QUANTIZED_DTYPES, activation_quantization, real_values, stored_values
+
+_DTYPES = ("int32", "int64", "int8", "uint8", "int16", "float32", "float16", "bool")
+
+
+def _pick(operands: Operands, values: Array) -> Array:
+    indices, dimensions = PICKS[operands.operator.kind](operands, values.shape)
+    for axis, picks in indices.items():
+        values = values.take(picks, axis)
+    return values if dimensions is None else values.reshape(dimensions)
+
+
+def _reshape(operands: Operands, values: Array) -> Array:
+    return values.reshape(reshaped_dimensions(operands, values.shape))
+
+
+# These keep their first operand's stored values, whatever its quantisation.
+_MOVES: dict[str, Callable[[Operands, Array], Array]] = {
+    **dict.fromkeys(PICKS, _pick),
+    **REARRANGEMENTS,
+    **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), _reshape),
+    "TRANSPOSE": lambda operands, values: values.transpose(operands.integers(1, "order")),
+}
+
+
+def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda operands, values, axes: function(
+        values, tuple(axes.ravel()), keepdims=bool(operands.option("KeepDims"))
+    )
+
+
+def _fill(operands: Operands, dimensions: Array, value: Array) -> Array:
+    check_size(tuple(dimensions.tolist()))
+    return np.full(dimensions, value)
+
+
+def _range(operands: Operands, start: Array, stop: Array, step: Array) -> Array:
+    check_size((int(np.ceil((stop.item() - start.item()) / step.item())),))
+    return np.arange(start.item(), stop.item(), step.item())
+
+
+def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(operands: Operands, *values: Array) -> Any:
+        check_size(np.broadcast_shapes(*(each.shape for each in values)))
+        return function(*values)
+
+    return apply
+
+
+def _axis(operands: Operands) -> int:
+    return int(operands.option("Axis"))
+
+
+# These take the real values of all their operands.
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    **{kind: _plain(function) for kind, function in {**UNARY, **BINARY}.items()},
+    **dict.fromkeys(("CAST", "QUANTIZE", "DEQUANTIZE"), _plain(np.asarray)),
+    "BROADCAST_ARGS": lambda _, first, second: np.broadcast_shapes(first, second),
+    "CONCATENATION": lambda operands, *parts: np.concatenate(parts, _axis(operands)),
+    "FILL": _fill,
+    "PACK": lambda operands, *parts: np.stack(parts, _axis(operands)),
+    "RANGE": _range,
+    "REDUCE_MAX": _reduction(np.max),
+    "REDUCE_PROD": _reduction(np.prod),
+    "SUM": _reduction(np.sum),
+    "UNPACK": lambda operands, values: np.moveaxis(values, _axis(operands), 0),
+}
+_OF_DIMENSIONS: dict[str, Callable[[Dimensions], Any]] = {
+    "RANK": len,
+    "SHAPE": list,
+    "ZEROS_LIKE": np.zeros,
+}
+FOLDED = sorted({*_MOVES, *_ARITHMETIC, *_OF_DIMENSIONS})
+
+
+def is_constant(operator: FileOperator) -> bool:
+    if operator.is_custom or operator.kind not in FOLDED:
+        return False
+    return operator.kind in _OF_DIMENSIONS or all(each and each.data for each in operator.inputs)
+
+
+def fold(operands: Operands, dimensions_of: Callable[[FileTensor], Dimensions]) -> list[FileTensor]:
+    """The outputs of an operator that `is_constant`, with their data."""
+    kind, first = operands.operator.kind, operands.tensor(0)
+    with operands.suiting(first.dimensions), np.errstate(all="ignore"):
+        if kind in _MOVES:
+            moved = _MOVES[kind](operands, stored_values(first, "constant", *_DTYPES))
+            return [_filled(operands.output, moved)]
+        if kind in _OF_DIMENSIONS:
+            results = _OF_DIMENSIONS[kind](dimensions_of(first))
+        else:
+            inputs = map(operands.tensor, range(len(operands.operator.inputs)))
+            results = _ARITHMETIC[kind](operands, *(real_values(each, *_DTYPES) for each in inputs))
+            if (activation := operands.activation) in ACTIVATION_RANGES:
+                results = np.clip(results, *ACTIVATION_RANGES[activation])
+        outputs = operands.operator.outputs
+        return [
+            _filled(output, _stored(output, np.asarray(values)))
+            for output, values in zip(
+                outputs, results if kind == "UNPACK" else [results], strict=True
+            )
+        ]
+
+
+def _stored(tensor: FileTensor, reals: Array) -> Array:
+    if tensor.dtype not in QUANTIZED_DTYPES or not len(tensor.scales):
+        return reals
+    levels = quantize(
+        reals.astype(np.float32), Tensor(Shape(1, 1, 1), *activation_quantization(tensor))
+    )
+    return levels.astype(np.int16) + STORED_OFFSET * (tensor.dtype == "uint8")
+
+
+def _filled(tensor: FileTensor, values: Array) -> FileTensor:
+    check_size(values.shape)
+    data = values.astype(np.dtype(tensor.dtype).newbyteorder("<")).tobytes()
+    return replace(tensor, dimensions=values.shape, data=memoryview(data))

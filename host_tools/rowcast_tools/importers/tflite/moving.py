@@ -1,0 +1,190 @@
+"""Converters for the operators that only move values."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...ops.resize import ONE_PIXEL
+from .. import layers, movement, upsampling
+from ..builder import Constant, Value
+from ..layouts import image_shape
+from ..problems import Problem
+from .indexing import PICKS, REARRANGEMENTS, reshaped_dimensions
+from .operands import Converter, Operands
+from .tensors import EDGE_DTYPES, activation_quantization
+
+_MOVE = "a move"
+
+
+def _moved(operands: Operands, place: int = 0) -> Value:
+    """The source of an operator that copies bytes, whatever scale its outputs declare."""
+    source, outputs = operands.source(place), operands.operator.outputs
+    for output in outputs:
+        if source.dtype != output.dtype:
+            raise Problem(f"{operands.operator.kind} turns {source.dtype} into {output.dtype}")
+    if source.dtype not in ("int8", "uint8") or len(outputs) != 1:
+        return source
+    return operands.builder.reinterpreted(source, activation_quantization(outputs[0]))
+
+
+def _reshape(operands: Operands) -> Value:
+    source = _moved(operands)
+    dimensions = reshaped_dimensions(operands, source.dimensions)
+    return layers.reshape(operands.builder, source, dimensions)
+
+
+def _transpose(operands: Operands) -> Value:
+    source = _moved(operands)
+    order = [operands.axis(each, source.dimensions) for each in operands.integers(1, "order")]
+    return movement.transpose(source, order)
+
+
+def _pick(operands: Operands) -> Value:
+    source, kind = _moved(operands), operands.operator.kind
+    indices, dimensions = PICKS[kind](operands, source.dimensions)
+    label = kind.lower().replace("_", " ")
+    value = movement.take(operands.builder, source, indices, operands.name, label)
+    return value if dimensions is None else operands.reshaped(value, dimensions)
+
+
+def _rearrange(operands: Operands) -> Value:
+    source, kind = _moved(operands), operands.operator.kind
+    with operands.suiting(source.dimensions):
+        positions = REARRANGEMENTS[kind](operands, source.positions())
+    return operands.builder.gather(operands.name, source, positions, kind.lower().replace("_", " "))
+
+
+def _parts(operands: Operands, source: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
+    outputs = operands.operator.outputs
+    names = [output.name or operands.default_name for output in outputs]
+    parts = movement.split(operands.builder, source, axis, sizes, names)
+    return [
+        operands.builder.reinterpreted(part, activation_quantization(output))
+        for part, output in zip(parts, outputs, strict=True)
+    ]
+
+
+def _split(operands: Operands) -> list[Value]:
+    source, count = _moved(operands, 1), operands.positive("NumSplits")
+    axis = operands.axis(operands.integer(0, "axis"), source.dimensions)
+    sizes = [source.dimensions[axis] // count] * len(operands.operator.outputs)
+    return _parts(operands, source, axis, sizes)
+
+
+def _split_v(operands: Operands) -> list[Value]:
+    source, sizes = _moved(operands), operands.integers(1, "sizes")
+    axis = operands.axis(operands.integer(2, "axis"), source.dimensions)
+    rest = source.dimensions[axis] - sum(sizes) - 1
+    return _parts(operands, source, axis, [rest if size == -1 else size for size in sizes])
+
+
+def _unpack(operands: Operands) -> list[Value]:
+    source = _moved(operands)
+    axis = operands.axis(int(operands.option("Axis")), source.dimensions)
+    dimensions = (*source.dimensions[:axis], *source.dimensions[axis + 1 :])
+    parts = _parts(operands, source, axis, [1] * len(operands.operator.outputs))
+    return [layers.reshape(operands.builder, part, dimensions) for part in parts]
+
+
+def _sources(operands: Operands) -> list[Value]:
+    found = [operands.operand(place) for place in range(len(operands.operator.inputs))]
+    return [
+        each
+        if isinstance(each, Value)
+        else movement.written_out(operands.builder, each, f"{operands.name}/constant")
+        for each in found
+    ]
+
+
+def _concatenate(operands: Operands) -> Value:
+    sources = _sources(operands)
+    axis = operands.axis(int(operands.option("Axis")), sources[0].dimensions)
+    return movement.concatenate(operands.builder, sources, axis, operands.result)
+
+
+def _pack(operands: Operands) -> Value:
+    sources, builder = _sources(operands), operands.builder
+    axis = operands.axis(int(operands.option("Axis")), (*sources[0].dimensions, 1))
+    raised = [
+        layers.reshape(builder, each, (*each.dimensions[:axis], 1, *each.dimensions[axis:]))
+        for each in sources
+    ]
+    return movement.concatenate(builder, raised, axis, operands.result)
+
+
+def _pad(operands: Operands) -> Value:
+    source, fill = _moved(operands), None
+    amounts = operands.paddings(1, len(source.dimensions))
+    if operands.optional(2):
+        given = operands.operand(2)
+        if not isinstance(given, Constant) or given.values.size != 1:
+            raise Problem("PADV2's value is not one constant", "Pad with a constant.")
+        table = layers.requantizer(given.quantization, source.quantization).table
+        fill = int(table[given.values.item() + 128])
+    if len(amounts) != 3 or source.order or source.dimensions[0] != 1:
+        return movement.pad(operands.builder, source, amounts, operands.name, fill)
+    _, steps, channels = source.dimensions
+    upright = layers.reshape(operands.builder, source, (1, steps, 1, channels))
+    amounts.insert(2, (0, 0))
+    padded = movement.pad(operands.builder, upright, amounts, operands.name, fill)
+    return operands.reshaped(padded, (*padded.dimensions[:2], padded.dimensions[3]))
+
+
+def _nearest_positions(operands: Operands, size: int, count: int) -> NDArray[np.float64]:
+    aligned = int(bool(operands.option("AlignCorners")))
+    shrink = aligned * (count > 1)
+    step = np.float32(size - shrink) / np.float32(count - shrink)
+    centres = np.arange(count, dtype=np.float32) + np.float32(
+        operands.option("HalfPixelCenters") / 2
+    )
+    return np.floor((centres * step).astype(np.float64) + aligned / 2)
+
+
+def _bilinear_positions(operands: Operands, size: int, count: int) -> NDArray[np.float64]:
+    shrink = int(bool(operands.option("AlignCorners")) and count > 1)
+    step = (ONE_PIXEL * (size - shrink) + (count - shrink) // 2) // (count - shrink)
+    start = step // 2 - ONE_PIXEL // 2 if operands.option("HalfPixelCenters") else 0
+    return (np.arange(count) * step + start) / ONE_PIXEL
+
+
+def _resize(bilinear: bool, operands: Operands) -> Value:
+    source, counts = _moved(operands), operands.integers(1, "size", 2)
+    sizes = image_shape(source.dimensions)[:2]
+    movement.check_size(tuple(counts))
+    positions = _bilinear_positions if bilinear else _nearest_positions
+    rows, columns = map(partial(positions, operands), sizes, counts)
+    resize = upsampling.resize_bilinear if bilinear else upsampling.resize_nearest
+    return resize(operands.builder, source, rows, columns, operands.name)
+
+
+# These also take the floats before the first QUANTIZE and after a DEQUANTIZE, and indices.
+_ANY = (*EDGE_DTYPES, "int32", "int64")
+_RESIZE_NOTES = "Any size; aligned corners or half-pixel centres"
+_PICK_NOTES = {"GATHER": "Constant indices", "STRIDED_SLICE": "Every mask; negative strides"}
+
+CONVERTERS = {
+    **{
+        kind: Converter(_reshape, "nothing, or a copy", "", _ANY, _ANY)
+        for kind in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+    },
+    **{kind: Converter(_pick, _MOVE, _PICK_NOTES.get(kind, ""), _ANY, _ANY) for kind in PICKS},
+    **{kind: Converter(_rearrange, _MOVE, "", _ANY, _ANY) for kind in REARRANGEMENTS},
+    "TRANSPOSE": Converter(
+        _transpose, "nothing, or a move", "Put off until an op needs the order", _ANY, _ANY
+    ),
+    "SPLIT": Converter(_split, _MOVE, "Any axis", source=1),
+    "SPLIT_V": Converter(_split_v, _MOVE, "Any axis"),
+    "UNPACK": Converter(_unpack, _MOVE, "Any axis"),
+    "CONCATENATION": Converter(_concatenate, _MOVE, "Any axis; constants; unequal scales"),
+    "PACK": Converter(_pack, _MOVE, "Any axis"),
+    "PAD": Converter(
+        _pad, "nothing, or a move", "Any axes; a window folds it in", EDGE_DTYPES, EDGE_DTYPES
+    ),
+    "PADV2": Converter(_pad, _MOVE, "Any axes"),
+    "RESIZE_NEAREST_NEIGHBOR": Converter(
+        partial(_resize, False), _MOVE, _RESIZE_NOTES, EDGE_DTYPES, EDGE_DTYPES
+    ),
+    "RESIZE_BILINEAR": Converter(partial(_resize, True), "a blend", _RESIZE_NOTES),
+}

@@ -1,0 +1,35 @@
+"""The number of each pixel's largest channel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rowcast.kernels.arg_max import ARG_CHOICES, ARG_FLIP
+
+from ..graph import STORED_OFFSET, Int8Array, Op, Tensor
+from ..layer import Layer, Target
+
+
+@dataclass(frozen=True)
+class ArgMax(Op):
+    """The result has scale 1 and zero point -128. The first of equal values wins."""
+
+    smallest: bool = False
+
+    @property
+    def label(self) -> str:
+        return "arg min" if self.smallest else "arg max"
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        choices = ~values[0] if self.smallest else values[0]
+        return np.asarray(choices.argmax(axis=2, keepdims=True) - STORED_OFFSET, np.int8)
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        shape = sources[0].shape
+        parameters = {ARG_CHOICES: shape.channels, ARG_FLIP: 255 * self.smallest}
+        return Layer("arg_max", parameters, cycles=int(3 * shape.size * target.cycles_per_mac))

@@ -1,0 +1,70 @@
+"""Convolution weights outside int8, as old uint8 models have once their zero point is taken off.
+
+One range spans a whole layer there, so only the channels with its few extreme weights need
+nine bits. An ordinary convolution computes the rest, and this op computes those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rowcast.kernels import wide_channels as fields
+
+from ..graph import Int8Array, Span, Tensor
+from ..layer import Layer, Target
+from .convolution import Convolution
+from .scaling import Int64Array, Scaling, output_parameters, within_kernel_range
+from .windows import WindowOp
+
+
+@dataclass(frozen=True, eq=False)
+class WideChannels(WindowOp):
+    """`channels` of the convolution `whole`. The second source has all the others."""
+
+    whole: Convolution
+    channels: Int64Array
+
+    @property
+    def label(self) -> str:
+        return f"wide channels {self.window}"
+
+    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+        return self.window.rows, Span()
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        exact = replace(self.whole, window=self.window).evaluate(values[:1], sources[:1], result)
+        merged = values[1].copy()
+        merged[..., self.channels] = exact[..., self.channels]
+        return merged
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        whole, channels, source = self.whole, self.channels, sources[0]
+        inputs = whole.weights.shape[3]
+        weights = whole.weights[channels].reshape(len(channels), -1).astype(np.int64)
+        reach = 255 * np.abs(weights).sum(axis=1)
+        scaling, bias = within_kernel_range(
+            Scaling.of(whole.factors[channels]),
+            whole.bias[channels].astype(np.int64),
+            -reach,
+            reach,
+        )
+        first_inputs = channels // (len(whole.weights) // whole.groups) * inputs
+        halves = np.column_stack([channels, first_inputs, weights + fields.WEIGHT_OFFSET])
+        halves = np.pad(halves, [(0, 0), (0, halves.shape[1] % 2)]).astype("<u2")
+        records = np.hstack([scaling.records(bias), halves.view(np.uint8)])
+        parameters = {
+            **output_parameters(result, whole.clamp, bool((scaling.exponent > 0).any())),
+            **self.window_parameters(source.shape, result.shape, source.zero_point),
+            fields.WIDE_COUNT: len(channels),
+            fields.WIDE_INPUTS: inputs,
+            fields.WIDE_RECORD_WORDS: records.shape[1] // 4,
+        }
+        per_pixel = len(channels) * self.window.taps * (3 * inputs + 8) + result.shape.channels
+        pixels = result.shape.height * result.shape.width
+        cycles = int(pixels * per_pixel * target.cycles_per_mac)
+        return Layer("wide_channels", parameters, records.tobytes(), cycles=cycles)
