@@ -118,7 +118,7 @@ def activation(name):
         image(5, 4, 2), 3, quantization=(0.07, -20), weight_scale=0.04, bias=np.full(3, 4.0)
     )
     pools = (flow.pool(kind, 2, activation=name) for kind in ("MAX", "AVERAGE"))
-    return conv(flow, 2, **wide), flow.add(flow, **wide), dense(flow, 9, **wide), *pools
+    return conv(flow, 2, **wide), flow.add(depthwise(flow), **wide), dense(flow, 9, **wide), *pools
 
 
 @edge(lowest=(-128,), highest=(127,))

@@ -14,6 +14,7 @@ from rowcast_tools import importers
 from rowcast_tools.errors import RowcastError
 from rowcast_tools.importers import import_model
 from rowcast_tools.importers.limits import MAX_OPERATORS
+from rowcast_tools.importers.problems import ModelError
 from rowcast_tools.importers.tflite import import_tflite
 
 
@@ -59,18 +60,21 @@ def test_a_file_over_the_limit(tmp_path, monkeypatch):
 
 def test_every_problem_is_listed_at_once_with_its_remedy():
     flow = image(4, 4, 2)
-    for kind in ("TANH", "CUMSUM", "MyDetector", "TANH"):
+    for kind in ("TOPK_V2", "CUMSUM", "MyDetector", "TOPK_V2"):
         flow = flow.then(kind, flow.samples)
-    flow = flow.add(flow.mean(1, 2, keep_dims=True))
+    flow = flow.then("ADD", flow.samples, [flow.mean(3).tensor])
     lines = refusal(flow).splitlines()[1:]
     assert lines[::2] == [
-        "- TANH is not supported (op 0, op 3).",
+        "- TOPK_V2 is not supported (op 0, op 3).",
         "- CUMSUM is not supported (op 1).",
         "- The custom op MyDetector is not supported (op 2).",
-        "- ADD broadcasts [1, 4, 4, 2] with [1, 1, 1, 2] (op 5).",
+        "- [1, 4, 4, 2] and [1, 4, 4] do not broadcast (op 5).",
     ]
-    for remedy, words in zip(lines[1::2], ["ReLU", "CONV_2D", "without", "one shape"], strict=True):
+    for remedy, words in zip(lines[1::2], ["top()", "docs/", "without", "again"], strict=True):
         assert words in remedy
+    with pytest.raises(ModelError) as caught:
+        import_tflite(flow.to_bytes())
+    assert [each.node for each in caught.value.findings] == ["op 0", "op 3", "op 1", "op 2", "op 5"]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +82,6 @@ def test_every_problem_is_listed_at_once_with_its_remedy():
     [
         ("float32", "float32", "a float model"),
         ("float32", "int8", "a hybrid model"),
-        ("uint8", "uint8", "uint8 model"),
         ("int16", "int8", "16-bit model"),
         ("int32", "int8", "is int32, not int8"),
     ],
@@ -112,7 +115,7 @@ SOURCE, WEIGHTS, BIAS, RESULT = range(4)
         (WEIGHTS, {"scale": [1.0, 1.0]}, "one per output channel"),
         (WEIGHTS, {"scale": ()}, "one per output channel"),
         (WEIGHTS, {"scale": -1.0}, "negative or not finite"),
-        (WEIGHTS, {"dtype": "int4"}, "is int4, not int8"),
+        (WEIGHTS, {"dtype": "int16"}, "is int16, not int8"),
         (WEIGHTS, {"data": b"123"}, "has 3 bytes"),
         (WEIGHTS, {"data": b""}, "computed, not constant"),
         (WEIGHTS, {"shape": (3, 18)}, "not rank 4"),
@@ -170,11 +173,10 @@ def test_faulty_wiring(change, message):
 @pytest.mark.parametrize(
     ("kind", "constant", "message"),
     [
-        ("PAD", [[0, 0], [0, 0], [0, 0], [0, 1]], "rows and columns only"),
         ("PAD", [[0, 0], [-1, 1], [0, 0], [0, 0]], "negative"),
-        ("PAD", [[0, 0]], "for a tensor of rank 4"),
+        ("PAD", [[0, 0]], "has 2 values, not 8"),
         ("MEAN", [4], "names an axis"),
-        ("MEAN", [1], "cannot be reshaped"),
+        ("MEAN", [1], "but the file says"),
         ("FULLY_CONNECTED", np.ones((2, 5), np.int8), "depth 5 do not suit"),
         ("DEPTHWISE_CONV_2D", np.ones((2, 1, 1, 2), np.int8), "Depthwise weights"),
         ("SOFTMAX", [0], "lacks scale 1/256"),
@@ -197,7 +199,7 @@ def test_a_mean_over_three_separate_axes():
 def test_faulty_edges():
     flow = image(4, 4, 2, "float32")
     assert "unquantised input" in refusal(flow)
-    assert "more than once" in refusal(flow.quantize(), flow.quantize())
+    assert "more than once" in refusal(flow.quantize(), flow.quantize(quantization=(9.0, 0)))
     flow = depthwise(image(4, 4, 2))
     with pytest.raises(RowcastError, match="no outputs"):
         import_tflite(flow.writer.to_bytes([]))
@@ -231,7 +233,6 @@ def test_damage_never_escapes_as_another_exception(seed):
     [
         ("mlperf_resnet8_f32", "float model"),
         ("mlperf_kws_hybrid", "hybrid model"),
-        ("coral_mbv1_025_128_uint8", "uint8 model"),
         ("esphome_okay_nabu", "stateful"),
     ],
 )

@@ -95,7 +95,7 @@ def test_padding_folds_into_windows():
 def test_padding_is_written_out_once_for_other_readers():
     flow = image(5, 4, 2).pad((2, 0), (0, 1))
     graph = graph_of(flow.add(flow), flow.pool("AVERAGE", 3, padding="SAME"))
-    assert kinds(graph) == ["MaxPool", "Add", "AveragePool"]
+    assert kinds(graph) == ["Join", "Lookup", "AveragePool"]
 
 
 def test_unused_nodes_are_dropped():
