@@ -1,12 +1,18 @@
 """A model that returns its own input, and float references for what a camera should give it."""
 
+import subprocess
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 
+import unix_port
 from bundles import build
+from rowcast_tools.deploy.firmware import QUESTION, firmware_of
 from rowcast_tools.graph import Graph, Node, Port, Shape, Tensor
 from rowcast_tools.ops import Frame, Reshape
 from rowcast_tools.running.local import run_in_emulator
+from rowcast_tools.runtime.build import runtime_files
 
 LUMA = (0.299, 0.587, 0.114)
 PIXEL_BYTES = {"gray": 1, "bayer": 1, "rgb888": 3, "bgr888": 3, "float32": 4}
@@ -16,7 +22,7 @@ def mirror(shape, scale=1 / 255, zero_point=-128):
     tensor = Tensor(Shape(*shape), scale, zero_point)
     nodes = (Node("frame", Frame(), (), Tensor(tensor.shape)), Node("in", Reshape(), (0,), tensor))
     port = Port("in", 1, (1, *shape), "int8")
-    return Graph(nodes, port, (port,))
+    return Graph(nodes, replace(port, dtype="uint8"), (port,))
 
 
 def seen_by(bundle, frames, run=run_in_emulator, **settings):
@@ -88,3 +94,22 @@ def warped(picture, x, y, border):
     rule = {"mode": "nearest"} if border is None else {"mode": "grid-constant", "cval": border}
     planes = np.moveaxis(picture.astype(float), 2, 0)
     return np.dstack([ndimage.map_coordinates(each, [y, x], order=1, **rule) for each in planes])
+
+
+def on_micropython(folder, program, *paths):
+    """What the program prints on the unix port, run in `folder` with these folders on its path."""
+    micropython = unix_port.find()
+
+    def run(source):
+        environment = {"MICROPYPATH": ":".join(map(str, ["", *paths, ".frozen"]))}
+        command = [micropython, "-X", "heapsize=8M", "-c", source]
+        process = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True
+        )
+        assert process.returncode == 0, process.stdout + process.stderr
+        return process.stdout
+
+    (folder / "rowcast").mkdir(exist_ok=True)
+    for name, data in runtime_files(firmware_of(run(QUESTION)).architecture).items():
+        (folder / name).write_bytes(data)
+    return run(program)

@@ -44,8 +44,14 @@ def attach_camera(program: Program, options: Options) -> Program:
     if tensor and normalisation:
         height, width, channels = tensor.shape
         frames["pixels"] = f"{_NATIVE_FORMATS[channels]}:{width}x{height}"
+    program = replace(program, report={**program.report, "frames": frames})
+    if tensor and any(sum(side > 1 for side in port.shape) > 1 for port in model.outputs):
+        # Decoders give the positions in a map or a list of boxes by this.
+        view = geometry_of(camera, tensor.shape, options).view if camera else [1, 0, 0, 0, 1, 0]
+        size = (tensor.shape.width, tensor.shape.height)
+        program = replace(program, manifest={**program.manifest, "view": [*size, *view]})
     if camera is None:
-        return replace(program, report={**program.report, "frames": frames})
+        return program
     if tensor is None:
         raise RowcastError(
             f"The model's input, of shape {model.input.shape}, is not a grey or colour picture. "
@@ -57,9 +63,8 @@ def attach_camera(program: Program, options: Options) -> Program:
             + ASK_FOR_RANGE
         )
     nodes = picture_nodes(camera, tensor.shape, options)
-    frames["view"] = geometry_of(camera, tensor.shape, options).view
     graph = _joined(nodes, _normalising(normalisation, tensor), tensor, model)
-    return replace(program, graph=graph, report={**program.report, "frames": frames})
+    return replace(program, graph=graph)
 
 
 def _settings(options: Options, camera: Camera | None) -> dict[str, Any]:

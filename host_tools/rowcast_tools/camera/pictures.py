@@ -16,6 +16,7 @@ from .formats import THERMAL_TYPES, Camera
 from .pipeline import pixels_of, thermal_range
 
 Picture = Image.Image
+_SHOWN_SIDE = 640
 PICTURE_SUFFIXES = (
     ".bmp",
     ".gif",
@@ -48,6 +49,12 @@ def picture_of(values: NDArray[np.number]) -> Picture:
     """From rows of pixels with one or three channels."""
     pixels = np.atleast_3d(values).astype(np.uint8)
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def enlarged(picture: Picture) -> Picture:
+    """By a whole factor, so that captions fit."""
+    zoom = max(1, _SHOWN_SIDE // max(picture.size))
+    return picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)
 
 
 def save_picture(path: str | Path, picture: Picture) -> None:

@@ -1,6 +1,8 @@
-"""`run` and `demo`."""
+"""`run`, `eval`, `preview` and `demo`."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import click
 
@@ -8,32 +10,115 @@ import rowcast_tools
 
 from .output import console, json_option, print_json, progress
 
+on_option = click.option(
+    "--on", default="emulator", help="emulator (the default), cpython, micropython or a port."
+)
+_SHARE = click.FloatRange(0, 1)
+
 
 @click.command("run")
 @click.argument("bundle")
 @click.argument("inputs", nargs=-1, required=True)
-@click.option(
-    "--on", default="emulator", help="emulator (the default), cpython, micropython or a port."
-)
+@on_option
 @click.option("--save", help="Write the outputs to this .npz file.")
+@click.option("--save-input", metavar="FOLDER", help="Write what the model saw, as PNG files.")
+@click.option("--top", type=click.IntRange(1), help="List this many classes.")
+@click.option(
+    "--decode",
+    type=click.Choice(("centroids", "yolov3", "yolov5", "yolov8")),
+    help="Find objects in a heat map (FOMO), or in a YOLO head.",
+)
+@click.option("--threshold", type=float, help="The least score. [default: 0.5; boxes, 0.25]")
+@click.option("--overlap", type=_SHARE, default=0.45, help="Boxes with a higher IoU are one.")
+@click.option("--anchors", help="W,H,W,H,... in the model's pixels, with a / between outputs.")
+@click.option("--channels-first", is_flag=True, help="The outputs are NCHW.")
+@click.option("--draw", metavar="FOLDER", help="Write each frame with its objects marked.")
 @json_option
 def run_command(
-    bundle: str, inputs: tuple[str, ...], on: str, save: str | None, as_json: bool
+    bundle: str,
+    inputs: tuple[str, ...],
+    on: str,
+    save: str | None,
+    save_input: str | None,
+    top: int | None,
+    decode: str | None,
+    draw: str | None,
+    as_json: bool,
+    **decoding: Any,
 ) -> None:
-    """Run BUNDLE on pictures, raw frames or .npy tensors."""
+    """Run BUNDLE on pictures, raw frames, .npy tensors, or folders of them."""
+    from ..packing.container import open_bundle
     from ..reports.runs import result_json, result_table
+    from ..running.decoding import Decoder, best_classes, find_objects
+    from ..running.inputs import expand_inputs
+    from ..running.picturing import draw_objects, save_inputs
 
-    results = []
+    if not decode and (draw or decoding["anchors"] or decoding["threshold"] is not None):
+        raise rowcast_tools.RowcastError(
+            "--draw, --threshold and --anchors need --decode. Say how to read the outputs."
+        )
+    opened, sources = open_bundle(bundle), expand_inputs(inputs)
+    results, entries, found = [], [], []
     with progress("Running") as update:
-        for result in rowcast_tools.run_bundle(bundle, inputs, on):
+        for source, result in zip(
+            sources, rowcast_tools.run_bundle(bundle, sources, on), strict=True
+        ):
             results.append(result)
-            update(len(results), len(inputs))
+            entries.append(result_json(str(source), result))
+            if top:
+                entries[-1]["top"] = best_classes(opened, result, top)
+            if decode:
+                found.append(find_objects(opened, result, Decoder(decode, **decoding)))
+                entries[-1]["objects"] = [each._asdict() for each in found[-1]]
+            update(len(results), len(sources))
+    written = {
+        "saved_input": save_inputs(opened, sources, save_input) if save_input else [],
+        "drawn": draw_objects(opened, sources, found, draw) if draw else [],
+    }
+    for key, paths in written.items():
+        for entry, path in zip(entries, paths, strict=False):
+            entry[key] = str(path)
     if save:
         rowcast_tools.save_results(save, results)
     if as_json:
-        print_json({"on": on, "results": list(map(result_json, inputs, results))})
+        print_json({"on": on, "results": entries})
     else:
-        console.print(result_table(inputs, results))
+        console.print(result_table(entries, results))
+
+
+@click.command("eval")
+@click.argument("bundle")
+@click.argument("folder")
+@on_option
+@json_option
+def eval_command(bundle: str, folder: str, on: str, as_json: bool) -> None:
+    """Score BUNDLE on FOLDER, which has a subfolder of pictures for each label."""
+    from ..reports.runs import evaluation_page
+    from ..running.evaluating import evaluate_bundle
+
+    with progress("Scoring") as update:
+        evaluation = evaluate_bundle(bundle, folder, on, update)
+    if as_json:
+        print_json(evaluation)
+    else:
+        console.print(evaluation_page(evaluation))
+
+
+@click.command("preview")
+@click.argument("frame")
+@click.option("--camera", required=True, help="What is known of it, such as rgb565:320x240.")
+@click.option("-o", "--output", default="preview.png", show_default=True)
+@json_option
+def preview_command(frame: str, camera: str, output: str, as_json: bool) -> None:
+    """Show a raw FRAME in each order of bytes that it might have."""
+    from ..camera.previews import preview_frame
+    from ..reports.runs import preview_page
+
+    preview = preview_frame(frame, camera, output)
+    if as_json:
+        print_json(preview)
+    else:
+        console.print(preview_page(preview))
 
 
 @click.command("demo")

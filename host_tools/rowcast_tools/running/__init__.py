@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
-
-from numpy.typing import NDArray
 
 from ..camera import frame_of_tensor, read_frame
 from ..packing.container import BundleFile, open_bundle
+from .inputs import Input as Input
+from .inputs import expand_inputs
 from .local import run_in_cpython, run_in_emulator
 from .results import Result, result_of
 
-Input = str | Path | NDArray[Any]
+# A batch is read whole before it runs, so that a bad file shows early, and RAM stays bounded.
+_BATCH_BYTES = 256 << 20
 
 
 def frame_of(source: Input, bundle: BundleFile) -> bytes:
@@ -25,10 +25,13 @@ def frame_of(source: Input, bundle: BundleFile) -> bytes:
 def run_bundle(
     bundle: str | Path, inputs: Iterable[Input], on: str = "emulator"
 ) -> Iterator[Result]:
-    """One result per input: a file's path, or the model's input tensor."""
-    opened = open_bundle(bundle)
-    frames = [frame_of(source, opened) for source in inputs]
-    return (result_of(opened, raw) for raw in _run(opened, frames, on))
+    """One result per input: a file's path, or the model's input tensor. A folder is its files."""
+    opened, sources = open_bundle(bundle), expand_inputs(inputs)
+    count = max(1, _BATCH_BYTES // opened.manifest["frame_bytes"])
+    for start in range(0, len(sources), count):
+        frames = [frame_of(source, opened) for source in sources[start : start + count]]
+        for raw in _run(opened, frames, on):
+            yield result_of(opened, raw)
 
 
 def _run(bundle: BundleFile, frames: list[bytes], on: str) -> Iterator[list[bytes]]:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..files import write_whole
+from ..graph import to_stored
 from ..packing.container import BundleFile
 
 
@@ -21,20 +22,22 @@ class Result:
     scores: list[NDArray[np.float32]]  # the same as real values
     label: str | int  # the first output's best class
     score: float
+    stored: list[bytes]  # each output as it lies in the arena, for the decoders
 
 
 def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
     """`raw` holds the bytes of each `net.raw(index)`."""
-    outputs, scores = [], []
+    outputs, scores, stored = [], [], []
     for port, data in zip(bundle.report["outputs"], raw, strict=True):
         unsigned = port["dtype"] == "uint8"
         levels = np.frombuffer(data, np.uint8 if unsigned else np.int8).reshape(port["shape"])
+        stored.append(data if unsigned else to_stored(levels))
         steps = levels.astype(np.float64) - (port["zero_point"] + 128 * unsigned)
         scores.append(np.asarray(steps * port["scale"], np.float32))
         outputs.append(scores[-1] if port["dtype"] == "float32" else levels.copy())
     best = int(scores[0].argmax()) % np.atleast_1d(scores[0]).shape[-1]
     label = bundle.labels[best] if best < len(bundle.labels) else best
-    return Result(outputs, scores, label, float(scores[0].max()))
+    return Result(outputs, scores, label, float(scores[0].max()), stored)
 
 
 def save_results(path: str | Path, results: Sequence[Result]) -> None:

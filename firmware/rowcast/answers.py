@@ -1,0 +1,91 @@
+"""What the decoders share: reading an output in place, and positions in the camera's frame."""
+
+from __future__ import annotations
+
+import json
+import math
+import struct
+import sys
+from collections import namedtuple
+from typing import TYPE_CHECKING, Any
+
+from . import layout
+from .network import Error
+
+if TYPE_CHECKING:
+    ptr8 = Any
+
+if sys.implementation.name == "micropython":
+    import micropython  # type: ignore[import-not-found]
+else:
+    from types import SimpleNamespace
+
+    micropython = SimpleNamespace(viper=lambda function: function)
+
+# In the frame's pixels, from its top left corner. (x, y) is a centroid, or a box's middle.
+Found = namedtuple("Found", ("label", "score", "x", "y", "left", "top", "right", "bottom"))
+
+
+@micropython.viper  # type: ignore[untyped-decorator]
+def find(values: ptr8, position: int, stop: int, step: int, level: int) -> int:
+    """The next position whose value reaches `level`, or else one at or past `stop`."""
+    while position < stop and values[position] < level:
+        position += step
+    return position
+
+
+class Output:
+    """One of a network's outputs. A real value is `(stored - zero) * scale`."""
+
+    def __init__(self, net: Any, index: int) -> None:
+        if not 0 <= index < len(net._outputs):
+            raise Error("there is no output %d: the network has %d" % (index, len(net._outputs)))
+        self.scale, self.zero, _, shape = net._outputs[index][2:6]
+        self.shape = tuple(shape[1:] if len(shape) > 1 and shape[0] == 1 else shape)
+
+    def level(self, real: float) -> int:
+        """The least stored value that reaches a real one."""
+        return math.ceil(min(256.0, max(0.0, float(real / self.scale + self.zero))))
+
+    def real(self, stored: int) -> float:
+        return float((stored - self.zero) * self.scale)
+
+    def grid(self, channels_first: bool) -> tuple[int, int, int, int, int]:
+        """Rows, columns and channels, then the steps from cell to cell and channel to channel."""
+        shape = self.shape
+        if len(shape) == 2:
+            return shape[0], shape[1], 1, 1, 1
+        if len(shape) != 3:
+            raise Error("an output of shape %s is not a map: choose another" % (shape,))
+        if channels_first:
+            return shape[1], shape[2], shape[0], 1, shape[1] * shape[2]
+        return shape[0], shape[1], shape[2], shape[2], 1
+
+
+def keep_best(entries: list[Any], count: int) -> None:
+    """Each entry opens with its score. Ties keep an order that is the same on every port."""
+    entries.sort(reverse=True)
+    del entries[count:]
+
+
+def view_of(net: Any) -> Any:
+    """The model's width and height, then a to f: its point (x, y) is (ax+by+c, dx+ey+f)."""
+    if not hasattr(net, "view") and net._file:
+        # Networks that need no positions do not keep it.
+        net._file.seek(layout.HEADER_BYTES + layout.SECTION_MANIFEST * layout.SECTION_BYTES)
+        offset, size, _ = struct.unpack(layout.SECTION_FORMAT, net._file.read(layout.SECTION_BYTES))
+        net._file.seek(offset)
+        net.view = json.loads(net._file.read(size)).get("view")
+    if not getattr(net, "view", None):
+        raise Error("positions need a model that takes a picture, in a bundle loaded by its path")
+    return net.view
+
+
+def found_at(net: Any, number: int, score: float, x: float, y: float, box: Any) -> Found:
+    """From fractions of the model's input. `box` is left, top, right, bottom."""
+    width, height, a, b, c, d, e, f = view_of(net)
+    points = [(x, y)] + [(box[i], box[j]) for i in (0, 2) for j in (1, 3)]
+    xs = [a * width * u + b * height * v + c for u, v in points]
+    ys = [d * width * u + e * height * v + f for u, v in points]
+    edges = (min(xs[1:]), min(ys[1:]), max(xs[1:]), max(ys[1:]))
+    return Found(net.label(number), score, xs[0], ys[0], *edges)

@@ -1,0 +1,132 @@
+"""Objects in a heat map, such as FOMO's: cells over a threshold that touch, and their centroid."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .answers import Found, Output, find, found_at, keep_best
+
+
+def centroids(net: Any, threshold: float = 0.5, index: int = 0, **settings: Any) -> list[Found]:
+    """The objects in a whole output, best first. `settings` are HeatMap's."""
+    heat_map = HeatMap(net, threshold, index, **settings)
+    values = net._stored(index)
+    for row in range(heat_map.rows):
+        heat_map.add_row(row, values, row * heat_map.columns * heat_map.cell_step)
+    return heat_map.objects()
+
+
+class _Blob:
+    def __init__(self, left: int, top: int) -> None:
+        self.peak = self.mass = self.moment_x = self.moment_y = 0
+        self.left = self.right = left
+        self.top = top
+
+    def absorb(self, other: _Blob) -> None:
+        self.peak = max(self.peak, other.peak)
+        self.mass += other.mass
+        self.moment_x += other.moment_x
+        self.moment_y += other.moment_y
+        self.left = min(self.left, other.left)
+        self.right = max(self.right, other.right)
+        self.top = min(self.top, other.top)
+
+
+class HeatMap:
+    """Takes a map's rows in order, and remembers only the runs of cells in the latest.
+
+    Cells of one class join if they touch, corners included. The channel `background` is left out,
+    unless it is the only one.
+    """
+
+    def __init__(
+        self,
+        net: Any,
+        threshold: float = 0.5,
+        index: int = 0,
+        background: int | None = 0,
+        limit: int = 64,
+        channels_first: bool = False,
+    ) -> None:
+        self._net = net
+        self._output = output = Output(net, index)
+        self._level = output.level(threshold)
+        self._limit = limit
+        self.rows, self.columns, channels, self.cell_step, self._class_step = output.grid(
+            channels_first
+        )
+        self._classes = [each for each in range(channels) if each != background or channels == 1]
+        self._runs: dict[int, list[Any]] = {}
+        self._finished: list[Any] = []
+
+    def add_row(self, row: int, values: Any, start: int = 0) -> None:
+        """`values` holds the row's stored bytes from `start` on. Row 0 begins a new map."""
+        if not row:
+            self._runs = {}
+            self._finished = []
+        for number in self._classes:
+            above = self._runs.get(number, [])
+            runs = self._runs_in(values, start + number * self._class_step, row)
+            if above or runs:
+                _join(above, runs)
+                self._finish(number, above, runs, row)
+                self._runs[number] = runs
+            if row == self.rows - 1:
+                self._finish(number, runs, [], self.rows)
+
+    def objects(self) -> list[Found]:
+        """After the last row: the best `limit` of them, best first."""
+        keep_best(self._finished, self._limit)
+        return [
+            found_at(self._net, number, self._output.real(peak), x, y, box)
+            for peak, _, number, x, y, box in self._finished
+        ]
+
+    def _runs_in(self, values: Any, start: int, row: int) -> list[Any]:
+        """Each is its first column, the column after its last, and its blob."""
+        step = self.cell_step
+        stop = start + self.columns * step
+        if (start | len(values) + step - 1 - stop) < 0:
+            raise ValueError("the row is shorter than the map's")
+        runs: list[Any] = []
+        position = find(values, start, stop, step, self._level)
+        while position < stop:
+            column = (position - start) // step
+            blob = _Blob(column, row)
+            while position < stop and values[position] >= self._level:
+                value = values[position]
+                weight = max(1, value - self._output.zero)
+                blob.peak = max(blob.peak, value)
+                blob.mass += weight
+                blob.moment_x += weight * column
+                column += 1
+                position += step
+            blob.moment_y = blob.mass * row
+            blob.right = column
+            runs.append([blob.left, column, blob])
+            position = find(values, position, stop, step, self._level)
+        return runs
+
+    def _finish(self, number: int, runs: list[Any], below: list[Any], bottom: int) -> None:
+        """Records the blobs of these runs that do not go on below."""
+        width, height = self.columns, self.rows
+        for blob in {run[2] for run in runs} - {run[2] for run in below}:
+            x = (blob.moment_x / blob.mass + 0.5) / width
+            y = (blob.moment_y / blob.mass + 0.5) / height
+            box = (blob.left / width, blob.top / height, blob.right / width, bottom / height)
+            self._finished.append((blob.peak, blob.mass, number, x, y, box))
+        if len(self._finished) > 2 * self._limit:
+            keep_best(self._finished, self._limit)
+
+
+def _join(above: list[Any], runs: list[Any]) -> None:
+    for run in runs:
+        for upper in above:
+            if upper[0] > run[1]:
+                break
+            if upper[1] >= run[0] and upper[2] is not run[2]:
+                merged = run[2]
+                upper[2].absorb(merged)
+                for each in above + runs:
+                    if each[2] is merged:
+                        each[2] = upper[2]

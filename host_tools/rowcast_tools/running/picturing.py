@@ -1,0 +1,71 @@
+"""Writes pictures of a run: what the model saw, and what it found."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from PIL import ImageDraw
+
+from rowcast.answers import Found
+
+from ..camera.inputs import Intake
+from ..camera.pictures import Picture, enlarged, save_picture
+from ..camera.previews import frame_picture
+from ..errors import RowcastError
+from ..packing.container import BundleFile
+from . import frame_of
+from .inputs import Input
+
+_MARK = "#ff2d55"
+
+
+def save_inputs(bundle: BundleFile, inputs: Sequence[Input], folder: str | Path) -> list[Path]:
+    """The pixels that the model gets from each input, as NAME.input.png."""
+    frames = (frame_of(source, bundle) for source in inputs)
+    return _save_all(Intake(bundle.report).pictures_seen(frames), inputs, Path(folder), "input")
+
+
+def draw_objects(
+    bundle: BundleFile, inputs: Sequence[Input], found: Sequence[list[Found]], folder: str | Path
+) -> list[Path]:
+    """Each input's frame with its objects marked, as NAME.found.png."""
+    intake = Intake(bundle.report)
+    frames = (frame_of(source, bundle) for source in inputs)
+    if camera := intake.camera:
+        scenes = (frame_picture(frame, camera, intake.options) for frame in frames)
+    else:
+        scenes = (picture for picture in intake.pictures_seen(frames))
+    return _save_all(map(_marked, scenes, found), inputs, Path(folder), "found")
+
+
+def _marked(scene: Picture, objects: list[Found]) -> Picture:
+    picture = enlarged(scene).convert("RGB")
+    zoom, draw = picture.width / scene.width, ImageDraw.Draw(picture)
+    for each in reversed(objects):
+        x, y, left, top, right, bottom = (zoom * value for value in each[2:])
+        draw.rectangle((left, top, right, bottom), outline=_MARK, width=2)
+        draw.circle((x, y), 3, _MARK)
+        text, place = f"{each.label} {each.score:.2f}", (max(0, left), max(0, top - 13))
+        draw.text(place, text, "white", stroke_width=2, stroke_fill="black")
+    return picture
+
+
+def _save_all(
+    pictures: Iterable[Picture], inputs: Sequence[Input], folder: Path, kind: str
+) -> list[Path]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RowcastError(
+            f"Cannot make {folder}: {error.strerror}. Name another folder."
+        ) from None
+    paths, seen = [], Counter[str]()
+    for source, picture in zip(inputs, pictures, strict=True):
+        stem = Path(source).stem if isinstance(source, (str, Path)) else "tensor"
+        seen[stem.casefold()] += 1
+        copy = seen[stem.casefold()]
+        paths.append(folder / f"{stem}.{kind}{copy if copy > 1 else ''}.png")
+        save_picture(paths[-1], picture)
+    return paths

@@ -1,0 +1,34 @@
+"""DMA fills the caller's buffer, in whole words."""
+
+import scene
+
+OV7670_WRAPPER_SIZE_DIV4 = 2
+
+
+class OV7670Wrapper:
+    def __init__(
+        self,
+        i2c_bus,
+        mclk_pin_no,
+        pclk_pin_no,
+        data_pin_base,
+        vsync_pin_no,
+        href_pin_no,
+        reset_pin_no,
+        shutdown_pin_no,
+    ):
+        self.steps = []
+
+    def wrapper_configure_rgb(self):
+        self.steps.append("rgb")
+
+    def wrapper_configure_base(self):
+        self.steps.append("base")
+
+    def wrapper_configure_size(self, size):
+        self.steps.append(size)
+        return 640 >> size, 480 >> size
+
+    def capture(self, buffer):
+        assert self.steps == ["rgb", "base", OV7670_WRAPPER_SIZE_DIV4]
+        scene.fill(memoryview(buffer)[: len(buffer) // 4 * 4], scene.next_frame())
