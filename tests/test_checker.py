@@ -8,7 +8,7 @@ from random_layers import conv, dense, depthwise, image
 from rowcast_tools.checker import UnsafePlan, check
 from rowcast_tools.importers.tflite import import_tflite
 from rowcast_tools.packing.tables import pack_tables
-from rowcast_tools.planning import Planner, Read
+from rowcast_tools.planning import Planner, Read, Rules, routes_of
 from rowcast_tools.runtime.viper_backend import ViperBackend
 
 
@@ -18,7 +18,7 @@ def planned():
     flow = conv(depthwise(skipped).add(skipped), 4, stride=2)
     graph = import_tflite(dense(conv(flow, 32, stride=2), 40).to_bytes()).graph
     layers = ViperBackend("armv6m").lower(graph)
-    return graph, layers, Planner(graph, layers, "auto", mapped=False).smallest
+    return graph, layers, Planner(routes_of(graph, Rules()), layers).smallest
 
 
 def moved(plan, node, **changes):
@@ -43,7 +43,7 @@ SPOILT = {
     "before it is made": swapped,
     "is overwritten": lambda p: moved(p, 3, ring=p.placements[2].ring),
     "overlaps its output": lambda p: moved(p, 2, scratch=p.placements[2].ring),
-    "outside the arena": lambda p: replace(p, arena_bytes=p.arena_bytes - 4),
+    "outside the arena": lambda p: replace(p, pieces=(p.arena_bytes - 4,)),
     "free space": lambda p: moved(p, 1, ring=0),
     "not aligned": lambda p: moved(p, 2, ring=p.placements[2].ring + 1),
     "without its weights": lambda p: without_last(p, Read),
@@ -56,7 +56,7 @@ SPOILT = {
 
 def test_a_sound_plan_makes_each_row_once(planned):
     graph, layers, plan = planned
-    rows = check(graph, layers, pack_tables(graph, layers, plan), plan.arena_bytes)
+    rows = check(graph, layers, pack_tables(graph, layers, plan), plan.pieces)
     assert rows == [node.tensor.shape.height for node in graph.nodes]
 
 
@@ -65,4 +65,4 @@ def test_a_spoilt_plan_is_refused(planned, problem):
     graph, layers, plan = planned
     plan = SPOILT[problem](plan)
     with pytest.raises(UnsafePlan, match=problem):
-        check(graph, layers, pack_tables(graph, layers, plan), plan.arena_bytes)
+        check(graph, layers, pack_tables(graph, layers, plan), plan.pieces)

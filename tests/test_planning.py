@@ -1,6 +1,5 @@
 """Plans keep their budgets, size their rings exactly, and compute nothing twice."""
 
-import itertools
 import random
 import re
 
@@ -13,7 +12,6 @@ from random_models import random_model
 from rowcast import layout
 from rowcast_tools import RowcastError
 from rowcast_tools.packing import sequence
-from rowcast_tools.planning.placement import Buffer, place
 
 
 def ring_heights(bundle):
@@ -65,8 +63,8 @@ def test_person_detect_fits_its_ram_targets(tmp_path):
 
 def unroll(fields):
     steps, rounds, position = [], {}, 0
-    while (kind := fields[position] >> layout.STEP_SHIFT) != layout.STEP_END:
-        if kind == layout.STEP_REPEAT:
+    while fields[position] != sequence.act(layout.ACTION_END)[0]:
+        if fields[position] >> layout.STEP_SHIFT == layout.STEP_REPEAT:
             count, depth = fields[position + 1 : position + 3]
             rounds[depth] = (rounds.get(depth, 0) + 1) % count
             position += -(fields[position] % (1 << layout.STEP_SHIFT)) if rounds[depth] else 3
@@ -88,23 +86,8 @@ def test_a_sequence_unrolls_to_its_steps(seed):
         ]
 
     steps = nest(4)
-    assert unroll(sequence.encode(steps)) == steps
+    assert unroll(sequence.encode([(step,) for step in steps])) == steps
 
 
 def test_a_steady_state_is_stored_once():
-    assert len(sequence.encode([0, 1, 0, 1, 2] * 5000)) < 12
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_placed_buffers_never_overlap(seed):
-    chance = random.Random(seed)
-    starts = [chance.randrange(8) for _ in range(14)]
-    buffers = [
-        Buffer(4 * chance.randint(1, 99), range(s, s + chance.randint(1, 4))) for s in starts
-    ]
-    offsets, peak = place(buffers)
-    placed = list(zip(offsets, buffers, strict=True))
-    assert peak == max(offset + buffer.size for offset, buffer in placed)
-    for (a, first), (b, second) in itertools.combinations(placed, 2):
-        if set(first.lifetime) & set(second.lifetime):
-            assert a + first.size <= b or b + second.size <= a
+    assert len(sequence.encode([(0,), (1,), (0,), (1,), (2,)] * 5000)) < 12

@@ -27,7 +27,9 @@ TABLES_NODES = 0
 TABLES_SEQUENCE = 1
 TABLES_BUFFERS = 2
 TABLES_COUNTERS = 3  # the arena offset of the node counters
-TABLES_HEADER_WORDS = 4
+TABLES_PIECE_BYTES = 4  # arena offsets per piece, or 0 if the arena is in one piece
+TABLES_PIECES = 5  # the address slot of the first piece, counted from the arena's start
+TABLES_HEADER_WORDS = 6
 
 # Buffer table: these 32-bit words per node. A place is `region << REGION_SHIFT | offset`.
 BUFFER_RECORD = 0
@@ -40,12 +42,13 @@ REGION_ARENA = 0
 REGION_TABLES = 1
 REGION_WEIGHTS = 2
 REGION_FRAME = 3
-REGIONS = 4
+REGION_SPARE = 4  # a buffer that a hook binds
+REGIONS = 5
 
 # Structure table: a record of 16-bit fields per node. Its sources lie just before it.
 NODE_KERNEL = 0
 NODE_SOURCES = 1
-NODE_ROWS = 2
+NODE_ROWS = 2  # units per pass: its rows, unless it accumulates
 NODE_RING_ROWS = 3
 NODE_WIDTH = 4
 NODE_CHANNELS = 5
@@ -58,7 +61,9 @@ SOURCE_STRIDE = 2
 SOURCE_DILATION = 3
 SOURCE_PADDING = 4  # plus PADDING_BIAS, since it may be negative
 SOURCE_DIVISOR = 5
-SOURCE_FIELDS = 6
+SOURCE_ROWS = 6
+SOURCE_RING = 7  # a place, in two fields: pages may move between their readers
+SOURCE_FIELDS = 9
 PADDING_BIAS = 0x8000
 
 # Parameters of every kernel that clamps its result.
@@ -104,30 +109,34 @@ ADD_INPUT_SHIFT = 20
 # Sequence table: 16-bit steps, `kind << STEP_SHIFT | operand`.
 STEP_SHIFT = 14
 STEP_RUN = 0  # make the next row of node `operand`
-STEP_READ = 1  # fill window `operand` with the next weights in the file
+STEP_ACT = 1  # return `operand`, which is an action
 STEP_REPEAT = 2  # go back `operand` fields; two more fields give the count and the nesting depth
-STEP_END = 3
+STEP_LONG = 3  # one of the three below, with three numbers of two fields each
+LONG_MOVE_DOWN = 0  # from, to and size, in bytes of the arena
+LONG_MOVE_UP = 1  # the same, starting from the last word
+LONG_PART = 2  # one call of a split unit: channels to skip, channels to make, weights to skip
+LONG_FIELDS = 7
 MAX_NESTING = 8
 
 # The arena opens with the control block, in 32-bit words. An address takes two, because the
 # unix port has 64-bit pointers.
 ADDRESS_BYTES = 8
 CONTROL_REGIONS = 0
-CONTROL_POSITION = 8
-CONTROL_OWNER = 9  # its low byte names the network whose outputs the arena holds
-CONTROL_PASS_START = 10
-CONTROL_LOOPS = 11  # MAX_NESTING 16-bit counters
+CONTROL_POSITION = 10
+CONTROL_OWNER = 11  # its low byte names the network that used the arena last
+CONTROL_PASS_START = 12
+CONTROL_LOOPS = 13  # MAX_NESTING 16-bit counters
 # The rest of it describes the call that a kernel is to make.
-CALL_INDEX = 15
-CALL_NODE = 16
-CALL_OUTPUT = 18
-CALL_WEIGHTS = 20
-CALL_SCRATCH = 22
-CALL_ROW = 24
-CALL_FIRST_CHANNEL = 25
-CALL_CHANNELS = 26
-CALL_TOP = 27  # the source row under the first tap of the last source's window
-CALL_ROWS = 28  # an address per window row of each source; 0 where the row is padding
+CALL_INDEX = 17
+CALL_NODE = 18
+CALL_OUTPUT = 20
+CALL_WEIGHTS = 22
+CALL_SCRATCH = 24
+CALL_ROW = 26
+CALL_FIRST_CHANNEL = 27
+CALL_CHANNELS = 28
+CALL_TOP = 29  # the source row under the first tap of the last source's window
+CALL_ROWS = 30  # an address per window row of each source; 0 where the row is padding
 
 # Node counters: 16-bit fields per node.
 COUNTER_ROWS = 0
@@ -139,7 +148,9 @@ ACTION_SHIFT = 2
 ACTION_KERNEL = 0
 ACTION_READ = 1
 ACTION_FETCH = 2
-ACTION_END = 3
+ACTION_END = 3  # with an operand, it calls hook `operand - 1` and the frame goes on
+
+TICKS_MASK = 0x3FFFFFF  # no port's millisecond clock wraps sooner
 
 # Viper's depthwise kernel takes its weights in blocks of this many channels.
 DEPTHWISE_BLOCK = 32

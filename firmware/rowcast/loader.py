@@ -27,12 +27,26 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
     linked = (engine or Engine)(bundle, manifest)
     network._start, network._advance = linked.start, linked.advance
     network._kernels = linked.kernels
+    network._bind = getattr(linked, "bind", None)  # only CPython's engines have one
     network._tables = bytes(bundle.section(layout.SECTION_TABLES))
     network._labels = bytes(bundle.section(layout.SECTION_LABELS))
     network._weights = bundle.section(layout.SECTION_WEIGHTS) if manifest["mapped"] else 0
-    network._weights_at = bundle.locate(layout.SECTION_WEIGHTS)[0]
     network._outputs = manifest["outputs"]
+    network.taps = manifest["taps"]
     network.frame_bytes = manifest["frame_bytes"]
+    network.hooks = []
+    network.abort()
+    network._spare = (bytearray(32), bytearray(1))
+    for window in manifest["windows"]:
+        window[0] += 0 if window[1] else bundle.locate(layout.SECTION_WEIGHTS)[0]
+    manifest["hooks"] = [(_hook(entry[0]), entry[1:]) for entry in manifest["hooks"]]
+
+
+def _hook(name: str) -> Any:
+    try:
+        return __import__("rowcast." + name, None, None, ("Hook",)).Hook
+    except ImportError:
+        raise Error("the runtime lacks its %s module: flash it again" % name)
 
 
 def _check_arena(arena: Any, size: int) -> None:

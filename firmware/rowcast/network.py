@@ -15,6 +15,7 @@ _loaded = 0
 if sys.implementation.name == "micropython":
     from io import BytesIO
 
+    _ticks = time.ticks_ms  # type: ignore[attr-defined]
     _sink: Any = BytesIO(b"..")
     _sink.write(b"..")
 
@@ -30,6 +31,9 @@ if sys.implementation.name == "micropython":
                 delattr(sys.modules["rowcast"], name)
         gc.collect()
 else:
+
+    def _ticks() -> int:
+        return time.monotonic_ns() // 1_000_000
 
     def _has_size(buffer: Any, size: int) -> Any:
         return memoryview(buffer).nbytes == size
@@ -70,46 +74,81 @@ class Network:
     """Made by load(), whose loader sets these."""
 
     frame_bytes: int
+    taps: dict[str, int]  # the output index of each layer that --tap kept
+    hooks: Any
     _file: Any = None
     _manifest: Any = None
+    _frame: Any  # the frame in progress
+    _finished: bool
     _start: Any
     _advance: Any
     _kernels: Any
+    _bind: Any
+    _spare: Any
     _tables: bytes
     _labels: bytes
     _weights: Any
-    _weights_at: int
     _outputs: Any
 
     def _settle(self, arena: Any) -> None:
         global _loaded
         self._serial = _loaded = _loaded % 255 + 1
         manifest = self._manifest
-        view = memoryview(bytearray(manifest["arena"]) if arena is None else arena)
-        # Slicing allocates, so every view that a frame needs is made here.
-        self._arena = view[: manifest["arena"]]
-        self._windows = [view[start : start + size] for start, size in manifest["windows"]]
-        self._frame_rows = [view[start : start + size] for start, size in manifest["frame_rows"]]
-        self._spare = (bytearray(32), bytearray(1))
-        self._manifest = None
+        size = manifest["arena"]
+        self._arena = memoryview(bytearray(size) if arena is None else arena)[:size]
         if self._start(self._arena, self._tables, self._weights, 0):
             raise Error("align the arena and a mapped bundle to 4 bytes")
+        for hook, arguments in manifest["hooks"]:
+            self.hooks.append(hook(self, manifest, *arguments))
+        # Slicing allocates, so every view that a frame needs is made here.
+        self._windows = self._views(manifest["windows"])
+        self._frame_rows = self._views(manifest["frame_rows"])
+        self._manifest = None
+
+    def _views(self, extents: Any) -> Any:
+        """Replaces each extent by its view. An empty one is a position in the file."""
+        for index in range(len(extents)):
+            start, size = extents[index]
+            extents[index] = self._view(start, size) if size else start
+        return extents
+
+    def _view(self, start: int, size: int) -> Any:
+        return self._arena[start : start + size]
 
     def run(self, frame: Any) -> None:
         """`frame` is a buffer of `frame_bytes` bytes, or a stream with readinto()."""
+        self.start(frame)
+        self.step(None)
+
+    def start(self, frame: Any) -> None:
+        """Begins a frame, for step() to work on. Any unfinished frame is dropped."""
+        self.abort()
+        if not self._advance:
+            raise Error("the network is closed: load it again")
+        streaming = hasattr(frame, "readinto")
+        if not streaming:
+            self._check_frame(frame)
+        elif not self._frame_rows:
+            raise Error("this plan needs a buffer: pass one, or use --source stream")
+        arena = self._arena
+        kept = arena[4 * layout.CONTROL_OWNER] == self._serial
+        for hook in self.hooks:
+            hook.prepare(kept)
+        self._start(arena, self._tables, self._weights, 0 if streaming else frame)
+        arena[4 * layout.CONTROL_OWNER] = self._serial
+        self._frame = frame
+
+    def step(self, ms: int | None = 10) -> bool:
+        """Works until the frame is finished, and returns True, or until `ms` have passed."""
         # One by one: the runtime build would bracket a tuple, and MicroPython then allocates it.
         arena = self._arena
         advance = self._advance
         kernels = self._kernels
-        if not advance:
-            raise Error("the network is closed: load it again")
-        arena[4 * layout.CONTROL_OWNER] = 0
-        streaming = hasattr(frame, "readinto")
-        if not streaming:
-            self._check_frame(frame)
-        self._start(arena, self._tables, self._weights, 0 if streaming else frame)
-        if self._windows:
-            self._file.seek(self._weights_at)
+        frame = self._frame
+        if frame is None or arena[4 * layout.CONTROL_OWNER] != self._serial:
+            raise Error("no frame in this arena: start() one")
+        self._frame = None  # an exception ends the frame
+        began = _ticks()
         while True:
             action = advance(arena)
             operand = action >> layout.ACTION_SHIFT
@@ -118,13 +157,27 @@ class Network:
                 kernels[operand](arena)
             elif action == layout.ACTION_READ:
                 window = self._windows[operand]
-                if self._file.readinto(window) != len(window):
+                if isinstance(window, int):
+                    self._file.seek(window)
+                elif self._file.readinto(window) != len(window):
                     raise Error("the bundle changed while in use: load it again")
             elif action == layout.ACTION_FETCH:
-                self._fetch(frame, self._frame_rows[operand])
+                if self._fetch(frame, self._frame_rows[operand]):
+                    break
+            elif operand:
+                self.hooks[operand - 1].unit()
             else:
-                arena[4 * layout.CONTROL_OWNER] = self._serial
-                return
+                self._finished = True
+                return True
+            if ms is not None and (_ticks() - began) & layout.TICKS_MASK >= ms:
+                break
+        self._frame = frame
+        return False
+
+    def abort(self) -> None:
+        """Drops the frame in progress, and the outputs. A stream is left where it is."""
+        self._frame = None
+        self._finished = False
 
     def _check_frame(self, frame: Any) -> None:
         try:
@@ -139,7 +192,8 @@ class Network:
             % (self.frame_bytes, found)
         )
 
-    def _fetch(self, stream: Any, row: Any) -> None:
+    def _fetch(self, stream: Any, row: Any) -> Any:
+        """A Feeder takes this method's place, and pauses the frame by returning True."""
         filled = waited = 0
         target = row
         while filled < len(row):
@@ -159,10 +213,9 @@ class Network:
             target = self._spare[len(row) - filled < 32]
 
     def _stored(self, index: int) -> Any:
-        if not self._advance or self._arena[4 * layout.CONTROL_OWNER] != self._serial:
+        if not self._finished or self._arena[4 * layout.CONTROL_OWNER] != self._serial:
             raise Error("no outputs: read them after run(), before the arena is reused")
-        start, size = self._outputs[index][:2]
-        return self._arena[start : start + size]
+        return self._view(*self._outputs[index][:2])
 
     def shape(self, index: int = 0) -> tuple[int, ...]:
         return tuple(self._outputs[index][5])
@@ -203,6 +256,7 @@ class Network:
         if self._file:
             self._file.close()
         self._advance = None
+        self.abort()
 
     def __enter__(self) -> Network:
         return self

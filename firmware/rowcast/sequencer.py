@@ -10,7 +10,8 @@ def start(control: int, tables: int, weights: int, frame: int) -> int:
     """Rewinds to the top of a frame; `frame` is 0 for a stream. Non-zero if misaligned."""
     if (control | weights) & 3:
         return 1
-    fill_words(control, 4 * layout.CALL_INDEX, 0)
+    position = control + 4 * layout.CONTROL_POSITION
+    fill_words(position, 4 * (layout.CALL_INDEX - layout.CONTROL_POSITION), 0)
     counters = control + ptr32(tables)[layout.TABLES_COUNTERS]
     fill_words(counters, layout.COUNTER_BYTES * ptr32(tables)[layout.TABLES_NODES], 0)
     store_address(control, layout.CONTROL_REGIONS + 2 * layout.REGION_ARENA, control)
@@ -34,6 +35,11 @@ def advance(control: int) -> int:
         if kind == layout.STEP_RUN:
             position += 1
             action = _prepare_unit(control, tables, operand)
+            if (
+                ptr16(sequence)[position]
+                == layout.STEP_LONG << layout.STEP_SHIFT | layout.LONG_PART
+            ):
+                action = -1
         elif kind == layout.STEP_REPEAT:
             counter = control + 4 * layout.CONTROL_LOOPS + 2 * ptr16(sequence)[position + 2]
             rounds = ptr16(counter)[0] + 1
@@ -43,13 +49,48 @@ def advance(control: int) -> int:
             else:
                 position -= operand
             ptr16(counter)[0] = rounds
-        elif kind == layout.STEP_READ:
+        elif kind == layout.STEP_ACT:
             position += 1
-            action = operand << layout.ACTION_SHIFT | layout.ACTION_READ
+            action = operand
         else:
-            action = layout.ACTION_END
+            action = _long_step(control, operand, sequence + 2 * position)
+            position += layout.LONG_FIELDS
     ptr32(control)[layout.CONTROL_POSITION] = position
     return action
+
+
+@viper
+def _number(fields: int, index: int) -> int:
+    return ptr16(fields)[index + 1] << 16 | ptr16(fields)[index]
+
+
+@viper
+def _long_step(control: int, operand: int, fields: int) -> int:
+    first = _number(fields, 1)
+    second = _number(fields, 3)
+    third = _number(fields, 5)
+    if operand == layout.LONG_PART:
+        ptr32(control)[layout.CALL_FIRST_CHANNEL] = (
+            ptr32(control)[layout.CALL_FIRST_CHANNEL] + first
+        )
+        ptr32(control)[layout.CALL_CHANNELS] = second
+        weights = load_address(control, layout.CALL_WEIGHTS)
+        store_address(control, layout.CALL_WEIGHTS, weights + third)
+        return _kernel_action(load_address(control, layout.CALL_NODE))
+    step = 4 - 8 * operand
+    source = control + first
+    target = control + second
+    while third:
+        ptr32(target)[0] = ptr32(source)[0]
+        source += step
+        target += step
+        third -= 4
+    return -1
+
+
+@viper
+def _kernel_action(record: int) -> int:
+    return ptr16(record)[layout.NODE_KERNEL] << layout.ACTION_SHIFT | layout.ACTION_KERNEL
 
 
 @viper
@@ -58,9 +99,16 @@ def _region(control: int, region: int) -> int:
 
 
 @viper
-def _locate(control: int, place: int) -> int:
-    offset = place & (1 << layout.REGION_SHIFT) - 1
-    return _region(control, place >> layout.REGION_SHIFT) + offset
+def _locate(control: int, tables: int, place: int) -> int:
+    """A row lies wholly in the piece where it starts: pieces are longer than their spacing."""
+    region = place >> layout.REGION_SHIFT
+    place -= region << layout.REGION_SHIFT
+    spacing = ptr32(tables)[layout.TABLES_PIECE_BYTES]
+    if spacing and not region:
+        region = place // spacing
+        place -= region * spacing
+        region += ptr32(tables)[layout.TABLES_PIECES]
+    return _region(control, region) + place
 
 
 @viper
@@ -94,19 +142,18 @@ def _prepare_unit(control: int, tables: int, index: int) -> int:
     ptr32(control)[layout.CALL_INDEX] = index
     ptr32(control)[layout.CALL_ROW] = row
     store_address(control, layout.CALL_NODE, record)
-    ring = _locate(control, ptr32(entry)[layout.BUFFER_RING])
-    store_address(control, layout.CALL_OUTPUT, ring + slot * _row_bytes(record))
-    weights = _locate(control, ptr32(entry)[layout.BUFFER_WEIGHTS])
-    store_address(control, layout.CALL_WEIGHTS, weights)
-    scratch = _locate(control, ptr32(entry)[layout.BUFFER_SCRATCH])
-    store_address(control, layout.CALL_SCRATCH, scratch)
+    offset = slot * _row_bytes(record)
+    for word in range(3):  # the output row, the weights and the scratch
+        place = ptr32(entry)[layout.BUFFER_RING + word] + offset
+        store_address(control, layout.CALL_OUTPUT + 2 * word, _locate(control, tables, place))
+        offset = 0
     _choose_channels(control, record, counters)
 
     rows = control + 4 * layout.CALL_ROWS
     first = record - ptr16(record)[layout.NODE_SOURCES] * (2 * layout.SOURCE_FIELDS)
     for source in range(first, record, 2 * layout.SOURCE_FIELDS):
         rows = _list_window(control, tables, source, row, rows)
-    return ptr16(record)[layout.NODE_KERNEL] << layout.ACTION_SHIFT | layout.ACTION_KERNEL
+    return _kernel_action(record)
 
 
 @viper
@@ -130,27 +177,27 @@ def _choose_channels(control: int, record: int, counters: int) -> None:
 def _list_window(control: int, tables: int, source: int, row: int, rows: int) -> int:
     """Writes the address of each source row under the window, and returns the next free slot."""
     index = ptr16(source)[layout.SOURCE_NODE]
-    entry, record, counters = _node(control, tables, index)
+    _, record, counters = _node(control, tables, index)
     top = row * ptr16(source)[layout.SOURCE_STRIDE] + layout.PADDING_BIAS
     top -= ptr16(source)[layout.SOURCE_PADDING]
     if ptr16(source)[layout.SOURCE_DIVISOR] - 1:
         top //= ptr16(source)[layout.SOURCE_DIVISOR]
     ptr32(control)[layout.CALL_TOP] = top
 
-    ring = _locate(control, ptr32(entry)[layout.BUFFER_RING])
+    ring = _number(source, layout.SOURCE_RING)
     row_bytes = _row_bytes(record)
     shift = ptr16(counters)[layout.COUNTER_SLOT] - ptr16(counters)[layout.COUNTER_ROWS]
     if not index and _region(control, layout.REGION_FRAME):
         # The caller's buffer stands in for the frame's ring, as a page.
-        ring = _region(control, layout.REGION_FRAME)
+        ring = layout.REGION_FRAME << layout.REGION_SHIFT
         shift = 0
     for _ in range(ptr16(source)[layout.SOURCE_TAPS]):
         address = 0
-        if (ptr16(record)[layout.NODE_ROWS] - 1 - top | top) >= 0:
+        if (ptr16(source)[layout.SOURCE_ROWS] - 1 - top | top) >= 0:
             slot = top + shift
-            if slot < 0:
+            while slot < 0:
                 slot += ptr16(record)[layout.NODE_RING_ROWS]
-            address = slot * row_bytes + ring
+            address = _locate(control, tables, slot * row_bytes + ring)
         store_address(rows, 0, address)
         rows += layout.ADDRESS_BYTES
         top += ptr16(source)[layout.SOURCE_DILATION]

@@ -20,6 +20,7 @@ from .kernels import KERNELS
 _HALF = 1 << 31
 # Buffers sit above 2**31, where signed comparisons of addresses would go wrong.
 _FIRST_BUFFER = -_HALF >> viper.BUFFER_SHIFT
+_FIRST_BOUND, _MOST_BOUND = 4, 28
 _LOCK = threading.Lock()
 
 
@@ -67,11 +68,12 @@ class Engine:
         for function in viper.FUNCTIONS:
             _wrap_around(function)
         self._buffers: dict[int, memoryview] = {}
+        self._bound: dict[int, memoryview] = {}
         self.advance = partial(self._call, sequencer.advance)
         self.kernels = [partial(self._call, KERNELS[name]) for name in manifest["kernels"]]
 
     def start(self, arena: memoryview, *others: Any) -> Any:
-        self._buffers = {_FIRST_BUFFER: arena}
+        self._buffers = {_FIRST_BUFFER: arena, **self._bound}
         addresses = []
         for number, buffer in enumerate(others, _FIRST_BUFFER + 1):
             if isinstance(buffer, int):
@@ -80,6 +82,12 @@ class Engine:
                 self._buffers[number] = as_bytes(buffer).toreadonly()
                 addresses.append(number << viper.BUFFER_SHIFT)
         return self._call(sequencer.start, arena, *addresses)
+
+    def bind(self, slot: int, buffer: Any) -> int:
+        """The address that stands for `buffer` from the next start() on."""
+        number = _FIRST_BUFFER + _FIRST_BOUND + slot % _MOST_BOUND
+        self._bound[number] = as_bytes(buffer)
+        return number << viper.BUFFER_SHIFT
 
     def _call(self, function: Callable[..., Any], arena: memoryview, *addresses: int) -> Any:
         with _LOCK:

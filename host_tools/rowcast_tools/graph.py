@@ -91,6 +91,13 @@ class Op(ABC):
         """The rows of each source that one result row reads."""
         return (Span(),) * len(sources)
 
+    def units(self, sources: Sequence[Tensor], result: Tensor) -> int:
+        """Its kernel's calls: one per row, or more if it accumulates its only row over several.
+
+        `row_spans` counts in units.
+        """
+        return result.shape.height
+
     def macs(self, result: Tensor) -> int:
         return 0
 

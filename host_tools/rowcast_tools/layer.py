@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 if TYPE_CHECKING:
     from .graph import Shape, Window
@@ -45,6 +45,18 @@ class Layer:
 
     When `block_channels` is set, every `block_bytes` of `weights` serve that many output
     channels, so the layer can run in passes with only some blocks in RAM.
+
+    `keeps_scratch` gives the layer a scratch of its own, at CALL_SCRATCH as usual. With "frame"
+    it lasts from the layer's first unit to its last. With "always" it lasts between frames too,
+    and is zeroed before a frame if another network has used the arena since.
+
+    `hook` names an optional board module, whose heap is then counted. `load` makes one
+    `module.Hook(network, manifest, node, offset, size)` for the layer, and lists it in
+    `network.hooks`. Derive it from `rowcast.hooks.Hook`, which gives it `state`, a view of an
+    "always" scratch, and `bind(buffer)`, which puts a caller's buffer at REGION_SPARE. The
+    runtime calls its `begin()` before each frame and, if `hook_units` is set, its `unit()` before
+    each of the layer's units, once that unit's source rows are made. Neither may allocate.
+    A kernel finds the spare buffer with `load_address(call, 2 * layout.REGION_SPARE)`.
     """
 
     kernel: str
@@ -55,6 +67,11 @@ class Layer:
     scratch_bytes: int = 0
     scratch_per_channel: int = 0
     in_place: bool = False  # the result row may lie exactly on a source row that is as long
+    # The result row may overlap the first source row, if it starts this many bytes or more below.
+    trail: int | None = None
+    keeps_scratch: Literal["", "frame", "always"] = ""
+    hook: str = ""
+    hook_units: bool = False
     cycles: int = 0  # estimated, for the whole layer
     cycles_per_pass: int = 0  # estimated work that every further pass repeats
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from .. import layout
 from ..viper import kernel, ptr8, ptr32, viper
-from .memory import fill_words, load_address, parameter
+from .memory import fill_words, load_address, output_row, parameter, source_row
 from .scaling import Output, bias_of, clamp, output_of, requantize
 from .window import pixel_address, row_slots, tap_columns, window_of
 
@@ -22,6 +22,43 @@ def average_pool(call: int) -> None:
 @kernel
 def mean(call: int) -> None:
     _pool(call, _add, _scaled)
+
+
+@kernel
+def running_max_pool(call: int) -> None:
+    _accumulate(call, _keep_larger, _as_is)
+
+
+@kernel
+def running_average_pool(call: int) -> None:
+    _accumulate(call, _add, _divided)
+
+
+@kernel
+def running_mean(call: int) -> None:
+    _accumulate(call, _add, _scaled)
+
+
+@viper
+def _accumulate(call: int, include: Any, finish: Any) -> None:
+    """Takes in one source row. The totals last in scratch, and the last row finishes them."""
+    cursor, length = output_row(call)
+    totals = load_address(call, layout.CALL_SCRATCH)
+    end = totals + 4 * length
+    rows = parameter(call, layout.NODE_ROWS)
+    columns = parameter(call, layout.WINDOW_COLUMNS)
+    if not ptr32(call)[layout.CALL_ROW]:
+        fill_words(totals, 4 * length, 0)
+    source = source_row(call, 0)
+    for _ in range(columns):
+        for total in range(totals, end, 4):
+            include(total, ptr8(source)[0])
+            source += 1
+    if ptr32(call)[layout.CALL_ROW] == rows - 1:
+        output = output_of(call)
+        for total in range(totals, end, 4):
+            ptr8(cursor)[0] = finish(call, ptr32(total)[0], rows * columns, output)
+            cursor += 1
 
 
 @viper

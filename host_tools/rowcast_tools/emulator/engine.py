@@ -31,11 +31,12 @@ class EmulatedEngine:
             bundle.locate(layout.SECTION_WEIGHTS)[1] + manifest["arena"] <= _ALWAYS_CHECKED_BYTES
         )
         self._cpu = cpu = Processor(core, ram, count_cycles, check_alignment or small)
-        self._windows = manifest["windows"]
+        self._read_sizes = [size for _, size in manifest["windows"]]
         self._arena_at = cpu.reserve(manifest["arena"], writable=True)
         self._guard = (self._arena_at & -PAGE, _CANARY * (self._arena_at % PAGE))
         cpu.write(*self._guard)
         self._copies: dict[tuple[int, int], int] = {}
+        self._bound: dict[int, tuple[int, memoryview]] = {}
         self._program = program_for(cpu, bundle, manifest, self._arena_at)
         self.kernels = [partial(self._kernel, index) for index in range(len(manifest["kernels"]))]
         self._host_wrote = False
@@ -53,28 +54,43 @@ class EmulatedEngine:
         self._cpu.write(self._copies[role, len(data)], data)
         return self._copies[role, len(data)]
 
+    def bind(self, slot: int, buffer: Any) -> int:
+        """The address of a copy of `buffer`, which is kept in step with it as the arena is."""
+        view = shim.as_bytes(buffer)
+        address, before = self._bound.get(slot, (0, b""))
+        if len(before) != len(view):
+            address = self._cpu.reserve(len(view), writable=True)
+        self._bound[slot] = (address, view)
+        return address
+
+    def _write_shared(self, arena: memoryview) -> None:
+        for address, view in [(self._arena_at, arena), *self._bound.values()]:
+            self._cpu.write(address, bytes(view))
+
     def start(self, arena: memoryview, *others: Any) -> int:
-        self._cpu.write(self._arena_at, bytes(arena))
-        self._host_wrote = False
+        self._write_shared(arena)
+        self._host_wrote = True
         addresses = [self._copy_in(role, buffer) for role, buffer in enumerate(others)]
         result = self._program.start(*addresses)
-        self.tally.reads = costs.SEEK if self._windows else 0
         self._copy_out(arena)
         return result
 
     def _copy_out(self, arena: memoryview) -> None:
         if self._cpu.read(self._guard[0], len(self._guard[1])) != self._guard[1]:
             raise Fault("a write below the arena")
-        arena[:] = self._cpu.read(self._arena_at, len(arena))
+        for address, view in [(self._arena_at, arena), *self._bound.values()]:
+            if not view.readonly:
+                view[:] = self._cpu.read(address, len(view))
 
     def advance(self, arena: memoryview) -> int:
         """The host's copy of the arena is brought up to date only when the host is to use it."""
         if self._host_wrote:
-            self._cpu.write(self._arena_at, bytes(arena))
+            self._write_shared(arena)
         action = self._program.advance()
         operand, kind = divmod(action, 1 << layout.ACTION_SHIFT)
         if kind == layout.ACTION_READ:
-            self.tally.reads += costs.read_cycles(self._windows[operand][1])
+            size = self._read_sizes[operand]
+            self.tally.reads += costs.read_cycles(size) if size else costs.SEEK
         self._host_wrote = kind != layout.ACTION_KERNEL
         if self._host_wrote:
             self._copy_out(arena)

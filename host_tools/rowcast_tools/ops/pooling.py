@@ -9,18 +9,63 @@ import numpy as np
 
 from rowcast import layout
 
-from ..graph import STORED_OFFSET, Int8Array, Tensor
+from ..graph import STORED_OFFSET, Int8Array, Shape, Span, Tensor
 from ..layer import Layer, Target
 from .scaling import Clamp, Scaling, output_parameters, within_kernel_range
 from .windows import WindowOp
 
 
 @dataclass(frozen=True, eq=False)
-class _Pool(WindowOp):
+class Pool(WindowOp):
     """Padding is left out of a window, unless `fill` gives it an int8 value."""
 
     clamp: Clamp = field(default_factory=Clamp)
     fill: int | None = None
+    accumulates: bool = False  # it takes one source row per unit, so the source needs no page
+
+    def can_accumulate(self, source: Shape, result: Shape) -> bool:
+        """Whether it reduces every row, and either every column or none."""
+        rows, columns = self.window.rows, self.window.columns
+        if (
+            result.height != 1
+            or not 1 < rows.taps == source.height
+            or np.any(self.padding(source, result))
+        ):
+            return False
+        if result.width == 1:
+            return columns.taps == source.width
+        # Its sums take four times the bytes of a row.
+        return columns == Span() and result.width == source.width and source.height > 4
+
+    def units(self, sources: Sequence[Tensor], result: Tensor) -> int:
+        return sources[0].shape.height if self.accumulates else result.shape.height
+
+    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+        return (Span() if self.accumulates else self.window.rows,)
+
+    def _running_layer(
+        self,
+        kernel: str,
+        source: Tensor,
+        result: Tensor,
+        target: Target,
+        weights: bytes,
+        shifts_left: bool,
+    ) -> Layer:
+        parameters = {
+            **output_parameters(result, self.clamp, shifts_left),
+            layout.NODE_ROWS: source.shape.height,
+            layout.WINDOW_COLUMNS: self.window.columns.taps,
+        }
+        cycles = 3 * source.shape.size * target.cycles_per_mac
+        return Layer(
+            f"running_{kernel}",
+            parameters,
+            weights,
+            scratch_bytes=4 * result.shape.row_bytes,
+            keeps_scratch="frame",
+            cycles=int(cycles + result.shape.size * target.cycles_per_value),
+        )
 
     def _layer(
         self,
@@ -31,6 +76,8 @@ class _Pool(WindowOp):
         weights: bytes = b"",
         shifts_left: bool = False,
     ) -> Layer:
+        if self.accumulates:
+            return self._running_layer(kernel, source, result, target, weights, shifts_left)
         parameters = {
             **output_parameters(result, self.clamp, shifts_left),
             **self.window_parameters(source.shape, result.shape, self.fill or 0),
@@ -47,7 +94,7 @@ class _Pool(WindowOp):
 
 
 @dataclass(frozen=True, eq=False)
-class MaxPool(_Pool):
+class MaxPool(Pool):
     def evaluate(
         self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
     ) -> Int8Array:
@@ -59,7 +106,7 @@ class MaxPool(_Pool):
 
 
 @dataclass(frozen=True, eq=False)
-class AveragePool(_Pool):
+class AveragePool(Pool):
     def evaluate(
         self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
     ) -> Int8Array:
@@ -73,7 +120,7 @@ class AveragePool(_Pool):
 
 
 @dataclass(frozen=True, eq=False)
-class Mean(_Pool):
+class Mean(Pool):
     """An unpadded average that also changes scale, and rounds as TFLite's MEAN does."""
 
     def _scaling(self, source: Tensor, result: Tensor) -> Scaling:

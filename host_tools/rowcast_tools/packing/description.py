@@ -10,26 +10,41 @@ from ..boards import Board
 from ..graph import STORED_OFFSET, Graph, Port
 from ..layer import Layer
 from ..planning import Plan
-from .tables import Tables
+from .tables import Tables, first_piece_slot, ring_rows
 
 
-def manifest_of(graph: Graph, plan: Plan, tables: Tables) -> dict[str, Any]:
-    frame, ring = graph.nodes[0].tensor.shape, plan.placements[0]
+def manifest_of(
+    graph: Graph, layers: Sequence[Layer], plan: Plan, tables: Tables
+) -> dict[str, Any]:
     outputs = []
     for port in graph.outputs:
         tensor = graph.nodes[port.node].tensor
-        place = (plan.placements[port.node].ring, tensor.shape.size)
+        place = (plan.outputs.get(port.node, -1 - port.node), tensor.shape.size)
         zero = tensor.zero_point + STORED_OFFSET
         outputs.append((*place, tensor.scale, zero, port.dtype, port.shape))
+    hooks: list[tuple[Any, ...]] = []
+    if plan.piece_spacing:
+        pages = {at: graph.nodes[node].tensor.shape.row_bytes for node, at in plan.outputs.items()}
+        slot = first_piece_slot(plan)
+        hooks.append(("pieces", plan.piece_spacing, slot, sorted(pages.items())))
+    for node, delivers in tables.hooks:
+        layer, shape = layers[node], graph.nodes[node].tensor.shape
+        state = layer.scratch(shape.channels) * (layer.keeps_scratch == "always")
+        hooks.append(
+            ("rows", node, ring_rows(graph, plan, node), shape.height)
+            if delivers
+            else (layer.hook or "hooks", node, plan.placements[node].scratch, state)
+        )
     return {
-        "arena": plan.arena_bytes,
-        "frame_bytes": frame.size,
-        "frame_rows": [
-            (ring.ring + slot * frame.row_bytes, frame.row_bytes) for slot in range(ring.ring_rows)
-        ],
+        "arena": plan.pieces[0],
+        "pieces": plan.pieces,
+        "frame_bytes": graph.nodes[0].tensor.shape.size,
+        "frame_rows": tables.frame_rows,
+        "hooks": hooks,
         "kernels": tables.kernels,
-        "mapped": plan.mapped,
+        "mapped": plan.rules.mapped,
         "outputs": outputs,
+        "taps": {},
         "windows": tables.windows,
     }
 
@@ -38,7 +53,7 @@ def report_of(
     graph: Graph,
     layers: Sequence[Layer],
     plan: Plan,
-    rows_made: Sequence[int],
+    units_made: Sequence[int],
     board: Board,
     ram: Mapping[str, int],
 ) -> dict[str, Any]:
@@ -48,34 +63,43 @@ def report_of(
             "op": node.op.label,
             "sources": node.sources,
             "shape": node.tensor.shape,
-            "macs": node.op.macs(node.tensor) * rows // node.tensor.shape.height,
+            "macs": node.op.macs(node.tensor) * made // units,
+            "units": made,
+            "planned_cycles": layer.cycles * made // units,
             "weight_bytes": len(layer.weights),
             "ring": (placement.ring, placement.ring_rows),
         }
-        for node, layer, placement, rows in zip(
-            graph.nodes, layers, plan.placements, rows_made, strict=True
+        for node, layer, placement, made in zip(
+            graph.nodes, layers, plan.placements, units_made, strict=True
         )
+        for units in [node.op.units(graph.source_tensors(node), node.tensor)]
     ]
     return {
         "board": asdict(board),
-        "weights": "mapped" if plan.mapped else "file",
+        "weights": "mapped" if plan.rules.mapped else "file",
         "arena_bytes": plan.arena_bytes,
         "ram_bytes": sum(ram.values()),
         "ram": ram,
-        "macs": graph.macs,
+        "pieces": plan.pieces,
+        "span": plan.span,
+        "source": "buffer" if plan.rules.buffered else "buffer or stream",
+        "planned_cycles": plan.cycles,
+        "planned_latency": plan.latency,
         "macs_executed": sum(layer["macs"] for layer in described),
         "input": _port(graph, graph.input),
         "outputs": [_port(graph, port) for port in graph.outputs],
         "layers": described,
         "segments": [
             {
-                "first": segment.nodes[0],
-                "last": segment.nodes[-1],
+                "first": nodes[0],
+                "last": nodes[-1],
+                "nodes": nodes,
                 "bytes": segment.size,
+                "planned_cycles": segment.cycles,
                 "pass_channels": segment.pass_channels,
-                "working_space": extents,
+                "extents": extents,
             }
-            for segment, extents in zip(plan.segments, plan.working_space, strict=True)
+            for segment, nodes, extents in plan.stages
         ],
     }
 

@@ -18,14 +18,26 @@ def step(kind: int, operand: int = 0) -> int:
     return kind << layout.STEP_SHIFT | operand
 
 
-def encode(steps: Sequence[int]) -> list[int]:
+def act(action: int, operand: int = 0) -> tuple[int, ...]:
+    return (step(layout.STEP_ACT, operand << layout.ACTION_SHIFT | action),)
+
+
+def halves(number: int) -> tuple[int, int]:
+    return number & 0xFFFF, number >> 16
+
+
+def long_step(kind: int, *numbers: int) -> tuple[int, ...]:
+    return (step(layout.STEP_LONG, kind), *(half for each in numbers for half in halves(each)))
+
+
+def encode(steps: Sequence[tuple[int, ...]]) -> list[int]:
     """The sequence table's fields. Short repeats fold first, and become parts of longer ones."""
     numbers: dict[tuple[tuple[int, ...], int], int] = {}
 
     def number(fields: tuple[int, ...], depth: int) -> int:
         return numbers.setdefault((fields, depth), len(numbers))
 
-    parts = np.array([number((each,), 0) for each in steps])
+    parts = np.array([number(each, 0) for each in steps], int)
     period = 1
     while period <= min(len(parts) // 2, _LONGEST_PERIOD):
         same = np.concatenate([[False], parts[period:] == parts[:-period], [False]])
@@ -49,4 +61,4 @@ def encode(steps: Sequence[int]) -> list[int]:
         # Folding shortens the period of whatever repeats around it.
         period = 1 if done else period + 1
     known = list(numbers)
-    return [*(field for part in parts for field in known[part][0]), step(layout.STEP_END)]
+    return [*(field for part in parts for field in known[part][0]), *act(layout.ACTION_END)]

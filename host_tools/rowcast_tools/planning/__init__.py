@@ -1,6 +1,10 @@
 """Decides the order of every row and the place of every buffer."""
 
-from .plan import Plan, Read, Segment
+from .plan import Call, Move, Part, Placement, Plan, Read, Rules, Segment
 from .planner import Planner
+from .routes import Route, routes_of
 
-__all__ = ["Plan", "Planner", "Read", "Segment"]
+__all__ = [
+    "Call", "Move", "Part", "Placement", "Plan", "Planner", "Read", "Route", "Rules", "Segment",
+    "routes_of",
+]  # fmt: skip

@@ -1,78 +1,75 @@
-"""What the planner is given, and what it decides."""
+"""What the planner is asked for, and what it decides."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rowcast import layout
-
-from ..graph import Graph, Shape, Span
-from ..layer import Layer
-
 
 @dataclass(frozen=True)
-class Task:
-    """A node as the planner sees it: row geometry and sizes, but no op."""
+class Rules:
+    """What a plan must respect, besides its budget. Nodes are named by their graph index."""
 
-    shape: Shape
-    reads: tuple[tuple[int, Span], ...]
-    layer: Layer
-    last_reader: int  # past the last node for an output
-    source_heights: tuple[int, ...]
-
-    @cached_property
-    def needs(self) -> list[list[tuple[int, int, int]]]:
-        """For each row: each source that it reads, with the first and last row read there."""
-        return [
-            [
-                (source, inside[0], inside[-1])
-                for (source, span), height in zip(self.reads, self.source_heights, strict=True)
-                if (inside := [each for each in span.positions(row) if 0 <= each < height])
-            ]
-            for row in range(self.shape.height)
-        ]
+    mapped: bool = False
+    method: str = "auto"
+    buffered: bool = False  # the frame is read from the caller's buffer, and has no ring
+    by_rows: frozenset[int] = frozenset()  # outputs that a callback takes, which need no page
+    rings_by_layer: bool = False  # bands at the same depth in the graph are equally tall
+    band_rows: int = 0  # if set, the height of every band
+    ring_rows: Mapping[int, int] = field(default_factory=dict)
+    call_cycles: int = 1 << 60  # longer units are split by channels
+    piece_bytes: int = 0  # if set, the arena comes in pieces no larger than this
 
 
-def tasks_of(graph: Graph, layers: Sequence[Layer]) -> list[Task]:
-    last_reader = {s: index for index, node in enumerate(graph.nodes) for s in node.sources}
-    last_reader.update({port.node: len(graph.nodes) for port in graph.outputs})
-    tasks = []
-    for index, (node, layer) in enumerate(zip(graph.nodes, layers, strict=True)):
-        sources = graph.source_tensors(node)
-        reads = tuple(zip(node.sources, node.op.row_spans(sources, node.tensor), strict=True))
-        heights = tuple(source.shape.height for source in sources)
-        tasks.append(Task(node.tensor.shape, reads, layer, last_reader.get(index, index), heights))
-    return tasks
+class Segment(NamedTuple):
+    """Nodes that run interleaved, row by row. A lone node may make several passes.
 
+    `start` and `stop` are positions along a route.
+    """
 
-def counters_offset(tasks: Sequence[Task]) -> int:
-    """The control block ends with room for the tallest window's row addresses."""
-    rows = max(sum(span.taps for _, span in task.reads) for task in tasks)
-    return 4 * layout.CALL_ROWS + layout.ADDRESS_BYTES * rows
-
-
-def control_bytes(tasks: Sequence[Task]) -> int:
-    return counters_offset(tasks) + layout.COUNTER_BYTES * len(tasks)
-
-
-@dataclass(frozen=True)
-class Segment:
-    """Nodes that run interleaved, row by row. A lone node may make several passes."""
-
-    nodes: range
-    pass_channels: int  # 0 for a single pass
+    start: int
+    stop: int
     size: int  # bytes of arena in use while it runs
     cycles: int
+    latency: int  # cycles until its last node's first row is whole
+    pass_channels: int = 0  # 0 for a single pass
+    over: int = -1  # the position of the page that its last node's page overwrites
+    lead: int = 0  # how far below that page it starts
+    tail: int = 0  # bytes of the last row of its page that the pool borrows until then
 
 
 class Read(NamedTuple):
-    """Fills the arena at `offset` with the next weights in the file."""
+    """Fills the arena at `offset` with weights from the file."""
 
     offset: int
     data: bytes
+
+
+class Move(NamedTuple):
+    """Shifts a page within the arena, between segments."""
+
+    source: int
+    target: int
+    size: int
+
+
+class Part(NamedTuple):
+    """One kernel call of the unit before it. It skips ahead from the previous call."""
+
+    skipped_channels: int
+    channels: int
+    skipped_weights: int
+
+
+class Call(NamedTuple):
+    """Calls the node's hook, or hands over the row that the node has just made."""
+
+    node: int
+    delivers: bool = False
+
+
+Step = int | Read | Move | Part | Call  # an int makes that node's next unit
 
 
 @dataclass(frozen=True)
@@ -84,18 +81,31 @@ class Placement:
     weights: int
     scratch: int
     pass_channels: int
+    sources: tuple[int, ...]  # where each source's ring lies when this node runs
+
+
+class Stage(NamedTuple):
+    """A segment once it is laid out. An extent is a kind, a node or -1, an offset and a size."""
+
+    segment: Segment
+    nodes: list[int]
+    extents: list[tuple[str, int, int, int]]
 
 
 @dataclass(frozen=True)
 class Plan:
-    segments: tuple[Segment, ...]
+    rules: Rules
+    stages: tuple[Stage, ...]
     placements: tuple[Placement, ...]
-    steps: tuple[int | Read, ...]  # an int makes that node's next row
-    working_space: tuple[list[tuple[int, int]], ...]  # per segment: extents that are not rings
+    steps: tuple[Step, ...]
+    outputs: Mapping[int, int]  # where each output's page lies at the end
     counters: int
-    arena_bytes: int
-    mapped: bool
+    span: int  # the arena's offsets run up to this
+    piece_spacing: int  # offsets per piece, or 0
+    pieces: tuple[int, ...]  # the size of each piece
+    cycles: int
+    latency: int  # cycles until the last output's first row
 
     @property
-    def cycles(self) -> int:
-        return sum(segment.cycles for segment in self.segments)
+    def arena_bytes(self) -> int:
+        return sum(self.pieces)

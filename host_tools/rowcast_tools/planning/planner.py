@@ -1,98 +1,96 @@
-"""Chooses a plan for a budget, and lays it out."""
+"""Chooses a plan for a budget."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cached_property
 
-from ..graph import Graph
-from ..layer import Layer, aligned
-from .placement import Buffer, place
-from .plan import Placement, Plan, Read, Segment, control_bytes, counters_offset, tasks_of
-from .schedule import pull_rows
-from .segments import candidates, quickest, smallest_peak
+from ..errors import RowcastError
+from ..layer import Layer
+from .layout import lay_out
+from .plan import Plan, Segment
+from .routes import Route
+from .segments import IMPOSSIBLE, candidates, quickest, smallest_peak
+from .workload import Workload
+
+_CURVE_POINTS = 12
 
 
 class Planner:
-    def __init__(self, graph: Graph, layers: Sequence[Layer], method: str, mapped: bool) -> None:
-        self._tasks = tasks_of(graph, layers)
-        self._mapped = mapped
-        self._choices = candidates(self._tasks, method, mapped)
-        least = smallest_peak(self._choices)
-        self._limits = sorted({s.size for each in self._choices for s in each if s.size >= least})
-        self.smallest = self._lay_out(quickest(self._choices, least))
+    def __init__(self, routes: Sequence[Route], layers: Sequence[Layer], method: str = "") -> None:
+        self._method = method or routes[0].rules.method
+        self.works = [Workload(route, layers) for route in routes]
+        self.choices = [candidates(work, self._method) for work in self.works]
+        self._peaks = [smallest_peak(choices) for choices in self.choices]
+        self.least = min(self._peaks)
 
-    def within(self, arena_bytes: int, tolerance: float) -> Plan | None:
+    @cached_property
+    def _limits(self) -> list[int]:
+        sizes = {each.size for choices in self.choices for ending in choices for each in ending}
+        return sorted(size for size in sizes if size >= self.least)
+
+    def _best(self, limit: int, to_first_row: bool = False) -> tuple[int, int, list[Segment]]:
+        """The cycles, the route's number and the segments."""
+        found = []
+        for number, choices in enumerate(self.choices):
+            if self._peaks[number] <= limit:
+                path = quickest(choices, limit, to_first_row)
+                last = path[-1].latency if to_first_row else path[-1].cycles
+                found.append((sum(each.cycles for each in path[:-1]) + last, number, path))
+        return min(found)
+
+    def _plan(self, limit: int, to_first_row: bool = False) -> Plan:
+        _, number, segments = self._best(limit, to_first_row)
+        return lay_out(self.works[number], segments, self._method)
+
+    @cached_property
+    def smallest(self) -> Plan:
+        if self.least == IMPOSSIBLE:
+            raise RowcastError(self._obstacle())
+        return self._plan(self.least)
+
+    def within(self, arena_bytes: int, tolerance: float, to_first_row: bool = False) -> Plan | None:
         """The smallest plan that fits and is at most `tolerance` slower than the quickest."""
-        limits = [limit for limit in self._limits if limit <= arena_bytes]
         if arena_bytes < self.smallest.arena_bytes:
             return None
-
-        def cycles(limit: int) -> int:
-            return sum(segment.cycles for segment in quickest(self._choices, limit))
-
-        allowed = cycles(limits[-1]) * (1 + tolerance)
-        limit = limits[bisect_left(limits, True, key=lambda each: cycles(each) <= allowed)]
-        # A limit bounds the bytes in use. Placing them may leave gaps.
-        while limit > limits[0]:
-            plan = self._lay_out(quickest(self._choices, limit))
+        limits = [limit for limit in self._limits if limit <= arena_bytes] or [self.least]
+        allowed = self._best(limits[-1], to_first_row)[0] * (1 + tolerance)
+        limit = limits[
+            bisect_left(limits, True, key=lambda each: self._best(each, to_first_row)[0] <= allowed)
+        ]
+        # An arena in pieces is larger than the bytes in use.
+        while limit >= self.least:
+            plan = self._plan(limit, to_first_row)
             if plan.arena_bytes <= arena_bytes:
                 return plan
-            limit = max(each.size for each in plan.segments) - (plan.arena_bytes - arena_bytes)
+            limit = max(s.segment.size for s in plan.stages) - (plan.arena_bytes - arena_bytes)
         return self.smallest
 
-    def _lay_out(self, segments: list[Segment]) -> Plan:
-        tasks = self._tasks
-        schedules = [pull_rows(tasks, segment.nodes) for segment in segments]
-        time_of = [time for time, segment in enumerate(segments) for _ in segment.nodes]
-        time_of.append(len(segments) - 1)
-        ring_rows = {n: rows for each in schedules for n, rows in each.ring_rows.items()}
-        buffers = [
-            Buffer(
-                aligned(ring_rows[node] * task.shape.row_bytes),
-                range(time_of[node], time_of[task.last_reader] + 1),
+    def curve(self) -> list[tuple[int, int]]:
+        """Arena bytes against cycles, from the smallest plan to the quickest."""
+        most = max(each.size for each in self._best(IMPOSSIBLE - 1)[2])
+        points: dict[int, int] = {}
+        for step in range(_CURVE_POINTS + 1):
+            share = (step / _CURVE_POINTS) ** 2
+            cycles, _, path = self._best(round(self.least * (most / self.least) ** share))
+            points[max(each.size for each in path)] = cycles
+        return sorted(points.items())
+
+    def _obstacle(self) -> str:
+        """Why the rules allow no plan at all."""
+        route = self.works[0].route
+        rules, whole = route.rules, route.schedule(len(route.tasks), "band")
+        for position, rows in whole.refused.items():
+            node = route.tasks[position].node
+            if node in rules.ring_rows or self._method == "band":
+                return (
+                    f"Layer {route.graph.nodes[node].name!r} needs a ring of {rows} rows, and "
+                    f"--rings gives it {whole.ring_rows[position]}. Raise it, or leave it out."
+                )
+        if rules.piece_bytes:
+            return (
+                f"Pieces of {rules.piece_bytes:,} bytes are too small for this network's weights. "
+                "Raise --pieces, or use --method auto or --weights mapped."
             )
-            for node, task in enumerate(tasks)
-        ]
-        loads = [self._loads(segment) for segment in segments]
-        for time, segment in enumerate(segments):
-            scratch = max(tasks[n].layer.scratch(self._channels(segment, n)) for n in segment.nodes)
-            now = range(time, time + 1)
-            buffers += [Buffer(aligned(len(loads[time][0])), now), Buffer(scratch, now)]
-        base = control_bytes(tasks)
-        offsets, peak = place(buffers)
-
-        placements, working_space = [], []
-        steps: list[int | Read] = []
-        for time, segment in enumerate(segments):
-            pair = range(len(tasks) + 2 * time, len(tasks) + 2 * time + 2)
-            extents = [(base + offsets[each], buffers[each].size) for each in pair]
-            working_space.append([(0, base), *extents])
-            (window, _), (scratch, _) = extents
-            for data in loads[time]:
-                steps += [Read(window, data)] if data else []
-                steps += schedules[time].order
-            for node in segment.nodes:
-                channels = self._channels(segment, node)
-                ring = base + offsets[node]
-                placements.append(Placement(ring, ring_rows[node], window, scratch, channels))
-                window += aligned(len(tasks[node].layer.weights))
-        return Plan(
-            tuple(segments),
-            tuple(placements),
-            tuple(steps),
-            tuple(working_space),
-            counters_offset(tasks),
-            base + peak,
-            self._mapped,
-        )
-
-    def _channels(self, segment: Segment, node: int) -> int:
-        return segment.pass_channels or self._tasks[node].shape.channels
-
-    def _loads(self, segment: Segment) -> list[bytes]:
-        """What is read from the file before each of the segment's passes."""
-        layers = [self._tasks[node].layer for node in segment.nodes]
-        if segment.pass_channels:
-            return layers[0].pass_weights(segment.pass_channels)
-        return [b"" if self._mapped else b"".join(layer.padded_weights for layer in layers)]
+        return f"No {self._method} plan has the heights that --rings sets. Raise or drop them."

@@ -5,49 +5,142 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .plan import Task
+import numpy as np
+from numpy.typing import NDArray
+
+from ..graph import Graph
+from ..layer import aligned
+from .plan import Rules
+
+
+class Task:
+    """A node as the planner sees it: row geometry, but no op. Other tasks are named by position."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        node: int,
+        sources: list[int],
+        earlier: Sequence[Task],
+        readers: list[int],
+        last_reader: int,  # past the last task for an output
+        rules: Rules,
+    ) -> None:
+        self.node, self.sources, self.readers = node, sources, readers
+        self.last_reader = last_reader
+        op, tensor = graph.nodes[node].op, graph.nodes[node].tensor
+        tensors = graph.source_tensors(graph.nodes[node])
+        self.shape = tensor.shape
+        self.units = op.units(tensors, tensor)
+        self.accumulates = self.units != tensor.shape.height
+        self.delivers = node in rules.by_rows
+        self.external = rules.buffered and not node
+        self.page_bytes = 0 if self.external else aligned(tensor.shape.size)
+        self.depth: int = max((earlier[source].depth + 1 for source in sources), default=0)
+        # For each unit: each source that it reads, with the first and last unit wanted there.
+        self.needs: list[list[tuple[int, int, int]]] = [[] for _ in range(self.units)]
+        # For each source: the first of its rows that is still wanted once so many units are made.
+        self.wanted: dict[int, NDArray[np.int64]] = {}
+        # A short branch goes first, so that its source need not wait for a long one.
+        reads = zip(sources, op.row_spans(tensors, tensor), strict=True)
+        for source, span in sorted(reads, key=lambda read: earlier[read[0]].depth):
+            other = earlier[source]
+            height, lag = other.shape.height, other.units - other.shape.height
+            firsts = np.full(self.units + 1, height)
+            for unit in range(self.units):
+                inside = span.positions(unit)
+                if inside[0] < 0 or inside[-1] >= height:
+                    inside = inside[max(0, -(inside[0] // inside.step)) :]
+                    inside = range(inside.start, min(inside.stop, height), inside.step)
+                if inside:
+                    firsts[unit] = inside[0]
+                    if not other.external:
+                        self.needs[unit].append((source, inside[0] + lag, inside[-1] + lag))
+            firsts = np.minimum.accumulate(firsts[::-1])[::-1]
+            self.wanted[source] = np.minimum(self.wanted.get(source, firsts), firsts)
 
 
 class Schedule(NamedTuple):
-    order: list[int]
+    start: int
+    order: NDArray[np.int32]
     ring_rows: dict[int, int]
+    refused: dict[int, int]  # the rows needed by each ring that the rules make too short
+    fleeting: set[int]  # each of their rows is used up by the very next unit
+    progress: NDArray[np.int32]  # before each of the last node's units, every node's units so far
 
 
-def pull_rows(tasks: Sequence[Task], nodes: range) -> Schedule:
+def pull_rows(tasks: Sequence[Task], nodes: range, rules: Rules) -> Schedule:
     """Makes each row just before it is needed. Whatever outlives the segment is a page.
 
     Moving the segment's start changes neither the order nor the rings of the nodes after it.
     """
-    start = nodes.start
+    start, last_node = nodes.start, nodes[-1]
     pages = [node for node in nodes if tasks[node].last_reader >= nodes.stop]
     # Pages advance together, so that branches from one band stay close.
     goals = sorted(
-        ((row + 1) / tasks[node].shape.height, -node, row)
-        for node in pages
-        for row in range(tasks[node].shape.height)
+        ((unit + 1) / tasks[node].units, -node, unit)
+        for node in nodes
+        if tasks[node].last_reader >= nodes.stop or tasks[node].delivers
+        for unit in range(tasks[node].units)
     )
     if start == 0:
-        goals.append((1, 0, tasks[0].shape.height - 1))  # a stream must be left at a frame's end
-    made = dict.fromkeys(nodes, 0)
+        goals.append((1, 0, tasks[0].units - 1))  # a stream must be left at a frame's end
+    made = [tasks[node].units if tasks[node].external else 0 for node in nodes]
     ring_rows = dict.fromkeys(nodes, 1)
-    order = []
-    for _, goal, goal_row in goals:
-        wanted = [(-goal, goal_row)]
+    lasting = {0, *pages}
+    order, progress, latest = [], [], -1
+    for _, goal, goal_unit in goals:
+        wanted = [(-goal, goal_unit)]
         while wanted:
-            node, row = wanted[-1]
-            if made[node] > row:
+            node, unit = wanted[-1]
+            if made[node - start] > unit:
                 wanted.pop()
                 continue
-            needs = tasks[node].needs[made[node]]
+            needs = tasks[node].needs[made[node - start]]
             for source, _, last in needs:
-                if source >= start and made[source] <= last:
+                if source >= start and made[source - start] <= last:
                     wanted.append((source, last))
                     break
             else:
                 for source, first, _ in needs:
-                    if source >= start and made[source] - first > ring_rows[source]:
-                        ring_rows[source] = made[source] - first
-                made[node] += 1
+                    if source >= start:
+                        age = made[source - start] - first
+                        if age > ring_rows[source]:
+                            ring_rows[source] = age
+                        if source != latest:
+                            lasting.add(source)
+                if node == last_node:
+                    progress.append(made.copy())
+                made[node - start] += 1
                 order.append(node)
+                latest = node
     ring_rows.update({node: tasks[node].shape.height for node in pages})
-    return Schedule(order, ring_rows)
+    refused = _apply_rules(tasks, ring_rows, set(pages), rules)
+    fleeting = {
+        node
+        for node in nodes
+        if node not in lasting and ring_rows[node] == 1 == len(tasks[node].readers)
+        if not tasks[node].accumulates and not tasks[node].delivers
+    }
+    steps, snapshots = np.array(order, np.int32), np.array(progress or [made], np.int32)
+    return Schedule(start, steps, ring_rows, refused, fleeting, snapshots)
+
+
+def _apply_rules(
+    tasks: Sequence[Task], ring_rows: dict[int, int], pages: set[int], rules: Rules
+) -> dict[int, int]:
+    """Sets the heights that the user asked for, and returns the needs of those that are short."""
+    if not (rules.rings_by_layer or rules.band_rows or rules.ring_rows):
+        return {}
+    by_depth: dict[int, int] = {}
+    for node in ring_rows.keys() - pages:
+        by_depth[tasks[node].depth] = max(by_depth.get(tasks[node].depth, 0), ring_rows[node])
+    refused = {}
+    for node, needed in ring_rows.items():
+        task, rows = tasks[node], needed
+        if node not in pages:
+            rows = by_depth[task.depth] if rules.rings_by_layer else rules.band_rows or needed
+        ring_rows[node] = min(rules.ring_rows.get(task.node, rows), task.shape.height)
+        if ring_rows[node] < needed:
+            refused[node] = needed
+    return refused

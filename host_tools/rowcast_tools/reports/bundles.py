@@ -13,7 +13,7 @@ from . import dimensions, table
 
 Report = Mapping[str, Any]
 _MAP_COLUMNS = 48
-_PARTS = {"pages": ("#", "cyan"), "bands": ("=", "green"), "other": (":", "yellow")}
+_PARTS = {"page": ("#", "cyan"), "band": ("=", "green"), "other": (":", "yellow")}
 
 
 def summary(name: str, report: Report) -> RenderableType:
@@ -82,26 +82,18 @@ def layer_table(report: Report) -> RenderableType:
 
 def ram_map(report: Report) -> RenderableType:
     """One line per segment: where its rings lie in the arena, and what else it holds."""
-    layers, arena = report["layers"], report["arena_bytes"]
-    last_use = {source: index for index, layer in enumerate(layers) for source in layer["sources"]}
-    last_use.update({port["node"]: len(layers) for port in report["outputs"]})
+    arena = report["span"]
     rows = table("Layers", f"Arena, 0 to {arena:,}", "In use", text_columns=2)
     for segment in report["segments"]:
         first, last = segment["first"], segment["last"]
-        extents = [("other", *extent) for extent in segment["working_space"]]
-        for index, layer in enumerate(layers[: last + 1]):
-            if last_use.get(index, index) >= first:
-                (offset, ring_rows), (height, width, channels) = layer["ring"], layer["shape"]
-                part = "pages" if ring_rows == height else "bands"
-                extents.append((part, offset, ring_rows * width * channels))
         cells = [(".", "dim")] * _MAP_COLUMNS
-        for part, offset, size in sorted(extents, key=lambda extent: extent[2]):
+        for part, _, offset, size in sorted(segment["extents"], key=lambda extent: extent[3]):
             start, stop = (round(edge * _MAP_COLUMNS / arena) for edge in (offset, offset + size))
-            cells[start:stop] = [_PARTS[part]] * (stop - start)
-        span = f"{first}-{last}" if last > first else str(first)
+            cells[start:stop] = [_PARTS.get(part, _PARTS["other"])] * (stop - start)
+        span = f"{first}-{last}" if last != first else str(first)
         rows.add_row(span, Text.assemble(*cells), f"{segment['bytes']:,}")
     legend = Text.assemble(
-        _PARTS["pages"], " pages  ", _PARTS["bands"], " bands  ",
+        _PARTS["page"], " pages  ", _PARTS["band"], " bands  ",
         _PARTS["other"], " weights, scratch and counters",
     )  # fmt: skip
     return Group(rows, legend)

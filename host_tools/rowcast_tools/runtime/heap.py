@@ -51,4 +51,9 @@ class Heap:
         views = sum(self._value([0.0] * len(manifest[key])) for key in ("windows", "frame_rows"))
         sections = sum(map(self._value, held))
         objects = 330 * self._word + self._value(manifest["outputs"])
-        return self._blocks(manifest["arena"]) + views + sections + objects
+        if manifest["hooks"] or manifest["taps"]:
+            objects += 64 * self._word * len(manifest["hooks"]) + self._value(
+                [*manifest["taps"]] * 2
+            )
+            objects += self._value(manifest["hooks"]) + 8 * self._word * len(manifest["pieces"])
+        return sum(map(self._blocks, manifest["pieces"])) + views + sections + objects

@@ -15,6 +15,16 @@ from ..stage import Code
 from .build import compiled_module
 
 
+def _trail(problem: Problem) -> int:
+    """These kernels go pixel by pixel, so each pixel must end before its window starts."""
+    columns = problem.window.columns
+    return max(
+        (x + 1) * problem.result.channels
+        - max(0, columns.positions(x)[0]) * problem.source.channels
+        for x in range(problem.result.width)
+    )
+
+
 @dataclass(frozen=True)
 class ViperBackend:
     """Its costs are a Cortex-M0+'s. The planner needs only their proportions."""
@@ -53,6 +63,7 @@ class ViperBackend:
             block_bytes=block * (layout.SCALING_BYTES + depth),
             scratch_bytes=depth + (0 if problem.groups == 1 else 4 * block),
             scratch_per_channel=4 if problem.groups == 1 else 0,
+            trail=_trail(problem) if problem.groups == 1 else None,
             cycles=int(problem.result.size * per_value) + gathering * problem.groups,
             cycles_per_pass=gathering if problem.groups == 1 else 0,
         )
@@ -74,6 +85,7 @@ class ViperBackend:
             block_bytes=block * (layout.SCALING_BYTES + taps),
             scratch_bytes=taps * layout.ADDRESS_BYTES + 4 * min(channels, block),
             scratch_per_channel=1,
+            trail=_trail(problem),
             cycles=int(problem.result.size * (16 * taps + self.cycles_per_value)) + listing,
             cycles_per_pass=listing,
         )

@@ -1,0 +1,106 @@
+"""One form of a graph under one back end, and the heap that each of its plans takes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from .boards import Board
+from .layer import Layer
+from .packing.description import manifest_of
+from .packing.tables import Tables, pack_tables
+from .planning import Plan, Planner, Route
+from .runtime.build import CORE_MODULES, LOADING_MODULES, compiled_module
+from .runtime.heap import Heap
+from .stage import Backend, Code, Program
+
+
+class Budget(NamedTuple):
+    ram: int
+    arena: int
+    tolerance: float  # the share of its speed that a plan may give up to be smaller
+    priority: str
+
+    def admits(self, packed: Packed) -> bool:
+        return packed.ram_bytes <= self.ram and packed.plan.arena_bytes <= self.arena
+
+    def cost(self, plan: Plan) -> int:
+        return plan.latency if self.priority == "latency" else plan.cycles
+
+
+@dataclass(frozen=True)
+class Packed:
+    owner: Candidate
+    plan: Plan
+    tables: Tables
+    manifest: dict[str, Any]
+    ram: dict[str, int]
+
+    @property
+    def ram_bytes(self) -> int:
+        return sum(self.ram.values())
+
+
+class Candidate:
+    """It lowers, plans and links only when asked, since most candidates lose early."""
+
+    def __init__(
+        self, program: Program, routes: Sequence[Route], backend: Backend, board: Board
+    ) -> None:
+        self.program, self.routes, self.backend, self.board = program, routes, backend, board
+        self.graph = routes[0].graph
+        self.labels = "".join(f"{label}\n" for label in program.labels).encode()
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        return self.backend.lower(self.graph)
+
+    @cached_property
+    def code(self) -> Code:
+        return self.backend.link(self.graph, self.layers)
+
+    @cached_property
+    def planner(self) -> Planner:
+        return Planner(self.routes, self.layers)
+
+    @cached_property
+    def smallest(self) -> Packed:
+        return self.pack(self.planner.smallest)
+
+    def pack(self, plan: Plan) -> Packed:
+        program, architecture = self.program, self.board.architecture
+        tables = pack_tables(self.graph, self.layers, plan)
+        manifest = {
+            **manifest_of(self.graph, self.layers, plan, tables),
+            **program.manifest,
+            **self.code.manifest,
+        }
+        names = {*CORE_MODULES, *program.modules}
+        names |= {name for hook in manifest["hooks"] for name in (hook[0], "hooks")}
+        heap = Heap(architecture)
+        kept = [compiled_module(name, architecture) for name in sorted(names)]
+        loader = heap.modules(compiled_module(name, architecture) for name in LOADING_MODULES)
+        ram = {
+            "arena": plan.arena_bytes,
+            # The loader is gone before the arena comes, so only the larger counts.
+            "code": heap.modules([*kept, *self.code.modules]) + max(0, loader - plan.arena_bytes),
+            "tables": heap.network(manifest, tables.data, self.labels) - plan.arena_bytes,
+        }
+        return Packed(self, plan, tables, manifest, ram)
+
+    def within(self, budget: Budget) -> Packed | None:
+        if self.planner.smallest.arena_bytes > budget.arena:
+            return None
+        smallest = self.smallest
+        if budget.priority == "ram":
+            return smallest if budget.admits(smallest) else None
+        # Tables vary with the plan, so a first choice may pass the budget by a little.
+        limit = min(budget.arena, budget.ram - smallest.ram_bytes + smallest.plan.arena_bytes)
+        while plan := self.planner.within(limit, budget.tolerance, budget.priority == "latency"):
+            packed = self.pack(plan)
+            if packed.ram_bytes <= budget.ram:
+                return packed
+            limit = plan.arena_bytes - (packed.ram_bytes - budget.ram)
+        return smallest if budget.admits(smallest) else None

@@ -1,0 +1,86 @@
+"""A route with one back end's layers: what each node takes in bytes and in cycles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rowcast import layout
+
+from .. import costs
+from ..layer import Layer, aligned
+from .plan import Part
+from .routes import Route
+
+MOST_PIECES = 24
+MOVE_CYCLES_PER_BYTE = 4
+
+
+class Workload:
+    def __init__(self, route: Route, layers: Sequence[Layer]) -> None:
+        self.route, self.tasks, self.rules = route, route.tasks, route.rules
+        self.layers = [layers[task.node] for task in route.tasks]
+        graph, pairs = route.graph, list(zip(self.tasks, self.layers, strict=True))
+        self.scratch = [layer.scratch(task.shape.channels) for task, layer in pairs]
+        self.resident = [0 if self.rules.mapped else aligned(len(x.weights)) for x in self.layers]
+        self.parts = [self._parts(index) for index in range(len(pairs))]
+        self.cycles = [
+            layer.cycles
+            + costs.UNIT * task.units * max(1, len(parts))
+            + layer.cycles_per_pass * len(parts[1:])
+            for (task, layer), parts in zip(pairs, self.parts, strict=True)
+        ]
+        taps = max(
+            sum(span.taps for span in node.op.row_spans(graph.source_tensors(node), node.tensor))
+            for node in graph.nodes
+        )
+        # The control block, its row addresses, the pieces' addresses, the counters, the states.
+        slots = taps + (MOST_PIECES + 1 if self.rules.piece_bytes else 0)
+        self.counters = 4 * layout.CALL_ROWS + layout.ADDRESS_BYTES * slots
+        self.base = self.counters + layout.COUNTER_BYTES * len(pairs)
+        self.states = {}
+        for index, layer in enumerate(self.layers):
+            if layer.keeps_scratch == "always":
+                self.states[index] = self.base
+                self.base += self.scratch[index]
+
+    def blocks(self, index: int) -> int:
+        """The most passes or calls that the node's channels can be split into."""
+        task, layer = self.tasks[index], self.layers[index]
+        if not layer.block_channels or layer.keeps_scratch or task.accumulates:
+            return 1
+        return -(-task.shape.channels // layer.block_channels)
+
+    def blocks_per_call(self, index: int) -> int:
+        layer, units = self.layers[index], self.tasks[index].units
+        spare = self.rules.call_cycles * units - layer.cycles_per_pass
+        return max(1, self.blocks(index) * spare // max(1, layer.cycles - layer.cycles_per_pass))
+
+    def _parts(self, index: int) -> list[Part]:
+        """The calls of a unit that would otherwise hold the processor too long."""
+        blocks, layer = self.blocks(index), self.layers[index]
+        calls = -(-blocks // self.blocks_per_call(index))
+        if calls == 1:
+            return []
+        count, channels = -(-blocks // calls), self.tasks[index].shape.channels
+        width, size = count * layer.block_channels, count * layer.block_bytes
+        return [
+            Part(width * bool(first), min(width, channels - first), size * bool(first))
+            for first in range(0, channels, width)
+        ]
+
+    def shared_scratch(self, index: int) -> int:
+        return 0 if self.layers[index].keeps_scratch else self.scratch[index]
+
+    def own_scratch(self, index: int) -> int:
+        return self.scratch[index] if self.layers[index].keeps_scratch == "frame" else 0
+
+    def in_place(self, source: int, reader: int) -> bool:
+        same = self.tasks[source].shape.row_bytes == self.tasks[reader].shape.row_bytes
+        return same and self.layers[reader].in_place
+
+    def pool_need(self, index: int, source: int | None, fleeting: set[int]) -> int:
+        """Bytes of the pool in use during one of the node's units, given its fleeting source."""
+        result = aligned(self.tasks[index].shape.row_bytes) if index in fleeting else 0
+        if source is not None and not (result and self.in_place(source, index)):
+            result += aligned(self.tasks[source].shape.row_bytes)
+        return result + self.shared_scratch(index)

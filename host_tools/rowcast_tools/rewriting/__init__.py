@@ -1,0 +1,1 @@
+"""Changes to a graph: for what the user wants from it, and for the RAM that it takes."""
