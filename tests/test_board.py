@@ -13,9 +13,10 @@ from bundles import assert_outputs_match, build
 from oracle import Oracle
 from random_layers import conv, dense, depthwise, image
 from random_models import inputs_for, random_model
-from rowcast_tools.boards import CORES, load_board
+from rowcast_tools.boards import load_board
 from rowcast_tools.deploy import push_bundle
 from rowcast_tools.deploy.connection import connect
+from rowcast_tools.deploy.detection import core_at
 from rowcast_tools.deploy.scripts import call
 from rowcast_tools.deploy.storage import Storage
 from rowcast_tools.errors import RowcastError
@@ -81,9 +82,7 @@ class Bench:
         self.port, self.folder = port, folder
         with connect(port) as connection:
             self.architecture = connection.firmware.architecture
-        # Thumb firmware also reports its FPU, as in armv7emsp.
-        cores = (name for name in CORES if self.architecture.startswith(CORES[name].architecture))
-        self.profile = replace(load_board("pico"), core=next(cores))
+            self.profile = replace(load_board("pico"), core=core_at(connection))
 
     def build(self, model, **options):
         return build(self.folder, model, NAME, board=self.profile, **options)
@@ -249,7 +248,7 @@ def test_running_out_of_memory_at_load_leaves_the_board_usable(bench):
     fill_heap = (
         "import gc, rowcast\n"
         "ballast = []\n"
-        "while gc.collect() or gc.mem_free() > 24_000:\n"
+        "while (gc.collect(), gc.mem_free())[1] > 24_000:\n"
         "    ballast.append(bytearray(max(1024, gc.mem_free() // 16)))"
     )
     with bench.holding(bundle.path.read_bytes()) as connection:

@@ -1,60 +1,36 @@
 """`flash`, `push` and `run --on PORT`, through real mpremote, when things go well and badly."""
 
-import json
-from types import SimpleNamespace
+import os
+import select
+import time
 from zlib import crc32
 
 import pytest
-from click.testing import CliRunner
-from serial.tools import list_ports
 
 from bundles import assert_outputs_match, build
-from random_layers import conv, dense, image
-from random_models import inputs_for, random_model
-from rowcast_tools.cli import main
+from deploying import (
+    checksums,
+    edit_manifests,
+    execute,
+    large_bundle,
+    plug_in,
+    release_runtime,
+    self_test,
+    write,
+    wrong_checksum,
+)
+from random_layers import conv, image
+from random_models import inputs_for
 from rowcast_tools.deploy import connection as connection_module
-from rowcast_tools.deploy import flash_runtime, push_bundle
+from rowcast_tools.deploy import detect_board, flash_runtime, ports, push_bundle, verify_bundle
 from rowcast_tools.deploy.connection import connect
+from rowcast_tools.deploy.detection import core_of, refuse_foreign
 from rowcast_tools.deploy.firmware import firmware_of
 from rowcast_tools.deploy.ports import resolve_port
+from rowcast_tools.deploy.runtime import stamped_runtime
+from rowcast_tools.deploy.storage import Storage
 from rowcast_tools.errors import RowcastError
-from rowcast_tools.running.remote import run_on_port
-from rowcast_tools.runtime.build import runtime_files
-
-WALK = """
-import os
-
-def walk(folder):
-    for name, kind, *_ in os.ilistdir(folder):
-        path = folder + name
-        if kind == 0x4000:
-            yield from walk(path + "/")
-        else:
-            yield path, __import__("binascii").crc32(open(path, "rb").read())
-"""
-
-
-def checksums(board):
-    with connect(board.port) as connection:
-        connection.execute(WALK)
-        return connection.evaluate("dict(walk('/'))")
-
-
-def write(board, path, text):
-    with connect(board.port) as connection:
-        connection.execute(f"with open({path!r}, 'w') as file: file.write({text!r})")
-
-
-def large_bundle(folder, outputs=40, name="net.rcb"):
-    """About 1 KB for each output."""
-    model = dense(image(16, 16, 4).reshape(1, -1), outputs).to_bytes()
-    return build(folder, model, name, board="unix")
-
-
-def plug_in(monkeypatch, *devices):
-    ports = [SimpleNamespace(device=name, vid=1, serial_number=None) for name in devices]
-    ports.append(SimpleNamespace(device="built-in UART", vid=None, serial_number=None))
-    monkeypatch.setattr(list_ports, "comports", lambda: ports)
+from rowcast_tools.running.remote import run_on_port, run_on_unix_port
 
 
 def test_flash_installs_the_runtime_and_then_only_what_differs(new_board):
@@ -62,12 +38,17 @@ def test_flash_installs_the_runtime_and_then_only_what_differs(new_board):
     write(board, "/main.py", "mine")
     before = checksums(board)
     outcome = flash_runtime(board.port, lambda *step: steps.append(step))
-    files = runtime_files(outcome["architecture"])
+    files = stamped_runtime(outcome["architecture"])
     assert checksums(board) == before | {f"/lib/{name}": crc32(files[name]) for name in files}
     assert steps == sorted(steps)
     assert steps[-1] == (outcome["runtime_bytes"], outcome["runtime_bytes"])
     write(board, "/lib/rowcast/viper_start.mpy", "stale")
-    assert flash_runtime(board.port)["sent_bytes"] == len(files["rowcast/viper_start.mpy"])
+    write(board, "/lib/rowcast/dropped.mpy", "from an older version")
+    write(board, "/lib/rowcast/notes.txt", "mine")
+    expected = before | {f"/lib/{name}": crc32(files[name]) for name in files}
+    assert 0 < flash_runtime(board.port)["sent_bytes"] - len(files["rowcast/viper_start.mpy"]) < 400
+    assert checksums(board) == expected | {"/lib/rowcast/notes.txt": crc32(b"mine")}
+    assert flash_runtime(board.port)["sent_bytes"] == 0
 
 
 def test_flash_reports_a_file_that_hides_the_runtime(new_board):
@@ -170,9 +151,34 @@ def test_a_busy_port(new_board):
         flash_runtime(board.port)
 
 
+def test_a_port_without_permission(tmp_path, monkeypatch):
+    (tmp_path / "tty").touch()
+    monkeypatch.setattr(ports.os, "access", lambda *arguments: False)
+    with pytest.raises(RowcastError, match=r"no permission.*Join the group"):
+        flash_runtime(str(tmp_path / "tty"))
+
+
+def test_a_running_program_is_stopped(new_board):
+    board = new_board()
+    os.write(board._far, b"while True: pass\r\r")
+    assert detect_board(board.port).core
+
+
+@pytest.mark.parametrize("transport", ["mpremote", "ampy"])
+def test_a_program_that_ignores_ctrl_c(new_board, monkeypatch, transport):
+    board = new_board()
+    os.write(board._far, b"import time\rwhile True: print('frame'); time.sleep(0.02)\r\r")
+    board.tamper = lambda data: data.replace(b"\x03", b"")
+    monkeypatch.setattr(connection_module, "REPLY_SECONDS", 0.3)
+    with pytest.raises(RowcastError, match="A program is running"):
+        flash_runtime(board.port, transport=transport)
+
+
 def test_a_port_that_never_answers(new_board, monkeypatch, capsys):
     board = new_board()
     board.tamper = lambda data: b""
+    assert select.select([board._far], [], [], 10)[0]  # the banner, which is all that it says
+    time.sleep(0.1)
     monkeypatch.setattr(connection_module, "REPLY_SECONDS", 0.2)
     with pytest.raises(RowcastError, match="does not answer"):
         flash_runtime(board.port)
@@ -220,16 +226,111 @@ def test_the_library_is_the_first_writable_one_on_the_path():
     assert (firmware.architecture, firmware.library) == ("armv7emsp", "/flash/lib")
 
 
-def test_commands(new_board, tmp_path, monkeypatch):
-    board, bundle = new_board(), str(build(tmp_path, random_model(0), board="unix").path)
-    plug_in(monkeypatch, board.port)
+@pytest.mark.parametrize(
+    ("architecture", "cpuid", "isar3", "core"),
+    [
+        ("armv6m", 0x410FC241, 0x01111131, "cortex-m0plus"),
+        ("armv7em", 0x412FC231, 0x01111110, "cortex-m3"),
+        ("armv7em", 0, 0, "cortex-m3"),
+        ("armv7emsp", 0x410FC241, 0x01111131, "cortex-m4"),
+        ("armv7emdp", 0x411FC272, 0x01111131, "cortex-m7"),
+        ("armv7emsp", 0x411FD210, 0x01111131, "cortex-m33"),
+        ("armv7emsp", 0x411FD210, 0x01111110, "cortex-m3"),
+        ("xtensawin", 0, 0, "xtensa"),
+        ("xtensa", 0, 0, "x64"),
+        ("rv32imc", 0, 0, "rv32imc"),
+    ],
+)
+def test_only_a_core_with_dsp_is_given_its_name(architecture, cpuid, isar3, core):
+    assert core_of(architecture, cpuid, isar3) == core
 
-    def rowcast(*arguments):
-        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-        assert result.exit_code == 0, result.stderr
-        return result.stdout
 
-    assert "rowcast flash" in rowcast("push", bundle)
-    assert "/lib/rowcast" in rowcast("flash", "--port", board.port)
-    assert json.loads(rowcast("flash", "--json"))["sent_bytes"] == 0
-    assert json.loads(rowcast("push", bundle, "--json"))["has_runtime"]
+def test_detection_reads_the_free_heap_and_flash(new_board):
+    board = detect_board(new_board(flash_blocks=40, heap_bytes=200_000).port)
+    assert 180_000 < board.heap_bytes < 200_000
+    assert (board.flash_bytes, board.weights) == (38 * 4096, "file")
+
+
+def test_machine_code_for_another_cpu_is_refused_early(stocked, tmp_path, micropython_on_path):
+    bundle = large_bundle(tmp_path, 2, board="pyboard")
+    if "native" not in bundle.manifest:
+        bundle.manifest["native"] = {"architecture": "armv7em", "core": "cortex-m4"}
+    refuse_foreign(bundle, "cortex-m7")
+    for attempt in (
+        lambda: refuse_foreign(bundle, "cortex-m3"),
+        lambda: list(run_on_port(bundle, [], stocked.port)),
+        lambda: list(run_on_unix_port(bundle, [])),
+    ):
+        with pytest.raises(RowcastError, match=r"code for cortex-m4.*--kernels viper"):
+            attempt()
+
+
+@pytest.fixture
+def working(new_board, tmp_path):
+    """A board with the runtime and a bundle."""
+    board = new_board()
+    flash_runtime(board.port)
+    assert push_bundle(large_bundle(tmp_path, 3).path, board.port)["self_tested"]
+    return board
+
+
+def test_verify_uses_the_boards_copy_or_a_temporary_one(working, tmp_path):
+    before = checksums(working)
+    assert verify_bundle(large_bundle(tmp_path, 3).path, working.port)["path"] == "/net.rcb"
+    assert verify_bundle(large_bundle(tmp_path, 4).path, working.port)["path"] is None
+    assert checksums(working) == before
+
+
+def test_a_failed_self_test_keeps_the_old_bundle(working, tmp_path, monkeypatch):
+    before = checksums(working)
+    edit_manifests(monkeypatch, wrong_checksum)
+    path = large_bundle(tmp_path, 4).path
+    for command in (push_bundle, verify_bundle):
+        with pytest.raises(RowcastError, match="self-test failed at output 0"):
+            command(path, working.port)
+        assert checksums(working) == before
+    assert not push_bundle(path, working.port, force=True)["self_tested"]
+    assert checksums(working)["/net.rcb"] == crc32(path.read_bytes())
+
+
+def test_a_stale_runtime_is_noticed(working, tmp_path, monkeypatch):
+    bundle = large_bundle(tmp_path, 3)
+    release_runtime(monkeypatch)
+    message = "runtime from another version.*rowcast flash"
+    with pytest.raises(RowcastError, match=message):
+        push_bundle(bundle.path, working.port)
+    with pytest.raises(RowcastError, match=message):
+        list(run_on_port(bundle, [], working.port))
+    flash_runtime(working.port)
+    assert verify_bundle(bundle.path, working.port)["passed"]
+
+
+def test_a_runtime_that_breaks_the_old_network_is_not_installed(working, monkeypatch):
+    before = checksums(working)
+    release_runtime(monkeypatch, viper_advance=b"broken")
+    with pytest.raises(RowcastError, match=r"/net\.rcb would stop working"):
+        flash_runtime(working.port)
+    assert checksums(working) == before
+    self_test(working)
+    assert flash_runtime(working.port, force=True)["sent_bytes"]
+
+
+def test_a_runtime_that_does_not_fit_beside_the_old_is_refused(new_board, monkeypatch):
+    working = new_board()
+    flash_runtime(working.port)
+    execute(
+        working,
+        "import os\nfile = open('big', 'wb')\n"
+        "while os.statvfs('/')[4] > 6: file.write(bytes(8192))\nfile.close()",
+    )
+    before = checksums(working)
+    release_runtime(monkeypatch)
+    with pytest.raises(RowcastError, match="bytes of flash"):
+        flash_runtime(working.port)
+    assert checksums(working) == before
+
+
+def test_a_disk_that_fills_after_the_check_keeps_the_old_bundle(stocked, tmp_path, monkeypatch):
+    monkeypatch.setattr(Storage, "_check_space", lambda *arguments: None)
+    with pytest.raises(RowcastError, match="filesystem is full"):
+        push_bundle(large_bundle(tmp_path, 120).path, stocked.port)

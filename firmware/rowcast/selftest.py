@@ -55,17 +55,22 @@ def check(source: Any, arena: Any = None) -> None:
     """Loads a bundle, as `rowcast.load` does. Raises `Error` unless its outputs are exact."""
     vector, takes_stream = _instructions(source)
     with load(source, arena) as network:
-        frame: Any = SeededFrame(vector["seed"], vector["floats"])
-        if not takes_stream:
-            stream, frame = frame, bytearray(network.frame_bytes)
-            stream.readinto(frame)
-        network.run(frame)
+        network.run(frame_for(network, vector, takes_stream))
         for index, checksum in enumerate(vector["checksums"]):
             if crc32(network._stored(index)) != checksum:
                 raise Error(
                     "the self-test failed at output %d: run `rowcast flash`, check --board, "
                     "or compile with --kernels viper" % index
                 )
+
+
+def frame_for(network: Any, vector: Any, as_stream: bool) -> Any:
+    stream = SeededFrame(vector["seed"], vector["floats"])
+    if as_stream:
+        return stream
+    frame = bytearray(network.frame_bytes)
+    stream.readinto(frame)
+    return frame
 
 
 def _instructions(source: Any) -> Any:

@@ -1,27 +1,113 @@
-"""The commands that change a board."""
+"""The commands that work on a board."""
 
 from __future__ import annotations
 
-from pathlib import Path
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
 
 import click
 
+from ..options import Options
+from .compiling import Command, compile_options
 from .output import console, json_option, print_json, progress
 
-port_option = click.option(
-    "--port", metavar="PORT", help="Anything that mpremote takes. Default: the only board."
-)
+yes_option = click.option("--yes", is_flag=True, help="Replace without asking.")
+force_option = click.option("--force", is_flag=True, help="Skip the self-tests.")
+
+
+def connection_options(command: Command) -> Command:
+    command = click.option(
+        "--transport",
+        type=click.Choice(("mpremote", "ampy")),
+        default="mpremote",
+        show_default=True,
+        help="The library that talks to the board.",
+    )(json_option(command))
+    return click.option(
+        "--port", metavar="PORT", help="Anything that mpremote takes. Default: the only board."
+    )(command)
+
+
+def confirmation(yes: bool) -> Callable[[str], bool]:
+    """A script cannot be asked, so it needs --yes."""
+    return lambda question: yes or (sys.stdin.isatty() and click.confirm(question, err=True))
+
+
+@contextmanager
+def _sending(description: str) -> Iterator[Callable[[int, int], None]]:
+    """A progress bar that appears with the first byte, after any question."""
+    with ExitStack() as stack:
+        bar = cache(lambda: stack.enter_context(progress(description)))
+        yield lambda done, total: bar()(done, total)
+
+
+@click.command(context_settings={"default_map": {"board": "auto"}})
+@click.argument("model")
+@click.option("-o", "--output", help="The bundle to write. [default: MODEL's name with .rcb]")
+@click.option("--main", metavar="FILE", help="Install this program as the board's main.py.")
+@compile_options
+@yes_option
+@force_option
+@connection_options
+def deploy(
+    model: str,
+    output: str | None,
+    main: str | None,
+    yes: bool,
+    force: bool,
+    port: str | None,
+    transport: str,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Compile MODEL for the board, install it with the runtime, and self-test it."""
+    from ..deploy.deployment import deploy_model
+    from ..reports.bundles import summary
+
+    options, confirm = Options(**flags), confirmation(yes)
+    with _sending("Deploying") as update:
+        outcome = deploy_model(
+            model, port, options, output, main, confirm, update, transport, force
+        )
+    if as_json:
+        print_json(outcome)
+        return
+    console.print(summary(outcome["bundle"], outcome["report"]))
+    for note in outcome["notes"]:
+        console.print(note)
+    _print_pushed(outcome)
 
 
 @click.command()
-@port_option
-@json_option
-def flash(port: str | None, as_json: bool) -> None:
+@click.option("--image", metavar="FILE", help="First install this MicroPython .uf2 or ESP32 .bin.")
+@click.option("--drive", metavar="FOLDER", help="The UF2 boot drive, if it is not found.")
+@click.option("--erase", is_flag=True, help="With an ESP32 image: first erase all the flash.")
+@yes_option
+@force_option
+@connection_options
+def flash(
+    image: str | None,
+    drive: str | None,
+    erase: bool,
+    yes: bool,
+    force: bool,
+    port: str | None,
+    transport: str,
+    as_json: bool,
+) -> None:
     """Install the runtime on a board."""
     from ..deploy import flash_runtime
+    from ..deploy.blank import install_micropython
 
-    with progress("Flashing the runtime") as update:
-        outcome = flash_runtime(port, update)
+    if image:
+        install_micropython(image, confirmation(yes), port, drive, erase, transport)
+    elif drive or erase:
+        raise click.UsageError("--drive and --erase need --image.")
+    with _sending("Flashing the runtime") as update:
+        outcome = flash_runtime(port, update, transport, force)
     if as_json:
         print_json(outcome)
         return
@@ -33,22 +119,91 @@ def flash(port: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("bundle", type=click.Path(path_type=Path))
-@port_option
-@json_option
-def push(bundle: Path, port: str | None, as_json: bool) -> None:
-    """Copy a bundle to a board."""
+@click.argument("bundle")
+@force_option
+@connection_options
+def push(bundle: str, force: bool, port: str | None, transport: str, as_json: bool) -> None:
+    """Copy a bundle to a board, and self-test it there."""
     from ..deploy import push_bundle
 
-    with progress("Pushing the bundle") as update:
-        outcome = push_bundle(bundle, port, update)
+    with _sending("Pushing the bundle") as update:
+        outcome = push_bundle(bundle, port, update, transport, force)
+    if as_json:
+        print_json(outcome)
+    else:
+        _print_pushed(outcome)
+
+
+def _print_pushed(outcome: dict[str, Any]) -> None:
+    tested = ", and it passed its self-test" if outcome["self_tested"] else ""
+    console.print(
+        f"{outcome['path']} {'is now' if outcome['sent_bytes'] else 'was already'} "
+        f"on {outcome['port']}: {outcome['bundle_bytes']:,} bytes{tested}."
+    )
+    if outcome["weights_in_ram"]:
+        console.print(
+            "The board has no writable ROMFS, so the weights will be read into RAM. "
+            "Compile with --weights file to leave them in flash."
+        )
+    if not outcome["has_runtime"]:
+        console.print("The board has no runtime yet. Install it with `rowcast flash`.")
+    console.print(f"Load it with: net = rowcast.load({outcome['path']!r})")
+
+
+@click.command()
+@click.argument("bundle")
+@connection_options
+def verify(bundle: str, port: str | None, transport: str, as_json: bool) -> None:
+    """Run a bundle's self-test on a board."""
+    from ..deploy import verify_bundle
+
+    outcome = verify_bundle(bundle, port, transport)
+    if as_json:
+        print_json(outcome)
+        return
+    console.print(f"{bundle} passed its self-test on {outcome['port']}.")
+    if not outcome["path"]:
+        console.print("That was a temporary copy. Install it with `rowcast push`.")
+
+
+@click.command()
+@click.argument("bundle")
+@connection_options
+def bench(bundle: str, port: str | None, transport: str, as_json: bool) -> None:
+    """Time each layer on a board, beside the prediction."""
+    from ..deploy.bench import bench_bundle
+    from ..reports.bench import bench_page
+
+    outcome = bench_bundle(bundle, port, transport)
+    if as_json:
+        print_json(outcome)
+    else:
+        console.print(bench_page(outcome))
+
+
+@click.command()
+@click.argument("folder")
+@click.argument("bundles", nargs=-1)
+@click.option("--board", help="A board's name or a profile file. [default: the first bundle's]")
+@click.option("--frozen", is_flag=True, help="Write a manifest for a firmware build instead.")
+@json_option
+def export(
+    folder: str, bundles: tuple[str, ...], board: str | None, frozen: bool, as_json: bool
+) -> None:
+    """Write the runtime and BUNDLES to FOLDER, for mpremote or a firmware build."""
+    from ..deploy.export import export_folder
+
+    outcome = export_folder(folder, bundles, board, frozen)
     if as_json:
         print_json(outcome)
         return
     console.print(
-        f"{outcome['path']} {'is now' if outcome['sent_bytes'] else 'was already'} "
-        f"on {outcome['port']}: {outcome['bundle_bytes']:,} bytes."
+        f"Wrote {len(outcome['files'])} files to {folder}. "
+        + (
+            "Build MicroPython with FROZEN_MANIFEST set to the full path of its manifest.py."
+            if frozen
+            else "In that folder, run `mpremote mip install package.json`."
+        )
     )
-    if not outcome["has_runtime"]:
-        console.print("The board has no runtime yet. Install it with `rowcast flash`.")
-    console.print(f"Load it with: net = rowcast.load({bundle.name!r})")
+    for source in outcome["sources"]:
+        console.print(f"Load with: net = rowcast.load({source})")

@@ -4,45 +4,107 @@ from __future__ import annotations
 
 import ast
 import io
-import struct
 import sys
+import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO
-
-from mpremote.transport import TransportError
 
 from ..errors import RowcastError
 from .firmware import QUESTION, firmware_of
-from .ports import open_port, resolve_port
-from .scripts import CHUNK_REQUEST, failure
+from .ports import resolve_port
+from .scripts import CHUNK_REQUEST, call, failure, script
+from .transports import TRANSPORTS, Transport
 
 # How long a board may stay silent: between bytes of a reply, and while it works on a command.
 REPLY_SECONDS = 10
 WORK_SECONDS = 60
+_MAX_CHUNK_BYTES = 12288
+
+_BUSY = (
+    "A program is running at {port}, and Ctrl-C does not stop it. If it is main.py, start the "
+    "board in safe mode or fix the `except` that catches KeyboardInterrupt. If the board does not "
+    "run MicroPython, see `rowcast flash --image`."
+)
+_SILENT = (
+    "MicroPython does not answer at {port} ({error}). Check the cable, reset the board to stop "
+    "any program that ignores Ctrl-C, and try again. For a blank board, see "
+    "`rowcast flash --image`."
+)
+_LOST = "The board at {port} stopped answering ({error}). Check the cable, reset it, and try again."
 
 
 class Connection:
-    def __init__(self, transport: Any) -> None:
+    def __init__(self, transport: Transport) -> None:
         self._transport = transport
-        self.port: str = transport.device_name
-        # mpremote would wait for ever on a board that stops in mid-reply.
+        self.port = transport.port
+        # Either library would wait for ever on a board that stops in mid-reply.
         transport.serial.timeout = transport.serial.write_timeout = REPLY_SECONDS
         self.reset()
         self.firmware = firmware_of(self.execute(QUESTION))
 
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What every command's outcome says of the board."""
+        version, architecture = self.firmware.version, self.firmware.architecture
+        return {"port": self.port, "micropython": version, "architecture": architecture}
+
     def reset(self) -> None:
         """Stops whatever is running, and empties the heap. main.py does not start again."""
-        with self._talking():
-            self._transport.enter_raw_repl(soft_reset=True, timeout_overall=REPLY_SECONDS)
+        self._scripts: set[str] = set()
+        serial, started = self._transport.serial, time.monotonic()
+        read, heard = serial.read, bytearray()
 
-    def execute(self, source: str, seconds: float = WORK_SECONDS) -> str:
+        # Neither library gives up while a program keeps printing.
+        def read_in_time(size: int) -> bytes:
+            if time.monotonic() > started + 3 * REPLY_SECONDS:
+                raise TimeoutError("timed out")
+            data: bytes = read(size)
+            heard.extend(data)
+            return data
+
+        def message() -> str:
+            return _BUSY if heard and time.monotonic() > started + REPLY_SECONDS else _SILENT
+
+        serial.read = read_in_time
+        try:
+            with self._talking(message):
+                self._transport.reset(REPLY_SECONDS)
+        finally:
+            del serial.read
+
+    def execute(self, source: str, seconds: float | None = None) -> str:
         """Returns what the board printed."""
         return self.feed(source, b"", 1, seconds=seconds)
 
-    def evaluate(self, expression: str) -> Any:
-        return ast.literal_eval(self.execute(f"print(repr({expression}))").strip())
+    def evaluate(self, expression: str, seconds: float | None = None) -> Any:
+        # The value is on the last line: a module or a driver may print before it.
+        printed = self.execute(f"print('\\n' + repr({expression}))", seconds)
+        try:
+            return ast.literal_eval(printed.rstrip("\r\n").rpartition("\n")[2])
+        except (SyntaxError, ValueError):
+            raise RowcastError(_LOST.format(port=self.port, error="a garbled reply")) from None
+
+    def require(self, *scripts: str) -> None:
+        """Defines the functions in those files of on_board/, until the next reset."""
+        for name in scripts:
+            if name not in self._scripts:
+                self.execute(script(name))
+                self._scripts.add(name)
+
+    def ask(self, name: str, function: str, *arguments: object) -> Any:
+        """The result of a function in that file of on_board/."""
+        self.require(name)
+        return self.evaluate(call(function, *arguments))
+
+    def free_heap(self) -> int:
+        return int(self.execute("import gc\ngc.collect()\nprint(gc.mem_free())"))
+
+    def chunk_bytes(self) -> int:
+        # A chunk is in RAM as text and as bytes, and base64 works in threes.
+        self.require("receiver")
+        return min(_MAX_CHUNK_BYTES, self.free_heap() // 8) // 3 * 3
 
     def feed(
         self,
@@ -50,7 +112,7 @@ class Connection:
         data: bytes,
         chunk_bytes: int,
         on_sent: Callable[[int], None] | None = None,
-        seconds: float = WORK_SECONDS,
+        seconds: float | None = None,
     ) -> str:
         """Executes source that reads `data` through a Receiver with the same `chunk_bytes`."""
         unsent, printed = io.BytesIO(data), bytearray()
@@ -65,34 +127,29 @@ class Connection:
                     on_sent(unsent.tell())
 
         with self._talking() as stdout:
-            _, traceback = self._transport.exec_raw(source, seconds, consume)
+            traceback = self._transport.execute(source, seconds or WORK_SECONDS, consume)
         if traceback:
             raise failure(traceback.decode(errors="replace"))
         return printed.removesuffix(b"\x04").decode(errors="replace")
 
     @contextmanager
-    def _talking(self) -> Iterator[TextIO]:
+    def _talking(self, message: Callable[[], str] = lambda: _LOST) -> Iterator[TextIO]:
         stdout = sys.stdout
         try:
-            # mpremote prints any reply that it did not expect, which would spoil --json.
+            # Both libraries print any reply that they did not expect, which would spoil --json.
             with redirect_stdout(io.StringIO()):
                 yield stdout
-        except (TransportError, OSError, struct.error) as error:
-            raise RowcastError(
-                f"MicroPython does not answer at {self.port} ({error}). Check the cable and "
-                "that the board runs MicroPython, reset it, and try again."
-            ) from None
+        except self._transport.failures as error:
+            raise RowcastError(message().format(port=self.port, error=error)) from None
 
 
 @contextmanager
-def connect(port: str | None) -> Iterator[Connection]:
+def connect(port: str | None, transport: str = "mpremote") -> Iterator[Connection]:
     """`port` is anything that mpremote takes, or None for the only board."""
-    transport = open_port(resolve_port(port))
+    if transport not in TRANSPORTS:
+        raise RowcastError(f"--transport must be one of {', '.join(TRANSPORTS)}.")
+    opened = TRANSPORTS[transport](resolve_port(port))
     try:
-        yield Connection(transport)
+        yield Connection(opened)
     finally:
-        with suppress(OSError):
-            transport.exit_raw_repl()
-        with suppress(OSError):
-            transport.close()
-        transport.serial.close()  # mpremote leaves it open if the board was unplugged
+        opened.close()

@@ -15,6 +15,10 @@ QUESTION = (
     "print((i.name, tuple(i.version)[:3], getattr(i, '_mpy', 0), sys.path))\n"
 )
 _MPY_VERSION = (6, 3)
+_INSTALL = (
+    "Get MicroPython 1.23 or later from micropython.org/download, "
+    "and install it with `rowcast flash --image FILE`."
+)
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,10 @@ def firmware_of(answer: str) -> Firmware:
     mpy_version, architecture = (mpy & 255, mpy >> 8 & 3), mpy >> 10 & 15
     if name != "micropython":
         raise RowcastError(
-            f"The board runs {name} {version}, which cannot load viper code. "
-            "Install MicroPython 1.23 or later from micropython.org/download."
+            f"The board runs {name} {version}, which cannot load viper code. {_INSTALL}"
         )
     if mpy_version < _MPY_VERSION and numbers < (1, 23):
-        raise RowcastError(
-            f"MicroPython {version} is too old. "
-            "Install 1.23 or later from micropython.org/download."
-        )
+        raise RowcastError(f"MicroPython {version} is too old. {_INSTALL}")
     if not architecture:
         raise RowcastError(
             f"This build of MicroPython {version} cannot load viper code. Use a build with a "

@@ -1,68 +1,166 @@
-"""What `rowcast flash` and `rowcast push` do."""
+"""Changes a board in three steps: write beside the old, test, and switch."""
 
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from rowcast import layout
 
 from ..errors import RowcastError
-from ..packing.container import open_bundle
-from ..runtime.build import runtime_files
+from ..packing.container import BundleFile, open_bundle
 from .connection import Connection, connect
-from .storage import Progress, Storage
+from .detection import core_at, refuse_foreign
+from .romfs import MOUNT, Extent, Romfs
+from .runtime import RuntimeUpdate, imported_runtime, require_runtime
+from .storage import Change, Progress, Storage
+from .verification import SelfTestError, frame_seconds, self_test_failure
 
-_PACKAGE = "rowcast"
+# Takes a question, and returns the user's answer.
+Confirm = Callable[[str], bool]
+
+_UNCHANGED = "Nothing was replaced; --force goes ahead regardless."
 
 
-def flash_runtime(port: str | None = None, progress: Progress | None = None) -> dict[str, Any]:
-    """Installs the `rowcast` package, built for the board that answers at `port`."""
-    with connect(port) as connection:
-        firmware, storage = connection.firmware, Storage(connection)
-        folder = posixpath.join(firmware.library, _PACKAGE)
-        built = runtime_files(firmware.architecture)
-        files = {posixpath.relpath(path, _PACKAGE): data for path, data in built.items()}
-        sent = storage.write(folder, files, progress)
-        _check_import(storage.runtime_path(), folder)
-        size = sum(map(len, files.values()))
-        return _outcome(connection, folder, sent) | {"runtime_bytes": size}
+def flash_runtime(
+    port: str | None = None,
+    progress: Progress | None = None,
+    transport: str = "mpremote",
+    force: bool = False,
+) -> dict[str, Any]:
+    """Installs the `rowcast` package, built for the board that answers at `port`.
+
+    Without `force`, it refuses if a bundle that works on the board now would stop working.
+    """
+    with connect(port, transport) as connection:
+        installation = Installation(connection, progress, force)
+        runtime = installation.add_runtime()
+        return installation.finish() | {"path": runtime.folder, "runtime_bytes": runtime.size}
 
 
 def push_bundle(
-    bundle: str | Path, port: str | None = None, progress: Progress | None = None
+    bundle: str | Path,
+    port: str | None = None,
+    progress: Progress | None = None,
+    transport: str = "mpremote",
+    force: bool = False,
 ) -> dict[str, Any]:
-    """Copies a bundle to where `rowcast.load` finds it by its file's name."""
-    source = open_bundle(bundle).path
-    data = source.read_bytes()
-    with connect(port) as connection:
-        storage = Storage(connection)
-        path = posixpath.join(storage.home, source.name)
-        is_ours = source.suffix == ".rcb" or storage.starts_with(path, layout.MAGIC)
-        if not is_ours and storage.exists(path):
+    """Copies a bundle to the board's ROMFS if its weights are mapped, or else to its files.
+
+    Without `force`, it replaces the old copy only if the new one passes its self-test.
+    """
+    opened = open_bundle(bundle)
+    with connect(port, transport) as connection:
+        installation = Installation(connection, progress, force)
+        installation.add_bundle(opened)
+        return installation.finish()
+
+
+class Installation:
+    """Nothing is written until `finish`."""
+
+    def __init__(self, connection: Connection, progress: Progress | None, force: bool) -> None:
+        self._connection, self._progress, self._force = connection, progress, force
+        self._storage, self._change = Storage(connection), Change()
+        self._runtime: RuntimeUpdate | None = None
+        self._bundle: BundleFile | None = None
+        self._rom: Romfs | None = None
+        self._path = ""
+
+    def add_runtime(self) -> RuntimeUpdate:
+        self._runtime = RuntimeUpdate(self._storage, self._change)
+        return self._runtime
+
+    def add_bundle(self, bundle: BundleFile) -> None:
+        refuse_foreign(bundle, core_at(self._connection))
+        storage, name = self._storage, bundle.path.name
+        rom = Romfs(storage) if bundle.manifest["mapped"] else None
+        self._bundle, self._rom = bundle, rom if rom and rom.is_writable else None
+        self._path = path = posixpath.join(MOUNT if self._rom else storage.home, name)
+        is_ours = bundle.path.suffix == ".rcb" or storage.starts_with(path, layout.MAGIC)
+        if storage.ask("is_folder", path) or (storage.exists(path) and not is_ours):
             raise RowcastError(
                 f"The board's {path} is not a bundle, and would be lost. "
-                "Give the bundle a name that ends in .rcb."
+                "Give the bundle another name, which ends in .rcb."
             )
-        sent = storage.write(storage.home, {source.name: data}, progress)
-        details = {"bundle_bytes": len(data), "has_runtime": storage.runtime_path() is not None}
-        return _outcome(connection, path, sent) | details
 
+    def add_program(self, data: bytes, confirm: Confirm | None) -> None:
+        path = posixpath.join(self._storage.home, "main.py")
+        if self._storage.holds(path, data):
+            return
+        question = f"Replace the board's {path}? It will be lost."
+        if self._storage.exists(path) and not (confirm and confirm(question)):
+            raise RowcastError(
+                f"The board has its own {path}, so nothing was changed. "
+                "Save it with `mpremote cp :main.py old_main.py`, and add --yes to replace it."
+            )
+        self._change.replace(path, data)
 
-def _check_import(found: str | None, folder: str) -> None:
-    if found != posixpath.join(folder, "__init__.mpy"):
-        raise RowcastError(
-            f"The runtime is in {folder}, but `import rowcast` on the board finds "
-            f"{found or 'something else'} first. Rename or remove that."
-        )
+    def finish(self) -> dict[str, Any]:
+        storage, bundle = self._storage, self._bundle
+        folders = [self._connection.firmware.library] if self._runtime else []
+        with storage.tidy(*folders):
+            outcome = self._install(bundle) if bundle else self._install_runtime()
+        return self._connection.summary | outcome
 
+    def _install_runtime(self) -> dict[str, Any]:
+        self._storage.stage(self._change, self._progress)
+        self._check_other_bundles()
+        self._storage.switch(self._change)
+        return {"sent_bytes": self._change.sent_bytes}
 
-def _outcome(connection: Connection, path: str, sent_bytes: int) -> dict[str, Any]:
-    return {
-        "port": connection.port,
-        "micropython": connection.firmware.version,
-        "architecture": connection.firmware.architecture,
-        "path": path,
-        "sent_bytes": sent_bytes,
-    }
+    def _install(self, bundle: BundleFile) -> dict[str, Any]:
+        storage, change, rom = self._storage, self._change, self._rom
+        has_runtime = bool(self._runtime or imported_runtime(storage).path)
+        if has_runtime and not self._runtime and not self._force:
+            require_runtime(storage)
+        data, name = bundle.path.read_bytes(), bundle.path.name
+        place: str | Extent = self._path
+        sent = change.sent_bytes
+        if not (rom.holds(name, data) if rom else storage.holds(self._path, data)):
+            sent += len(data)
+            place = (
+                rom.stage(name, data, change, self._progress)
+                if rom
+                else change.replace(self._path, data)
+            )
+        storage.stage(change, self._progress)
+        tested = has_runtime and not self._force
+        if tested:
+            seconds = frame_seconds(bundle)
+            if failure := self_test_failure(self._connection, place, self._new_runtime, seconds):
+                raise SelfTestError(f"{name} failed its self-test. {failure} {_UNCHANGED}")
+        self._check_other_bundles()
+        storage.switch(change)
+        if rom and isinstance(place, Extent):
+            rom.switch()
+        return {
+            "path": self._path,
+            "bundle_bytes": len(data),
+            "sent_bytes": sent,
+            "has_runtime": has_runtime,
+            "self_tested": tested,
+            "weights_in_ram": bundle.manifest["mapped"] and not rom,
+        }
+
+    @property
+    def _new_runtime(self) -> str | None:
+        return self._runtime.staged_root if self._runtime else None
+
+    def _check_other_bundles(self) -> None:
+        """A new runtime must run every bundle that the old one does."""
+        if self._force or not (self._runtime and self._runtime.found.path and self._new_runtime):
+            return
+        for folder in (self._storage.home, MOUNT):
+            for name in self._storage.ask("names_in", folder):
+                path = posixpath.join(folder, name)
+                if not name.endswith(".rcb") or path == self._path:
+                    continue
+                failure = self_test_failure(self._connection, path, self._new_runtime)
+                if failure and not self_test_failure(self._connection, path):
+                    raise RowcastError(
+                        f"The board's {path} would stop working under the new runtime. {failure} "
+                        f"`rowcast deploy` replaces the two together. {_UNCHANGED}"
+                    )

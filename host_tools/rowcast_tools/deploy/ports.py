@@ -1,19 +1,18 @@
-"""Finds the board that a PORT names, and opens it with mpremote."""
+"""Finds the board that a PORT names, and says why one will not open."""
 
 from __future__ import annotations
 
 import os
-from argparse import Namespace
 from typing import Any
 
-from mpremote import commands, main
+from mpremote import main
 from serial.tools import list_ports
 
 from ..errors import RowcastError
 
 _NO_BOARD = (
     "No board was found. Plug in one that runs MicroPython, with a cable that carries data, "
-    "or name its port."
+    "or name its port. For a blank board, see `rowcast flash --image`."
 )
 
 
@@ -36,21 +35,17 @@ def _only_board() -> str:
     return str(boards[0])
 
 
-def open_port(port: str) -> Any:
-    """mpremote's transport for a resolved port."""
-    state = main.State()
-    try:
-        if port != "list":  # which would print the ports and connect to none
-            commands.do_connect(state, Namespace(device=[port]))
-    except (commands.CommandError, ValueError):
-        pass
-    if state.transport is None:
-        raise RowcastError(_why_closed(port.removeprefix("port:")))
-    return state.transport
+def device_of(port: str) -> str:
+    """The serial device for a resolved port, for tools that know only those."""
+    if port == "auto":
+        return _only_board()
+    by_id = {_by_id(each): str(each.device) for each in list_ports.comports()}
+    return by_id.get(port, port.removeprefix("port:"))
 
 
-def _why_closed(port: str) -> str:
+def why_closed(port: str) -> str:
     """mpremote gives one reason for every failure, so this looks for the real one."""
+    port = port.removeprefix("port:")
     if port == "auto":
         _only_board()
     if os.path.exists(port) and not os.access(port, os.R_OK | os.W_OK):

@@ -15,11 +15,19 @@ CHUNK_REQUEST = b"\x06"
 _FULL = "The board's filesystem is full. Remove files with `mpremote rm`, and try again."
 _REMEDIES = {
     r"MemoryError": "The board ran out of memory. Compile with a lower --ram and --weights file.",
+    r"ValueError: (incompatible \.mpy|native code in \.mpy)": (
+        "This firmware cannot load the machine code. Run `rowcast flash`, "
+        "or compile with --kernels viper."
+    ),
     r"OSError: (28|.*ENOSPC)": _FULL,
     r"OSError: (19|30|.*ENODEV|.*EROFS)": (
         "The board has no writable filesystem. Create or mount one, and try again."
     ),
 }
+
+
+class BoardError(RowcastError):
+    """The board still answers, and what it was asked to do raised an exception."""
 
 
 @cache
@@ -29,27 +37,29 @@ def script(*names: str) -> str:
     tree = ast.parse("\n".join((folder / f"{name}.py").read_text("utf-8") for name in names))
     for node in ast.walk(tree):
         if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)):
-            node.body = [each for each in node.body if not _is_docstring(each)]
+            node.body = [each for each in node.body if not _is_for_readers(each)]
     return ast.unparse(tree) + "\n"
 
 
-def _is_docstring(node: ast.stmt) -> bool:
+def _is_for_readers(node: ast.stmt) -> bool:
+    if isinstance(node, ast.If):
+        return ast.unparse(node.test) == "TYPE_CHECKING"
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-def call(function: str, *arguments: str | int) -> str:
-    """Source for a call. Whatever a file's name holds, it arrives as a string."""
+def call(function: str, *arguments: object) -> str:
+    """Source for a call on plain data. Whatever a file's name holds, it arrives as a string."""
     return f"{function}({', '.join(map(ascii, arguments))})"
 
 
-def failure(traceback: str) -> RowcastError:
+def failure(traceback: str) -> BoardError:
     """What to tell the user about an exception that MicroPython printed."""
     cause = traceback.strip().rpartition("\n")[2]
     if cause.startswith("Error: "):  # rowcast.Error, which names its own remedy
-        return RowcastError(f"On the board: {cause.removeprefix('Error: ')}.")
+        return BoardError(f"On the board: {cause.removeprefix('Error: ')}.")
     for pattern, message in _REMEDIES.items():
         if re.match(pattern, cause):
-            return RowcastError(message)
-    return RowcastError(
+            return BoardError(message)
+    return BoardError(
         f"MicroPython failed with {cause}. Reset the board, run `rowcast flash`, and try again."
     )

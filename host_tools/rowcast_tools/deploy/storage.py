@@ -3,117 +3,144 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from ..errors import RowcastError
 from .connection import Connection
-from .scripts import call, script
+from .scripts import call
 
 # Takes the bytes sent so far, and the bytes to send in all.
 Progress = Callable[[int, int], None]
 
-# Names of this form are ours, so any that a broken transfer left behind can go.
-_STAGED_PREFIX, _STAGED_SUFFIX = ".rowcast-", ".partial"
-_MAX_CHUNK_BYTES = 12288
+DAMAGED = (
+    "A file was damaged on its way to the board, so nothing was replaced. "
+    "Check the cable, and try again."
+)
 _BLOCK_OVERHEAD = 8  # littlefs links a file's blocks with two pointers each, on average
+_FOLDER_BLOCKS = 2
+
+
+def staged_path(folder: str, name: str) -> str:
+    """Names of this form are ours, so any that a broken transfer left behind can go."""
+    return posixpath.join(folder, f".rowcast-{name}.partial")
+
+
+class Space(NamedTuple):
+    total: int
+    free: int
+    block: int
+
+
+@dataclass
+class Change:
+    """Files to write under staged names, and the renames that then put them to use."""
+
+    sends: dict[str, bytes] = field(default_factory=dict)
+    copies: dict[str, tuple[str, int]] = field(default_factory=dict)  # from a path, of a size
+    renames: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def sent_bytes(self) -> int:
+        return sum(map(len, self.sends.values()))
+
+    def replace(self, path: str, data: bytes) -> str:
+        """Returns where the file will be until the switch."""
+        staged = staged_path(posixpath.dirname(path), str(len(self.sends)))
+        self.sends[staged] = data
+        self.renames.append((staged, path))
+        return staged
 
 
 class Storage:
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._install_script()
-        self.home: str = self._ask("os.getcwd")
-
-    def _install_script(self) -> None:
-        self._connection.execute("import gc\n" + script("receiver", "storage"))
-
-    def _ask(self, function: str, *arguments: str | int) -> Any:
-        return self._connection.evaluate(call(function, *arguments))
+        self.connection = connection
+        self.ask: Callable[..., Any] = partial(connection.ask, "storage")
+        self.home: str = self.ask("os.getcwd")
 
     def exists(self, path: str) -> bool:
-        return bool(self._ask("exists", path))
+        return bool(self.ask("exists", path))
 
     def starts_with(self, path: str, data: bytes) -> bool:
-        return bool(self._ask("head", path, len(data)) == data)
+        return bool(self.ask("head", path, len(data)) == data)
 
     def holds(self, path: str, data: bytes) -> bool:
-        return bool(self._ask("holds", path, len(data), crc32(data)))
+        return bool(self.ask("holds", path, len(data), crc32(data)))
 
-    def runtime_path(self) -> str | None:
-        """The file that `import rowcast` finds on the board."""
-        path: str | None = self._ask("runtime_path")
-        return path
+    def space(self) -> Space:
+        _, block, blocks, _, free_blocks, *_ = self.ask("os.statvfs", self.home)
+        return Space(block * blocks, block * free_blocks, block)
 
-    def write(
-        self, folder: str, files: Mapping[str, bytes], progress: Progress | None = None
-    ) -> int:
-        """Replaces files once all have arrived intact. Returns the bytes that it had to send."""
-        paths = {posixpath.join(folder, name): data for name, data in files.items()}
-        changed = {path: data for path, data in paths.items() if not self.holds(path, data)}
-        for staged, path in zip(
-            self._stage(folder, list(changed.values()), progress), changed, strict=True
-        ):
-            self._ask("os.rename", staged, path)
-        return sum(map(len, changed.values()))
+    @contextmanager
+    def tidy(self, *folders: str) -> Iterator[None]:
+        """Removes staged files from those folders and the home, before the block and after it."""
+        self._remove_staged(folders)
+        try:
+            yield
+        except BaseException:
+            # If the board is out of reach, the next transfer does this.
+            with suppress(RowcastError):
+                self.connection.reset()
+                self._remove_staged(folders)
+            raise
+        self._remove_staged(folders)
 
     @contextmanager
     def temporary(self, data: bytes) -> Iterator[str]:
         """The path of a file that lasts for the block, which may reset the board."""
-        (path,) = self._stage(self.home, [data], None)
-        try:
+        path = staged_path(self.home, "0")
+        with self.tidy():
+            self.stage(Change({path: data}))
             yield path
-        finally:
-            self._clean_up(self.home)
+            self.connection.reset()  # which closes the file, and frees the heap
 
-    def _stage(self, folder: str, files: Sequence[bytes], progress: Progress | None) -> list[str]:
-        self._ask("make_folder", folder)
-        self._remove_staged(folder)
-        self._check_space(folder, files)
-        names = (f"{_STAGED_PREFIX}{number}{_STAGED_SUFFIX}" for number in range(len(files)))
-        paths = [posixpath.join(folder, name) for name in names]
-        # A chunk is in RAM as text and as bytes, and base64 works in threes.
-        free = self._connection.evaluate("gc.collect() or gc.mem_free()")
-        chunk_bytes = min(_MAX_CHUNK_BYTES, free // 8) // 3 * 3
-        done, total = 0, sum(map(len, files))
+    def stage(self, change: Change, progress: Progress | None = None) -> None:
+        """Checks the space, writes the staged files, and reads those that it sent back."""
+        sizes = {path: len(data) for path, data in change.sends.items()}
+        if not sizes and not change.copies:
+            return
+        self._check_space(sizes | {path: size for path, (_, size) in change.copies.items()})
+        for target, (source, _) in change.copies.items():
+            self.ask("copy", source, target)
+        chunk_bytes, done = self.connection.chunk_bytes(), 0
 
         def on_sent(count: int) -> None:
             if progress:
-                progress(done + count, total)
+                progress(done + count, change.sent_bytes)
 
-        try:
-            for path, data in zip(paths, files, strict=True):
-                source = call("receive", path, len(data), chunk_bytes)
-                self._connection.feed(source, data, chunk_bytes, on_sent)
-                if not self.holds(path, data):
-                    raise RowcastError(
-                        "A file was damaged on its way to the board, so nothing was replaced. "
-                        "Check the cable, and try again."
-                    )
-                done += len(data)
-        except BaseException:
-            self._clean_up(folder)
-            raise
-        return paths
+        for path, data in change.sends.items():
+            source = call("receive", path, len(data), chunk_bytes)
+            self.connection.feed(source, data, chunk_bytes, on_sent)
+            if not self.holds(path, data):
+                raise RowcastError(DAMAGED)
+            done += len(data)
 
-    def _check_space(self, folder: str, files: Sequence[bytes]) -> None:
-        _, block, _, _, free_blocks, *_ = self._ask("os.statvfs", folder)
-        blocks = sum(-(-len(data) // (block - _BLOCK_OVERHEAD)) for data in files)
-        if blocks > free_blocks:
+    def switch(self, change: Change) -> None:
+        """One command, so that a lost connection cannot stop it halfway."""
+        self.ask("rename_all", change.renames)
+
+    def _check_space(self, sizes: Mapping[str, int]) -> None:
+        _, free, block = self.space()
+        if block <= _BLOCK_OVERHEAD:
+            raise RowcastError("The board has no filesystem. Create or mount one, and try again.")
+        blocks = sum(-(-size // (block - _BLOCK_OVERHEAD)) for size in sizes.values())
+        blocks += _FOLDER_BLOCKS * len(set(map(posixpath.dirname, sizes)) - {self.home})
+        if blocks * block > free:
             raise RowcastError(
                 f"This needs {blocks * block:,} bytes of flash, and the board has "
-                f"{free_blocks * block:,} free. Remove files with `mpremote rm` (an old copy "
+                f"{free:,} free. Remove files with `mpremote rm` (an old copy "
                 "is kept until the new one is whole), or use a smaller model."
             )
 
-    def _remove_staged(self, folder: str) -> None:
-        self._ask("remove_matching", folder, _STAGED_PREFIX, _STAGED_SUFFIX)
-
-    def _clean_up(self, folder: str) -> None:
-        # If the board is out of reach, the next transfer does this.
-        with suppress(RowcastError):
-            self._connection.reset()
-            self._install_script()
-            self._remove_staged(folder)
+    def _remove_staged(self, folders: Iterable[str]) -> None:
+        prefix, suffix = staged_path("", "*").split("*")
+        if folders:
+            self.ask("imported_runtime")  # the import undoes a swap that was cut short
+        for folder in (self.home, *folders):
+            for name in self.ask("names_in", folder):
+                if name.startswith(prefix) and name.endswith(suffix):
+                    self.ask("remove", posixpath.join(folder, name))

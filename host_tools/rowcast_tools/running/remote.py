@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import os
-import posixpath
 import shutil
 import subprocess
 import tempfile
 from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 
-from ..deploy.connection import WORK_SECONDS, connect
+from ..deploy.connection import connect
+from ..deploy.detection import core_of, refuse_foreign
 from ..deploy.firmware import QUESTION, firmware_of
 from ..deploy.scripts import CHUNK_REQUEST, call, failure, script
-from ..deploy.storage import Storage
+from ..deploy.verification import bundle_on_board, frame_seconds
 from ..errors import RowcastError
 from ..packing.container import BundleFile
 from ..runtime.build import runtime_files
 
 _CHUNK_BYTES = 768  # small, since the network may have left little RAM
-_SLOWEST_MACS_PER_SECOND = 50_000
 _UNIX_SPARE_HEAP = 8 << 20
 
 
@@ -39,6 +37,7 @@ def run_on_unix_port(bundle: BundleFile, frames: list[bytes]) -> Iterator[list[b
     heap = _UNIX_SPARE_HEAP + 4 * (needed + bundle.manifest["frame_bytes"])
     with tempfile.TemporaryDirectory() as folder:
         firmware = firmware_of(_execute([program, "-c", QUESTION], folder))
+        refuse_foreign(bundle, core_of(firmware.architecture), "--board unix")
         files = runtime_files(firmware.architecture) | {"main.py": "\n".join(commands).encode()}
         for name, data in files.items():
             Path(folder, name).parent.mkdir(exist_ok=True)
@@ -53,24 +52,11 @@ def run_on_unix_port(bundle: BundleFile, frames: list[bytes]) -> Iterator[list[b
 
 def run_on_port(bundle: BundleFile, frames: list[bytes], port: str) -> Iterator[list[bytes]]:
     """Uses the board's copy of the bundle if that is identical, or else a temporary one."""
-    data = bundle.path.read_bytes()
-    seconds = WORK_SECONDS + bundle.report["macs_executed"] / _SLOWEST_MACS_PER_SECOND
-    with connect(port) as connection:
-        storage = Storage(connection)
-        if not storage.runtime_path():
-            raise RowcastError(
-                "The board has no Rowcast runtime, or one for other firmware. "
-                f"Install it with `rowcast flash --port {port}`."
-            )
-        pushed = posixpath.join(storage.home, bundle.path.name)
-        with (
-            nullcontext(pushed) if storage.holds(pushed, data) else storage.temporary(data) as path
-        ):
-            connection.reset()  # the network gets the heap that the transfer used
-            connection.execute(_loading(path))
-            for frame in frames:
-                source = _running(bundle, frame)
-                yield _outputs(connection.feed(source, frame, _CHUNK_BYTES, seconds=seconds))
+    with connect(port) as connection, bundle_on_board(connection, bundle) as path:
+        connection.execute(_loading(path))
+        for frame in frames:
+            source, seconds = _running(bundle, frame), frame_seconds(bundle)
+            yield _outputs(connection.feed(source, frame, _CHUNK_BYTES, seconds=seconds))
 
 
 def _loading(path: str) -> str:

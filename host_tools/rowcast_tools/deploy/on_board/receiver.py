@@ -1,5 +1,6 @@
 """Takes data from the host through stdin, which spares the board from parsing it as source."""
 
+import gc
 import sys
 from binascii import a2b_base64
 
@@ -11,6 +12,7 @@ class Receiver:
     """
 
     def __init__(self, size: int, chunk_bytes: int) -> None:
+        gc.collect()
         self._left = size
         self._chunk_bytes = chunk_bytes
         self._text = memoryview(bytearray(chunk_bytes // 3 * 4))

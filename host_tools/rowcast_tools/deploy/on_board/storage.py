@@ -1,10 +1,12 @@
-"""The board's half of deploy.storage."""
+"""The board's half of deploy.storage and deploy.runtime."""
 
 import os
 from binascii import crc32
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from .receiver import Receiver
 
 
@@ -16,6 +18,17 @@ def exists(path: str) -> bool:
     return True
 
 
+def is_folder(path: str) -> bool:
+    return exists(path) and bool(os.stat(path)[0] & 0x4000)
+
+
+def blocks_of(path: str) -> "Iterator[memoryview]":
+    block = memoryview(bytearray(1024))
+    with open(path, "rb") as file:
+        while count := file.readinto(block):
+            yield block[:count]
+
+
 def head(path: str, size: int) -> bytes:
     try:
         with open(path, "rb") as file:
@@ -25,38 +38,69 @@ def head(path: str, size: int) -> bytes:
 
 
 def holds(path: str, size: int, checksum: int) -> bool:
-    if not exists(path) or os.stat(path)[6] != size:
+    if not exists(path) or is_folder(path) or os.stat(path)[6] != size:
         return False
     found = 0
-    block = memoryview(bytearray(1024))
-    with open(path, "rb") as file:
-        while count := file.readinto(block):
-            found = crc32(block[:count], found)
+    for block in blocks_of(path):
+        found = crc32(block, found)
     return found == checksum
 
 
-def make_folder(path: str) -> None:
-    if path and not exists(path):
-        make_folder(path.rpartition("/")[0])
-        os.mkdir(path)
+def names_in(folder: str) -> "list[str]":
+    return os.listdir(folder) if is_folder(folder) else []
 
 
-def remove_matching(folder: str, prefix: str, suffix: str) -> None:
-    for name in os.listdir(folder):
-        if name.startswith(prefix) and name.endswith(suffix):
-            os.remove(folder.rstrip("/") + "/" + name)
+def sizes_under(folder: str) -> "dict[str, int]":
+    sizes = {}
+    for name in names_in(folder):
+        path = folder + "/" + name
+        sizes.update(sizes_under(path) if is_folder(path) else {path: os.stat(path)[6]})
+    return sizes
+
+
+def make_parent(path: str) -> None:
+    parent = path.rpartition("/")[0]
+    if parent and not exists(parent):
+        make_parent(parent)
+        os.mkdir(parent)
+
+
+def remove(path: str) -> None:
+    if not is_folder(path):
+        os.remove(path)
+        return
+    for name in os.listdir(path):
+        remove(path + "/" + name)
+    os.rmdir(path)
+
+
+def copy(source: str, target: str) -> None:
+    make_parent(target)
+    with open(target, "wb") as file:
+        for block in blocks_of(source):
+            file.write(block)
 
 
 def receive(path: str, size: int, chunk_bytes: int) -> None:
+    make_parent(path)
     receiver = Receiver(size, chunk_bytes)
     with open(path, "wb") as file:
         while chunk := receiver.chunk():
             file.write(chunk)
 
 
-def runtime_path() -> "str | None":
-    """The file that `import rowcast` finds."""
+def rename_all(pairs: "list[tuple[str, str]]") -> None:
+    for source, target in pairs:
+        os.rename(source, target)
+    if hasattr(os, "sync"):
+        os.sync()
+
+
+def imported_runtime() -> "tuple[str | None, str | None]":
+    """The file that `import rowcast` finds, and its stamp."""
+    path = None
     try:
-        return getattr(__import__("rowcast"), "__file__", None)
-    except (ImportError, ValueError):
-        return None
+        path = getattr(__import__("rowcast"), "__file__", None)
+        return path, __import__("rowcast.stamp", None, None, ("DIGEST",)).DIGEST
+    except Exception:  # a damaged or foreign module can raise anything
+        return path, None

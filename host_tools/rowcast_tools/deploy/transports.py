@@ -1,0 +1,80 @@
+"""The libraries that can speak MicroPython's raw REPL, behind one interface."""
+
+from __future__ import annotations
+
+import struct
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from mpremote import commands, main
+from mpremote.transport import TransportError
+
+from ..errors import RowcastError
+from .ports import device_of, why_closed
+
+
+class Transport:
+    """An open port. Its methods raise one of `failures` when the board does not answer."""
+
+    port: str
+    failures: tuple[type[BaseException], ...]
+    _repl: Any
+
+    @property
+    def serial(self) -> Any:
+        return self._repl.serial
+
+    def reset(self, seconds: float) -> None:
+        """Interrupts any program, and soft-resets into the raw REPL."""
+        raise NotImplementedError
+
+    def execute(self, source: str, seconds: float, on_byte: Callable[[bytes], None]) -> bytes:
+        """Returns the traceback, if there is one."""
+        return bytes(self._repl.exec_raw(source, seconds, on_byte)[1])
+
+    def close(self) -> None:
+        for step in (self._repl.exit_raw_repl, self._repl.close):
+            with suppress(OSError):
+                step()
+        self.serial.close()  # mpremote leaves it open if the board was unplugged
+
+
+class _Mpremote(Transport):
+    failures = (TransportError, OSError, struct.error)
+
+    def __init__(self, port: str) -> None:
+        state = main.State()
+        with suppress(commands.CommandError, ValueError):
+            if port != "list":  # which would print the ports and connect to none
+                commands.do_connect(state, Namespace(device=[port]))
+        if state.transport is None:
+            raise RowcastError(why_closed(port))
+        self._repl, self.port = state.transport, state.transport.device_name
+
+    def reset(self, seconds: float) -> None:
+        self._repl.enter_raw_repl(soft_reset=True, timeout_overall=seconds)
+
+
+class _Ampy(Transport):
+    def __init__(self, port: str) -> None:
+        try:
+            from ampy.pyboard import Pyboard, PyboardError  # type: ignore[import-untyped]
+        except ImportError:
+            raise RowcastError(
+                "The ampy transport is not installed. Run `pip install 'rowcast[ampy]'`."
+            ) from None
+        self.failures, self.port = (PyboardError, OSError), device_of(port)
+        if "://" in self.port:
+            raise RowcastError(f"ampy opens only serial ports. Use mpremote for {self.port}.")
+        try:
+            self._repl = Pyboard(self.port)
+        except PyboardError:
+            raise RowcastError(why_closed(port)) from None
+
+    def reset(self, seconds: float) -> None:
+        self._repl.enter_raw_repl()
+
+
+TRANSPORTS: dict[str, Callable[[str], Transport]] = {"mpremote": _Mpremote, "ampy": _Ampy}

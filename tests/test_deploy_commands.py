@@ -1,0 +1,147 @@
+"""`deploy`, `verify`, `bench`, `export` and `flash --image`, as a user types them."""
+
+import json
+import subprocess
+import sys
+from zlib import crc32
+
+import pytest
+
+from deploying import (
+    checksums,
+    large_bundle,
+    large_model,
+    plug_in,
+    rowcast,
+    self_test,
+    write,
+)
+from rowcast_tools.deploy import blank, verify_bundle
+
+UF2 = b"UF2\nWQ]\x9e".ljust(1024, b"\0")
+
+
+@pytest.fixture
+def board(new_board, tmp_path, monkeypatch):
+    """The only board, and a model in the current folder."""
+    board = new_board()
+    plug_in(monkeypatch, board.port)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(blank, "DRIVE_PATTERNS", (str(tmp_path / "drives" / "*"),))
+    (tmp_path / "net.tflite").write_bytes(large_model(3))
+    return board
+
+
+def test_step_by_step(board, tmp_path):
+    bundle = large_bundle(tmp_path, 3).path
+    assert "rowcast flash" in rowcast("push", bundle)
+    assert "/lib/rowcast" in rowcast("flash", "--port", board.port)
+    assert json.loads(rowcast("flash", "--json"))["sent_bytes"] == 0
+    assert json.loads(rowcast("push", bundle, "--json"))["self_tested"]
+    assert "passed its self-test" in rowcast("verify", bundle)
+
+
+def test_deploy_says_what_it_did_and_then_sends_nothing(board):
+    printed = " ".join(rowcast("deploy", "net.tflite").split())
+    assert "passed its self-test" in printed
+    assert "so it uses viper" in printed
+    self_test(board)
+    assert json.loads(rowcast("verify", "net.rcb", "--json"))["path"] == "/net.rcb"
+    assert json.loads(rowcast("deploy", "net.tflite", "--json"))["sent_bytes"] == 0
+
+
+def test_deploy_replaces_main_py_only_when_told_to(board, tmp_path):
+    write(board, "/main.py", "mine")
+    (tmp_path / "app.py").write_text("new")
+    assert "--yes" in rowcast("deploy", "net.tflite", "--main", "app.py", status=1)
+    assert checksums(board) == {"/main.py": crc32(b"mine")}
+    rowcast("deploy", "net.tflite", "--main", "app.py", "--yes")
+    assert checksums(board)["/main.py"] == crc32(b"new")
+
+
+def test_bench_times_every_layer(board, tmp_path):
+    bundle = large_bundle(tmp_path, 100)
+    rowcast("flash")
+    bench = json.loads(rowcast("bench", bundle.path, "--json"))
+    assert [each["name"] for each in bench["layers"]] == [
+        each["name"] for each in bundle.report["layers"][1:]
+    ]
+    assert all(bench["layers"][-1][key] > 0 for key in ("measured_ms", "predicted_ms"))
+    assert "whole frame" in rowcast("bench", bundle.path)
+
+
+@pytest.mark.parametrize("words", ["mip install package.json", "cp -r lib net.rcb :"])
+def test_plain_mpremote_installs_an_exported_folder(board, tmp_path, words):
+    bundle = large_bundle(tmp_path, 3).path
+    rowcast("export", "out", bundle)
+    command = [sys.executable, "-m", "mpremote", "connect", board.port, *words.split()]
+    subprocess.run(command, cwd="out", check=True, capture_output=True, timeout=120)
+    assert verify_bundle(bundle, board.port)["path"] == "/net.rcb"
+
+
+def test_export_overwrites_only_its_own_files(board, tmp_path):
+    for outputs in (3, 4):
+        rowcast("export", "out", large_bundle(tmp_path, outputs).path)
+    assert (tmp_path / "out/net.rcb").read_bytes() == (tmp_path / "net.rcb").read_bytes()
+    (tmp_path / "package.json").write_text("mine")
+    assert "would be overwritten" in rowcast("export", ".", "net.rcb", status=1)
+    assert (tmp_path / "package.json").read_text() == "mine"
+
+
+def test_a_frozen_export_holds_the_bundle_aligned(board, tmp_path):
+    path = large_bundle(tmp_path, 2, 'my "né".rcb', weights="mapped").path
+    outcome = json.loads(rowcast("export", "out", path, "--frozen", "--json"))
+    assert outcome["sources"] == ["rowcast_bundles.my_n_rcb"]
+    source = (tmp_path / "out/rowcast_bundles/rowcast_bundles.c").read_text()
+    values = source.partition("aligned(4))) = {")[2].partition("}")[0]
+    assert bytes(map(int, values.split(","))) == path.read_bytes()
+    named = []
+    functions = dict.fromkeys(("include", "freeze", "c_module"), named.append)
+    exec((tmp_path / "out/manifest.py").read_text(), functions)
+    assert [(tmp_path / "out" / name).is_dir() for name in named] == [False, True, True]
+    refusal = rowcast("export", "out", large_bundle(tmp_path, 2).path, "--frozen", status=1)
+    assert "--weights mapped" in refusal
+
+
+def boot_drive(folder, name):
+    drive = folder / "drives" / name
+    drive.mkdir(parents=True)
+    (drive / "INFO_UF2.TXT").write_text("Board-ID: RPI-RP2")
+    return drive
+
+
+def test_a_uf2_image_is_copied_only_after_a_yes_and_then_the_runtime(board, tmp_path):
+    (tmp_path / "mp.uf2").write_bytes(UF2)
+    drive = boot_drive(tmp_path, "RPI-RP2")
+    assert "left as it is" in rowcast("flash", "--image", "mp.uf2", status=1)
+    assert not (drive / "firmware.uf2").exists()
+    assert "is now in /lib/rowcast" in rowcast("flash", "--image", "mp.uf2", "--yes")
+    assert (drive / "firmware.uf2").read_bytes() == UF2
+    boot_drive(tmp_path, "OTHER")
+    assert "several boot drives" in rowcast("flash", "--image", "mp.uf2", "--yes", status=1)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [(UF2, "Hold BOOTSEL"), (UF2[:-1], "cut short"), (b"\xe9" * 40_000, "neither a .uf2")],
+    ids=["no drive", "cut", "no partition table"],
+)
+def test_an_image_that_cannot_be_installed(board, tmp_path, monkeypatch, data, message):
+    plug_in(monkeypatch)
+    (tmp_path / "image").write_bytes(data)
+    assert message in rowcast("flash", "--image", "image", "--yes", status=1)
+
+
+@pytest.mark.parametrize(("start", "flags"), [(0x1000, []), (0, ["--erase"])])
+def test_an_esp32_image_goes_to_esptool_at_its_own_offset(
+    board, tmp_path, monkeypatch, start, flags
+):
+    (tmp_path / "esptool.py").write_text(
+        "import sys\nopen('called', 'w').write(repr(sys.argv[1:]))"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "mp.bin").write_bytes(b"\xe9".ljust(0x8000 - start, b"\xff") + b"\xaa\x50")
+    assert "is now in /lib/rowcast" in rowcast("flash", "--image", "mp.bin", "--yes", *flags)
+    erase = ["--erase-all"] * len(flags)
+    expected = [f"--port={board.port}", "write-flash", *erase, hex(start), str(tmp_path / "mp.bin")]
+    assert (tmp_path / "called").read_text() == repr(expected)
