@@ -29,6 +29,7 @@ BUFFERS: dict[int, memoryview] = {}
 def viper(function: Function) -> Function:
     """Marks a function as written in the subset."""
     FUNCTIONS.append(function)
+    vars(function)["is_viper"] = True
     return function
 
 

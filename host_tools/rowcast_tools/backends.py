@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from .boards import Board
 from .errors import RowcastError
+from .native.backend import NativeBackend, Style
+from .native.cores import NATIVE_CORES
 from .runtime.viper_backend import ViperBackend
 from .stage import Backend
 
 
 def backends_for(board: Board, kernels: str | None) -> list[Backend]:
     """From the quickest to the one with the least code."""
-    if kernels == "native":
+    if kernels == "native" and board.core not in NATIVE_CORES:
         raise RowcastError(f"{board.name} has no native back end. Use --kernels viper.")
-    return [ViperBackend(board.architecture)]
+    if kernels != "native":
+        return [ViperBackend(board.architecture)]
+    return [NativeBackend(board.core, style) for style in Style]

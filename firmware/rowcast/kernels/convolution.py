@@ -11,81 +11,101 @@ from .window import Window, pixel_address, row_slots, tap_columns, window_of
 
 
 @kernel
-def convolve(call: int, tile: Any = plain_tile) -> None:
-    """Gathers the inputs of `tile.PIXELS` outputs into a patch, and multiplies each channel."""
+def convolve(call: int, tile: Any = plain_tile, tails: tuple[Any, ...] = ()) -> None:
+    """Gathers the inputs of `tile.pixels` outputs into a patch, and multiplies each channel.
+
+    A narrower tile in `tails` finishes the row. Without one, the last tile overlaps its neighbour.
+    """
     window = window_of(call)
     output = output_of(call)
     width = parameter(call, layout.NODE_WIDTH)
     channels = parameter(call, layout.NODE_CHANNELS)
-    group_inputs = parameter(call, layout.CONV_GROUP_INPUTS)
     group_outputs = parameter(call, layout.CONV_GROUP_OUTPUTS)
-    depth = parameter(call, layout.CONV_DEPTH)
     weights = load_address(call, layout.CALL_WEIGHTS)
-    scratch = load_address(call, layout.CALL_SCRATCH)
     first, count = channel_range(call)
+    row = load_address(call, layout.CALL_OUTPUT) + first
     # A pass covers part of the only group, or several whole groups.
     groups = 1
     group = 0
-    outputs = count
     if group_outputs != channels:
         groups = count // group_outputs
         group = first // group_outputs
-        outputs = group_outputs
-    tile.prepare(scratch, depth, outputs)
-    for index in range(groups):
-        row = load_address(call, layout.CALL_OUTPUT) + first + index * outputs
-        block = weights + index * tile.weight_bytes(depth, outputs)
-        channel = (group + index) * group_inputs
-        for step in range(0, tile.covered_width(width), tile.PIXELS):
-            x = tile.first_column(step, width)
-            patch = _gather(call, window, tile, scratch, x, channel)
-            tile.multiply(
-                patch, scratch, depth, block, outputs, row + x * channels, channels, output
-            )
+        count = group_outputs
+    for tail in tails:
+        width -= tail.pixels
+    span = (width + tile.pixels - 1) // tile.pixels * tile.pixels
+    tile.prepare(call, count)
+    for index in range(group, group + groups):
+        channel = index * parameter(call, layout.CONV_GROUP_INPUTS)
+        for step in range(0, span, tile.pixels):
+            x = step
+            if tile.pixels > 1 and span != width and step > width - tile.pixels:
+                x = width - tile.pixels
+            patch = _gather(call, window, tile, x, channel)
+            tile.multiply(call, patch, weights, count, x * channels + row, output)
+        for tail in tails:
+            patch = _gather(call, window, tail, width, channel)
+            tail.multiply(call, patch, weights, count, width * channels + row, output)
+        row += count
+        weights += tile.weight_bytes(call, count)
 
 
 @viper
-def _gather(call: int, window: Window, tile: Any, scratch: int, x: int, channel: int) -> int:
-    """Returns the address of the patch for the tile that starts at output column `x`."""
+def _gather(call: int, window: Window, tile: Any, x: int, channel: int) -> int:
+    """Returns the address of the patch for the tile that starts at output column `x`.
+
+    Each pixel's inputs are lined up as plain bytes, then packed if the tile has its own format.
+    A tile that `packs_rows` takes one window row at a time, straight from the source if it can.
+    """
     in_width, in_channels, columns, stride, dilation, padding, padded = window
     group_inputs = parameter(call, layout.CONV_GROUP_INPUTS)
     depth = parameter(call, layout.CONV_DEPTH)
+    patch = load_address(call, layout.CALL_SCRATCH)
     run = columns * group_inputs
     left = x * stride - padding
     # Inside the source, the inputs under one row of a dense window are already side by side.
     scattered = (in_channels - group_inputs) | (dilation - 1) * (columns - 1)
-    overhang = (in_width - (tile.PIXELS - 1) * stride - columns - left | left) >> 31
+    overhang = (in_width - (tile.pixels - 1) * stride - columns - left | left) >> 31
     indirect = scattered | overhang if padded else scattered
-    patch = scratch
-    cursor = scratch
+    lines = patch + tile.packed_bytes(depth)
+    line_bytes = run if tile.packs_rows else depth
+    cursor = patch if tile.packs_rows else lines
     for slot in row_slots(call):
         row = load_address(slot, 0)
         source = left * in_channels + row
         step = stride * in_channels
         if indirect or (padded and not row):
-            source = tile.staging(scratch, depth, cursor)
-            step = run
-            _stage(call, window, tile, row, x, channel, source)
-        if tile.READS_IN_PLACE and run == depth:
+            source = lines if tile.packs_rows else cursor
+            step = line_bytes
+            for pixel in range(tile.pixels):
+                _line_up(call, window, row, x + pixel, channel, source + pixel * line_bytes)
+        elif tile.reads_in_place and run == depth:
             patch = source
+        elif not tile.packs_rows:
+            for pixel in range(tile.pixels):
+                copy_bytes(cursor + pixel * depth, source + pixel * step, run, group_inputs)
+        if tile.packs_rows:
+            tile.pack(cursor, source, step, run)
+            cursor += tile.packed_bytes(run)
         else:
-            cursor = tile.pack(cursor, source, step, run, group_inputs)
+            cursor += run
+    if not tile.packs_rows and not tile.reads_in_place:
+        tile.pack(patch, lines, depth, depth)
     return patch
 
 
 @viper
-def _stage(call: int, window: Window, tile: Any, row: int, x: int, channel: int, to: int) -> None:
-    """Lines up one window row of each pixel of the tile, padding included."""
+def _line_up(call: int, window: Window, row: int, x: int, channel: int, target: int) -> None:
+    """Copies the inputs under one row of a pixel's window, padding included."""
     size = parameter(call, layout.CONV_GROUP_INPUTS)
     grain = size if NATIVE else 1  # in viper, a second loop for whole words is not worth its heap
-    for pixel in range(tile.PIXELS):
-        for column in tap_columns(window, x + pixel):
-            source = pixel_address(window, row, column, channel, 0)
-            if source:
-                copy_bytes(to, source, size, grain)
-            else:
-                fill_bytes(to, size, parameter(call, layout.IN_FILL), grain)
-            to += size
+    for column in tap_columns(window, x):
+        source = pixel_address(window, row, column, channel, 0)
+        if source:
+            copy_bytes(target, source, size, grain)
+        else:
+            fill_bytes(target, size, parameter(call, layout.IN_FILL), grain)
+        target += size
 
 
 @kernel

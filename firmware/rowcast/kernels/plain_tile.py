@@ -8,61 +8,41 @@ Weights are stored plus 128.
 
 from .. import layout
 from ..viper import ptr8, ptr32, registers, unrolled, viper
-from .memory import copy_bytes, fill_words, load_address, load_signed
+from .memory import fill_words, load_address, load_signed, parameter
 from .scaling import Output, bias_of, requantize
 
-PIXELS = 1
-READS_IN_PLACE = True
+pixels = 1
+packs_rows = False
+reads_in_place = True
 _DEPTH_CHUNKS = (32, 16, 8, 4)
 _TAP_CHUNKS = (9, 3, 1)
 
 
 @viper
-def prepare(scratch: int, depth: int, channels: int) -> None:
-    fill_words(scratch + depth, 4 * channels, 0)
+def packed_bytes(depth: int) -> int:
+    return 0
 
 
 @viper
-def weight_bytes(depth: int, channels: int) -> int:
-    return (layout.SCALING_BYTES + depth) * channels
+def _sums(call: int) -> int:
+    return load_address(call, layout.CALL_SCRATCH) + parameter(call, layout.CONV_DEPTH)
 
 
 @viper
-def covered_width(width: int) -> int:
-    return width
+def prepare(call: int, channels: int) -> None:
+    fill_words(_sums(call), 4 * channels, 0)
 
 
 @viper
-def first_column(step: int, width: int) -> int:
-    return step
+def weight_bytes(call: int, channels: int) -> int:
+    return (parameter(call, layout.CONV_DEPTH) + layout.SCALING_BYTES) * channels
 
 
 @viper
-def staging(scratch: int, depth: int, cursor: int) -> int:
-    """A patch is plain bytes, so a staged row can go straight into it."""
-    return cursor
-
-
-@viper
-def pack(cursor: int, source: int, step: int, size: int, grain: int) -> int:
-    if source != cursor:
-        copy_bytes(cursor, source, size, grain)
-    return cursor + size
-
-
-@viper
-def multiply(
-    patch: int,
-    scratch: int,
-    depth: int,
-    weights: int,
-    channels: int,
-    pixel: int,
-    pixel_step: int,
-    output: Output,
-) -> None:
-    """Each channel's weights are its scaling record, then `depth` bytes."""
-    sums = scratch + depth
+def multiply(call: int, patch: int, weights: int, channels: int, pixel: int, output: Output) -> None:
+    """Each channel's weights are its scaling record, then one byte per input."""
+    sums = _sums(call)
+    depth = parameter(call, layout.CONV_DEPTH)
     stride = layout.SCALING_BYTES + depth
     end = sums + 4 * channels
     first = weights + layout.SCALING_BYTES

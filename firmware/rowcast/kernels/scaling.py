@@ -1,11 +1,13 @@
 """TFLite Micro's rescaling, exactly, in arithmetic that never needs more than 32 bits."""
 
 from .. import layout
-from ..viper import SLOW_MULTIPLY, ptr8, ptr16, viper
+from ..viper import SLOW_MULTIPLY, ptr8, ptr16, ptr32, viper
 from .memory import load_signed, parameter
 
-# zero point, lowest and highest stored value, whether any channel shifts left, ReLU's sign mask
+# zero point, lowest and highest stored value, whether any channel lacks a right shift, ReLU's sign mask
 Output = tuple[int, int, int, int, int]
+# a scaling record, and its multiplier, rounding and shift
+Factor = tuple[int, int, int, int]
 
 
 @viper
@@ -27,10 +29,18 @@ def rounded_product(value: int, high: int, low: int) -> int:
 
 
 @viper
+def multiply_high(left: int, right: int) -> int:
+    """The high word of a 64-bit product. Only native code has it, where not SLOW_MULTIPLY."""
+    raise NotImplementedError
+
+
+@viper
 def multiply(value: int, record: int) -> int:
-    """By a scaling record's multiplier. Needs |value| < 2**30."""
-    halves = 2 * layout.SCALING_MULTIPLIER
-    return rounded_product(value, ptr16(record)[halves + 1], ptr16(record)[halves])
+    """By a scaling record's multiplier. Needs |value| < 2**29."""
+    if SLOW_MULTIPLY:
+        halves = 2 * layout.SCALING_MULTIPLIER
+        return rounded_product(value, ptr16(record)[halves + 1], ptr16(record)[halves])
+    return multiply_high(value << 2, ptr32(record)[layout.SCALING_MULTIPLIER]) + 1 >> 1
 
 
 @viper
@@ -67,3 +77,26 @@ def requantize(total: int, record: int, output: Output) -> int:
     if shifts_left:
         total <<= ptr8(record)[layout.SCALING_LEFT_SHIFT]
     return clamp(scale(total, record) + zero, lowest, highest)
+
+
+@viper
+def factor_of(record: int) -> Factor:
+    """What several sums of one channel can share of `requantize`: see `requantize_by`."""
+    shift = ptr8(record)[layout.SCALING_RIGHT_SHIFT]
+    return record, ptr32(record)[layout.SCALING_MULTIPLIER], (1 << shift) + 1, shift + 1
+
+
+@viper
+def requantize_by(total: int, quadruple: int, factor: Factor, output: Output) -> int:
+    """`requantize` with both roundings as one sum, which holds if every channel shifts right.
+
+    A tile may have a cheaper way than a shift to get `quadruple`, which is 4 * total.
+    """
+    record, multiplier, rounding, shift = factor
+    zero, lowest, highest, shifts_left, negative_cut = output
+    if SLOW_MULTIPLY or shifts_left:
+        return requantize(total, record, output)
+    doubled = multiply_high(quadruple, multiplier) + rounding
+    if not negative_cut:
+        doubled += quadruple >> 31 << 1
+    return clamp((doubled >> shift) + zero, lowest, highest)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import struct
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from rowcast import layout
@@ -15,9 +17,6 @@ from ..boards import CORES
 from ..runtime import mpy
 from ..runtime.build import compiled_module
 from .processor import Processor
-
-# Entries of MicroPython's table of helpers for machine code.
-_FROM_OBJECT, _TO_OBJECT, _FLOOR_DIVIDE, _HELPERS = 3, 4, 46, 50
 
 
 @dataclass
@@ -32,17 +31,21 @@ class Tally:
 
 
 def program_for(cpu: Processor, bundle: Bundle, manifest: Any, control: int) -> ViperProgram:
-    return ViperProgram(cpu, manifest, control)
+    kind = NativeProgram if "native" in manifest else ViperProgram
+    return kind(cpu, bundle, manifest, control)
 
 
 class ViperProgram:
-    def __init__(self, cpu: Processor, manifest: Any, control: int) -> None:
+    def __init__(self, cpu: Processor, bundle: Bundle, manifest: Any, control: int) -> None:
         self._cpu, self._control = cpu, control
         self._arguments = cpu.reserve(64)
         self._function_object = self._fake_function_object()
+        self._load(bundle, manifest)
+        self.tally = Tally()
+
+    def _load(self, bundle: Bundle, manifest: Any) -> None:
         self._start, self._advance = self._viper("start"), self._viper("advance")
         self._kernels = [self._viper(name) for name in manifest["kernels"]]
-        self.tally = Tally()
 
     def start(self, *addresses: int) -> int:
         self._cpu.instructions = 0
@@ -66,10 +69,10 @@ class ViperProgram:
     def _fake_function_object(self) -> int:
         """Viper finds its helpers through its function object. Our objects are plain ints."""
         cpu = self._cpu
-        helpers = [0] * _HELPERS
-        helpers[_FROM_OBJECT] = helpers[_TO_OBJECT] = cpu.host_function(None)
-        helpers[_FLOOR_DIVIDE] = cpu.host_function(self._divide)
-        address = cpu.load(struct.pack(f"<{_HELPERS}I", *helpers))
+        helpers = [0] * mpy.HELPERS
+        helpers[mpy.FROM_OBJECT] = helpers[mpy.TO_OBJECT] = cpu.host_function(None)
+        helpers[mpy.FLOOR_DIVIDE] = cpu.host_function(self._divide)
+        address = cpu.load(struct.pack(f"<{mpy.HELPERS}I", *helpers))
         for _ in ("constants", "module", "function"):
             address = cpu.load(struct.pack("<I", address) * 4)
         return address
@@ -89,3 +92,32 @@ class ViperProgram:
         result = cpu.call(function, self._function_object, len(buffers), 0, self._arguments)
         self.tally.instructions = cpu.instructions
         return result, cpu.cycles - before
+
+
+class NativeProgram(ViperProgram):
+    """One call runs many units, so cycles are shared out as the code passes between routines."""
+
+    def _load(self, bundle: Bundle, manifest: Any) -> None:
+        code = mpy.parse(bytes(bundle.section(layout.SECTION_CODE))).viper.body
+        self._start = self._advance = self._cpu.load_code(code)
+        routines = json.loads(bytes(bundle.section(layout.SECTION_REPORT)))["code"]["routines"]
+        for name, (offset, _) in routines.items():
+            address = (self._start & ~1) + offset
+            self._cpu.on_block[address] = partial(self._enter, name in manifest["kernels"])
+        self._running: int | None = None
+        self._since = 0
+
+    def _enter(self, is_kernel: bool) -> None:
+        if self._running is not None:
+            spent = self._cpu.cycles - self._since
+            self.tally.kernels[self._running] += spent
+            self.tally.sequencer -= spent
+        self._running, self._since = self._node() if is_kernel else None, self._cpu.cycles
+
+    def advance(self) -> int:
+        action = super().advance()
+        self._enter(False)
+        return action
+
+    def run_kernel(self, index: int) -> None:
+        self.tally.bytecode += costs.KERNEL_CALL

@@ -26,6 +26,7 @@ def trace_liveness(
             live |= reads
             while not (entering := trace_liveness(statement.blocks[0], live, visit)) <= live:
                 live |= entering
+            live = entering if isinstance(statement, tree.DoWhile) else live
         elif statement.blocks:
             live = reads.union(*(trace_liveness(each, live, visit) for each in statement.blocks))
         elif not _is_dead(statement, live):

@@ -16,6 +16,7 @@ from rowcast import viper
 
 from ..errors import RowcastError
 from . import tree
+from .builder import Builder, Range
 from .tree import Expression, Operation, Statement, Variable
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -31,17 +32,14 @@ class SubsetError(RowcastError):
     """A kernel uses Python that is outside the subset."""
 
 
+class _NotStraight(Exception):
+    """Ends the trial of a loop body at its first branch or loop."""
+
+
 @dataclass(frozen=True)
 class _Pointer:
     size: int
     address: Expression
-
-
-@dataclass(frozen=True)
-class _Range:
-    start: Expression
-    stop: Expression
-    step: Expression
 
 
 @dataclass
@@ -82,77 +80,47 @@ def inline(
     """Flattens `function`, whose parameters are run-time ints unless `fixed` or defaulted.
 
     `replacements` maps a global's name to another value, or a function to the one to use in its
-    place. A plain Python function runs at build time: it may return expressions or a Foreign
-    statement, or NotImplemented to leave the call as it was.
+    place; "//" may name a function too. A plain Python function runs at build time: it may return
+    expressions, or NotImplemented to leave the call as it was.
     """
     parameters = {
         name: Variable(name)
         for name, parameter in _signature(function).parameters.items()
-        if name not in fixed and parameter.default is parameter.empty
+        if name not in (*fixed, "code") and parameter.default is parameter.empty
     }
     inliner = _Inliner(replacements)
-    result = inliner.call(function, [], {**parameters, **fixed})
+    result = inliner.call(function, **parameters, **fixed)
     if result is not None:
         inliner.block.append(tree.Return((result,)))
     return tree.Function(tuple(parameters.values()), inliner.block)
 
 
-class _Inliner:
+class _Inliner(Builder):
     def __init__(self, replacements: Mapping[object, Any]) -> None:
+        super().__init__(folds_offsets=bool(replacements.get("NATIVE")))
         self.replacements = replacements
-        self.block: list[Statement] = []
-        self.changing: set[Variable] = set()
         self.scope: _Scope
+        self.trials = 0
 
     def error(self, node: ast.AST, problem: str) -> SubsetError:
         place = f"{self.scope.function.__code__.co_filename}, line {getattr(node, 'lineno', '?')}"
         source = ast.unparse(node).splitlines()[0]
         return SubsetError(f"{place}: `{source}` {problem}. Keep to the subset in rowcast.viper.")
 
-    @contextmanager
-    def nested(self) -> Iterator[list[Statement]]:
-        outer, self.block = self.block, []
-        yield self.block
-        self.block = outer
-
-    def assign(self, variable: Variable, value: Expression) -> Variable:
-        if tree.is_condition(value):
-            choices: tuple[list[Statement], ...] = tuple(
-                [tree.Assign((truth,), (variable,))] for truth in (1, 0)
-            )
-            self.block.append(tree.If((value,), (), choices))
-        else:
-            self.block.append(tree.Assign((value,), (variable,)))
-        return variable
-
-    def settle(self, value: Any, name: str, lasting: bool = True) -> Any:
-        """A form of `value` that is cheap to repeat, and that later statements cannot change."""
-        if type(value) is tuple:
-            return tuple(self.settle(each, name, lasting) for each in value)
-        if isinstance(value, _Range):
-            return _Range(*self.settle((value.start, value.stop, value.step), name, lasting))
-        if not isinstance(value, (Variable, Operation)):
-            return value
-        # Machine code can add a constant for nothing; viper cannot.
-        folds = self.replacements.get("NATIVE") or not lasting
-        base, offset = tree.split_offset(value) if folds else (value, 0)
-        if isinstance(base, Variable) and not (lasting and base in self.changing):
-            return value
-        return tree.binary("+", self.assign(Variable(name), base), offset)
-
-    def call(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        if isinstance(function, MethodType):
-            function, arguments = function.__func__, [function.__self__, *arguments]
+    def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        owner = [function.__self__] if isinstance(function, MethodType) else []
+        function = function.__func__ if owner else function
         replacement = self.replacements.get(function, function)
-        if replacement not in viper.FUNCTIONS:
-            result = replacement(*arguments, **keywords)
-            if isinstance(result, tree.Foreign):
-                self.block.append(result)
-                return result.targets
+        if not getattr(replacement, "is_viper", False):
+            if getattr(replacement, "generates_code", False):
+                arguments = self.settle(arguments, lasting=False)
+                result = replacement(*owner, self, *arguments, **keywords)
+            else:
+                result = replacement(*owner, *arguments, **keywords)
             if result is not NotImplemented:
                 return result
             replacement = function
-        bound = _signature(replacement).bind(*arguments, **keywords)
+        bound = _signature(replacement).bind(*owner, *arguments, **keywords)
         bound.apply_defaults()
         # A callee can change its caller's variables only through a list of registers.
         lasting = any(isinstance(value, list) for value in bound.arguments.values())
@@ -219,6 +187,8 @@ class _Inliner:
 
     @contextmanager
     def pinning(self, names: list[str]) -> Iterator[None]:
+        if self.trials:
+            raise _NotStraight
         scope = self.scope
         fresh = [n for n in names if n not in scope.pinned and _is_number(scope.values.get(n))]
         for name in fresh:
@@ -265,6 +235,18 @@ class _Inliner:
                 yield block
             self.scope.values = before
 
+    @contextmanager
+    def deferring(self, names: list[str]) -> Iterator[None]:
+        """Updates pinned variables once, at the end, so that steps in between become offsets."""
+        scope = self.scope
+        held = {name: scope.pinned.pop(name) for name in names if name in scope.pinned}
+        self.changing.difference_update(held.values())
+        yield
+        finals = [self.assign(Variable(name), scope.values[name]) for name in held]
+        for (name, variable), final in zip(held.items(), finals, strict=True):
+            scope.values[name] = scope.pinned[name] = self.assign(variable, final)
+            self.changing.add(variable)
+
     def loop_while(self, node: ast.While) -> None:
         with self.loop_body(node) as body:
             test = tree.condition(self.pure(node.test))
@@ -278,36 +260,63 @@ class _Inliner:
         name, scope = node.target.id, self.scope
         if name in scope.values:
             raise self.error(node.target, "is already in use; give the loop a name of its own")
-        self.repeat(node, name)
+        self.iterate(node, name)
         scope.values.pop(name, None)
 
-    def repeat(self, node: ast.For, name: str) -> None:
+    def iterate(self, node: ast.For, name: str) -> None:
         items = self.evaluate(node.iter)
-        if isinstance(items, _Range):
+        if isinstance(items, Range):
             length = tree.binary("-", items.stop, items.start)
             known = isinstance(length, int) and isinstance(items.step, int)
-            if not known or length not in (0, items.step):
-                self.count(node, name, items, tree.DoWhile if known else tree.While)
-                return
-            items = (items.start,) if length else ()
+            rounds = tree.binary("//", length, items.step) if known else None
+            if not isinstance(rounds, int):
+                return self.count(node, name, items, tree.While, 1)
+            copies = self.copies(node, rounds)
+            if copies < rounds:
+                return self.count(node, name, items, tree.DoWhile, copies)
+            items = self.settle(tuple(items.start + items.step * i for i in range(rounds)), name)
         if not isinstance(items, (tuple, list)):
             raise self.error(node.iter, "is not a range, nor a tuple known at build time")
         for item in items:
             self.bind(node.target, item)
             self.run(node.body)
 
-    def count(self, node: ast.For, name: str, steps: _Range, kind: type[tree.While]) -> None:
+    def copies(self, node: ast.For, rounds: int) -> int:
+        """How many rounds of a counted loop to write out. Only short, straight bodies gain."""
+        limit = self.replacements.get("UNROLLED_STATEMENTS", 0)
+        if rounds <= 1 or not limit or any(isinstance(n, ast.For) for n in node.body):
+            return 1
+        scope, block, values, pinned = self.scope, self.block, self.scope.values, self.scope.pinned
+        trial: list[Statement] = []
+        scope.values, scope.pinned, self.block = dict(values), dict(pinned), trial
+        self.trials += 1
+        try:
+            self.bind(node.target, Variable("trial"))
+            self.run(node.body)
+        except _NotStraight:
+            return 1
+        finally:
+            self.trials -= 1
+            self.scope, self.block, scope.values, scope.pinned = scope, block, values, pinned
+        if any(statement.blocks for statement in trial):
+            return 1
+        most = max(1, limit // max(1, len(trial)))
+        return rounds if rounds <= most else max(n for n in range(1, most + 1) if rounds % n == 0)
+
+    def count(self, node: ast.For, name: str, steps: Range, kind: type[tree.While], copies: int) -> None:
         if name == "_" and steps.start == 0 and steps.step == 1:
-            steps = _Range(steps.stop, 0, -1)
+            steps = Range(steps.stop, 0, -1)
         stop, step = self.settle((steps.stop, steps.step), "stop")
         if isinstance(stop, Operation):
             stop = self.assign(Variable("stop"), stop)
         counter = self.assign(Variable(name), steps.start)
-        with self.loop_body(node) as body:
-            # The counter changes only after the body, so the body may alias it freely.
-            self.bind(node.target, counter)
-            self.run(node.body)
-            self.assign(counter, tree.binary("+", counter, step))
+        with self.loop_body(node) as body, self.deferring(_contents(node)[0] if copies > 1 else []):
+            for copy in range(copies):
+                # The counter changes only after the body, so the body may alias it freely.
+                self.bind(node.target, counter + step * copy)
+                self.run(node.body)
+            following = counter + step * copies
+        body.append(tree.Assign((following,), (counter,)))
         self.block.append(kind((Operation("!=", (counter, stop)),), (), (body,)))
 
     def number(self, node: ast.expr) -> Expression:
@@ -329,7 +338,14 @@ class _Inliner:
         left, right = (self.number(side) for side in sides)
         if tree.is_condition(left) or tree.is_condition(right):
             left, right = self.settle((left, right), "flag")
-        return tree.binary(_OPERATORS[type(operator)], left, right)
+        name = _OPERATORS[type(operator)]
+        return self.divide(left, right) if name == "//" else tree.binary(name, left, right)
+
+    def divide(self, dividend: Expression, divisor: Expression) -> Expression:
+        quotient = tree.binary("//", dividend, divisor)
+        if "//" in self.replacements and quotient == Operation("//", (dividend, divisor)):
+            quotient = self.call(self.replacements["//"], dividend, divisor)
+        return quotient
 
     def evaluate(self, node: ast.expr) -> Any:
         match node:
@@ -396,16 +412,16 @@ class _Inliner:
         return self.merge("choice", blocks, values)
 
     def apply(self, node: ast.Call, callee: Any, arguments: list[Any]) -> Any:
-        if callee in _POINTERS:
+        if isinstance(callee, type) and callee in _POINTERS:
             return _Pointer(_POINTERS[callee], *arguments)
         if callee is range:
             start, stop, step = [0, *arguments, 1] if len(arguments) == 1 else [*arguments, 1][:3]
-            return _Range(start, stop, step)
+            return Range(start, stop, step)
         if callee is viper.registers:
             cells = [Variable("register") for _ in range(*arguments)]
             self.changing.update(cells)
             return cells
         try:
-            return self.call(callee, arguments, {})
+            return self.call(callee, *arguments)
         except TypeError as error:
             raise self.error(node, f"cannot be called with these values ({error})") from error

@@ -5,16 +5,30 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Any, Expression], Expression]:
+    return lambda self, other: binary(name, other, self) if reflected else binary(name, self, other)
+
+
+class _Arithmetic:
+    """Lets Python code that generates a kernel write its sums as sums."""
+
+    __add__ = __radd__ = _operator("+")
+    __mul__ = __rmul__ = _operator("*")
+    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
+    __and__, __or__, __xor__ = _operator("&"), _operator("|"), _operator("^")
+    __lshift__, __rshift__ = _operator("<<"), _operator(">>")
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class Variable(_Arithmetic):
     name: str
 
 
 @dataclass(frozen=True)
-class Operation:
+class Operation(_Arithmetic):
     """A Python operator, `load1`, `load2`, `load4` (base, index), or a back end's intrinsic."""
 
     name: str
@@ -50,7 +64,7 @@ class While(Statement):
 
 
 class DoWhile(While):
-    """A loop whose condition is known to hold on entry."""
+    """Its body runs once before the condition is first tested."""
 
 
 class Return(Statement):
@@ -92,7 +106,8 @@ _FOLD: dict[str, Callable[[int, int], int]] = {
     ">=": operator.ge,
 }
 COMMUTATIVE = frozenset("+*&|^")
-NEGATED = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+NEGATED = {"==": "!=", "<": ">=", ">": "<=", "<u": ">=u"}  # u: unsigned
+NEGATED |= {opposite: name for name, opposite in NEGATED.items()}
 LOADS = {"load1": 1, "load2": 2, "load4": 4}
 _NEUTRAL = {"+": 0, "*": 1, "//": 1, "&": -1, "|": 0, "^": 0, "<<": 0, ">>": 0}
 _ABSORBING = {"*": 0, "&": 0, "|": -1}

@@ -58,9 +58,16 @@ class Convolution(WindowOp):
         # The kernels multiply stored bytes, so the zero point moves into the bias.
         bias = self.bias - (source.zero_point + STORED_OFFSET) * weights.sum(axis=1)
         least, most = 255 * weights.clip(max=0).sum(axis=1), 255 * weights.clip(min=0).sum(axis=1)
-        scaling, bias = within_kernel_range(Scaling.of(self.factors), bias, least, most)
+        scaling = Scaling.of(self.factors)
+        # Trained networks have dead channels, whose huge biases would rule out the fastest tiles.
+        low, high = (self.clamp.apply(scaling.apply(each + bias) + result.zero_point) for each in (least, most))
+        live = low != high
+        weights, least, most = weights * live[:, None], least * live, most * live
+        bias = np.where(live, bias, 4 * (low.astype(np.int64) - result.zero_point))
+        scaling = Scaling.of(np.where(live, self.factors, 1 / 4))
+        scaling, bias = within_kernel_range(scaling, bias, least, most)
         parameters = {
-            **output_parameters(result, self.clamp, bool((scaling.exponent > 0).any())),
+            **output_parameters(result, self.clamp, bool((scaling.exponent >= 0).any())),
             **self.window_parameters(source.shape, result.shape, source.zero_point),
         }
         problem = Problem(

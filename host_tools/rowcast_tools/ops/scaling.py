@@ -16,8 +16,8 @@ from ..graph import STORED_OFFSET, Int8Array, Tensor
 
 Int64Array = NDArray[np.int64]
 
-# The kernels double a sum before they multiply it.
-SUM_LIMIT = 1 << 30
+# Native kernels shift a sum left by two before they multiply it.
+SUM_LIMIT = 1 << 29
 _MAX_RIGHT_SHIFT = 30
 
 
@@ -57,7 +57,8 @@ class Scaling(NamedTuple):
         carried = multiplier >> 31
         exponent = exponent + carried
         kept = exponent >= -31
-        return cls((multiplier >> carried) * kept, exponent * kept)
+        # Any exponent serves a multiplier of 0, and a negative one is the quickest.
+        return cls((multiplier >> carried) * kept, np.where(kept & (fraction != 0), exponent, -1))
 
     def apply(self, sums: ArrayLike) -> Int64Array:
         shifted = np.asarray(sums, np.int64) << np.maximum(self.exponent, 0)
@@ -102,14 +103,14 @@ def _refit(scaling: Scaling, bias: int, least: int, most: int) -> tuple[int, int
     low, high = result(least), result(most)
     first_high = least + _first(lambda step: result(least + step) == high, most - least)
     # The widest steps for which `high` is still in range; a factor of 2**-(shift + 1).
-    shift = 28 - (abs(high) + 1).bit_length()
+    shift = 27 - (abs(high) + 1).bit_length()
     fitted = Scaling(np.asarray(1 << 30), np.asarray(-shift))
     edge = _first(lambda step: fitted.apply(step - SUM_LIMIT) >= high, 2 * SUM_LIMIT) - SUM_LIMIT
     new_bias = edge - first_high
     if high - low <= 1 and list(fitted.apply([least + new_bias, most + new_bias])) == [low, high]:
         return 1 << 30, -shift, new_bias
     raise RowcastError(
-        "its sums can pass 2**30, which 32-bit kernels cannot scale. "
+        "its sums can pass 2**29, which 32-bit kernels cannot scale. "
         "Quantise the model again with representative samples."
     )
 

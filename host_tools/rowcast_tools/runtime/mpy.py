@@ -18,6 +18,12 @@ ARCHITECTURES = (
     "", "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp",
     "xtensa", "xtensawin", "rv32imc", "rv64imc",
 )  # fmt: skip
+# How machine code in a version 6.3 file reaches the firmware: from its function object to its
+# module (a word index), to that module's constants, whose first is the table of helpers.
+MODULE_OF_FUNCTION, CONSTANTS_OF_MODULE = 1, 3
+FROM_OBJECT, TO_OBJECT, FLOOR_DIVIDE, HELPERS = 3, 4, 46, 50
+INT_TYPE, POINTER_TYPE = 2, 5
+
 _BYTECODE, _VIPER = 0, 2
 _FUNCTION_TABLE, _ELLIPSIS, _STRING, _BYTES, _TUPLE = 0, 4, 5, 6, 10
 

@@ -1,0 +1,162 @@
+"""What every convolution tile shares. `rowcast.kernels.convolution.convolve` drives them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowcast import layout
+from rowcast.kernels.memory import parameter
+from rowcast.kernels.scaling import Output, factor_of, requantize_by
+
+from ...expansion import tree
+from ...expansion.builder import Builder, generator
+from ...expansion.tree import Expression, Variable
+from ...ops.scaling import Int64Array, Scaling
+
+BLOCK_WORDS = layout.CONV_DEPTH + 1  # a parameter: the size of one block of weights
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A layer in blocks of a tile's channels, padded with zeros: blocks x channels (x depth)."""
+
+    weights: Int64Array
+    bias: Int64Array
+    scaling: Scaling
+    used_channels: int
+    groupings: dict[int, NDArray[np.bool_]] = field(default_factory=dict)  # for lane tiles to reuse
+
+    def records(self, bias: Int64Array) -> list[bytes]:
+        """Each block's scaling records. A bias is kept modulo 2**32."""
+        flat = Scaling(*(each.ravel() for each in self.scaling))
+        records = flat.records(bias.ravel().astype(np.int32))
+        return [block.tobytes() for block in records.reshape(len(bias), -1)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tile(ABC):
+    pixels: int
+    channels: int  # in one block of weights
+    unroll: int = 1  # steps written out in each round of the loop over depth
+    ragged: bool = False  # the last block may be short of channels
+    packs_rows: bool = False
+    reads_in_place: ClassVar[bool] = False
+    step: ClassVar[int] = 1  # inputs per step
+    patch_slack: ClassVar[int] = 0  # inputs past the depth that it may read
+
+    @abstractmethod
+    def blocks(self, layer: Blocks) -> list[bytes]:
+        """The weights of each block, as `sums` reads them."""
+
+    @abstractmethod
+    def cycles(self, layer: Blocks) -> tuple[float, float]:
+        """Estimates for one patch: packing each input, and multiplying every block."""
+
+    @abstractmethod
+    def packed_bytes(self, depth: Expression) -> Expression: ...
+
+    @abstractmethod
+    def sums(
+        self, code: Builder, patch: Expression, depth: Expression, weights: Expression
+    ) -> Sequence[Sequence[Expression]]:
+        """Emits the products of one block. Returns its sums, by channel and then by pixel."""
+
+    def prepare(self, call: Expression, channels: Expression) -> None:
+        return None
+
+    def split(self, total: Expression) -> tuple[Expression, Expression]:
+        """A value from `sums` as the true sum, and as four times that."""
+        return total, total << 2
+
+    @generator
+    def weight_bytes(self, code: Builder, call: Expression, channels: Expression) -> Expression:
+        blocks = code.divide(channels + (self.channels - 1), self.channels)
+        size: Expression = blocks * (code.call(parameter, call, BLOCK_WORDS) * 4)
+        return size
+
+    @generator
+    def multiply(
+        self,
+        code: Builder,
+        call: Expression,
+        patch: Expression,
+        weights: Expression,
+        channels: Expression,
+        pixel: Expression,
+        output: Output,
+    ) -> None:
+        depth, step, words = (
+            code.settle(code.call(parameter, call, name))
+            for name in (layout.CONV_DEPTH, layout.NODE_CHANNELS, BLOCK_WORDS)
+        )
+        block, cursor, end = map(code.variable, (weights, pixel, pixel + channels))
+        with code.repeat("<", cursor, end):
+            self.multiply_block(code, patch, depth, block, cursor, end, step, output)
+            code.assign(block, block + words * 4)
+
+    def multiply_block(
+        self,
+        code: Builder,
+        patch: Expression,
+        depth: Expression,
+        block: Variable,
+        cursor: Variable,
+        end: Variable,
+        step: Expression,
+        output: Output,
+    ) -> None:
+        """Writes the block's channels of each pixel, and moves `cursor` past them."""
+        for channel, sums in enumerate(self.sums(code, patch, depth, block)):
+            wanted = tree.binary("<", cursor + channel, end) if self.ragged and channel else 1
+            with code.when(wanted):
+                record = block + channel * layout.SCALING_BYTES
+                self.write(code, sums, record, cursor + channel, step, output)
+        code.assign(cursor, cursor + self.channels)
+
+    def write(
+        self,
+        code: Builder,
+        sums: Sequence[Expression],
+        record: Expression,
+        address: Expression,
+        step: Expression,
+        output: Output,
+    ) -> None:
+        factor = code.settle(code.call(factor_of, record))
+        for pixel, total in enumerate(sums[: self.pixels]):
+            byte = code.call(requantize_by, *self.split(total), factor, output)
+            code.store(1, address, step * pixel, byte)
+
+    @staticmethod
+    def bias(weights: Expression, channel: int) -> Expression:
+        return tree.load(4, weights + channel * layout.SCALING_BYTES, layout.SCALING_BIAS)
+
+
+@contextmanager
+def stepping(
+    code: Builder, size: Expression, pointers: Sequence[tuple[Expression, int]]
+) -> Iterator[list[Expression]]:
+    """A loop in which each pointer moves by its stride, until the first has moved by `size`."""
+    (start, stride), *_ = pointers
+    if size == stride:
+        yield [code.settle(pointer) for pointer, _ in pointers]
+        return
+    cursors = [code.variable(pointer) for pointer, _ in pointers]
+    with code.repeat("!=", cursors[0], code.variable(start + size)):
+        yield list(cursors)
+        for cursor, (_, distance) in zip(cursors, pointers, strict=True):
+            code.assign(cursor, cursor + distance)
+
+
+def largest_divisor(number: Expression, most: int, fallback: int = 1) -> int:
+    """`fallback` is for a number that only the board will know."""
+    if not isinstance(number, int):
+        return fallback
+    return max(each for each in range(1, most + 1) if number % each == 0)

@@ -1,0 +1,166 @@
+"""Chooses each convolution's tile by estimated cycles, and packs its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rowcast import layout
+
+from ...layer import Problem, aligned
+from ...ops.scaling import Int64Array, Scaling
+from ..cores import NativeCore
+from ..layers import NativeLayer
+from .base import BLOCK_WORDS, Blocks, Tile
+from .dsp import REGISTERS, DspTile, may_scale
+from .lanes import GroupedLanes
+from .scalar import ScalarTile
+from .thumb_lanes import ThumbLanes, rounds_by_carry
+
+_GATHER_CYCLES = 25  # per window row of a tile
+_WORTH_A_TAIL = 0.97  # a second tile doubles the code
+
+
+@dataclass
+class _Chooser:
+    """`roomy` spends code on speed. Otherwise tiles are short, and alike so that layers share."""
+
+    problem: Problem
+    core: NativeCore
+    roomy: bool
+    _blocks: dict[tuple[int, int], Blocks] = field(default_factory=dict)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.problem.weights) // self.problem.groups
+
+    @property
+    def inputs(self) -> int:
+        return self.problem.source.channels // self.problem.groups
+
+    def blocks(self, channels: int, multiple: int) -> Blocks:
+        problem = self.problem
+        depth = aligned(problem.weights.shape[1], multiple)
+
+        def blocked(values: Int64Array, fill: int = 0) -> Int64Array:
+            grouped = values.reshape(problem.groups, self.outputs, -1)
+            extra = depth - grouped.shape[2] if values.ndim == 2 else 0
+            padding = [(0, 0), (0, -self.outputs % channels), (0, extra)]
+            padded = np.pad(grouped, padding, constant_values=fill)
+            return padded.reshape(-1, channels, *[depth] * (values.ndim - 1))
+
+        if (channels, depth) not in self._blocks:
+            scaling = Scaling(blocked(problem.scaling.multiplier), blocked(problem.scaling.exponent))
+            self._blocks[channels, depth] = Blocks(
+                blocked(problem.weights), blocked(problem.bias), scaling, len(problem.weights)
+            )
+        return self._blocks[channels, depth]
+
+    def layer_for(self, tile: Tile) -> Blocks:
+        return self.blocks(tile.channels, tile.step * tile.unroll)
+
+    def unroll(self, step: int, most: int) -> int:
+        """Padding the depth to a whole number of rounds costs products, and rounds cost tests."""
+        if not self.roomy:
+            return 1 if step == 4 else 2
+        steps = -(-self.problem.weights.shape[1] // step)
+        if steps <= most * 3 // 2:
+            return steps
+        return min(range(most, 0, -1), key=lambda n: -(-steps // n) * (n + 0.2))
+
+    def tiles(self, pixels: int) -> Iterator[Tile]:
+        core, isa = self.core, self.core.isa
+        if isa.has("dot+"):
+            for channels in range(1, min(4, (REGISTERS - 1) // (pixels + 1)) + 1):
+                scaled = may_scale(self.blocks(channels, 4))
+                unroll = self.unroll(4, 4)
+                yield DspTile(pixels=pixels, channels=channels, unroll=unroll, scaled=scaled)
+        elif pixels == 1:
+            for channels in core.dense_channels:
+                yield ScalarTile(
+                    pixels=1,
+                    channels=channels,
+                    unroll=self.unroll(1, min(8, 20 // channels)),
+                    product_cycles=core.product_cycles + core.weight_cycles,
+                )
+        elif isa.has("add_carry"):
+            if (pairs := (pixels + 1) // 2) <= 3:
+                by_carry = rounds_by_carry(self.blocks(1, 2))
+                unroll = self.unroll(2, 8 if pairs < 3 else 4)
+                yield ThumbLanes(pixels=pixels, channels=4 * pairs, unroll=unroll, by_carry=by_carry)
+        else:
+            spare = len(isa.registers) - 6
+            for channels in range(1, min(4, (spare + 4) // 3 // ((pixels + 1) // 2)) + 1):
+                yield GroupedLanes(
+                    pixels=pixels,
+                    channels=channels,
+                    longest=10 if self.roomy else 6,
+                    spare_registers=spare,
+                    product_cycles=core.product_cycles,
+                    weight_cycles=core.weight_cycles,
+                )
+
+    def fitted(self, tile: Tile) -> Tile:
+        run = self.problem.window.columns.taps * self.inputs
+        # Whole words of a row are aligned only if every pixel is.
+        whole_steps = (self.inputs if tile.step == 4 else run) % tile.step == 0
+        ragged = self.outputs % tile.channels != 0 or not self.roomy
+        return replace(tile, ragged=ragged, packs_rows=whole_steps and not tile.reads_in_place)
+
+    def cycles(self, tile: Tile) -> tuple[float, float]:
+        """For one patch: gathering it, and all the rest."""
+        layer, window = self.layer_for(tile), self.problem.window
+        packing, multiplying = tile.cycles(layer)
+        gathering = packing * layer.weights.shape[2] + _GATHER_CYCLES * window.rows.taps
+        finishing = self.core.value_cycles * tile.pixels * layer.used_channels
+        return gathering * self.problem.groups, multiplying + finishing
+
+    def rows(self) -> Iterator[list[tuple[Tile, int]]]:
+        """Ways to cover a row: each tile, and how many times it runs."""
+        width = self.problem.result.width
+        sizes = range(1, min(width, 8) + 1) if self.roomy else [min(width, 4)]
+        for tile in (self.fitted(each) for pixels in sizes for each in self.tiles(pixels)):
+            whole, left = divmod(width, tile.pixels)
+            yield [(tile, whole + bool(left))]
+            if left and self.roomy and not isinstance(tile, ThumbLanes):
+                yield [(tile, whole), (replace(tile, pixels=left), 1)]
+
+    def row_cycles(self, row: list[tuple[Tile, int]]) -> tuple[float, float]:
+        costs = [np.multiply(self.cycles(tile), count) for tile, count in row]
+        gathering, rest = np.sum(costs, axis=0)
+        return float(gathering), float(rest)
+
+
+def convolution_layer(problem: Problem, core: NativeCore, roomy: bool) -> NativeLayer:
+    chooser = _Chooser(problem, core, roomy)
+    row = min(chooser.rows(), key=lambda r: sum(chooser.row_cycles(r)) / _WORTH_A_TAIL ** len(r))
+    tile, *tails = (each for each, _ in row)
+    layer = chooser.layer_for(tile)
+    blocks = tile.blocks(layer)
+    size, depth = aligned(max(map(len, blocks))), layer.weights.shape[2]
+    lines = problem.window.columns.taps * chooser.inputs if tile.packs_rows else depth
+    packed, slack = (tile.packed_bytes(each) for each in (depth, tile.patch_slack))
+    assert isinstance(packed, int) and isinstance(slack, int)
+    stages = not tile.packs_rows or problem.parameters[layout.WINDOW_PADDED] or problem.groups > 1
+    stages = stages or problem.window.columns.dilation > 1
+    gathering, rest = (problem.result.height * each for each in chooser.row_cycles(row))
+    grouped = problem.groups > 1
+    return NativeLayer(
+        "convolve",
+        {
+            **problem.parameters,
+            layout.CONV_GROUP_INPUTS: chooser.inputs,
+            layout.CONV_GROUP_OUTPUTS: chooser.outputs,
+            layout.CONV_DEPTH: depth,
+            BLOCK_WORDS: size // 4,
+        },
+        b"".join(block.ljust(size, b"\0") for block in blocks),
+        block_channels=chooser.outputs if grouped else tile.channels,
+        block_bytes=size * (len(blocks) // problem.groups if grouped else 1),
+        scratch_bytes=packed + max(slack, tile.pixels * lines if stages else 0),
+        cycles=int(gathering + rest),
+        cycles_per_pass=0 if grouped else int(gathering),
+        arguments=(("tile", tile), ("tails", tuple(tails))),
+    )
