@@ -37,4 +37,4 @@ def test_stray_accesses_fault(core):
 def test_a_loop_costs_its_published_cycles(core, code, cycles):
     cpu = processor(core)
     cpu.call(cpu.load_code(bytes.fromhex(code)), 10, cpu.load(bytes(4)))
-    assert (cpu.cycles, cpu.instructions) == (cycles, 41)
+    assert (cpu.core.cycles, cpu.core.instructions) == (cycles, 41)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import Any
 
 from . import shim
@@ -9,4 +10,7 @@ from .bundle import Bundle
 
 
 def engine_for(bundle: Bundle, manifest: Any) -> Any:
-    return shim.Engine(bundle, manifest)
+    if "native" not in manifest:
+        return shim.Engine(bundle, manifest)
+    emulator = import_module("rowcast_tools.emulator.engine")
+    return emulator.EmulatedEngine(bundle, manifest, manifest["native"]["core"])

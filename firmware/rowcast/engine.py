@@ -1,11 +1,11 @@
-"""Finds the compiled viper on a board. In CPython, rowcast.shim takes this module's place."""
+"""Finds a bundle's machine code on a board. In CPython, rowcast.desktop does that."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from .bundle import Bundle
-from .network import Error
+from .network import Error, forget
 
 
 def _function(name: str) -> Any:
@@ -18,6 +18,16 @@ def _function(name: str) -> Any:
 
 class Engine:
     def __init__(self, bundle: Bundle, manifest: Any) -> None:
-        self.start = _function("start")
-        self.advance = _function("advance")
-        self.kernels = [_function(name) for name in manifest["kernels"]]
+        if "native" not in manifest:
+            self.start = _function("start")
+            self.advance = _function("advance")
+            self.kernels = [_function(name) for name in manifest["kernels"]]
+            return
+        try:
+            from .native import function_of
+        except ImportError:
+            raise Error("the runtime does not suit this bundle: flash it again")
+        # The one function has run each unit by the time it names it, so a kernel has no work.
+        self.start = self.advance = function_of(bundle, manifest["native"])
+        self.kernels = [len] * len(manifest["kernels"])
+        forget("native")

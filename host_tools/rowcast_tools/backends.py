@@ -14,6 +14,6 @@ def backends_for(board: Board, kernels: str | None) -> list[Backend]:
     """From the quickest to the one with the least code."""
     if kernels == "native" and board.core not in NATIVE_CORES:
         raise RowcastError(f"{board.name} has no native back end. Use --kernels viper.")
-    if kernels != "native":
+    if kernels == "viper" or board.core not in NATIVE_CORES:
         return [ViperBackend(board.architecture)]
     return [NativeBackend(board.core, style) for style in Style]

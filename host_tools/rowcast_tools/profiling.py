@@ -10,6 +10,7 @@ import numpy as np
 import rowcast
 from rowcast.bundle import Bundle
 
+from .boards import CORES
 from .emulator.engine import EmulatedEngine
 from .packing.container import BundleFile, open_bundle
 from .running import Input, frame_of
@@ -48,7 +49,7 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, 
     return {
         "board": board.name,
         "clock_mhz": board.clock_mhz,
-        "method": f"emulated {core}" if core == board.core else f"estimated on an emulated {core}",
+        "method": _method(board.core, core),
         "cycles": cycles,
         "ms": milliseconds(cycles),
         "kernel_cycles": kernel_cycles,
@@ -59,6 +60,15 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, 
         "macs": opened.report["macs"],
         "layers": layers,
     }
+
+
+def _method(wanted: str, used: str) -> str:
+    timings = CORES[used].timings
+    if used != wanted:
+        return f"an estimate from an emulated {used}"
+    if not timings:
+        return f"an estimate from the instructions of an emulated {used}"
+    return f"emulated {used}" + ("" if timings == used else f" with {timings} timings")
 
 
 def _noise(bundle: BundleFile) -> Input:

@@ -48,7 +48,7 @@ class ViperProgram:
         self._kernels = [self._viper(name) for name in manifest["kernels"]]
 
     def start(self, *addresses: int) -> int:
-        self._cpu.instructions = 0
+        self._cpu.core.instructions = 0
         result, cycles = self._call(self._start, self._control, *addresses)
         self.tally = Tally(sequencer=cycles, bytecode=costs.FRAME)
         return result
@@ -78,20 +78,20 @@ class ViperProgram:
         return address
 
     def _divide(self, dividend: int, divisor: int) -> int:
-        self._cpu.cycles += costs.DIVISION
+        self._cpu.core.cycles += costs.DIVISION
         return dividend // divisor
 
     def _viper(self, name: str) -> int:
-        module = mpy.parse(compiled_module(f"viper_{name}", CORES[self._cpu.core].architecture))
+        module = mpy.parse(compiled_module(f"viper_{name}", CORES[self._cpu.name].architecture))
         return self._cpu.load_code(module.viper.body)
 
     def _call(self, function: int, *buffers: int) -> tuple[int, int]:
         """The function's result, and its cycles."""
-        cpu, before = self._cpu, self._cpu.cycles
+        cpu, before = self._cpu, self._cpu.core.cycles
         cpu.write(self._arguments, struct.pack(f"<{len(buffers)}I", *buffers))
         result = cpu.call(function, self._function_object, len(buffers), 0, self._arguments)
-        self.tally.instructions = cpu.instructions
-        return result, cpu.cycles - before
+        self.tally.instructions = cpu.core.instructions
+        return result, cpu.core.cycles - before
 
 
 class NativeProgram(ViperProgram):
@@ -103,16 +103,16 @@ class NativeProgram(ViperProgram):
         routines = json.loads(bytes(bundle.section(layout.SECTION_REPORT)))["code"]["routines"]
         for name, (offset, _) in routines.items():
             address = (self._start & ~1) + offset
-            self._cpu.on_block[address] = partial(self._enter, name in manifest["kernels"])
+            self._cpu.core.on_block[address] = partial(self._enter, name in manifest["kernels"])
         self._running: int | None = None
         self._since = 0
 
     def _enter(self, is_kernel: bool) -> None:
         if self._running is not None:
-            spent = self._cpu.cycles - self._since
+            spent = self._cpu.core.cycles - self._since
             self.tally.kernels[self._running] += spent
             self.tally.sequencer -= spent
-        self._running, self._since = self._node() if is_kernel else None, self._cpu.cycles
+        self._running, self._since = self._node() if is_kernel else None, self._cpu.core.cycles
 
     def advance(self) -> int:
         action = super().advance()

@@ -143,6 +143,7 @@ class NativeBackend:
         module = mpy.replace_viper_body(_empty_module(architecture), image)
         native = {
             "architecture": architecture,
+            "runs_on": mpy.accepting(architecture),
             "core": self.core,
             "module": f"rowcast_{_digest(module)[:16]}",
             "bytes": len(module),

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import rowcast
-from rowcast import shim
 
 from ..boards import CORES
 from ..emulator.engine import EmulatedEngine
@@ -17,11 +16,12 @@ STAND_IN_CORE = "cortex-m4"
 
 
 def emulated_core(bundle: BundleFile) -> str:
-    return bundle.board.core if CORES[bundle.board.core].timings else STAND_IN_CORE
+    core = bundle.board.core
+    return core if "native" in bundle.manifest or CORES[core].timings else STAND_IN_CORE
 
 
 def run_in_cpython(bundle: BundleFile, frames: Iterable[bytes]) -> Iterator[list[bytes]]:
-    return _run(bundle, frames, shim.Engine)
+    return _run(bundle, frames, None)
 
 
 def run_in_emulator(

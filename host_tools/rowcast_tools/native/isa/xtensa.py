@@ -6,11 +6,12 @@ Their code memory allows only whole-word reads, so the code holds no data, not e
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...layer import aligned
 from ..instructions import Instruction
 from .base import CompareAndBranch
-from .forms import table
+from .forms import DERIVED, table
 
 _RRR = "d[3:0] a[3:0] b[3:0] 0000"
 _COMPARED = {"==": "eq 0001", "!=": "ne 1001", "<": "lt 0010", ">=": "ge 1010", "<u": "ltu 0011", ">=u": "geu 1011"}  # fmt: skip
@@ -18,7 +19,7 @@ _WITH_ZERO = {"==": "eq 0001", "!=": "ne 0101", "<": "lt 1001", ">=": "ge 1101"}
 
 _FORMS = f"""
 mov     | mov.n {{d}}, {{a}}          | 0000 a[3:0] d[3:0] 1101
-set     | movi {{d}}, {{s}}           | s[7:0] 1010 s[11:8] d[3:0] 0010
+set     | movi {{d}}, {{i}}           | s[7:0] 1010 s[11:8] d[3:0] 0010
 +       | add.n {{d}}, {{a}}, {{b}}     | d[3:0] a[3:0] b[3:0] 1010
 -       | sub {{d}}, {{a}}, {{b}}       | 11000000 {_RRR}
 &       | and {{d}}, {{a}}, {{b}}       | 00010000 {_RRR}
@@ -31,8 +32,8 @@ least   | min {{d}}, {{a}}, {{b}}       | 01000011 {_RRR}
 most    | max {{d}}, {{a}}, {{b}}       | 01010011 {_RRR}
 negate  | neg {{d}}, {{a}}            | 01100000 d[3:0] 0000 a[3:0] 0000
 extend  | sext {{d}}, {{a}}, 7        | 00100011 d[3:0] a[3:0] 0000 0000
-+i      | addi {{d}}, {{a}}, {{s}}      | s[7:0] 1100 a[3:0] d[3:0] 0010
-+i      | addmi {{d}}, {{a}}, {{s}}     | s[15:8] 1101 a[3:0] d[3:0] 0010
++i      | addi {{d}}, {{a}}, {{i}}      | s[7:0] 1100 a[3:0] d[3:0] 0010
++i      | addmi {{d}}, {{a}}, {{i}}     | s[15:8] 1101 a[3:0] d[3:0] 0010
 <<i     | slli {{d}}, {{a}}, {{i}}      | 000 r[4] 0001 d[3:0] a[3:0] r[3:0] 0000
 >>i     | srai {{d}}, {{a}}, {{i}}      | 001 i[4] 0001 d[3:0] i[3:0] a[3:0] 0000
 aim_left | ssl {{a}}                | 01000000 0001 a[3:0] 0000 0000
@@ -95,3 +96,27 @@ class Xtensa(CompareAndBranch):
     def frame(self, spill_bytes: int, outermost: bool) -> tuple[bytes, bytes]:
         size = aligned(spill_bytes + _WINDOW_SAVE_BYTES, 16)
         return self.emit("enter", i=size), self.emit("return")
+
+
+class Decoded(NamedTuple):
+    name: str
+    size: int
+    fields: dict[str, int]  # `t` is the target's address, and `i` any constant
+    text: str
+
+
+def decode(data: bytes, address: int) -> Decoded | None:
+    """The instruction that `data` starts with, if it is one of ours."""
+    for name, forms in Xtensa.forms.items():
+        for form in forms:
+            size = form.bits // 8
+            fields = form.decode(int.from_bytes(data[:size], "little"))
+            if fields is None:
+                continue
+            for derived in fields.keys() & "sr":
+                fields["i"] = DERIVED[derived][1](fields.pop(derived))
+            if "t" in fields:
+                fields["t"] += (address & -4 if name == "call" else address) + Xtensa.branch_origin
+            shown = {key: f"a{n}" if key in "dab" else n for key, n in fields.items()}
+            return Decoded(name, size, fields, form.text.format(**shown))
+    return None

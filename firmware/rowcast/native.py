@@ -1,0 +1,79 @@
+"""Imports a native bundle's code, by way of a filesystem that holds only that one file."""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import Any
+
+from . import layout
+from .bundle import Bundle
+from .network import Error
+
+_FOLDER = "/.rowcast"
+_IS_FILE = 0x8000
+_GET_BUFFER_SIZE = 11
+_ID_ISAR3 = 0xE000ED6C
+
+
+def function_of(bundle: Bundle, native: Any) -> Any:
+    """The module is named by its hash and stays imported: an ESP32 never frees code."""
+    name = native["module"]
+    if name not in sys.modules:
+        _check_processor(native)
+        vfs = __import__("vfs")
+        vfs.mount(_CodeFile(bundle, name, native["bytes"]), _FOLDER)
+        sys.path.insert(0, _FOLDER)
+        try:
+            __import__(name)
+        except ValueError:
+            raise Error("this firmware cannot load native code: flash a build that can")
+        finally:
+            sys.path.remove(_FOLDER)
+            vfs.umount(_FOLDER)
+    return sys.modules[name].run
+
+
+def _check_processor(native: Any) -> None:
+    found = getattr(sys.implementation, "_mpy", 0) >> 10 & 15
+    lowest, highest = native["runs_on"]
+    suits = lowest <= found <= highest
+    if suits and native["dsp"]:
+        # A Cortex-M3's firmware claims the DSP architecture too. Only the core knows.
+        suits = __import__("machine").mem32[_ID_ISAR3] >> 4 & 15 >= 3
+    if not suits:
+        raise Error(
+            "the bundle has code for another CPU (%s): compile it for this board, or with "
+            "--kernels viper" % native["core"]
+        )
+
+
+class _CodeFile(io.IOBase):
+    """Both the filesystem and its file. It streams, so the code is never in RAM twice."""
+
+    def __init__(self, bundle: Bundle, name: str, size: int) -> None:
+        self._bundle, self._path = bundle, "/%s.mpy" % name
+        self._position = bundle.locate(layout.SECTION_CODE)[0]
+        self._end = self._position + size
+
+    def mount(self, *options: Any) -> None:
+        pass
+
+    umount = mount
+
+    def stat(self, path: str) -> tuple[int, ...]:
+        if path != self._path:
+            raise OSError(2)
+        return (_IS_FILE,) + (0,) * 9
+
+    def open(self, path: str, mode: str) -> _CodeFile:
+        return self
+
+    def ioctl(self, request: int, argument: int) -> int:
+        return 255 if request == _GET_BUFFER_SIZE else 0
+
+    def readinto(self, buffer: Any) -> int:
+        count = min(len(buffer), self._end - self._position)
+        buffer[:count] = self._bundle.read(self._position, count)
+        self._position += count
+        return count

@@ -1,0 +1,73 @@
+"""Native code equals TFLite Micro on every back end, in every style."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import corpus
+from bundles import assert_layers_match, assert_outputs_match, build
+from random_layers import conv, depthwise, image
+from random_models import EDGE_MODELS, inputs_for, random_model
+from rowcast_tools import compiler, load_board
+from rowcast_tools.native.backend import NativeBackend, Style
+
+CORES = ("cortex-m0plus", "cortex-m3", "cortex-m4", "rv32imc", "xtensa")
+
+
+@pytest.fixture
+def board(monkeypatch):
+    """A board with that core, which is offered only that style of code."""
+
+    def make(core, style=Style.SPECIALISED):
+        monkeypatch.setattr(compiler, "backends_for", lambda *_: [NativeBackend(core, style)])
+        return replace(load_board("pico"), core=core, heap_bytes=1 << 22)
+
+    return make
+
+
+@pytest.mark.parametrize("core", CORES)
+@pytest.mark.parametrize("name", EDGE_MODELS)
+def test_edge_shapes(tmp_path, board, name, core):
+    assert_layers_match(tmp_path, EDGE_MODELS[name](), board=board(core))
+
+
+@pytest.mark.parametrize("style", Style)
+@pytest.mark.parametrize("core", CORES)
+@pytest.mark.parametrize("seed", range(6))
+def test_random_graphs(tmp_path, board, seed, core, style):
+    seed = (seed * len(CORES) + CORES.index(core)) * len(Style) + list(Style).index(style)
+    settings = {"check_alignment": True, "ram": 0x8000_0000}
+    options = {"board": board(core, style), "ram": "min", "weights": ("file", "mapped")[seed % 2]}
+    assert_layers_match(tmp_path, random_model(seed), settings=settings, inputs=3, **options)
+
+
+@pytest.mark.parametrize("style", [Style.SPECIALISED, Style.SHARED])
+@pytest.mark.parametrize("core", CORES)
+@pytest.mark.parametrize("width", [*range(1, 14), 17, 25])
+def test_widths_and_channels_around_every_tile_edge(tmp_path, board, width, core, style):
+    rng = np.random.default_rng(width)
+    flow = image(3, width, int(rng.integers(1, 6)))
+    for size in (3, 1, 1):
+        flow = conv(flow, int(rng.choice([2, 3, 4, 5, 7, 8, 9, 11, 12, 13, 16, 25])), size)
+    flow = depthwise(depthwise(flow, 3), int(rng.choice([2, 3, 5])), stride=int(rng.integers(1, 4)))
+    options = {"board": board(core, style), "ram": "min"}
+    assert_layers_match(tmp_path, flow.to_bytes(), inputs=2, **options)
+
+
+@pytest.mark.parametrize("core", CORES)
+@pytest.mark.parametrize("pattern", [[-128], [127], [-128, 127], [127, 1, 127, 1], [64], [-64], [43]])
+def test_lanes_hold_the_worst_weights_and_inputs(tmp_path, board, pattern, core):
+    """The last three patterns fill a group to the brim."""
+    weights = np.resize(np.array(pattern, np.int8), (5, 1, 1, 200))
+    # So coarse a scale keeps every result inside its range, where an overflow would show.
+    flow = image(2, 7, 200).conv(weights, weight_scale=0.01, quantization=(5.0, 0))
+    assert_layers_match(tmp_path, flow.to_bytes(), board=board(core))
+
+
+@pytest.mark.parametrize("board_name", ["pico", "pyboard", "pico2-riscv", "esp32"])
+@pytest.mark.parametrize("name", corpus.MODELS)
+def test_real_models(tmp_path, name, board_name):
+    model = corpus.model_path(name).read_bytes()
+    tensors = corpus.frames_for(model)[:1] or inputs_for(model)[:1]
+    assert_outputs_match(build(tmp_path, model, board=board_name), model, tensors)
