@@ -56,7 +56,9 @@ def test_widths_and_channels_around_every_tile_edge(tmp_path, board, width, core
 
 
 @pytest.mark.parametrize("core", CORES)
-@pytest.mark.parametrize("pattern", [[-128], [127], [-128, 127], [127, 1, 127, 1], [64], [-64], [43]])
+@pytest.mark.parametrize(
+    "pattern", [[-128], [127], [-128, 127], [127, 1, 127, 1], [64], [-64], [43]]
+)
 def test_lanes_hold_the_worst_weights_and_inputs(tmp_path, board, pattern, core):
     """The last three patterns fill a group to the brim."""
     weights = np.resize(np.array(pattern, np.int8), (5, 1, 1, 200))

@@ -39,7 +39,9 @@ def weight_bytes(call: int, channels: int) -> int:
 
 
 @viper
-def multiply(call: int, patch: int, weights: int, channels: int, pixel: int, output: Output) -> None:
+def multiply(
+    call: int, patch: int, weights: int, channels: int, pixel: int, output: Output
+) -> None:
     """Each channel's weights are its scaling record, then one byte per input."""
     sums = _sums(call)
     depth = parameter(call, layout.CONV_DEPTH)

@@ -4,7 +4,8 @@ from .. import layout
 from ..viper import SLOW_MULTIPLY, ptr8, ptr16, ptr32, viper
 from .memory import load_signed, parameter
 
-# zero point, lowest and highest stored value, whether any channel lacks a right shift, ReLU's sign mask
+# zero point, lowest and highest stored value, whether any channel lacks a right shift, and the
+# sign bit if negative sums are all clamped
 Output = tuple[int, int, int, int, int]
 # a scaling record, and its multiplier, rounding and shift
 Factor = tuple[int, int, int, int]

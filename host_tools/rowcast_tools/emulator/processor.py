@@ -20,7 +20,9 @@ class Processor:
     def __init__(self, core: str, ram: int, count_cycles: bool, check_alignment: bool) -> None:
         self.name = core
         self.core: Core = (
-            XtensaCore(ram) if core == "xtensa" else UnicornCore(core, count_cycles, check_alignment)
+            XtensaCore(ram)
+            if core == "xtensa"
+            else UnicornCore(core, count_cycles, check_alignment)
         )
         self.read, self.write = self.core.read, self.core.write
         self._next_page = ram

@@ -52,7 +52,10 @@ class UnicornCore(Core):
         else:
             self._convention = _RISCV
             self._cpu = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
-        self.code_bit, self.identity = self._convention.code_bit, self._convention.return_instruction
+        self.code_bit, self.identity = (
+            self._convention.code_bit,
+            self._convention.return_instruction,
+        )
         self._timings = TIMINGS[CORES[name].timings or ""]
         self._blocks: dict[tuple[int, int], list[Cost]] = {}
         self._edges: dict[tuple[int, int, int, int], tuple[int, int]] = {}

@@ -303,7 +303,9 @@ class _Inliner(Builder):
         most = max(1, limit // max(1, len(trial)))
         return rounds if rounds <= most else max(n for n in range(1, most + 1) if rounds % n == 0)
 
-    def count(self, node: ast.For, name: str, steps: Range, kind: type[tree.While], copies: int) -> None:
+    def count(
+        self, node: ast.For, name: str, steps: Range, kind: type[tree.While], copies: int
+    ) -> None:
         if name == "_" and steps.start == 0 and steps.step == 1:
             steps = Range(steps.stop, 0, -1)
         stop, step = self.settle((steps.stop, steps.step), "stop")

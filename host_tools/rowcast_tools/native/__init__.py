@@ -1,1 +1,1 @@
-"""Compiles the viper kernels to machine code, specialised to each layer. docs/native.md has more."""
+"""Compiles the viper kernels to machine code, specialised to each layer. See docs/native.md."""

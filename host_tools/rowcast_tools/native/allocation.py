@@ -114,7 +114,9 @@ class _Allocator:
         usable = self.isa.usable(instruction.name)
         for number in {*instruction.writes, *instruction.reads} & self.values.keys():
             value = self.values[number]
-            value.cost += instruction.weight * ((number in instruction.writes) + (number in instruction.reads))
+            value.cost += instruction.weight * (
+                (number in instruction.writes) + (number in instruction.reads)
+            )
             value.mentions.append(index)
             value.usable = min(value.usable, usable, key=len)
         self._introduce(instruction)
@@ -252,7 +254,9 @@ class _Allocator:
             if index in self.dropped:
                 continue
             for each in (*self.before[index], original, *self.after[index]):
-                writes, reads = (tuple(map(self.home.__getitem__, n)) for n in (each.writes, each.reads))
+                writes, reads = (
+                    tuple(map(self.home.__getitem__, n)) for n in (each.writes, each.reads)
+                )
                 if each.name != "mov" or writes != reads:
                     result.append(replace(each, writes=writes, reads=reads))
         return result

@@ -11,12 +11,12 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
-from rowcast import layout, sequencer
+from rowcast import sequencer
 from rowcast.kernels import KERNELS
 from rowcast.kernels.memory import parameter
 
 from ..boards import CORES
-from ..expansion import inline, tidy
+from ..expansion import SubsetError, inline, tidy
 from ..graph import Graph
 from ..layer import Layer, Problem
 from ..packing.tables import node_fields
@@ -100,24 +100,35 @@ class NativeBackend:
 
     def lower(self, graph: Graph) -> list[Layer]:
         layers = [
-            each if isinstance(each, NativeLayer) else _as_native(each) for each in graph.lower(self)
+            each if isinstance(each, NativeLayer) else _as_native(each)
+            for each in graph.lower(self)
         ]
-        records = [set(node_fields(*pair).items()) for pair in zip(graph.nodes, layers, strict=True)]
+        records = [
+            set(node_fields(*pair).items()) for pair in zip(graph.nodes, layers, strict=True)
+        ]
         alike: dict[object, list[int]] = defaultdict(list)
         for index, layer in enumerate(layers[1:], 1):
             own = index if self.style is Style.SPECIALISED else None
             alike[layer.kernel, layer.arguments, own].append(index)
         lowered: list[Layer] = list(layers)
-        for indices in alike.values():
+
+        def compile_for(indices: list[int]) -> None:
             first = layers[indices[0]]
             common = set.intersection(*(records[index] for index in indices))
-            constants = tuple(sorted(each for each in common if each[0] != layout.NODE_ROWS))
             function = {**KERNELS, "slide_channels": slide_channels}[first.kernel]
             unrolls = self.style is Style.SPECIALISED
-            routine = _compile(function, self.core, unrolls, constants, first.arguments)
+            routine = _compile(function, self.core, unrolls, tuple(sorted(common)), first.arguments)
             name = f"{first.kernel}_{_digest(routine.code)[:8]}"
             for index in indices:
                 lowered[index] = replace(layers[index], kernel=name, routine=routine)
+
+        for indices in alike.values():
+            try:
+                compile_for(indices)
+            except SubsetError:
+                # The kernel needs as a constant some parameter in which these layers differ.
+                for index in indices:
+                    compile_for([index])
         return lowered
 
     def link(self, graph: Graph, layers: Sequence[Layer]) -> Code:
@@ -154,7 +165,9 @@ class NativeBackend:
             "code": {
                 "bytes": len(image),
                 "style": self.style.name.lower(),
-                "routines": {name: (starts[name], len(each.code)) for name, each in routines.items()},
+                "routines": {
+                    name: (starts[name], len(each.code)) for name, each in routines.items()
+                },
                 "layers": [layer.kernel for layer in layers],
             },
         }

@@ -28,7 +28,7 @@ def replacements_for(isa: Isa) -> dict[object, Any]:
         if isinstance(divisor, int) and not divisor & divisor - 1:
             return dividend >> divisor.bit_length() - 1
         # For a negative x, x // d is ~(~x // d).
-        sign = code.settle(dividend >> 31)
+        sign: Expression = code.settle(dividend >> 31)
         if isa.has("divide"):
             return intrinsic("divide", dividend ^ sign, divisor) ^ sign
         return _long_division(code, dividend ^ sign, divisor) ^ sign

@@ -42,6 +42,4 @@ def _may_pass(moved: Instruction, other: Instruction) -> bool:
         on_stack = (moved.name == "reload", other.name == "spill")
         if on_stack == (False, False) or (all(on_stack) and moved.constant == other.constant):
             return False
-    return not (
-        {*moved.writes} & {*other.reads, *other.writes} or {*moved.reads} & {*other.writes}
-    )
+    return not ({*moved.writes} & {*other.reads, *other.writes} or {*moved.reads} & {*other.writes})

@@ -159,7 +159,9 @@ class Selector:
             if into is not None:
                 self.emit("mov", (into,), (self.register_of(value),))
             return self.register_of(value) if into is None else into
-        name, reads, constant = ("const", (), value) if isinstance(value, int) else self._match(value)
+        name, reads, constant = (
+            ("const", (), value) if isinstance(value, int) else self._match(value)
+        )
         key = (name, reads, constant)
         if into is None and key in self._known:
             return self._known[key]
@@ -217,9 +219,7 @@ class Selector:
                     return using(value.name + second.name, first, shifted, constant=amount)
         return None
 
-    def _address(
-        self, name: str, base: Expression, index: Expression
-    ) -> _Choice:
+    def _address(self, name: str, base: Expression, index: Expression) -> _Choice:
         """How a load, or the store like it, reaches its cell: a suffix, registers and an offset."""
         isa, size = self.isa, int(name[4])
         index, steps = tree.split_offset(index)

@@ -60,7 +60,10 @@ class Convolution(WindowOp):
         least, most = 255 * weights.clip(max=0).sum(axis=1), 255 * weights.clip(min=0).sum(axis=1)
         scaling = Scaling.of(self.factors)
         # Trained networks have dead channels, whose huge biases would rule out the fastest tiles.
-        low, high = (self.clamp.apply(scaling.apply(each + bias) + result.zero_point) for each in (least, most))
+        low, high = (
+            self.clamp.apply(scaling.apply(each + bias) + result.zero_point)
+            for each in (least, most)
+        )
         live = low != high
         weights, least, most = weights * live[:, None], least * live, most * live
         bias = np.where(live, bias, 4 * (low.astype(np.int64) - result.zero_point))

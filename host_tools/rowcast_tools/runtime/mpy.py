@@ -30,7 +30,11 @@ _FUNCTION_TABLE, _ELLIPSIS, _STRING, _BYTES, _TUPLE = 0, 4, 5, 6, 10
 
 def accepting(architecture: str) -> tuple[int, int]:
     """The first and last number of the firmwares that can load code for it."""
-    last = "armv7emdp" if architecture.startswith("armv7") or architecture == "armv6m" else architecture
+    last = (
+        "armv7emdp"
+        if architecture.startswith("armv7") or architecture == "armv6m"
+        else architecture
+    )
     return ARCHITECTURES.index(architecture), ARCHITECTURES.index(last)
 
 

@@ -23,7 +23,9 @@ class Isa(ABC):
     forms: ClassVar[Mapping[str, Sequence[Form]]]
     register_names: ClassVar[Sequence[str]]
     registers: tuple[int, ...]  # those that may be allocated, the most preferred first
-    parameters: ClassVar[tuple[int, ...]]  # where a function finds them; its result goes in the first
+    parameters: ClassVar[
+        tuple[int, ...]
+    ]  # where a function finds them; its result goes in the first
     arguments: ClassVar[tuple[int, ...]]  # where a caller puts them, and finds the result
     stack_pointer: ClassVar[int]
     branch_origin: ClassVar[int]  # a branch's distance counts from this far past its address

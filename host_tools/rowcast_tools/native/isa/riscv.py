@@ -9,7 +9,10 @@ from .base import CompareAndBranch
 from .forms import table
 
 _R = "b[4:0] a[4:0] {} d[4:0] 0110011"
-_BRANCHES = {"==": "eq 000", "!=": "ne 001", "<": "lt 100", ">=": "ge 101", "<u": "ltu 110", ">=u": "geu 111"}  # fmt: skip
+_BRANCHES = {
+    "==": "eq 000", "!=": "ne 001", "<": "lt 100", ">=": "ge 101",
+    "<u": "ltu 110", ">=u": "geu 111",
+}  # fmt: skip
 
 _FORMS = f"""
 mov     | c.mv {{d}}, {{a}}           | 1000 d[4:0] a[4:0] 10

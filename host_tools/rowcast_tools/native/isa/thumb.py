@@ -133,7 +133,9 @@ class Thumb(Isa):
         if outermost:
             push, pop = self.emit("push_low"), self.emit("pop_low")
             enter += push + b"".join(self.emit("mov", d=n, a=n + 4) for n in range(4, 8)) + push
-            leave = pop + b"".join(self.emit("mov", d=n + 4, a=n) for n in range(4, 8)) + pop + leave
+            leave = (
+                pop + b"".join(self.emit("mov", d=n + 4, a=n) for n in range(4, 8)) + pop + leave
+            )
         # With the link, an odd number of words keeps the stack on a multiple of eight.
         size = aligned(spill_bytes + 4, 8) - 4
         for step in (min(504, left) for left in range(size, 0, -504)):

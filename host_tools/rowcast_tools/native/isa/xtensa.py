@@ -14,7 +14,10 @@ from .base import CompareAndBranch
 from .forms import DERIVED, table
 
 _RRR = "d[3:0] a[3:0] b[3:0] 0000"
-_COMPARED = {"==": "eq 0001", "!=": "ne 1001", "<": "lt 0010", ">=": "ge 1010", "<u": "ltu 0011", ">=u": "geu 1011"}  # fmt: skip
+_COMPARED = {
+    "==": "eq 0001", "!=": "ne 1001", "<": "lt 0010", ">=": "ge 1010",
+    "<u": "ltu 0011", ">=u": "geu 1011",
+}  # fmt: skip
 _WITH_ZERO = {"==": "eq 0001", "!=": "ne 0101", "<": "lt 1001", ">=": "ge 1101"}
 
 _FORMS = f"""
@@ -55,7 +58,9 @@ enter   | entry a1, {{i}}           | i[14:3] 0001 0011 0110
 return  | retw.n                  | 1111 0000 0001 1101
 """
 for _test, _kind in _COMPARED.items():
-    _FORMS += f"if{_test} | b{_kind[:-5]} {{a}}, {{b}}, {{t}} | t[7:0] {_kind[-4:]} a[3:0] b[3:0] 0111\n"
+    _FORMS += (
+        f"if{_test} | b{_kind[:-5]} {{a}}, {{b}}, {{t}} | t[7:0] {_kind[-4:]} a[3:0] b[3:0] 0111\n"
+    )
 for _test, _kind in _WITH_ZERO.items():
     _FORMS += f"if{_test}0 | b{_kind[:-5]}z {{a}}, {{t}} | t[11:0] a[3:0] {_kind[-4:]} 0110\n"
 _WINDOW_SAVE_BYTES = 32

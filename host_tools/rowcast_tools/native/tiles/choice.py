@@ -52,7 +52,9 @@ class _Chooser:
             return padded.reshape(-1, channels, *[depth] * (values.ndim - 1))
 
         if (channels, depth) not in self._blocks:
-            scaling = Scaling(blocked(problem.scaling.multiplier), blocked(problem.scaling.exponent))
+            scaling = Scaling(
+                blocked(problem.scaling.multiplier), blocked(problem.scaling.exponent)
+            )
             self._blocks[channels, depth] = Blocks(
                 blocked(problem.weights), blocked(problem.bias), scaling, len(problem.weights)
             )
@@ -65,7 +67,7 @@ class _Chooser:
         """Padding the depth to a whole number of rounds costs products, and rounds cost tests."""
         if not self.roomy:
             return 1 if step == 4 else 2
-        steps = -(-self.problem.weights.shape[1] // step)
+        steps: int = -(-self.problem.weights.shape[1] // step)
         if steps <= most * 3 // 2:
             return steps
         return min(range(most, 0, -1), key=lambda n: -(-steps // n) * (n + 0.2))
@@ -89,7 +91,9 @@ class _Chooser:
             if (pairs := (pixels + 1) // 2) <= 3:
                 by_carry = rounds_by_carry(self.blocks(1, 2))
                 unroll = self.unroll(2, 8 if pairs < 3 else 4)
-                yield ThumbLanes(pixels=pixels, channels=4 * pairs, unroll=unroll, by_carry=by_carry)
+                yield ThumbLanes(
+                    pixels=pixels, channels=4 * pairs, unroll=unroll, by_carry=by_carry
+                )
         else:
             spare = len(isa.registers) - 6
             for channels in range(1, min(4, (spare + 4) // 3 // ((pixels + 1) // 2)) + 1):

@@ -26,11 +26,14 @@ from ..library import held, intrinsic
 from .base import Blocks, Tile, largest_divisor, stepping
 
 REGISTERS = 12  # besides the two pointers
+_UNPACKING = {False: ("signed_even", "signed_odd"), True: ("", "signed_even")}
 
 
 def may_scale(layer: Blocks) -> bool:
     weights = layer.weights
-    least, most = (layer.bias + 255 * weights.clip(*side).sum(axis=2) for side in ((None, 0), (0, None)))
+    least, most = (
+        layer.bias + 255 * weights.clip(*side).sum(axis=2) for side in ((None, 0), (0, None))
+    )
     halves = weights[..., 1::2] + 256 * weights[..., ::2]
     return bool(least.min() >= -1 << 23 and most.max() < 1 << 23 and halves.min() >= -1 << 15)
 
@@ -72,7 +75,12 @@ class DspTile(Tile):
 
     @generator
     def pack(
-        self, code: Builder, patch: Expression, source: Expression, gap: Expression, size: Expression
+        self,
+        code: Builder,
+        patch: Expression,
+        source: Expression,
+        gap: Expression,
+        size: Expression,
     ) -> None:
         count = largest_divisor(size >> 2, max(1, 8 // self.pixels))
         flips = held(code, 0x80FF80FF)
@@ -100,8 +108,11 @@ class DspTile(Tile):
             words: list[Variable] = []
             for step, half in np.ndindex(self.unroll, 2):
                 if not (half and self.scaled):
-                    words = [code.variable(tree.load(4, factors, step * self.channels + c)) for c in channels]
-                unpack = ("signed_even" if half else None) if self.scaled else ("signed_even", "signed_odd")[half]
+                    words = [
+                        code.variable(tree.load(4, factors, step * self.channels + c))
+                        for c in channels
+                    ]
+                unpack = _UNPACKING[self.scaled][half]
                 for start in pixels[:: self._loaded_together]:
                     some = pixels[start : start + self._loaded_together]
                     offset = (2 * step + half) * self.pixels
@@ -110,5 +121,7 @@ class DspTile(Tile):
                         code.assign(word, intrinsic(unpack, word))
                     for pixel, value in zip(some, values, strict=True):
                         for word, totals in zip(words, sums, strict=True):
-                            code.assign(totals[pixel], intrinsic("dot+", value, word, totals[pixel]))
+                            code.assign(
+                                totals[pixel], intrinsic("dot+", value, word, totals[pixel])
+                            )
         return sums

@@ -49,11 +49,18 @@ class PairedPixels(Tile):
 
     @staticmethod
     def unpair(totals: Sequence[Expression], tops: Sequence[Expression]) -> list[Expression]:
-        return [s for total, top in zip(totals, tops, strict=True) for s in (total - (top << 16), top)]
+        return [
+            s for total, top in zip(totals, tops, strict=True) for s in (total - (top << 16), top)
+        ]
 
     @generator
     def pack(
-        self, code: Builder, patch: Expression, source: Expression, gap: Expression, size: Expression
+        self,
+        code: Builder,
+        patch: Expression,
+        source: Expression,
+        gap: Expression,
+        size: Expression,
     ) -> None:
         centre = held(code, -CENTRE * 0x10001)
         steps = code.divide(size, self.step)

@@ -114,7 +114,9 @@ class SlidingTile:
         """`sums` are those of `output` and the outputs after it."""
         loaded = list(code.settle(tuple(values)))
         if self.weights == "halves":
-            pairs = (code.settle(a | b << 16) for a, b in zip(loaded[::2], loaded[1::2], strict=False))
+            pairs = (
+                code.settle(a | b << 16) for a, b in zip(loaded[::2], loaded[1::2], strict=False)
+            )
             loaded = [*pairs, *loaded[self.rows - self.rows % 2 :]]
         for ahead in range(len(sums)):
             window = self.columns.positions(output + ahead)
@@ -148,7 +150,9 @@ class SlidingTile:
             read(index, self._new_columns(index), rows, shift)
             total = code.settle(sums.pop(0))
             sums.append(bias)
-            code.store(1, to, channels * index, code.call(requantize_by, total, total << 2, factor, output))
+            code.store(
+                1, to, channels * index, code.call(requantize_by, total, total << 2, factor, output)
+            )
 
         read(0, range(-self.columns.padding, self._new_columns(0).start), rows, 0)
         steady = [
@@ -164,7 +168,10 @@ class SlidingTile:
             carried = [code.variable(total) for total in sums[:-1]]
             advance = channels * self.unroll
             reach = advance * self.columns.stride
-            cursors = [(target, advance), *([(0, reach)] if self.indexed else [(r, reach) for r in rows])]
+            cursors = [
+                (target, advance),
+                *([(0, reach)] if self.indexed else [(r, reach) for r in rows]),
+            ]
             with stepping(code, rounds * advance, cursors) as (to, *moving):
                 sums[:-1] = [code.settle(each) for each in carried]
                 for index in looped[: self.unroll]:
