@@ -18,7 +18,9 @@ class _Arithmetic:
     __add__ = __radd__ = _operator("+")
     __mul__ = __rmul__ = _operator("*")
     __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
-    __and__, __or__, __xor__ = _operator("&"), _operator("|"), _operator("^")
+    __and__ = __rand__ = _operator("&")
+    __or__ = __ror__ = _operator("|")
+    __xor__ = __rxor__ = _operator("^")
     __lshift__, __rshift__ = _operator("<<"), _operator(">>")
 
 
