@@ -8,26 +8,42 @@ from pathlib import Path
 from .errors import RowcastError
 from .graph import Graph
 
+_MAX_BYTES = 4 << 20
+
 
 def read_labels(path: str | Path) -> list[str]:
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        with Path(path).open("rb") as file:
+            return parse_labels(file.read(_MAX_BYTES + 1), str(path))
     except OSError as error:
         raise RowcastError(
             f"Cannot read the labels in {path}: {error.strerror}. Check the path."
         ) from None
-    except UnicodeError:
-        raise RowcastError(f"The labels in {path} are not UTF-8. Save the file as UTF-8.") from None
-    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def parse_labels(data: bytes, place: str) -> list[str]:
+    if len(data) > _MAX_BYTES:
+        raise RowcastError(f"{place} is over {_MAX_BYTES >> 20} MB. Give a file of class names.")
+    text = data.decode("utf-8-sig", errors="replace")
+    # UTF-16 text is often valid UTF-8, with a NUL beside each letter.
+    if "\ufffd" in text or "\0" in text:
+        raise RowcastError(f"The labels in {place} are not UTF-8. Save the file as UTF-8.")
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def class_counts(graph: Graph) -> list[int]:
+    """For each output, the size of its last axis; or of its second, for 1 x classes x 1 x 1."""
+    shapes = (port.shape or (1,) for port in graph.outputs)
+    return [shape[1] if shape[2:] == (1, 1) else shape[-1] for shape in shapes]
 
 
 def labels_for(graph: Graph, given: str | Path | Sequence[str]) -> list[str]:
     labels = read_labels(given) if isinstance(given, (str, Path)) else given
-    classes = [port.shape[-1] for port in graph.outputs]
+    classes = class_counts(graph)
     if len(labels) not in classes:
         raise RowcastError(
             f"There are {len(labels)} labels, but the model has "
             f"{' or '.join(map(str, dict.fromkeys(classes)))} classes. "
-            "Give one label per line for each class, in the model's order."
+            "Give --labels a file with one line for each class, in the model's order."
         )
     return [label.replace("\n", " ") for label in labels]

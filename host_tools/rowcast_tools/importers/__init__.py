@@ -1,42 +1,87 @@
 """Model files in, one `Graph` out."""
 
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import RowcastError
 from ..graph import Graph
-from ..labels import labels_for
+from ..labels import class_counts, labels_for
 from ..options import Options
 from ..stage import Program
+from .archives import is_archive, unpack
+from .exports import describe_foreign, saved_model
+from .float_tflite import is_float, read_float_tflite
+from .layouts import Dimensions
 from .limits import MAX_FILE_BYTES
+from .network.programs import program_of
+from .network.steps import Network
+from .problems import Problem
 from .tflite import import_tflite, is_tflite
+from .tflite.reader import read_model
 
-__all__ = ["import_model"]
+__all__ = ["Source", "import_model", "load_program", "program_from", "read_source"]
 
-_CONVERT = "Convert the model to an int8 .tflite file and pass that."
-_FOREIGN_FILES = {
-    b"\x89HDF": f"a Keras HDF5 file. {_CONVERT}",
-    b"PK\x03\x04": "a zip archive, as Keras, PyTorch and Edge Impulse write. "
-    "Pass the .tflite file inside it, or convert the model to an int8 .tflite file.",
-    b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull` to fetch the model.",
-    b"<": "a web page. Download the raw model file, not the page that shows it.",
-}
+_ONNX_START = b"\x08"  # the tag of the first field, its version
 
 
-def import_model(path: Path) -> Graph:
+class Source(NamedTuple):
+    """A model as its file has it, with any labels that came with it."""
+
+    name: str
+    model: Graph | Network
+    labels: Sequence[str] = ()
+
+
+def import_model(path: Path, options: Options | None = None) -> Graph:
     """Raises `RowcastError`, with every problem that it finds, for a model that cannot run."""
+    return load_program(path, options or Options()).graph
+
+
+def load_program(path: Path, options: Options) -> Program:
+    return program_from(read_source(path, options), options)
+
+
+def program_from(source: Source, options: Options) -> Program:
+    name, model, labels = source
+    program = Program(model) if isinstance(model, Graph) else program_of(model, options, name)
+    graph = program.graph
+    if options.labels is not None:
+        return replace(program, labels=labels_for(graph, options.labels))
+    if len(graph.outputs[0].shape) == 4 and len(labels) + 1 == class_counts(graph)[0] > 1:
+        # Edge Impulse's C++ library leaves out the first class of a FOMO heat map.
+        labels = ["background", *labels]
+    return replace(program, labels=labels and labels_for(graph, labels))
+
+
+def read_source(path: Path, options: Options) -> Source:
     data = _read(path)
-    if not is_tflite(data):
-        raise RowcastError(f"{path} is {_describe_foreign(path, data)}")
-    return import_tflite(data, str(path)).graph
+    labels: Sequence[str] = ()
+    if is_archive(data):
+        data, labels = unpack(path, data)
+    if is_tflite(data):
+        return Source(str(path), _read_tflite(data, str(path), options), labels)
+    if foreign := describe_foreign(path, data):
+        raise RowcastError(f"{path} is {foreign}")
+    if data.startswith(_ONNX_START) or path.suffix.lower() == ".onnx":
+        return Source(str(path), _read_onnx(data, path, options), labels)
+    raise RowcastError(f"{path} is not a TFLite model or an ONNX one. Convert it to either.")
 
 
 def _read(path: Path) -> bytes:
     try:
+        if (path / "saved_model.pb").is_file():
+            raise RowcastError(f"{path} is {saved_model(path)}")
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise RowcastError(
-            f"Cannot read {path}: {error.strerror}. Give the path of a .tflite file."
+            f"Cannot read {path}: {error.strerror}. Give the path of a .tflite, .onnx or .zip file."
         ) from error
     if not data:
         raise RowcastError(f"{path} is empty. Export or download the model again.")
@@ -47,15 +92,35 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _describe_foreign(path: Path, data: bytes) -> str:
-    for signature, description in _FOREIGN_FILES.items():
-        if data.lstrip().startswith(signature):
-            return description
-    if path.suffix == ".onnx":
-        return f"an ONNX file. {_CONVERT}"
-    return f"not a TFLite model: it lacks the TFL3 identifier. {_CONVERT}"
+def _read_tflite(data: bytes, name: str, options: Options) -> Graph | Network:
+    if options.input_shape or options.output_tensor:
+        raise RowcastError(
+            "--input-shape and --output-tensor are for ONNX models. "
+            "Export the TFLite model with the input and the outputs that you want."
+        )
+    with suppress(Problem):  # import_tflite reports a damaged file
+        if is_float(model := read_model(data)):
+            return read_float_tflite(model, name)
+    return import_tflite(data, name).graph
 
 
-def load_program(path: Path, options: Options) -> Program:
-    graph = import_model(path)
-    return Program(graph, () if options.labels is None else labels_for(graph, options.labels))
+def _read_onnx(data: bytes, path: Path, options: Options) -> Network:
+    try:
+        from .onnx import read_onnx
+    except ModuleNotFoundError as error:
+        raise RowcastError(
+            f"{path} is an ONNX model, and reading it needs the package {error.name}. "
+            "Install it with: pip install 'rowcast[onnx]'"
+        ) from None
+    outputs = options.output_tensor
+    names = [outputs] if isinstance(outputs, str) else outputs
+    return read_onnx(data, path, _parse_shape(options.input_shape), names)
+
+
+def _parse_shape(shape: str | Sequence[int] | None) -> Dimensions | None:
+    if shape is None:
+        return None
+    sizes = re.split(r"\s*[xX,]\s*", shape.strip("[]() ")) if isinstance(shape, str) else shape
+    if not all(re.fullmatch(r"[1-9][0-9]{0,8}", str(size)) for size in sizes):
+        raise RowcastError(f"--input-shape cannot be {shape}. Write it like 1x3x96x96.")
+    return tuple(map(int, sizes))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .declaration import option
 
@@ -12,3 +13,12 @@ from .declaration import option
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     labels: str | Path | Sequence[str] | None = option("A text file with one class name per line.")
+    calibrate: str | Path | Iterable[Any] | None = option(
+        "A folder of typical pictures or .npy tensors, from which to quantise a float model."
+    )
+    input_shape: str | Sequence[int] | None = option(
+        "Sets an ONNX input's dimensions, symbolic ones included, such as 1x3x96x96."
+    )
+    output_tensor: Sequence[str] = option(
+        "Ends an ONNX model at this tensor instead. Repeat it for more outputs.", ()
+    )

@@ -1,0 +1,130 @@
+"""Operations that reduce a window or whole axes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ...ops import AveragePool, MaxPool
+from .. import layers, movement, reductions
+from ..builder import GraphBuilder, Value
+from ..layers import Result, Slide
+from ..layouts import Dimensions
+from .steps import Floats, Operation
+from .weighted import Conv
+from .windows import taps
+
+
+@dataclass(frozen=True)
+class Reduce(Operation):
+    """`kind` is max or mean. The axes stay, with a size of 1."""
+
+    kind: str
+    axes: tuple[int, ...]
+
+    @property
+    def only_selects(self) -> bool:
+        return self.kind == "max"
+
+    def evaluate(self, *values: Floats) -> Any:
+        return getattr(np, self.kind)(values[0], self.axes, keepdims=True)
+
+    def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
+        layer = reductions.largest if self.kind == "max" else reductions.mean
+        return layer(builder, sources[0], self.axes, result)
+
+
+@dataclass(frozen=True)
+class Pool(Operation):
+    """`kind` is max or mean. A window leaves its padding out."""
+
+    kind: str
+    rows: Slide
+    columns: Slide
+
+    @property
+    def only_selects(self) -> bool:
+        return self.kind == "max"
+
+    def keeps_scale(self, is_stated: bool) -> bool:
+        return self.kind == "max" or not is_stated
+
+    def simplest(self, source: Dimensions) -> Operation:
+        is_padded = any(slide.before or slide.after for slide in (self.rows, self.columns))
+        is_global = not is_padded and (self.rows.taps, self.columns.taps) == source[1:3]
+        return Reduce(self.kind, (1, 2)) if is_global else self
+
+    def evaluate(self, *values: Floats) -> Any:
+        def over(image: Floats, combine: Any, fill: float) -> Any:
+            return reduce(combine, (tap[2] for tap in taps(image, self.rows, self.columns, fill)))
+
+        if self.kind == "max":
+            return over(values[0], np.maximum, -np.inf)[None]
+        return (over(values[0], np.add, 0) / over(np.ones_like(values[0][..., :1]), np.add, 0))[
+            None
+        ]
+
+    def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
+        (source,) = sources
+        if source.quantization == result.quantization:
+            op = MaxPool if self.kind == "max" else AveragePool
+            return layers.pool(builder, op, source, self.rows, self.columns, result)
+        # A pool cannot change the scale, and doing so afterwards would magnify its rounding.
+        # So each stretch of windows with one number of pixels is a depthwise convolution.
+        _, height, width, channels = source.dimensions
+        ones = np.ones((channels, self.rows.taps, self.columns.taps, 1))
+        bands = []
+        for rows, ys, down in _stretches(self.rows, height):
+            parts = []
+            for columns, xs, across in _stretches(self.columns, width):
+                shares = np.full(channels, 1 / (down * across))
+                depthwise = Conv(ones * shares[0], 0 * shares, shares, rows, columns)
+                under = movement.take(builder, source, {1: ys, 2: xs}, f"{result.name}/part")
+                parts.append(depthwise.lower(builder, [under], result))
+            bands.append(movement.concatenate(builder, parts, 2, result))
+        return movement.concatenate(builder, bands, 1, result)
+
+
+def _stretches(slide: Slide, size: int) -> Iterator[tuple[Slide, range, int]]:
+    """Runs of windows with one number of taps inside: their slide, their pixels and that number."""
+
+    def inside(index: int) -> int:
+        return max(1, sum(0 <= position < size for position in slide.span.positions(index)))
+
+    for count, run in groupby(range(slide.outputs(size)), inside):
+        windows = [slide.span.positions(index) for index in run]
+        first, stop = windows[0][0], windows[-1][-1] + 1
+        own = slide._replace(before=max(0, -first), after=max(0, stop - size))
+        yield own, range(max(0, first), min(size, stop)), count
+
+
+@dataclass(frozen=True)
+class Softmax(Operation):
+    """Over the last axis."""
+
+    beta: float = 1.0
+
+    def evaluate(self, *values: Floats) -> Any:
+        powers = np.exp(self.beta * (values[0] - values[0].max(axis=-1, keepdims=True)))
+        return powers / powers.sum(axis=-1, keepdims=True)
+
+    def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
+        return layers.softmax(
+            builder, sources[0], self.beta, Result(result.name, layers.PROBABILITIES)
+        )
+
+
+@dataclass(frozen=True)
+class ArgMax(Operation):
+    """Over the last axis, which stays."""
+
+    def evaluate(self, *values: Floats) -> Any:
+        return values[0].argmax(axis=-1, keepdims=True)
+
+    def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
+        return reductions.arg_max(builder, sources[0], len(sources[0].dimensions) - 1, result.name)

@@ -1,0 +1,116 @@
+"""Reads an ONNX file, and settles which tensors go in and come out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
+
+from ..layouts import Dimensions
+from ..limits import MAX_OPERATORS
+from ..problems import Problem
+
+_FETCH_AGAIN = "Download or export the model again."
+
+
+def read_model(data: bytes, folder: Path) -> onnx.ModelProto:
+    """`folder` holds any files of weights that the model names."""
+    try:
+        model = onnx.load_model_from_string(data)
+    except DecodeError:
+        raise Problem("The ONNX file is truncated or damaged", _FETCH_AGAIN) from None
+    if not (model.graph.output and model.opset_import):
+        raise Problem("The ONNX file is truncated or damaged", _FETCH_AGAIN)
+    try:
+        onnx.load_external_data_for_model(model, str(folder))
+    except (onnx.checker.ValidationError, OSError, ValueError) as error:
+        raise Problem(
+            f"The weights are in a separate file that cannot be read: {printable(str(error))}",
+            "Put the .data file that was exported with the model beside it.",
+        ) from None
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model)
+    # Quantisation nodes outnumber the layers that they surround.
+    if len(model.graph.node) > 4 * MAX_OPERATORS:
+        raise Problem(f"The model has over {4 * MAX_OPERATORS:,} nodes", "Use a smaller model.")
+    return model
+
+
+def printable(text: str | bytes) -> str:
+    """Names reach the terminal, where a control character could act."""
+    return text if isinstance(text, str) and text.isprintable() else ascii(text)[1:-1]
+
+
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    values = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+    return {name: _plain(value) for name, value in values.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, onnx.TensorProto):
+        return numpy_helper.to_array(value)
+    return printable(value.decode(errors="replace")) if isinstance(value, bytes) else value
+
+
+def input_of(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
+    constants = {tensor.name for tensor in graph.initializer}
+    read = {name for node in graph.node for name in node.input}
+    inputs: list[onnx.ValueInfoProto] = [
+        each for each in graph.input if each.name in read - constants
+    ]
+    if len(inputs) != 1:
+        raise Problem(f"The model has {len(inputs)} inputs", "Export it with one input.")
+    return inputs[0]
+
+
+def input_dimensions(tensor: onnx.ValueInfoProto, given: Dimensions | None) -> Dimensions:
+    """A symbolic batch runs as a batch of one."""
+    axes = tensor.type.tensor_type.shape.dim
+    shown = "x".join(
+        str(axis.dim_value) if axis.dim_value > 0 else printable(axis.dim_param) or "?"
+        for axis in axes
+    )
+    if given:
+        if axes and len(given) != len(axes):
+            raise Problem(
+                f"--input-shape has {len(given)} axes, but the input is {shown}",
+                "Give a size for each axis.",
+            )
+        return given
+    sizes = [max(axis.dim_value, place == 0) for place, axis in enumerate(axes)]
+    if min(sizes, default=0) < 1:
+        example = "x".join(str(size or 96) for size in sizes) or "1x3x96x96"
+        raise Problem(
+            f"The input's size is not fixed: it is {shown or 'not stated'}",
+            f"Set it with --input-shape, such as --input-shape {example}.",
+        )
+    return tuple(sizes)
+
+
+def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.NodeProto]:
+    """The nodes that these tensors depend on, each after those that it reads."""
+    makers = {name: node for node in graph.node for name in node.output if name}
+    for name in outputs:
+        if name not in makers:
+            raise Problem(
+                f"No node computes the output {printable(name)}",
+                "Give --output-tensor the name of a node's output, as Netron shows it.",
+            )
+    places = {id(node): place for place, node in enumerate(makers.values())}
+    needed, pending = {}, list(outputs)
+    while pending:
+        node = makers.get(pending.pop())
+        if node is not None and id(node) not in needed:
+            needed[id(node)] = node
+            pending += _reads(node)
+    return sorted(needed.values(), key=lambda node: places[id(node)])
+
+
+def _reads(node: onnx.NodeProto) -> list[str]:
+    inner = (each for attribute in node.attribute for each in attribute.g.node)
+    return [*node.input, *(name for each in inner for name in _reads(each))]

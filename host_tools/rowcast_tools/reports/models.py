@@ -1,0 +1,83 @@
+"""What `check` finds, and what quantising cost."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+
+from . import dimensions, table
+
+Report = Mapping[str, Any]
+_POOR_TOP1 = 0.95
+_POOR_DECIBELS = 15
+_FEW_SAMPLES = 20
+_OUTPUTS_SHOWN = 4
+
+
+def quantization_lines(report: Report) -> dict[str, str]:
+    """Headings and texts for a summary. There are none for a model that came quantised."""
+    if "quantization" not in report:
+        return {}
+    found = report["quantization"]
+    used = f"from {found['samples_used']:,} of {found['samples_found']:,} samples"
+    outputs = sorted(found["outputs"], key=lambda output: output["snr_db"])
+    agreement = [
+        f"with the original on {found['samples']} of them",
+        *map(_output, outputs[:_OUTPUTS_SHOWN]),
+    ]
+    if len(outputs) > _OUTPUTS_SHOWN:
+        agreement.append(f"and {len(outputs) - _OUTPUTS_SHOWN} outputs that agree better")
+    if any(map(_is_poor, outputs)):
+        agreement.append("That is poor. Check the samples and their range, or train for int8.")
+    return {
+        "Quantised": used
+        + ". About 100 give safer ranges" * (found["samples_used"] < _FEW_SAMPLES),
+        "Agreement": "\n".join(agreement),
+        "Lose most": "\n".join(
+            f"{layer['name']}: from {layer['snr_db_before']} to {layer['snr_db']} dB"
+            for layer in found["worst_layers"]
+        ),
+    }
+
+
+def _output(output: Report) -> str:
+    text = f"{output['name']}: signal to noise {output['snr_db']} dB"
+    return text if output["top1"] is None else f"{text}, same best class {output['top1']:.0%}"
+
+
+def _is_poor(output: Report) -> bool:
+    return bool(
+        output["snr_db"] < _POOR_DECIBELS
+        or (output["top1"] is not None and output["top1"] < _POOR_TOP1)
+    )
+
+
+def check_page(report: Report) -> RenderableType:
+    def ports(*each: Report) -> str:
+        return ", ".join(f"{port['dtype']} {dimensions(port['shape'])}" for port in each)
+
+    lines = {
+        "Model": f"{report['model']}: every layer is supported",
+        "Input": ports(report["input"]),
+        "Outputs": ports(*report["outputs"]),
+        "Work": f"{report['macs']:,} MACs per frame",
+        **({"Needs": report["needs"]} if report["needs"] else {}),
+        **quantization_lines(report),
+    }
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold")
+    grid.add_column(overflow="fold")
+    for line in lines.items():
+        grid.add_row(*line)
+    boards = table(
+        "Board", "Fits", "RAM needed", "Free heap", "Bundle", "Filesystem", text_columns=2
+    )
+    for each in report["boards"]:
+        sizes = [each[f"{name}_bytes"] for name in ("ram", "heap", "bundle", "flash")]
+        short = [name for name, a, b in (("RAM", *sizes[:2]), ("flash", *sizes[2:])) if a > b]
+        verdict = f"no: {' and '.join(short)}" if short else "yes"
+        boards.add_row(each["board"], verdict, *(f"{size:,}" for size in sizes))
+    return Group(grid, "", boards)
