@@ -1,28 +1,20 @@
-"""A model that returns its own input, and float references for what a camera should give it."""
+"""Float references for what a camera should give a model, and ways to see what it gave."""
 
 import subprocess
-from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
 import unix_port
 from bundles import build
+from rowcast_tools.camera.benchmark import mirror
 from rowcast_tools.deploy.firmware import QUESTION, firmware_of
-from rowcast_tools.graph import Graph, Node, Port, Shape, Tensor
-from rowcast_tools.ops import Frame, Reshape
+from rowcast_tools.emulator.engine import EmulatedEngine
 from rowcast_tools.running.local import run_in_emulator
 from rowcast_tools.runtime.build import runtime_files
 
 LUMA = (0.299, 0.587, 0.114)
 PIXEL_BYTES = {"gray": 1, "bayer": 1, "rgb888": 3, "bgr888": 3, "float32": 4}
-
-
-def mirror(shape, scale=1 / 255, zero_point=-128):
-    tensor = Tensor(Shape(*shape), scale, zero_point)
-    nodes = (Node("frame", Frame(), (), Tensor(tensor.shape)), Node("in", Reshape(), (0,), tensor))
-    port = Port("in", 1, (1, *shape), "int8")
-    return Graph(nodes, replace(port, dtype="uint8"), (port,))
 
 
 def seen_by(bundle, frames, run=run_in_emulator, **settings):
@@ -113,3 +105,8 @@ def on_micropython(folder, program, *paths):
     for name, data in runtime_files(firmware_of(run(QUESTION)).architecture).items():
         (folder / name).write_bytes(data)
     return run(program)
+
+
+def emulated(bundle, manifest):
+    """An engine for `rowcast.load`."""
+    return EmulatedEngine(bundle, manifest, "cortex-m0plus")

@@ -151,3 +151,18 @@ for name in {[each["input"] for each in results]}:
         (expected,) = oracle.run(tensor.reshape(1, 96, 96, 1)).outputs
         assert result["outputs"][0] == expected.tolist()
         assert line == str(expected[0].tolist())
+
+
+def test_the_two_stage_demo_finds_and_reads_its_digits():
+    demo = rowcast("demo", "--two-stage", "--json")
+    assert demo["arena_bytes"] < sum(demo["arenas"])
+    right = [
+        found["label"] == shown["label"]
+        for frame in demo["frames"]
+        for shown in frame["shown"]
+        for found in frame["objects"]
+        if abs(found["x"] - shown["x"]) + abs(found["y"] - shown["y"]) < 8
+    ]
+    # The twelve digits were not chosen, and the networks are not perfect.
+    assert len(right) == sum(len(frame["objects"]) for frame in demo["frames"])
+    assert sum(right) >= 10

@@ -230,3 +230,21 @@ def test_what_is_refused(tmp_path, options, message):
 )
 def test_presets(tmp_path, preset, camera):
     assert build(tmp_path, mirror((8, 8, 1)), camera=preset).report["frames"]["camera"] == camera
+
+
+@pytest.mark.parametrize("kernels", KERNELS)
+def test_automatic_contrast_follows_the_previous_frame(tmp_path, kernels):
+    dull = np.random.default_rng(0).integers(90, 150, (20, 20), np.uint8)
+    dull[0, :3] = 0, 255, 255
+    frames = [each.tobytes() for each in (dull, dull, dull * 0 + 99, dull // 8 + 85)]
+    options = {"camera": "gray:20x20", "framing": "fit", "border": 7, "kernels": kernels}
+    bundle = build(tmp_path, mirror((20, 24, 1)), contrast="auto", **options)
+    found = seen_by(bundle, frames)
+    np.testing.assert_array_equal(found[0][:, 2:22, 0], dull)
+    expected = ImageOps.autocontrast(Image.fromarray(dull), cutoff=1)
+    assert_within_a_level(found[1][:, 2:22, 0], np.asarray(expected, int))
+    assert set(found[1][:, [0, 1, 22, 23]].flat) == {7}
+    # After a blank frame the gain is held to 8.
+    assert np.abs(found[3][:, 2:22, 0] - ((dull // 8 + 2.0) * 255 / 32).clip(0, 255)).max() <= 0.51
+    saved = Intake(bundle.report).pictures_seen(frames)
+    np.testing.assert_array_equal([np.atleast_3d(each) for each in saved], found)

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 if sys.implementation.name == "micropython":
     import micropython  # type: ignore[import-not-found]
 else:
-    from types import SimpleNamespace
-
-    micropython = SimpleNamespace(viper=lambda function: function)
+    from .desktop_viper import micropython
 
 # In the frame's pixels, from its top left corner. (x, y) is a centroid, or a box's middle.
 Found = namedtuple("Found", ("label", "score", "x", "y", "left", "top", "right", "bottom"))

@@ -135,18 +135,20 @@ def quantised(network: nn.ModuleList, frames: NDArray[np.uint8]) -> bytes:
     for block, module in zip(BLOCKS, network[:-1], strict=True):
         folded = nn.utils.fuse_conv_bn_eval(*module)
         flow = flows[-1].conv(
-            _array(folded.weight).transpose(0, 2, 3, 1),
-            _array(folded.bias),
+            as_array(folded.weight).transpose(0, 2, 3, 1),
+            as_array(folded.bias),
             depthwise=block.depthwise,
             stride=block.stride,
             activation="NONE" if block.skip else "RELU",
         )
         flows.append(flow.add(flows[-2], activation="RELU") if block.skip else flow)
-    scores = flows[-1].reshape(1, -1).dense(_array(network[-1].weight), _array(network[-1].bias))
+    scores = (
+        flows[-1].reshape(1, -1).dense(as_array(network[-1].weight), as_array(network[-1].bias))
+    )
     return scores.softmax().to_bytes()
 
 
-def _array(parameter: torch.Tensor) -> Floats:
+def as_array(parameter: torch.Tensor) -> Floats:
     return np.asarray(parameter.detach().numpy(), np.float64)
 
 

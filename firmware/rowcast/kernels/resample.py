@@ -20,7 +20,7 @@ RESAMPLE_WIDTH = RESAMPLE_ROW_TAPS + 4
 RESAMPLE_HEIGHT = RESAMPLE_ROW_TAPS + 5
 RESAMPLE_BORDER = RESAMPLE_ROW_TAPS + 6
 RESAMPLE_TURNED = RESAMPLE_ROW_TAPS + 7  # result rows run along source columns
-RESAMPLE_PAGE_ROW_BYTES = RESAMPLE_ROW_TAPS + 8  # 0 when the source comes as a window of rows
+RESAMPLE_WHOLE = RESAMPLE_ROW_TAPS + 8  # the window is the whole source
 RESAMPLE_LAST_ROW = RESAMPLE_ROW_TAPS + 9
 
 WEIGHT_BITS = 14
@@ -88,7 +88,7 @@ def _resample(call: int, reader: pixels.Reader) -> None:
             columns = rows + height * row_step
             rows += line * row_step
             row_step = 0
-        source = (reader, pixels.parts_of(call), parameter(call, RESAMPLE_PAGE_ROW_BYTES))
+        source = (reader, pixels.parts_of(call), parameter(call, RESAMPLE_WHOLE))
         swaps = parameter(call, pixels.PIXEL_SWAPS_COLOURS)
         target += parameter(call, RESAMPLE_LEFT) * channels
         for cursor in range(target, target + width * channels, channels):
@@ -105,7 +105,7 @@ def _each(count: int) -> Any:
 @viper
 def _blend(call: int, source: Any, rows: int, columns: int, taps: tuple[int, int]) -> list[int]:
     """Across each row, then down. Between the two, values have 8 bits of fraction."""
-    reader, parts, page_row_bytes = source
+    reader, parts, whole = source
     read, count, fraction, margin = reader
     totals = registers(count)
     sums = registers(count)
@@ -116,7 +116,7 @@ def _blend(call: int, source: Any, rows: int, columns: int, taps: tuple[int, int
         row_weight = _weight(rows, row_tap, taps[0])
         # A row outside the source has no address, and no weight.
         if row_weight:
-            place = _place(call, rows, row_tap, page_row_bytes, margin)
+            place = _place(call, rows, row_tap, whole, margin)
             for part in unrolled(count):
                 sums[part] = 0
             for tap in _each(taps[1]):
@@ -140,8 +140,8 @@ def _weight(entry: int, tap: int, taps: int) -> int:
 
 
 @viper
-def _place(call: int, rows: int, tap: int, page_row_bytes: int, margin: int) -> pixels.Place:
-    row = _row(call, rows, tap, page_row_bytes, margin)
+def _place(call: int, rows: int, tap: int, whole: int, margin: int) -> pixels.Place:
+    row = _row(call, rows, tap, whole, margin)
     if not margin:
         return (row,)
     y = ptr16(rows)[0] + tap & 0xFFFF
@@ -149,14 +149,12 @@ def _place(call: int, rows: int, tap: int, page_row_bytes: int, margin: int) -> 
     below = tap + 1 if y - parameter(call, RESAMPLE_LAST_ROW) else above
     return (
         row,
-        _row(call, rows, above, page_row_bytes, margin),
-        _row(call, rows, below, page_row_bytes, margin),
+        _row(call, rows, above, whole, margin),
+        _row(call, rows, below, whole, margin),
         y,
     )
 
 
 @viper
-def _row(call: int, rows: int, tap: int, page_row_bytes: int, margin: int) -> int:
-    if page_row_bytes:
-        return (ptr16(rows)[0] + tap) * page_row_bytes + source_row(call, 0)
-    return source_row(call, tap + margin)
+def _row(call: int, rows: int, tap: int, whole: int, margin: int) -> int:
+    return source_row(call, tap + (ptr16(rows)[0] if whole else margin))

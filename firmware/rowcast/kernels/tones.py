@@ -1,8 +1,8 @@
-"""Kernels that map a picture's values: thermal readings, and each channel's normalisation."""
+"""Kernels that map a picture's values: thermal readings, automatic contrast, and normalisation."""
 
 from .. import layout
-from ..viper import kernel, ptr8, ptr32
-from .memory import load_address, output_row, parameter, source_row
+from ..viper import kernel, ptr8, ptr32, viper
+from .memory import copy_bytes, fill_words, load_address, output_row, parameter, source_row
 from .scaling import clamp
 
 # Readings are made unsigned by flipping these bits. The weights are one word: the gain.
@@ -10,6 +10,18 @@ READING_FLIP = layout.NODE_PARAMETERS
 READING_LOW = READING_FLIP + 1
 READING_SPAN = READING_FLIP + 2
 GAIN_BITS = 22
+
+# The part of the picture that is not border.
+STRETCH_TOP = layout.NODE_PARAMETERS
+STRETCH_ROWS = STRETCH_TOP + 1
+STRETCH_SKIPPED = STRETCH_TOP + 2
+STRETCH_BYTES = STRETCH_TOP + 3
+# Words of state, after a count for each value. All zeros leave a frame as it is.
+STATE_BLACK = 256
+STATE_EXTRA_GAIN = 257
+STATE_WORDS = 258
+IGNORED_ONE_IN = 100  # at each end, so that a few hot pixels do not count
+LEAST_SPAN = 32  # so that a blank wall does not become noise
 
 
 @kernel
@@ -37,3 +49,43 @@ def look_up_colours(call: int) -> None:
         for channel in (0, 1, 2):
             ptr8(cursor)[channel] = ptr8(tables + 256 * channel)[ptr8(source)[channel]]
         source += 3
+
+
+@kernel
+def stretch_contrast(call: int) -> None:
+    """Maps each value by the last whole frame's levels, and counts it towards the next."""
+    row, length = output_row(call)
+    source = source_row(call, 0)
+    state = load_address(call, layout.CALL_SCRATCH)
+    line = ptr32(call)[layout.CALL_ROW] - parameter(call, STRETCH_TOP)
+    last = parameter(call, STRETCH_ROWS) - 1
+    if parameter(call, STRETCH_BYTES) - length | parameter(call, layout.NODE_ROWS) - 1 - last:
+        copy_bytes(row, source, length, 1)
+    if not line:
+        fill_words(state, 4 * 256, 0)
+    if (last - line | line) >= 0:
+        black = ptr32(state)[STATE_BLACK]
+        gain = ptr32(state)[STATE_EXTRA_GAIN] + (1 << 16)
+        first = parameter(call, STRETCH_SKIPPED)
+        for index in range(first, first + parameter(call, STRETCH_BYTES)):
+            value = ptr8(source)[index]
+            ptr32(state)[value] = ptr32(state)[value] + 1
+            ptr8(row)[index] = clamp(((value - black) * gain >> 15) + 1 >> 1, 0, 255)
+    if line == last:
+        ignored = (last + 1) * parameter(call, STRETCH_BYTES) // IGNORED_ONE_IN
+        black = _level_past(state, ignored, 0, 1)
+        span = _level_past(state, ignored, 255, -1) - black
+        if span < LEAST_SPAN:
+            black = clamp(black - (LEAST_SPAN - span >> 1), 0, 255 - LEAST_SPAN)
+            span = LEAST_SPAN
+        ptr32(state)[STATE_BLACK] = black
+        ptr32(state)[STATE_EXTRA_GAIN] = (255 << 16) // span - (1 << 16)
+
+
+@viper
+def _level_past(counts: int, ignored: int, level: int, step: int) -> int:
+    ignored -= ptr32(counts)[level]
+    while ignored >= 0:
+        level += step
+        ignored -= ptr32(counts)[level]
+    return level

@@ -59,29 +59,27 @@ def locate(call: int) -> None:
 def warp(call: int) -> None:
     """The sources are the transform, then a page with any number of channels."""
     channels = parameter(call, layout.NODE_CHANNELS)
-    page = (source_row(call, 1), parameter(call, WARP_WIDTH) * channels, channels)
-    store = (page, _page_holds, page_corners, page_pixel)
+    store = ((call, channels), _page_holds, _page_corners, _page_pixel)
     warp_row(call, source_row(call, 0), store, _blend_channels, channels)
 
 
 @viper
-def _page_holds(page: Any, row: int) -> int:
+def _page_holds(page: tuple[int, int], row: int) -> int:
     return 1
 
 
 @viper
-def page_pixel(page: Any, column: int, row: int) -> int:
-    start, row_bytes, pixel_bytes = page
-    address: int = row * row_bytes + column * pixel_bytes + start
-    return address
+def _page_pixel(page: tuple[int, int], column: int, row: int, corner: int) -> int:
+    call, channels = page
+    return column * channels + source_row(call, row + 1)
 
 
 @viper
-def page_corners(page: Any, column: int, row: int) -> Corners:
-    _, row_bytes, pixel_bytes = page
-    upper = page_pixel(page, column, row)
-    lower = upper + row_bytes
-    return upper, upper + pixel_bytes, lower, lower + pixel_bytes
+def _page_corners(page: tuple[int, int], column: int, row: int) -> Corners:
+    """A page's rows may lie in different pieces of the arena."""
+    upper = _page_pixel(page, column, row, 0)
+    lower = _page_pixel(page, column, row + 1, 0)
+    return upper, upper + page[1], lower, lower + page[1]
 
 
 @viper
@@ -112,17 +110,19 @@ def _share(position: int) -> int:
 @viper
 def warp_row(call: int, transform: int, store: Any, blend: Any, settings: Any) -> None:
     """`store` is a source's description, and three functions of it: whether a row and the next
-    lie together, the four corners if they do, and any one pixel's address.
+    lie together, the four corners if they do, and the address of any one numbered corner.
     """
-    source, holds, corners_at, pixel_at = store
-    target, length = output_row(call)
+    source, holds, corners_at, _ = store
+    target = load_address(call, layout.CALL_OUTPUT)
+    channels = parameter(call, layout.NODE_CHANNELS)
     last = (parameter(call, WARP_WIDTH) - 1, parameter(call, WARP_HEIGHT) - 1)
     line = ptr32(call)[layout.CALL_ROW]
     x = load_signed(transform, 1) * line + load_signed(transform, 2)
     y = load_signed(transform, 4) * line + load_signed(transform, 5)
     x_step = load_signed(transform, 0)
     y_step = load_signed(transform, 3)
-    for cursor in range(target, target + length, parameter(call, layout.NODE_CHANNELS)):
+    for index in range(parameter(call, layout.NODE_WIDTH)):
+        cursor = index * channels + target
         column = x >> POSITION_BITS
         row = y >> POSITION_BITS
         inside = last[0] - 1 - column | column | last[1] - 1 - row | row
@@ -132,7 +132,7 @@ def warp_row(call: int, transform: int, store: Any, blend: Any, settings: Any) -
             if NATIVE:
                 blend(cursor, (first, second, third, fourth), _share(x), _share(y), settings)
         else:
-            first, second, third, fourth = _each_corner(call, source, pixel_at, column, row, last)
+            first, second, third, fourth = _each_corner(call, store, index, column, row, last)
             if NATIVE:
                 blend(cursor, (first, second, third, fourth), _share(x), _share(y), settings)
         if not NATIVE:
@@ -143,8 +143,9 @@ def warp_row(call: int, transform: int, store: Any, blend: Any, settings: Any) -
 
 @viper
 def _each_corner(
-    call: int, source: Any, pixel_at: Any, column: int, row: int, last: tuple[int, int]
+    call: int, store: Any, index: int, column: int, row: int, last: tuple[int, int]
 ) -> Corners:
+    source, _, _, pixel_at = store
     found = load_address(call, layout.CALL_SCRATCH)
     for corner in range(4):
         x = column + (corner & 1)
@@ -155,7 +156,7 @@ def _each_corner(
         if (last[0] - x | x | last[1] - y | y) < 0:
             address = load_address(call, layout.CALL_WEIGHTS)
         else:
-            address = pixel_at(source, x, y)
+            address = pixel_at(source, x, y, 4 * index + corner)
         store_address(found, 2 * corner, address)
     return (
         load_address(found, 0),

@@ -11,6 +11,8 @@ import numpy as np
 from ..errors import RowcastError
 from ..graph import Graph, Node, Op, Shape, Tensor
 from ..ops import Lookup, Reshape
+from ..ops.elementwise import Planes
+from ..ops.frame_warp import FrameWarp
 from ..ops.pixels import levels
 from ..ops.tones import ColourLookup
 from ..options import Options
@@ -20,6 +22,7 @@ from ..stage import Program
 from .formats import Camera, parse_camera
 from .geometry import geometry_of
 from .pipeline import picture_nodes
+from .splitting import with_upper_rows
 from .tones import ASK_FOR_RANGE, Normalisation, describe_limits, normalisation_of
 
 _NATIVE_FORMATS = {1: "gray", 3: "rgb888"}
@@ -39,6 +42,7 @@ def attach_camera(program: Program, options: Options) -> Program:
         "pixel_range": normalisation and normalisation.pixel_range,
         "normalisation": normalisation and str(normalisation),
         "picture": tensor and tensor.shape,
+        "planes": isinstance(model.nodes[model.input.node].op, Planes),
         "settings": settings,
     }
     if tensor and normalisation:
@@ -62,9 +66,35 @@ def attach_camera(program: Program, options: Options) -> Program:
             f"The model does not show what range of pixels it takes: {describe_limits(tensor)}. "
             + ASK_FOR_RANGE
         )
-    nodes = picture_nodes(camera, tensor.shape, options)
-    graph = _joined(nodes, _normalising(normalisation, tensor), tensor, model)
-    return replace(program, graph=graph)
+    normalising = _normalising(normalisation, tensor)
+
+    def attached(options: Options) -> Program:
+        nodes = picture_nodes(camera, tensor.shape, options)
+        joined = replace(program, graph=_joined(nodes, normalising, tensor, model))
+        return _with_warp(joined, camera, tensor.shape) if options.warp else joined
+
+    if not options.warp or options.warp_rows is not None:
+        return attached(options)
+    return with_upper_rows(
+        lambda rows: attached(replace(options, warp_rows=rows)), camera.height, options
+    )
+
+
+def _with_warp(program: Program, camera: Camera, picture: Shape) -> Program:
+    warp = program.graph.nodes[1].op
+    assert isinstance(warp, FrameWarp)
+    plan = warp.plan(camera.shape, picture)
+    # The sequencer's own rows are never used. A self-test reads from them whether to stream.
+    upright = warp.view[4] > 0 and warp.cache_lines >= 2 * plan["row_slots"]
+    streams = upright or warp.upper_rows == camera.height
+    manifest = {**program.manifest, "warp": plan, "frame_rows": [(0, 1)] * streams}
+    split = {key: plan[key] for key in ("upper_rows", "state_bytes")}
+    return replace(
+        program,
+        manifest=manifest,
+        report={**program.report, "warp": {**split, "cache_lines": warp.cache_lines}},
+        modules=(*program.modules, "warp_store"),
+    )
 
 
 def _settings(options: Options, camera: Camera | None) -> dict[str, Any]:
@@ -78,6 +108,9 @@ def _settings(options: Options, camera: Camera | None) -> dict[str, Any]:
     idle = [flag_of(name) for name in given if camera is None and name not in _WITHOUT_CAMERA]
     if idle:
         raise RowcastError(f"{idle[0]} works on a camera's frames. Describe them with --camera.")
+    idle = [flag_of(name) for name in given if name.startswith("warp_") and not options.warp]
+    if idle:
+        raise RowcastError(f"{idle[0]} belongs to --warp. Add that, or leave it out.")
     return given
 
 

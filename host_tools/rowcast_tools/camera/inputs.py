@@ -153,6 +153,7 @@ class Intake:
 
     def _frame_of_pixels(self, pixels: NDArray[np.uint8]) -> bytes:
         values, port = self._tables[np.arange(self.shape.channels), pixels], self._port
+        values = values.transpose(2, 0, 1) if self._frames["planes"] else values
         if port["dtype"] == "float32":
             reals = (values.astype(np.int16) - port["zero_point"]) * port["scale"]
             return bytes(reals.astype("<f4").tobytes())
@@ -165,6 +166,8 @@ class Intake:
         values = from_stored(tensor.tobytes()) if tensor.dtype.name == "uint8" else tensor
         wanted = levels(np.arange(256)).astype(np.int64)[:, None]
         inverse: Integers = np.abs(self._tables[:, None] - wanted).argmin(2)
+        if self._frames["planes"]:
+            values = values.reshape(self.shape.channels, -1).T
         return inverse[np.arange(self.shape.channels), stored(values).reshape(self.shape)]
 
     def _frame_showing(self, pixels: Integers, camera: Camera) -> bytes:

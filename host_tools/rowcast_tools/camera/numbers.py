@@ -32,3 +32,9 @@ def parse_range(value: str | Sequence[float], flag: str, example: str) -> tuple[
     if low >= high:
         raise RowcastError(f"{flag} needs the lower number first. Write it like {example}.")
     return low, high
+
+
+def parse_whole(value: str | int, flag: str, least: int, most: int) -> int:
+    if not re.fullmatch(r"\d{1,9}", str(value)) or not least <= int(value) <= most:
+        raise RowcastError(f"{flag} cannot be {value}. Give a whole number from {least} to {most}.")
+    return int(value)

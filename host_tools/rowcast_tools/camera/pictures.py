@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from ..files import write_whole
 from ..options import Options
 from .formats import THERMAL_TYPES, Camera
-from .pipeline import pixels_of, thermal_range
+from .settings import pixels_of, thermal_range
 
 Picture = Image.Image
 _SHOWN_SIDE = 640

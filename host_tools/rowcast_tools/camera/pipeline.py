@@ -9,12 +9,13 @@ from ..graph import Node, Op, Shape, Tensor
 from ..ops import Frame, Lookup
 from ..ops.pixels import GRAY, RGB, Pixels, levels
 from ..ops.resample import Resample
-from ..ops.tones import ScaleFloats, ScaleWords
+from ..ops.tones import AutoContrast, ScaleFloats, ScaleWords
 from ..options import Options
 from .formats import THERMAL_TYPES, Camera
 from .geometry import Geometry, geometry_of
-from .numbers import parse_numbers, parse_range
+from .settings import border_of, pixels_of, thermal_range
 from .tones import contrast_curve
+from .warping import warp_of
 
 Step = tuple[str, Op, Shape]
 
@@ -23,44 +24,27 @@ def picture_nodes(camera: Camera, picture: Shape, options: Options) -> list[Node
     """From the frame on. The last holds pixel values, in the model's order of colours."""
     steps: list[Step] = [("frame", Frame(), camera.shape)]
     pixels = pixels_of(camera, options)
-    if pixels.family == "thermal":
+    geometry = geometry_of(camera, picture, options)
+    shown = (geometry.left, geometry.top, *geometry.size)
+    if options.warp:
+        steps.append(("warp", warp_of(camera, picture, options), picture))
+        shown = (0, 0, picture.width, picture.height)
+    elif pixels.family == "thermal":
         grey = camera.shape._replace(channels=1)
         steps.append(("thermal", _thermal(camera, options), grey))
-        pixels = GRAY
-    geometry = geometry_of(camera, picture, options)
-    steps += _resampling(pixels, steps[-1][2], picture, geometry, options)
+        steps += _resampling(GRAY, grey, picture, geometry, options)
+    else:
+        steps += _resampling(pixels, camera.shape, picture, geometry, options)
     if pixels.video_range and picture.channels == 1:
         steps.append(("video range", Lookup(levels(contrast_curve("levels:16,235"))), picture))
-    if options.contrast is not None:
+    if options.contrast == "auto":
+        steps.append(("contrast", AutoContrast(*shown), picture))
+    elif options.contrast is not None:
         steps.append(("contrast", Lookup(levels(contrast_curve(options.contrast))), picture))
     return [
         Node(f"camera/{name}" if index else name, op, (index - 1,) if index else (), Tensor(shape))
         for index, (name, op, shape) in enumerate(steps)
     ]
-
-
-def pixels_of(camera: Camera, options: Options) -> Pixels:
-    pixels = camera.pixels
-    video_range = pixels.family == "yuv" and options.yuv_range == "video"
-    return Pixels(pixels.family, pixels.size, pixels.parts, video_range)
-
-
-def border_of(options: Options) -> int:
-    if options.border is None:
-        return 0
-    (border,) = parse_numbers(options.border, "--border", (1,), "114")
-    if border not in range(256):
-        raise RowcastError("--border must be a whole pixel value. Give one from 0 to 255.")
-    return int(border)
-
-
-def thermal_range(camera: Camera, options: Options) -> tuple[float, float]:
-    if options.thermal_range is None:
-        raise RowcastError(
-            f"{camera.format} frames hold readings, not pixels. Say which become black and "
-            "white, as in --thermal-range 15,40."
-        )
-    return parse_range(options.thermal_range, "--thermal-range", "15,40")
 
 
 def _thermal(camera: Camera, options: Options) -> Op:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from ..graph import Shape, from_stored
 from ..ops.pixels import Integers, stored
+from ..ops.tones import AutoContrast
 from ..options import Options
 from .formats import Camera
 from .pipeline import picture_nodes
@@ -17,9 +19,12 @@ def pixels_seen(
     """For each frame in turn, the model's pixels before its normalisation."""
     nodes = picture_nodes(camera, picture, options)
     for frame in frames:
-        values = [from_stored(frame).reshape(camera.shape)]
-        for node in nodes[1:]:
-            sources = [nodes[index].tensor for index in node.sources]
-            inputs = [values[index] for index in node.sources]
-            values.append(node.op.evaluate(inputs, sources, node.tensor))
-        yield stored(values[-1])
+        values = from_stored(frame).reshape(camera.shape)
+        for index, node in enumerate(nodes[1:], 1):
+            given, values = (
+                values,
+                node.op.evaluate([values], [nodes[index - 1].tensor], node.tensor),
+            )
+            if isinstance(node.op, AutoContrast):
+                nodes[index] = replace(node, op=node.op.after(given))
+        yield stored(values)

@@ -122,13 +122,15 @@ def preview_command(frame: str, camera: str, output: str, as_json: bool) -> None
 
 
 @click.command("demo")
+@click.option("--two-stage", is_flag=True, help="Find digits in a frame, cut them out, read them.")
 @json_option
-def demo_command(as_json: bool) -> None:
+def demo_command(two_stage: bool, as_json: bool) -> None:
     """Compile a digit classifier for the Pico, and run it in the emulator."""
-    from ..reports.runs import demo_page
+    from ..demo import run_demo, run_two_stage_demo
+    from ..reports.runs import demo_page, two_stage_page
 
-    demo = rowcast_tools.run_demo()
+    demo = run_two_stage_demo() if two_stage else run_demo()
     if as_json:
         print_json(demo)
     else:
-        console.print(demo_page(demo))
+        console.print(two_stage_page(demo) if two_stage else demo_page(demo))

@@ -144,7 +144,7 @@ class Resample(Op):
             resample.RESAMPLE_HEIGHT: height,
             resample.RESAMPLE_BORDER: self.border,
             resample.RESAMPLE_TURNED: int(self.turned),
-            resample.RESAMPLE_PAGE_ROW_BYTES: source.row_bytes * self.needs_page,
+            resample.RESAMPLE_WHOLE: int(self.needs_page),
             resample.RESAMPLE_LAST_ROW: source.height - 1,
         }
         per_pixel = 8 + rows.count * columns.count * _MACS_PER_READ[self.pixels.family]

@@ -1,9 +1,9 @@
-"""Ops that map a picture's values: thermal readings to grey, and each colour's normalisation."""
+"""Ops that map a picture's values: thermal readings, automatic contrast, and normalisation."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -90,3 +90,57 @@ class ColourLookup(Op):
     def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
         cycles = int(3 * result.shape.size * target.cycles_per_mac)
         return Layer("look_up_colours", {}, to_stored(self.tables), in_place=True, cycles=cycles)
+
+
+@dataclass(frozen=True)
+class AutoContrast(Op):
+    """Stretches the picture at (`left`, `top`), but not its border, by the previous frame's levels.
+
+    `black` and `span` are those levels, for `evaluate`. The kernel keeps its own.
+    """
+
+    left: int
+    top: int
+    width: int
+    height: int
+    black: int = 0
+    span: int = 255
+    label = "contrast"
+
+    @property
+    def _inside(self) -> tuple[slice, slice]:
+        return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+
+    def after(self, values: Int8Array) -> AutoContrast:
+        """The op as it stands once it has seen these values."""
+        ordered = np.sort(stored(values)[self._inside], axis=None)
+        ignored = len(ordered) // tones.IGNORED_ONE_IN
+        black, span = int(ordered[ignored]), int(ordered[-1 - ignored] - ordered[ignored])
+        if span < tones.LEAST_SPAN:
+            black = min(max(0, black - (tones.LEAST_SPAN - span) // 2), 255 - tones.LEAST_SPAN)
+        return replace(self, black=black, span=max(span, tones.LEAST_SPAN))
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        pixels, gain = stored(values[0]), (255 << 16) // self.span
+        stretched = ((pixels[self._inside] - self.black) * gain >> 15) + 1 >> 1
+        pixels[self._inside] = stretched.clip(0, 255)
+        return levels(pixels)
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        channels = result.shape.channels
+        parameters = {
+            tones.STRETCH_TOP: self.top,
+            tones.STRETCH_ROWS: self.height,
+            tones.STRETCH_SKIPPED: self.left * channels,
+            tones.STRETCH_BYTES: self.width * channels,
+        }
+        return Layer(
+            "stretch_contrast",
+            parameters,
+            scratch_bytes=4 * tones.STATE_WORDS,
+            keeps_scratch="always",
+            in_place=True,
+            cycles=int(8 * result.shape.size * target.cycles_per_mac),
+        )

@@ -27,7 +27,7 @@ from ..layer import Layer, Target
 from .pixels import Integers, levels, stored
 
 TRANSFORM_SHAPE = Shape(1, 1, 24)
-MAX_SIDE = 2048
+MAX_SIDE = 2000
 # In pixels, for each of a position's three terms. Their sum then fits a word.
 MAX_REACH = 2560
 _SUM_LIMIT = 1 << 30

@@ -42,3 +42,9 @@ class CameraOptions:
     mean: Numbers = option("Subtracted after --pixel-range: one number, or one per channel.")
     std: Numbers = option("The divisor after --mean: one number, or one per channel.")
     channel_order: str = option("The order of colours that the model takes.", "rgb", ("rgb", "bgr"))
+    warp: bool = option("Let the caller crop, zoom and rotate at run time, by net.warp.", False)
+    warp_rows: int | str | None = option(
+        "The frame's upper rows that --warp keeps in the arena. By default, as the budget allows."
+    )
+    warp_layout: str = option("How those rows are stored.", "rows", ("rows", "banks"))
+    warp_cache: int | str | None = option("The lines of 32 pixels that --warp caches from a file.")

@@ -83,3 +83,17 @@ def demo_page(demo: Mapping[str, Any]) -> RenderableType:
     )
     parts = (summary("digits.rcb", demo), rows, ram_map(demo), frame_time(demo["profile"]), credit)
     return Group(*(each for part in parts for each in (part, "")))
+
+
+def two_stage_page(demo: Mapping[str, Any]) -> RenderableType:
+    entries = [
+        {**frame, "input": ", ".join(each["label"] for each in frame["shown"])}
+        for frame in demo["frames"]
+    ]
+    finder, reader = demo["arenas"]
+    note = (
+        f"A finder ({finder:,} bytes of arena) and a reader ({reader:,}) share one arena of "
+        f"{demo['arena_bytes']:,} bytes, on an emulated Pico. The 160x120 frames show unseen "
+        f"digits from {demo['network']['data']} ({demo['network']['licence']})."
+    )
+    return Group(_object_table(entries), "", note)

@@ -1,0 +1,20 @@
+"""Lets CPython run the few viper functions that board modules hold, which only index buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+
+def _as_viper_sees(argument: Any) -> Any:
+    """Viper reads any buffer as unsigned bytes, except arrays of ints, which are words."""
+    if isinstance(argument, int) or getattr(argument, "typecode", "") == "i":
+        return argument
+    view = memoryview(argument)
+    return view.cast("B") if view.c_contiguous else view.tobytes()
+
+
+class micropython:
+    @staticmethod
+    def viper(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *arguments: function(*map(_as_viper_sees, arguments))

@@ -1,0 +1,178 @@
+"""`net.warp`, in a bundle compiled with --warp: aims the view, and holds the frame for it."""
+
+from __future__ import annotations
+
+import math
+import struct
+from typing import Any
+
+from . import hooks, layout
+from .network import Error, Network
+from .warp_store import Cache, spread
+
+_REACH = 2047  # pixels. Within it, a position is a small int on every port.
+
+
+class Hook(hooks.Hook):
+    """It takes over `net.start`, since the network may read any part of a frame at any time."""
+
+    offset = 0  # where a frame starts in a file that is given to run()
+
+    def __init__(self, network: Any, manifest: Any, node: int, offset: int, size: int) -> None:
+        super().__init__(network, manifest, node, offset, size)
+        self._plan = plan = manifest["warp"]
+        self.upper_rows = plan["upper_rows"]
+        self._row_bytes = plan["width"] * plan["pixel_bytes"]
+        self.store_bytes = (plan["height"] - self.upper_rows) * self._row_bytes
+        self._upper = self.state[plan["upper_at"] :][: self.upper_rows * self._row_bytes]
+        self._row = self.state[plan["row_at"] : plan["upper_at"]][: self._row_bytes]
+        self._cache = Cache(network, self.state, plan)
+        self._store = self._frame = self._file = None
+        self._loaded = self._spent = False
+        self._head = bytearray(28)
+        self._aim(plan["view"], plan["words"])
+        network.warp = self
+        network.view = self._view
+        network.start = self._start
+        network._check_frame = lambda frame: None  # _start() has checked it
+
+    @property
+    def reads(self) -> int:
+        """The lines of pixels read from a file or stream since the latest run began."""
+        return self._cache.reads
+
+    def set(self, a: float, b: float, c: float, d: float, e: float, f: float) -> None:
+        """From the next run on, the model's point (x, y) shows the frame's (ax+by+c, dx+ey+f)."""
+        width, height = self._plan["view"][:2]
+        for x in (0, width):
+            for y in (0, height):
+                if not (abs(a * x + b * y + c) <= _REACH and abs(d * x + e * y + f) <= _REACH):
+                    raise Error("the view must lie within %d pixels of the frame's corner" % _REACH)
+        self._aim((width, height, a, b, c, d, e, f), words_of(a, b, c, d, e, f, self._plan["bits"]))
+
+    def crop(
+        self, x: float, y: float, width: float, height: float | None = None, angle: float = 0
+    ) -> None:
+        """Views a rectangle whose middle is (x, y), leaning clockwise by `angle` degrees."""
+        columns, rows = self._plan["view"][:2]
+        across = width / columns
+        down = across if height is None else height / rows
+        turn = math.radians(angle % 360)
+        a, d = across * math.cos(turn), across * math.sin(turn)
+        b, e = -down * math.sin(turn), down * math.cos(turn)
+        self.set(a, b, x - (a * columns + b * rows) / 2, d, e, y - (d * columns + e * rows) / 2)
+
+    def _aim(self, view: Any, words: Any) -> None:
+        self._view = view
+        self._words = words
+        struct.pack_into("<6i", self._head, 0, *words)
+
+    def use_store(self, store: Any) -> None:
+        """Where a stream's lower rows go: `store_bytes` of bytearray, or a file open for both."""
+        if store is not None and not hasattr(store, "seek"):
+            store = memoryview(store)[: self.store_bytes]
+            if len(store) < self.store_bytes or len(bytes(store[:1])) > 1:
+                raise Error("the store must be a bytearray of %d bytes" % self.store_bytes)
+        self._store = store
+        self._frame = None
+
+    def again(self) -> None:
+        """Runs the latest frame with the present view. Its upper rows and the cache are reused."""
+        self.network.run(self)
+
+    def _start(self, frame: Any) -> None:
+        network = self.network
+        network.abort()
+        if frame is not self:
+            self._frame = None
+            self._loaded = self._spent = False
+            if not hasattr(frame, "readinto"):
+                Network._check_frame(network, frame)
+            self._frame = frame
+        buffer = self._frame
+        if buffer is None:
+            raise Error("there is no frame to run again: call run() with one")
+        if hasattr(buffer, "readinto"):
+            # The sequencer is to read no stream, so it gets a buffer even if the kernel needs none.
+            buffer = self._store if isinstance(self._store, memoryview) else self._head
+        Network.start(network, buffer)
+
+    def prepare(self, kept: bool) -> None:
+        if not (kept and self._loaded):
+            # If loading fails, no network's outputs are left in this arena.
+            self.network._arena[4 * layout.CONTROL_OWNER] = 0
+            self._loaded = False
+            self._load(self._frame)
+            self._loaded = True
+        spread(self.state, self._plan["head_at"], self._head, 0, 1, len(self._head), 0)
+        self.network.view = self._view
+        self._cache.begin(self._words)
+
+    def unit(self) -> None:
+        self._cache.gather()
+
+    def _load(self, frame: Any) -> None:
+        buffer_row = start = 0
+        lower = None
+        if not hasattr(frame, "readinto"):
+            for row in range(self.upper_rows):
+                self._keep(row, frame, row * self._row_bytes)
+        elif hasattr(frame, "seek"):
+            start = self.offset
+            frame.seek(start)
+            self._read_upper(frame)
+            lower = frame
+        else:
+            if self._spent:
+                raise Error("another network has replaced the stream's rows: keep it in a file")
+            self._spent = True
+            self._read_upper(frame)
+            lower = self._spill(frame)
+            buffer_row = self.upper_rows
+            start = -buffer_row * self._row_bytes
+        self._cache.open(lower if self.store_bytes else None, start)
+        self._head[24] = buffer_row & 255
+        self._head[25] = buffer_row >> 8
+        self._head[26] = lower is not None
+
+    def _read_upper(self, stream: Any) -> None:
+        if not self._plan["bank_bytes"]:
+            Network._fetch(self.network, stream, self._upper)
+            return
+        for row in range(self.upper_rows):
+            Network._fetch(self.network, stream, self._row)
+            self._keep(row, self._row, 0)
+
+    def _keep(self, row: int, source: Any, start: int) -> None:
+        plan = self._plan
+        bank = plan["bank_bytes"]
+        if not bank:
+            spread(self._upper, row * self._row_bytes, source, start, 1, self._row_bytes, 0)
+            return
+        width = plan["width"]
+        size = plan["pixel_bytes"]
+        at = plan["upper_at"] + (row & 1) * 2 * bank + (row >> 1) * (width + 1 >> 1) * size
+        spread(self.state, at, source, start, width, size, bank)
+
+    def _spill(self, stream: Any) -> Any:
+        """Moves the rest of a stream to the store. Returns what the cache is to read, if any."""
+        store = self._store
+        if store is None or not self.store_bytes:
+            return stream
+        if isinstance(store, memoryview):
+            Network._fetch(self.network, stream, store)
+            return None
+        self._cache.open(store, 0)
+        store.seek(0)
+        for _ in range(self.store_bytes // self._row_bytes):
+            Network._fetch(self.network, stream, self._row)
+            count = store.write(self._row)
+            if count is not None and count < self._row_bytes:
+                raise Error("the store is full: it needs %d bytes" % self.store_bytes)
+        return store
+
+
+def words_of(a: float, b: float, c: float, d: float, e: float, f: float, bits: int) -> list[int]:
+    """In fixed point, from the centre of a pixel to the centre of a pixel."""
+    centred = (a, b, c + (a + b - 1) / 2, d, e, f + (d + e - 1) / 2)
+    return [round(value * (1 << bits)) for value in centred]
