@@ -253,11 +253,10 @@ def test_detection_reads_the_free_heap_and_flash(new_board):
 
 def test_machine_code_for_another_cpu_is_refused_early(stocked, tmp_path, micropython_on_path):
     bundle = large_bundle(tmp_path, 2, board="pyboard")
-    if "native" not in bundle.manifest:
-        bundle.manifest["native"] = {"architecture": "armv7em", "core": "cortex-m4"}
     refuse_foreign(bundle, "cortex-m7")
     for attempt in (
         lambda: refuse_foreign(bundle, "cortex-m3"),
+        lambda: push_bundle(bundle.path, stocked.port),
         lambda: list(run_on_port(bundle, [], stocked.port)),
         lambda: list(run_on_unix_port(bundle, [])),
     ):

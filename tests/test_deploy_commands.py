@@ -7,6 +7,7 @@ from zlib import crc32
 
 import pytest
 
+from bundles import build
 from deploying import (
     checksums,
     large_bundle,
@@ -16,7 +17,8 @@ from deploying import (
     self_test,
     write,
 )
-from rowcast_tools.deploy import blank, verify_bundle
+from random_layers import conv, image
+from rowcast_tools.deploy import blank, install, verify_bundle
 
 UF2 = b"UF2\nWQ]\x9e".ljust(1024, b"\0")
 
@@ -44,10 +46,31 @@ def test_step_by_step(board, tmp_path):
 def test_deploy_says_what_it_did_and_then_sends_nothing(board):
     printed = " ".join(rowcast("deploy", "net.tflite").split())
     assert "passed its self-test" in printed
-    assert "so it uses viper" in printed
+    assert "so the bundle uses viper" in printed
     self_test(board)
     assert json.loads(rowcast("verify", "net.rcb", "--json"))["path"] == "/net.rcb"
     assert json.loads(rowcast("deploy", "net.tflite", "--json"))["sent_bytes"] == 0
+
+
+def test_deploy_leaves_out_unused_kernels_where_flash_is_short(board, new_board):
+    small = new_board(flash_blocks=44)
+    assert "bytes of flash" in rowcast("flash", "--port", small.port, status=1)
+    for sends in (True, False):
+        outcome = json.loads(rowcast("deploy", "net.tflite", "--port", small.port, "--json"))
+        assert "only this network's kernels" in outcome["notes"][0]
+        assert bool(outcome["sent_bytes"]) == sends
+    self_test(small)
+
+
+def test_deploy_falls_back_to_viper_if_native_code_fails_there(board, monkeypatch):
+    # The host is told that this is a Pico, so only the board can refuse the code.
+    monkeypatch.setattr(install, "core_at", lambda connection: "cortex-m0plus")
+    arguments = ("deploy", "net.tflite", "--board", "pico")
+    assert "another CPU" in rowcast(*arguments, "--kernels", "native", status=1)
+    assert not checksums(board)
+    outcome = json.loads(rowcast(*arguments, "--json"))
+    assert outcome["notes"] == ["Native code failed its self-test here, so the bundle uses viper."]
+    self_test(board)
 
 
 def test_deploy_replaces_main_py_only_when_told_to(board, tmp_path):
@@ -60,13 +83,15 @@ def test_deploy_replaces_main_py_only_when_told_to(board, tmp_path):
 
 
 def test_bench_times_every_layer(board, tmp_path):
-    bundle = large_bundle(tmp_path, 100)
+    model = conv(conv(image(30, 30, 4), 2, 1), 16, 5).mean(1, 2).to_bytes()
+    bundle = build(tmp_path, model, board="unix", ram="min")
     rowcast("flash")
     bench = json.loads(rowcast("bench", bundle.path, "--json"))
     assert [each["name"] for each in bench["layers"]] == [
         each["name"] for each in bundle.report["layers"][1:]
     ]
-    assert all(bench["layers"][-1][key] > 0 for key in ("measured_ms", "predicted_ms"))
+    for key in ("measured_ms", "predicted_ms"):
+        assert bench["layers"][2][key] > 0.1  # 720,000 MACs
     assert "whole frame" in rowcast("bench", bundle.path)
 
 

@@ -7,11 +7,16 @@ import pytest
 
 import rowcast
 from bundles import build
+from cameras import mirror, on_micropython
 from random_layers import conv, dense, image
 from rowcast.selftest import SeededFrame, check
+from rowcast_tools.camera import attach_camera
 from rowcast_tools.importers.tflite import import_tflite
+from rowcast_tools.options import Options
 from rowcast_tools.selftest import attach_self_test, seeded_frame
 from rowcast_tools.stage import Program
+
+BYTES = ("B", 0, 1, 0)
 
 
 def small_model(dtype="int8"):
@@ -22,7 +27,7 @@ def small_model(dtype="int8"):
 def values_under_test(model):
     graph = import_tflite(model).graph
     vector = attach_self_test(Program(graph)).manifest["self_test"]
-    return graph.evaluate(seeded_frame(graph, vector["seed"], vector["floats"]))
+    return graph.evaluate(seeded_frame(graph, vector["seed"], vector["readings"]))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "float32"])
@@ -32,6 +37,28 @@ def test_a_bundle_passes_on_a_frame_with_many_levels(tmp_path, dtype):
     values = values_under_test(model)
     assert len(np.unique(values[1])) > 15
     assert len(np.unique(values[-1])) >= 8
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"camera": "float32:12x10", "thermal_range": "15,40"},
+        {"camera": "int16:12x10", "thermal_range": "-900,-300"},
+        {"camera": "uint16:12x10", "thermal_range": "29000,31000"},
+        {"camera": "rgb565be:21x15", "source": "stream", "contrast": "gamma:2"},
+        {"camera": "yuyv:20x15", "rotate": "90"},
+    ],
+    ids=lambda options: options["camera"],
+)
+def test_a_camera_frame_has_many_levels_and_passes_on_micropython(tmp_path, options):
+    graph = mirror((5, 6, 1))
+    program = attach_self_test(attach_camera(Program(graph), Options(**options)))
+    vector = program.manifest["self_test"]
+    frame = seeded_frame(program.graph, vector["seed"], vector["readings"])
+    assert len(np.unique(program.graph.evaluate(frame)[-1])) > 15
+    build(tmp_path, graph, board="unix", **options)
+    source = "from rowcast.selftest import check\ncheck('net.rcb')\nprint('passed')"
+    assert on_micropython(tmp_path, source) == "passed\n"
 
 
 def test_a_wrong_result_fails(tmp_path, monkeypatch):
@@ -48,13 +75,13 @@ def test_the_search_avoids_a_saturated_output():
     model = flow.dense(np.full((1, 16), 1.0), np.zeros(1)).to_bytes()
     graph = import_tflite(model).graph
     last = graph.nodes[-1]
-    first_try = graph.evaluate(seeded_frame(graph, 0, None))[-1].item()
+    first_try = graph.evaluate(seeded_frame(graph, 0, BYTES))[-1].item()
     # Moves the zero point, so that the first seed's result is clamped.
     tensor = replace(last.tensor, zero_point=last.tensor.zero_point + 127 - first_try)
     graph = replace(graph, nodes=(*graph.nodes[:-1], replace(last, tensor=tensor)))
     seed = attach_self_test(Program(graph)).manifest["self_test"]["seed"]
-    assert graph.evaluate(seeded_frame(graph, 0, None))[-1].item() == 127
-    assert -126 < graph.evaluate(seeded_frame(graph, seed, None))[-1].item() < 125
+    assert graph.evaluate(seeded_frame(graph, 0, BYTES))[-1].item() == 127
+    assert -126 < graph.evaluate(seeded_frame(graph, seed, BYTES))[-1].item() < 125
 
 
 def test_the_frame_is_the_same_however_it_is_read():

@@ -15,22 +15,23 @@ _RUN_BYTES = 96
 class SeededFrame:
     """A stream of runs, each cut from a small table of noise. The seed also sets the contrast.
 
-    With `floats`, level `n` is the float `(floats[0] + n * floats[1]) * 2 ** floats[2]`, which is
-    exact at any board's precision.
+    `readings` is a struct format, then first, step and exponent: level `n` is stored as
+    `(first + n * step) * 2 ** exponent`, which is exact at any board's precision.
     """
 
-    def __init__(self, seed: int, floats: Any = None) -> None:
+    def __init__(self, seed: int, readings: Any = ("B", 0, 1, 0)) -> None:
         self._state = seed
         spread = 256 >> seed % 4
         lowest = self._random() % (257 - spread)
         table = bytearray()
-        self._item_bytes = 4 if floats else 1
+        form, first, step, exponent = readings
+        self._item_bytes = struct.calcsize(form)
+        is_float = form == "<f"
         for _ in range(256 + _RUN_BYTES):
-            level = lowest + self._random() % spread
-            if floats:
-                table += struct.pack("<f", math.ldexp(floats[0] + level * floats[1], floats[2]))
-            else:
-                table.append(level)
+            value = first + (lowest + self._random() % spread) * step
+            table += struct.pack(
+                form, math.ldexp(value, exponent) if is_float else value >> -exponent
+            )
         self._table = memoryview(table)
         self._position = self._stop = 0
 
@@ -65,7 +66,7 @@ def check(source: Any, arena: Any = None) -> None:
 
 
 def frame_for(network: Any, vector: Any, as_stream: bool) -> Any:
-    stream = SeededFrame(vector["seed"], vector["floats"])
+    stream = SeededFrame(vector["seed"], vector["readings"])
     if as_stream:
         return stream
     frame = bytearray(network.frame_bytes)

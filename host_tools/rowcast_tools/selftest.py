@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 from zlib import crc32
@@ -13,12 +12,16 @@ import numpy as np
 from rowcast.selftest import SeededFrame
 
 from .graph import Graph, Int8Array, to_stored
-from .ops import QuantizeFloats
+from .ops.elementwise import Planes, QuantizeFloats
+from .ops.tones import ScaleFloats, ScaleWords
 from .stage import Program
 
 _MOST_SEEDS = 12
 _SEARCH_MACS = 200_000_000  # bounds the time that the search adds to a compile
 _ENOUGH_LEVELS = 8
+_FLOAT_BITS = 20  # some ports keep only 22
+
+Readings = tuple[str, int, int, int]
 
 
 class _Trial(NamedTuple):
@@ -29,24 +32,24 @@ class _Trial(NamedTuple):
 
 def attach_self_test(program: Program) -> Program:
     """A saturated output would hide a wrong sum, so this tries seeds until one is telling."""
-    graph, floats = program.graph, _float_levels(program.graph)
+    graph, readings = program.graph, _readings(program.graph)
     values = sum(graph.nodes[port.node].tensor.shape.size for port in graph.outputs)
     trials = []
     for seed in range(max(2, min(_MOST_SEEDS, _SEARCH_MACS // (graph.macs + 1)))):
-        computed = graph.evaluate(seeded_frame(graph, seed, floats))
+        computed = graph.evaluate(seeded_frame(graph, seed, readings))
         outputs = [computed[port.node] for port in graph.outputs]
         trials.append(_Trial(sum(map(_free_levels, outputs)), seed, outputs))
         if trials[-1].levels >= min(values, _ENOUGH_LEVELS):
             break
     best = max(trials, key=lambda trial: trial.levels)
     checksums = [crc32(to_stored(output)) for output in best.outputs]
-    vector = {"seed": best.seed, "floats": floats, "checksums": checksums}
+    vector = {"seed": best.seed, "readings": readings, "checksums": checksums}
     return replace(program, manifest={**program.manifest, "self_test": vector})
 
 
-def seeded_frame(graph: Graph, seed: int, floats: Sequence[int] | None) -> bytes:
+def seeded_frame(graph: Graph, seed: int, readings: Readings) -> bytes:
     frame = bytearray(graph.nodes[0].tensor.shape.size)
-    SeededFrame(seed, floats).readinto(frame)
+    SeededFrame(seed, readings).readinto(frame)
     return bytes(frame)
 
 
@@ -55,11 +58,19 @@ def _free_levels(output: Int8Array) -> int:
     return len(np.unique(output[(output > -126) & (output < 125)]))
 
 
-def _float_levels(graph: Graph) -> list[int] | None:
-    """SeededFrame's `floats` for a frame of float32: 256 steps across the quantised range."""
+def _readings(graph: Graph) -> Readings:
+    """SeededFrame's `readings`: 256 levels across the range that the frame's reader tells apart."""
     reader = next(node for node in graph.nodes if 0 in node.sources)
-    if not isinstance(reader.op, QuantizeFloats):
-        return None
-    fraction, exponent = math.frexp(reader.tensor.scale)
-    step = round(fraction * 1024)
-    return [(-128 - reader.tensor.zero_point) * step, step, exponent - 10]
+    op = reader.op.convert if isinstance(reader.op, Planes) else reader.op
+    if isinstance(op, ScaleWords):
+        return ("<h" if op.signed else "<H", op.low << 8, op.high - op.low, -8)
+    if isinstance(op, ScaleFloats):
+        return _floats(op.low, (op.high - op.low) / 255)
+    if isinstance(op, QuantizeFloats):
+        return _floats((-128 - reader.tensor.zero_point) * reader.tensor.scale, reader.tensor.scale)
+    return ("B", 0, 1, 0)
+
+
+def _floats(first: float, step: float) -> Readings:
+    exponent = math.frexp(abs(first) + 255 * abs(step))[1] - _FLOAT_BITS
+    return ("<f", round(math.ldexp(first, -exponent)), round(math.ldexp(step, -exponent)), exponent)

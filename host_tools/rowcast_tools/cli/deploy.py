@@ -145,6 +145,8 @@ def _print_pushed(outcome: dict[str, Any]) -> None:
             "The board has no writable ROMFS, so the weights will be read into RAM. "
             "Compile with --weights file to leave them in flash."
         )
+    if outcome["other_copy"]:
+        console.print(f"{outcome['other_copy']} is still there. Check which your program loads.")
     if not outcome["has_runtime"]:
         console.print("The board has no runtime yet. Install it with `rowcast flash`.")
     console.print(f"Load it with: net = rowcast.load({outcome['path']!r})")
@@ -179,6 +181,24 @@ def bench(bundle: str, port: str | None, transport: str, as_json: bool) -> None:
         print_json(outcome)
     else:
         console.print(bench_page(outcome))
+
+
+@click.command()
+@click.option("-o", "--output", default="main.py", show_default=True, help="The program to write.")
+@click.option("--board", default="pico", show_default=True, help="A board's name or a profile.")
+@click.option("--camera", help="A driver's preset and a size, such as esp32-rgb565:qqvga.")
+@click.option("--bundle", default="net.rcb", show_default=True, help="Its name on the board.")
+@yes_option
+@json_option
+def new(output: str, board: str, camera: str | None, bundle: str, yes: bool, as_json: bool) -> None:
+    """Write a main.py that runs a network on a camera's frames."""
+    from ..deploy.starter import write_starter
+
+    outcome = write_starter(output, board, camera, bundle, confirmation(yes))
+    if as_json:
+        print_json(outcome)
+    else:
+        console.print(f"Wrote {output}. Install it with:\n{outcome['command']}", soft_wrap=True)
 
 
 @click.command()

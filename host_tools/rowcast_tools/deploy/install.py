@@ -69,8 +69,8 @@ class Installation:
         self._rom: Romfs | None = None
         self._path = ""
 
-    def add_runtime(self) -> RuntimeUpdate:
-        self._runtime = RuntimeUpdate(self._storage, self._change)
+    def add_runtime(self, only_for: BundleFile | None = None) -> RuntimeUpdate:
+        self._runtime = RuntimeUpdate(self._storage, self._change, only_for)
         return self._runtime
 
     def add_bundle(self, bundle: BundleFile) -> None:
@@ -142,8 +142,12 @@ class Installation:
             "sent_bytes": sent,
             "has_runtime": has_runtime,
             "self_tested": tested,
+            "other_copy": next(filter(storage.exists, self._other_places(name)), None),
             "weights_in_ram": bundle.manifest["mapped"] and not rom,
         }
+
+    def _other_places(self, name: str) -> set[str]:
+        return {posixpath.join(each, name) for each in (self._storage.home, MOUNT)} - {self._path}
 
     @property
     def _new_runtime(self) -> str | None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import rowcast
 
 from ..errors import RowcastError
+from ..packing.container import BundleFile
 from ..runtime.build import runtime_files
 from .scripts import script
 from .storage import Change, Storage, staged_path
@@ -27,10 +28,18 @@ def digest() -> str:
     return sha256("\n".join([version("rowcast"), *sources]).encode()).hexdigest()[:16]
 
 
-def stamped_runtime(architecture: str) -> dict[str, bytes]:
-    """Each file's path under a folder on `sys.path`, and its contents."""
-    stamp = f"DIGEST = {digest()!r}\n".encode()
-    return runtime_files(architecture) | {f"{_PACKAGE}/stamp.py": stamp}
+def stamped_runtime(architecture: str, only_for: BundleFile | None = None) -> dict[str, bytes]:
+    """Each file's path under a folder on `sys.path`, and its contents.
+
+    `only_for` leaves out the viper kernels that this bundle does not use.
+    """
+    files = runtime_files(architecture)
+    if only_for:
+        manifest, prefix = only_for.manifest, f"{_PACKAGE}/viper_"
+        used = () if "native" in manifest else ("start", "advance", *manifest["kernels"])
+        wanted = {f"{prefix}{name}.mpy" for name in used}
+        files = {n: files[n] for n in files if n in wanted or not n.startswith(prefix)}
+    return files | {f"{_PACKAGE}/stamp.py": f"DIGEST = {digest()!r}\n".encode()}
 
 
 class Imported(NamedTuple):
@@ -66,14 +75,14 @@ class RuntimeUpdate:
     The new package is built whole beside the old one, since a mix of the two might not run.
     """
 
-    def __init__(self, storage: Storage, change: Change) -> None:
+    def __init__(self, storage: Storage, change: Change, only_for: BundleFile | None) -> None:
         self._storage, firmware = storage, storage.connection.firmware
         self._library = firmware.library
         self._bridge = posixpath.join(self._library, f"{_PACKAGE}.py")
         self.folder = posixpath.join(self._library, _PACKAGE)
         self.found = imported_runtime(storage)
         self.staged_root: str | None = None  # the folder to put on sys.path to try the new one
-        files = stamped_runtime(firmware.architecture)
+        files = stamped_runtime(firmware.architecture, only_for)
         self.size = sum(map(len, files.values()))
         if self.found.path and posixpath.dirname(self.found.path) != self.folder:
             self._accept_other(self.found.path)
@@ -105,7 +114,7 @@ class RuntimeUpdate:
                     f"The board's {library}/{name} would hide part of the runtime. "
                     "Rename or remove it."
                 )
-        if not changed:
+        if not changed and len(kept) == len(present):
             return
         self.staged_root = root = staged_path(library, "new")
         change.sends |= {f"{root}/{name}": data for name, data in changed.items()}

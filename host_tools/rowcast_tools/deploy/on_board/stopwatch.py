@@ -10,46 +10,47 @@ if TYPE_CHECKING:
     from typing import Any
 
 clock: "Any" = time
-ticks, since = clock.ticks_us, clock.ticks_diff
 
 
 class Stopwatch:
-    """Stands in for a kernel. The arena says which layer it is serving."""
+    """Stands in for a function of machine code. The arena says which layer that has served."""
 
-    def __init__(self, kernel: "Any", at: int, totals: "list[int]", calls: "list[int]") -> None:
-        self.kernel, self.at, self.totals, self.calls = kernel, at, totals, calls
+    def __init__(self, function: "Any", tally: "Any", index_at: int, pause: int) -> None:
+        self.function, self.tally, self.index_at, self.pause = function, tally, index_at, pause
 
-    def __call__(self, arena: memoryview) -> None:
-        layer = arena[self.at] | arena[self.at + 1] << 8
-        kernel, now = self.kernel, ticks
-        started = now()
-        kernel(arena)
-        ended = now()
-        self.totals[layer] += since(ended, started)
-        self.calls[layer] += 1
-
-
-def reading_microseconds() -> float:
-    """What two readings of the clock differ by, with nothing between them."""
-    total, now = 0, ticks
-    for _ in range(200):
-        started = now()
-        ended = now()
-        total += since(ended, started)
-    return total / 200
+    def __call__(self, arena: memoryview) -> "Any":
+        function, now = self.function, clock.ticks_us
+        while True:
+            started = now()
+            action = function(arena)
+            ended = now()
+            entry = self.tally[arena[self.index_at] | arena[self.index_at + 1] << 8]
+            entry[0] += clock.ticks_diff(ended, started)
+            entry[1] += 1
+            if action != self.pause:
+                return action
 
 
-def time_layers(path: str, vector: "Any", layers: int, index_at: int) -> "Any":
-    totals, calls = [0] * layers, [0] * layers
+def time_layers(
+    path: str, vector: "Any", tables: bytes, layers: int, idle_calls: int, *settings: int
+) -> "Any":
+    """`tables` make the sequencer return the action `pause` between layers."""
     with rowcast.load(path) as net:
         try:
             frame, streamed = frame_for(net, vector, False), False
         except MemoryError:
             frame, streamed = frame_for(net, vector, True), True
-        started = ticks()
+        started = clock.ticks_us()
         net.run(frame)
-        whole = since(ticks(), started)
-        net._kernels = [Stopwatch(kernel, index_at, totals, calls) for kernel in net._kernels]
+        whole = clock.ticks_diff(clock.ticks_us(), started)
+        tally, idle = ([[0, 0] for _ in range(layers)] for _ in range(2))
+        net._tables, advance = tables, net._advance
+        net._advance = Stopwatch(advance, tally, *settings)
+        if advance is not net._start:  # native code has no separate kernels
+            net._kernels = [Stopwatch(kernel, tally, *settings) for kernel in net._kernels]
         net.run(frame)
-    overhead = reading_microseconds()
-    return whole, [max(0, round(totals[n] - calls[n] * overhead)) for n in range(layers)], streamed
+        # The tables end in more ends, so these calls do no work: they time the stopwatch.
+        for _ in range(idle_calls):
+            Stopwatch(advance, idle, *settings)(net._arena)
+    overhead = max(idle)[0] / idle_calls
+    return whole, [max(0, round(total - calls * overhead)) for total, calls in tally], streamed
