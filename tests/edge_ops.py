@@ -290,3 +290,47 @@ def four_bit_weights():
     nibbles = np.append(values & 15, 0).astype(np.uint8)
     tensor.dtype, tensor.data = "int4", (nibbles[::2] | nibbles[1::2] << 4).tobytes()
     return result
+
+
+@edge(rows=(1,), both=(1, 2), channels=(3,))
+def total(*axes):
+    return ops.total(conv(image(5, 4, 2), 3), *axes)
+
+
+@edge(plain=(False, False), flipped=(True, True))
+def matrix_product(flip_source, flip_weights):
+    flow, options = start((1, 5, 5)), {"AdjX": flip_source, "AdjY": flip_weights}
+    weights = constant(flow, _noise(3, 5) if flip_weights else _noise(5, 3))
+    samples = 3 * flow.samples[..., :3]
+    return flow.then("BATCH_MATMUL", samples, [weights.tensor], "BatchMatMulOptions", options)
+
+
+@edge()
+def bytes_cast_to_floats():
+    flow = image(4, 3, 2)
+    floats = flow.then("CAST", 64 * flow.samples, dtype="float32")
+    flow.tensor.scale = ()
+    return conv(floats.quantize(), 3)
+
+
+def _to_batches(flow, blocks, paddings, shape, zero_point):
+    flow.tensor.zero_point = zero_point
+    return ops.moved(flow, "SPACE_TO_BATCH_ND", lambda x: np.resize(x, shape), [blocks, paddings])
+
+
+def _from_batches(flow, blocks, crops, shape):
+    return ops.moved(flow, "BATCH_TO_SPACE_ND", lambda x: np.resize(x, shape), [blocks, crops])
+
+
+# TFLite Micro pads the batches with 0, whatever their zero point.
+@edge(image=(0,))
+def batched_blocks(zero_point):
+    flow = _to_batches(image(7, 6, 2), [2, 3], [(2, 3), (3, 3)], (6, 6, 4, 2), zero_point)
+    return _from_batches(conv(flow, 3, padding="VALID"), [2, 3], [(0, 1), (0, 0)], (1, 7, 6, 3))
+
+
+@edge()
+def batched_blocks_signal():
+    flow = _to_batches(start((1, 10, 2)), [4], [(8, 2)], (4, 5, 2), 0).reshape(4, 1, 5, 2)
+    flow = conv(flow, 3, (1, 3), padding="VALID").reshape(4, 3, 3)
+    return _from_batches(flow, [4], [(0, 2)], (1, 10, 3))

@@ -45,9 +45,9 @@ def depthwise(flow, size=3, multiplier=1, **options):
     return conv(flow, channels * multiplier, size, groups=channels, depthwise=True, **options)
 
 
-def transposed_conv(flow, outputs, size, **options):
+def transposed_conv(flow, outputs, size, *, per_channel=True, **options):
     return flow_ops.transposed_conv(
-        flow, **filters(flow, (outputs, *size, flow.shape[3])) | options
+        flow, **filters(flow, (outputs, *size, flow.shape[3]), per_channel) | options
     )
 
 

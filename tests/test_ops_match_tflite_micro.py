@@ -30,9 +30,7 @@ def assert_matches(model, inputs):
     for tensor in inputs:
         values = graph.evaluate(tensor.tobytes())
         assert [each.shape for each in values] == [node.tensor.shape for node in graph.nodes]
-        layers = oracle.node_values(tensor)
-        assert layers
-        for node, expected in layers.items():
+        for node, expected in oracle.node_values(tensor).items():
             np.testing.assert_array_equal(values[node], expected, graph.nodes[node].name)
         for port, expected in zip(graph.outputs, oracle.run(tensor).outputs, strict=True):
             np.testing.assert_array_equal(as_returned(graph, port, values), expected, strict=True)

@@ -249,3 +249,24 @@ def arg_max(flow: Flow, axis: int, kind: str = "ARG_MAX", dtype: str = "int32") 
     table, options = kind.title().replace("_", "") + "Options", {}
     options["OutputType"] = getattr(tflite.TensorType, dtype.upper())
     return flow.then(kind, samples, [flow.integers(axis)], table, options, dtype=dtype)
+
+
+def total(flow: Flow, *axes: int) -> Flow:
+    samples = flow.samples.sum(tuple(axis + 1 for axis in axes))
+    return flow.then("SUM", samples, [flow.integers(axes)], "ReducerOptions")
+
+
+def log_softmax(flow: Flow) -> Flow:
+    samples = flow.samples - np.logaddexp.reduce(flow.samples, axis=-1, keepdims=True)
+    return flow.then("LOG_SOFTMAX", samples, (), "LogSoftmaxOptions", quantization=(1 / 16, 127))
+
+
+def with_uint8_weights(flow: Flow, zero_point: int) -> Flow:
+    """Rewrites a model's per-tensor weights as old exporters did: from 0 to 255, off centre."""
+    for tensor in flow.writer.tensors:
+        if tensor.data and tensor.dtype == "int8":
+            stored = np.frombuffer(tensor.data, np.int8).astype(np.int16) + zero_point
+            stored[[0, -1]] = 0, 255
+            tensor.data = stored.clip(0, 255).astype(np.uint8).tobytes()
+            tensor.dtype, tensor.zero_point, tensor.axis = "uint8", zero_point, 0
+    return flow

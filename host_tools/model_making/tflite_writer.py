@@ -46,6 +46,7 @@ class ModelWriter:
     tensors: list[TensorSpec] = field(default_factory=list)
     operators: list[OperatorSpec] = field(default_factory=list)
     inputs: list[int] = field(default_factory=list)
+    fills_old_opcodes: bool = True
 
     def tensor(
         self, shape: Sequence[int], dtype: str, scale: ArrayLike = (), zero_point: ArrayLike = 0
@@ -76,7 +77,9 @@ class ModelWriter:
         model = out.table(
             "Model",
             Version=3,
-            OperatorCodes=out.tables([out.operator_code(kind) for kind in kinds]),
+            OperatorCodes=out.tables(
+                [out.operator_code(kind, self.fills_old_opcodes) for kind in kinds]
+            ),
             Subgraphs=out.tables([graph]),
             Buffers=out.tables(buffers),
         )
@@ -136,9 +139,9 @@ class _Serializer:
         inputs, outputs = self.numbers(operator.inputs), self.numbers(operator.outputs)
         return self.table("Operator", OpcodeIndex=code, Inputs=inputs, Outputs=outputs, **fields)
 
-    def operator_code(self, kind: str) -> int:
+    def operator_code(self, kind: str, fills_old: bool) -> int:
         codes = tflite.BuiltinOperator
         code = getattr(codes, kind, codes.CUSTOM)
         fields = {"CustomCode": self.builder.CreateString(kind)} if code == codes.CUSTOM else {}
-        short = min(code, codes.PLACEHOLDER_FOR_GREATER_OP_CODES)
+        short = min(code, codes.PLACEHOLDER_FOR_GREATER_OP_CODES) * fills_old
         return self.table("OperatorCode", BuiltinCode=code, DeprecatedBuiltinCode=short, **fields)

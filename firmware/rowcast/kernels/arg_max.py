@@ -14,11 +14,15 @@ def arg_max(call: int) -> None:
     choices = parameter(call, ARG_CHOICES)
     flip = parameter(call, ARG_FLIP)
     source = source_row(call, 0)
-    for cursor in range(row, row + length):
+    size = parameter(call, layout.NODE_CHANNELS)
+    for cursor in range(row, row + length, size):
         largest = -1
+        best = 0
         for choice in range(choices):
             value = ptr8(source)[choice] ^ flip
             if value > largest:
                 largest = value
-                ptr8(cursor)[0] = choice
+                best = choice
+        ptr8(cursor)[size - 1] = best >> 8
+        ptr8(cursor)[0] = best
         source += choices

@@ -1,5 +1,7 @@
 """Softmax over each pixel's channels. The weights are exp() of each distance below the largest."""
 
+import math
+
 from .. import layout
 from ..viper import kernel, ptr8, ptr32, viper
 from .memory import load_address, output_row, parameter, source_row
@@ -10,6 +12,9 @@ _SUM_INTEGER_BITS = 12
 # Newton's first guess at 1/x is 48/17 - 32/17 x, here in Q2.29.
 _GUESS = round(48 / 17 * 2**29)
 _GUESS_SLOPE = round(-32 / 17 * 2**29)
+LOG_2 = round(math.log(2) * 2**26)
+LOG_BITS = 24
+LOG_STEP_BITS = 22  # a step of the result is 1/16
 
 
 @kernel
@@ -19,16 +24,7 @@ def softmax(call: int) -> None:
     powers = load_address(call, layout.CALL_WEIGHTS)
     source = source_row(call, 0)
     for pixel in range(row, row + length, channels):
-        largest = 0
-        for channel in range(channels):
-            if ptr8(source)[channel] > largest:
-                largest = ptr8(source)[channel]
-        total = 0
-        for channel in range(channels):
-            power = ptr32(powers)[largest - ptr8(source)[channel]]
-            total += (power >> _SUM_INTEGER_BITS - 1) + 1 >> 1
-            if total >> 30:
-                total = 1 << 30  # every share is already too small to show
+        largest, total = _largest_and_total(source, channels, powers)
         shift = 33
         while not total >> 30:
             total <<= 1
@@ -41,6 +37,53 @@ def softmax(call: int) -> None:
                 share = (_product(power, reciprocal) >> shift) + 1 >> 1
             ptr8(pixel)[channel] = share - (share >> 8)
         source += channels
+
+
+@kernel
+def log_softmax(call: int) -> None:
+    """After the powers come the distances themselves, in Q5.26."""
+    row, length = output_row(call)
+    channels = parameter(call, layout.NODE_CHANNELS)
+    powers = load_address(call, layout.CALL_WEIGHTS)
+    source = source_row(call, 0)
+    for pixel in range(row, row + length, channels):
+        largest, total = _largest_and_total(source, channels, powers)
+        offset = _logarithm(total) + (1 << LOG_STEP_BITS - 1)
+        for channel in range(channels):
+            steps = ptr32(powers)[256 + largest - ptr8(source)[channel]] + offset >> LOG_STEP_BITS
+            ptr8(pixel)[channel] = 0 if steps >> 8 else 255 - steps
+        source += channels
+
+
+@viper
+def _logarithm(total: int) -> int:
+    """From Q12.19 to Q5.26. Each squaring of the mantissa gives one more bit."""
+    logarithm = (_SUM_INTEGER_BITS - 1) * LOG_2
+    while not total >> 30:
+        total <<= 1
+        logarithm -= LOG_2
+    for bit in range(1, LOG_BITS + 1):
+        total = _product(total, total)
+        if total >> 30:
+            logarithm += LOG_2 >> bit
+        else:
+            total <<= 1
+    return logarithm
+
+
+@viper
+def _largest_and_total(source: int, channels: int, powers: int) -> tuple[int, int]:
+    largest = 0
+    for channel in range(channels):
+        if ptr8(source)[channel] > largest:
+            largest = ptr8(source)[channel]
+    total = 0
+    for channel in range(channels):
+        power = ptr32(powers)[largest - ptr8(source)[channel]]
+        total += (power >> _SUM_INTEGER_BITS - 1) + 1 >> 1
+        if total >> 30:
+            total = 1 << 30  # every share is already too small to show
+    return largest, total
 
 
 @viper

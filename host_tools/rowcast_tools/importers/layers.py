@@ -14,6 +14,7 @@ from ..ops import (
     AveragePool,
     Clamp,
     Convolution,
+    LogSoftmax,
     Lookup,
     MaxPool,
     QuantizeFloats,
@@ -37,6 +38,8 @@ from .problems import REQUANTIZE, Problem
 from .tables import look_up
 
 PROBABILITIES = Quantization(1 / 256, -128)
+LOG_PROBABILITIES = Quantization(1 / 16, 127)
+_MAX_LOG_CLASSES = 2048
 _POOL_SCALE_TOLERANCE = 1e-6
 
 
@@ -242,12 +245,26 @@ def softmax(builder: GraphBuilder, source: Value, beta: float, result: Result) -
         raise Problem("SOFTMAX's result lacks scale 1/256 and zero point -128", REQUANTIZE)
     if not 0 < beta < math.inf:
         raise Problem(f"SOFTMAX has a beta of {beta}")
+    return _over_channels(builder, Softmax(beta), source, result)
+
+
+def log_softmax(builder: GraphBuilder, source: Value, result: Result) -> Value:
+    """Over the last axis."""
+    if result.quantization != LOG_PROBABILITIES:
+        raise Problem("LOG_SOFTMAX's result lacks scale 1/16 and zero point 127", REQUANTIZE)
+    if natural_shape(source.dimensions).channels > _MAX_LOG_CLASSES:
+        raise Problem(
+            f"LOG_SOFTMAX has over {_MAX_LOG_CLASSES:,} classes", "End the model with its logits."
+        )
+    return _over_channels(builder, LogSoftmax(), source, result)
+
+
+def _over_channels(builder: GraphBuilder, op: Softmax, source: Value, result: Result) -> Value:
     source = builder.held(source)
     shape, natural = builder.shape_of(source), natural_shape(source.dimensions)
     if shape.channels != natural.channels:
         shape = shape_near(source.dimensions, shape.height)
     sources = [builder.held_as(source, shape)]
-    op = Softmax(beta)
     return builder.add(result.name, op, sources, shape, result.quantization, source.dimensions)
 
 

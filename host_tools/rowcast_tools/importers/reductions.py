@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 
 from ..graph import STORED_OFFSET, Op, Shape, Window
-from ..ops import ArgMax, MaxPool, Mean
+from ..ops import ArgMax, MaxPool, Mean, Sum
 from .builder import GraphBuilder, Quantization, Value
 from .layers import Result, check_factor, requantize, reshape
 from .layouts import Axis, shape_near, tiling_after_reshape, tiling_in_place
-from .problems import Problem
-
-_MAX_CHOICES = 256
 
 
 def mean(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
     check_factor(source.quantization.scale / result.quantization.scale)
     return _reduce(builder, lambda window: Mean(window, result.clamp), source, over, result)
+
+
+def total(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
+    check_factor(source.quantization.scale / result.quantization.scale)
+    return _reduce(builder, lambda window: Sum(window, result.clamp), source, over, result)
 
 
 def largest(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
@@ -36,9 +37,8 @@ def _reduce(
     axes = [Axis(source.dimensions[axis], axis in over) for axis in source.inverse]
     dimensions = tuple(1 if axis.reduced else axis.size for axis in axes)
     height, width, channels = shape = builder.shape_of(value)
-    if width > 1 and [axis for axis in axes if axis.reduced and axis.size > 1] == axes[-1:] == [
-        Axis(channels, True)
-    ]:
+    reduced_axes = [axis for axis in axes if axis.reduced and axis.size > 1]
+    if width > 1 and reduced_axes == axes[-1:] == [Axis(channels, reduced=True)]:
         # A pool is quick across a pixel's channels and slow from pixel to pixel, so swap them.
         value = reshape(builder, value, shape).transposed((0, 2, 1))
         value = builder.held_as(value, Shape(height, channels, width))
@@ -58,24 +58,23 @@ def _reduce(
 def arg_max(
     builder: GraphBuilder, source: Value, axis: int, name: str, smallest: bool = False
 ) -> Value:
-    """The result's real values are the indices. Give it the model's integer dtype."""
-    choices = source.dimensions[axis]
-    if choices > _MAX_CHOICES:
-        raise Problem(
-            f"An index is chosen among {choices:,} values, and the limit is {_MAX_CHOICES}",
-            "End the model before it: net.top() finds the best class on the board.",
-        )
-    others = [each for each in source.inverse if each != axis]
-    value = builder.held(source.transposed([*others, axis]))
+    """The result's real values are the indices. Give it the model's integer dtype.
+
+    Among over 256 values an index takes two bytes, so the result can only be an output.
+    """
+    choices, dimensions = source.dimensions[axis], list(source.dimensions)
+    dimensions[axis] = 1
+    value = builder.held(
+        source.transposed([*(n for n in range(len(dimensions)) if n != axis), axis])
+    )
     shape = builder.shape_of(value)
     if shape.channels != choices:
         shape = shape_near(value.dimensions, shape.height)
-    indices = builder.add(
+    return builder.add(
         name,
         ArgMax(smallest),
         [builder.held_as(value, shape)],
-        shape._replace(channels=1),
+        shape._replace(channels=1 + (choices > 256)),
         Quantization(1.0, -STORED_OFFSET),
+        tuple(dimensions),
     )
-    dimensions = tuple(1 if each == axis else source.dimensions[each] for each in source.inverse)
-    return replace(indices, dimensions=dimensions).transposed(source.axes)

@@ -8,7 +8,8 @@ from .pairwise import Add, Maximum, Minimum, Multiply, Prelu
 from .pooling import AveragePool, MaxPool, Mean
 from .resize import ResizeBilinear
 from .scaling import Clamp
-from .softmax import Softmax
+from .softmax import LogSoftmax, Softmax
+from .sums import Sum
 from .wide_channels import WideChannels
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Gather",
     "Join",
     "Literal",
+    "LogSoftmax",
     "Lookup",
     "MaxPool",
     "Maximum",
@@ -33,5 +35,6 @@ __all__ = [
     "Reshape",
     "ResizeBilinear",
     "Softmax",
+    "Sum",
     "WideChannels",
 ]

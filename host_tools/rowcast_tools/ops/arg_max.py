@@ -15,7 +15,7 @@ from ..layer import Layer, Target
 
 @dataclass(frozen=True)
 class ArgMax(Op):
-    """The result has scale 1 and zero point -128. The first of equal values wins."""
+    """The result's channels are the bytes of the number, lowest first. Ties go to the first."""
 
     smallest: bool = False
 
@@ -27,7 +27,8 @@ class ArgMax(Op):
         self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
     ) -> Int8Array:
         choices = ~values[0] if self.smallest else values[0]
-        return np.asarray(choices.argmax(axis=2, keepdims=True) - STORED_OFFSET, np.int8)
+        digits = choices.argmax(axis=2, keepdims=True) >> 8 * np.arange(result.shape.channels)
+        return np.asarray((digits & 255) - STORED_OFFSET, np.int8)
 
     def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
         shape = sources[0].shape

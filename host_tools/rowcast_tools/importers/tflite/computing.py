@@ -3,15 +3,16 @@
 from collections.abc import Callable, Collection
 from functools import partial
 
+from ...graph import STORED_OFFSET
 from .. import activations, arithmetic, layers, reductions
 from ..activations import RealFunction
 from ..arithmetic import Operand
-from ..builder import GraphBuilder, Value
+from ..builder import GraphBuilder, Quantization, Value
 from ..layers import Result
 from ..problems import Problem
 from .operands import ACTIVATION_RANGES, Converter, Operands
-from .real_functions import UNARY
-from .tensors import EDGE_DTYPES, dtype_problem
+from .real_functions import BINARY, UNARY
+from .tensors import EDGE_DTYPES, QUANTIZED_DTYPES, dtype_problem, real_values
 
 _TABLE = "a table"
 _BROADCASTS = "Either operand may be a constant, and either may broadcast"
@@ -70,6 +71,30 @@ def _softmax(operands: Operands) -> Value:
     return layers.softmax(operands.builder, operands.source(), beta, operands.result)
 
 
+def _with_number(operands: Operands) -> Value:
+    """For the operators that have no kernel for two tensors."""
+    kind = operands.operator.kind
+    place = int(bool(operands.tensor(0).data))
+    other = operands.tensor(1 - place)
+    if not other.data or (number := real_values(other, *QUANTIZED_DTYPES).ravel()).size != 1:
+        raise Problem(
+            f"{kind} is supported only with one constant number",
+            "Write it with MUL, ADD and per-value ops, such as RSQRT.",
+        )
+    function = BINARY[kind]
+    return activations.real_function(
+        operands.builder,
+        operands.source(place),
+        lambda x: function(number, x) if place else function(x, number),
+        operands.result,
+    )
+
+
+def _cast(operands: Operands) -> Value:
+    raw = Quantization(1.0, -STORED_OFFSET * (operands.tensor(0).dtype == "uint8"))
+    return operands.builder.reinterpreted(operands.source(), raw)
+
+
 def _quantize(operands: Operands) -> Value:
     if operands.output.dtype == "float32":
         raise Problem("QUANTIZE has a float32 output")
@@ -83,7 +108,7 @@ def _dequantize(operands: Operands) -> Value:
 
 
 def _index(smallest: bool) -> Converter:
-    notes = "Among at most 256 values; only as an output"
+    notes = "Any axis; as an output"
     return Converter(partial(_arg_max, smallest), "a search", notes, results=("int32", "int64"))
 
 
@@ -109,10 +134,19 @@ CONVERTERS = {
     "MINIMUM": _pairwise(arithmetic.minimum),
     "PRELU": _pairwise(arithmetic.prelu)._replace(notes="Slopes of any shape that broadcasts"),
     "MEAN": Converter(partial(_reduce, reductions.mean), "a pool", "Over any axes"),
+    "SUM": Converter(partial(_reduce, reductions.total), "a pool", "Over any axes"),
     "REDUCE_MAX": Converter(partial(_reduce, reductions.largest), "a pool", "Over any axes"),
     "ARG_MAX": _index(smallest=False),
     "ARG_MIN": _index(smallest=True),
     "SOFTMAX": Converter(_softmax, "a softmax"),
+    "LOG_SOFTMAX": Converter(
+        partial(_unary, layers.log_softmax), "a softmax", "Up to 2,048 classes"
+    ),
+    **{
+        kind: Converter(_with_number, _TABLE, "With one constant; the real function, rounded")
+        for kind in ("DIV", "POW", "SQUARED_DIFFERENCE")
+    },
+    "CAST": Converter(_cast, "nothing", "From bytes to floats", results=("float32",)),
     "QUANTIZE": Converter(
         _quantize, "a table, or nothing", "At the edges or inside", EDGE_DTYPES, EDGE_DTYPES
     ),

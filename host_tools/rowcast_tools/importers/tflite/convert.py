@@ -12,9 +12,10 @@ from ..layouts import Dimensions, natural_shape
 from ..problems import Problem, Problems
 from . import folding, inputs
 from .converters import CONVERTERS
-from .float_stretches import FloatStretches
+from .dilations import restore_dilations
+from .float_stretches import SOFTMAXES, FloatStretches
 from .operands import Operands
-from .reader import FileModel, FileOperator, FileTensor, read_model
+from .reader import NOT_IN_FILE, FileModel, FileOperator, FileTensor, read_model
 from .remedies import unsupported
 from .tensors import QUANTIZED_DTYPES, activation_quantization, check_tensor, dtype_problem
 
@@ -33,7 +34,7 @@ def import_tflite(data: bytes, name: str = "the model") -> Imported:
     """Raises `ModelError`, which lists every problem."""
     problems = Problems()
     with _noting(problems, "the model"):
-        conversion = _Conversion(read_model(data), problems)
+        conversion = _Conversion(restore_dilations(read_model(data)), problems)
         if not problems:
             return conversion.finish()
     raise problems.error(name)
@@ -76,6 +77,8 @@ class _Conversion:
         for tensor in self._model.outputs:
             if tensor.data or tensor in self._constants:
                 raise Problem("An output is a constant", "Remove that output.")
+            if tensor in self._stretches and tensor not in self._values:
+                self._values[tensor] = self._stretches.spanning(self._builder, tensor)
         graph = self._builder.finish(
             [
                 (tensor.name or f"output{place}", self._value_of(tensor))
@@ -88,6 +91,7 @@ class _Conversion:
             for tensor, value in self._values.items()
             if value.dtype in QUANTIZED_DTYPES and not value.border and not value.order
         }
+        names.pop(NOT_IN_FILE, None)
         return Imported(graph, {i: places[name] for i, name in names.items() if name in places})
 
     def _convert(self, operator: FileOperator) -> None:
@@ -103,10 +107,13 @@ class _Conversion:
             self._constants.update(zip(operator.outputs, folded, strict=True))
         elif operator.kind == "QUANTIZE" and operands.tensor(0) in self._stretches:
             self._keep(operator, [self._stretches.end(operands)])
+        elif operator.kind in SOFTMAXES and operands.tensor(0) in self._stretches:
+            self._keep(operator, [self._stretches.softmax(operands)])
+            self._stretches.start(operands.output, self._values[operands.output])
         elif not self._stretches.extend(operands):
             self._keep(operator, self._converted(operands))
-            if operator.kind == "DEQUANTIZE":
-                self._stretches.start(operands.output, operands.source())
+            if operator.kind in ("DEQUANTIZE", "CAST"):
+                self._stretches.start(operands.output, self._values[operands.output])
 
     def _converted(self, operands: Operands) -> Sequence[Value]:
         operator = operands.operator
@@ -142,7 +149,7 @@ class _Conversion:
         if tensor not in self._values and tensor in self._stretches:
             raise Problem(
                 "A float op's result is used without a QUANTIZE",
-                "End the model before its float ops, or export it with int8 outputs.",
+                "End the model before its float ops, or convert it with full int8 quantisation.",
             )
         if tensor not in self._values:
             # Its operator has a problem. A stand-in lets its readers report their own too.

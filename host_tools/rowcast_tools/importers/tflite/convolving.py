@@ -1,5 +1,6 @@
 """Converters for the operators that slide a window or hold weights."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -26,7 +27,7 @@ def _weights(operands: Operands, rank: int) -> NDArray[np.int16]:
     zeros, limits = np.unique(tensor.zero_points), np.iinfo(weights.dtype)
     if len(zeros) > 1 or not all(limits.min <= zero <= limits.max for zero in zeros):
         raise Problem(f"Weights lack a single zero point within {tensor.dtype}", REQUANTIZE)
-    if zeros.any() and tensor.dtype != "uint8" and operands.operator.kind != "FULLY_CONNECTED":
+    if zeros.any() and tensor.dtype != "uint8" and "CONV" in operands.operator.kind:
         raise Problem("The weights tensor has a zero point other than 0", REQUANTIZE)
     return np.asarray(weights.astype(np.int16) - zeros.sum(), np.int16)
 
@@ -111,6 +112,29 @@ def _fully_connected(operands: Operands) -> Value:
     return operands.reshaped(value, kept if operands.option("KeepNumDims") else value.dimensions)
 
 
+def _batch_matmul(operands: Operands) -> Value:
+    source, tensor = operands.source(), operands.tensor(1)
+    rank = len(tensor.dimensions)
+    if (
+        not tensor.data
+        or min(rank, len(source.dimensions)) < 2
+        or math.prod(tensor.dimensions[:-2]) != 1
+    ):
+        raise Problem(
+            "BATCH_MATMUL is supported only with one constant matrix on the right",
+            "Export the model without attention layers.",
+        )
+    weights = _weights(operands, rank).reshape(tensor.dimensions[-2:])
+    axis = rank - 1 - bool(operands.option("AdjY"))
+    weights = weights.T if axis == rank - 1 else weights
+    if operands.option("AdjX"):
+        *batches, rows, columns = range(len(source.dimensions))
+        source = source.transposed([*batches, columns, rows])
+    filters = _filters(operands, weights, axis, np.float32)
+    value = layers.dense(operands.builder, source, filters, operands.result)
+    return operands.reshaped(value, (*source.dimensions[:-1], len(weights)))
+
+
 def _pool(kind: type[MaxPool | AveragePool], operands: Operands) -> Value:
     source = operands.source()
     taps = operands.positive("FilterHeight"), operands.positive("FilterWidth")
@@ -124,6 +148,7 @@ CONVERTERS = {
     "CONV_2D": Converter(_conv, "a convolution", "Any stride, dilation and groups; also 1-D"),
     "DEPTHWISE_CONV_2D": Converter(_depthwise, "a convolution", "Any depth multiplier"),
     "FULLY_CONNECTED": Converter(_fully_connected, "a convolution", "Over one vector or many"),
+    "BATCH_MATMUL": Converter(_batch_matmul, "a convolution", "With one constant matrix"),
     "TRANSPOSE_CONV": Converter(
         _transposed, "convolutions and a move", "One convolution per output phase", source=2
     ),

@@ -1,11 +1,12 @@
 """Float operators inside an int8 model, where a converter had no int8 kernel for them.
 
 Between a DEQUANTIZE and a QUANTIZE, per-value operators see only 256 different floats. So the
-whole stretch is one table.
+whole stretch is one table. Floats that end the model are quantised to span their own range.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,16 @@ from numpy.typing import NDArray
 
 from ...graph import Shape, Tensor
 from ...ops.elementwise import EVERY_VALUE, quantize
-from ..builder import Value
+from .. import layers
+from ..builder import GraphBuilder, Quantization, Value
+from ..layers import Result
 from ..tables import look_up
 from .operands import ACTIVATION_RANGES, Operands
 from .reader import FileTensor
 from .real_functions import BINARY, UNARY
 from .tensors import real_values
+
+SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
 
 
 class _Floats(NamedTuple):
@@ -36,9 +41,7 @@ class FloatStretches:
         return tensor in self._floats
 
     def start(self, tensor: FileTensor, root: Value) -> None:
-        scale, zero_point = root.quantization
-        reals = (EVERY_VALUE.astype(np.int64) - zero_point) * scale
-        self._floats[tensor] = _Floats(root, reals.astype(np.float32))
+        self._floats[tensor] = _Floats(root, _reals(root.quantization))
 
     def extend(self, operands: Operands) -> bool:
         """Whether the operator is a function of one tensor of a stretch, and so now part of it."""
@@ -63,6 +66,35 @@ class FloatStretches:
 
     def end(self, operands: Operands) -> Value:
         """For a QUANTIZE of a tensor of a stretch."""
-        (root, reals), result = self._floats[operands.tensor(0)], operands.result
+        return self._quantized(operands.builder, operands.tensor(0), operands.result)
+
+    def spanning(self, builder: GraphBuilder, tensor: FileTensor) -> Value:
+        """The tensor in 256 steps from its lowest value to its highest."""
+        root, reals = self._floats[tensor]
+        quantization = root.quantization
+        if not np.array_equal(reals, _reals(quantization)):
+            finite = reals[np.isfinite(reals)]
+            low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
+            scale = float(np.float32((high - low) / 255)) or 1.0
+            quantization = Quantization(scale, min(round(-low / scale), 255) - 128)
+        result = Result(tensor.name or "floats", quantization)
+        return replace(self._quantized(builder, tensor, result), dtype="float32")
+
+    def softmax(self, operands: Operands) -> Value:
+        builder, name = operands.builder, operands.name
+        source = self.spanning(builder, operands.tensor(0))
+        if operands.operator.kind == "LOG_SOFTMAX":
+            return layers.log_softmax(builder, source, Result(name, layers.LOG_PROBABILITIES))
+        beta = operands.option("Beta")
+        return layers.softmax(builder, source, beta, Result(name, layers.PROBABILITIES))
+
+    def _quantized(self, builder: GraphBuilder, tensor: FileTensor, result: Result) -> Value:
+        root, reals = self._floats[tensor]
         table = quantize(reals, Tensor(Shape(1, 1, len(reals)), *result.quantization))
-        return look_up(operands.builder, root, table, result.name, result.quantization)
+        return look_up(builder, root, table, result.name, result.quantization)
+
+
+def _reals(quantization: Quantization) -> NDArray[np.float32]:
+    steps = EVERY_VALUE.astype(np.int64) - quantization.zero_point
+    with np.errstate(over="ignore"):
+        return (steps * quantization.scale).astype(np.float32)

@@ -1,6 +1,9 @@
 """Looks ahead from a model's input, to learn how its frames are laid out and quantised."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from ...ops import Lookup
 from ...ops.elementwise import EVERY_VALUE
@@ -13,7 +16,7 @@ from .reader import FileModel, FileOperator
 from .real_functions import BINARY, UNARY
 from .tensors import activation_quantization, constant
 
-_KEEP_AXES = {*UNARY, *BINARY, "QUANTIZE", "DEQUANTIZE", "PAD", "PADV2", "MIRROR_PAD"}
+_KEEP_AXES = {*UNARY, *BINARY, "CAST", "QUANTIZE", "DEQUANTIZE", "PAD", "PADV2", "MIRROR_PAD"}
 _MOVE_FLOATS = {
     kind for kind, each in CONVERTERS.items() if "float32" in each.dtypes and kind != "QUANTIZE"
 }
@@ -26,6 +29,8 @@ def start(model: FileModel) -> tuple[GraphBuilder, Value | None]:
     (tensor,) = model.inputs
     if tensor.has_free_dimensions:
         raise Problem("The input's size is not fixed", "Export it with a fixed input shape.")
+    if not len(tensor.scales) and all(op.kind == "CAST" for op in _readers(model, ())):
+        tensor = replace(tensor, scales=np.ones(1, np.float32), zero_points=np.zeros(1, np.int64))
     name, quantization = tensor.name or "input", activation_quantization(tensor)
     planar = len(tensor.dimensions) == 4 and tensor.dimensions[0] == 1 and _is_planar(model)
     builder = GraphBuilder(name, tensor.dimensions, tensor.dtype, quantization, planar)

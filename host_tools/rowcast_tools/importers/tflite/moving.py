@@ -159,14 +159,15 @@ def _resize(bilinear: bool, operands: Operands) -> Value:
     return resize(operands.builder, source, rows, columns, operands.name)
 
 
-# These also take the floats before the first QUANTIZE and after a DEQUANTIZE, and indices.
-_ANY = (*EDGE_DTYPES, "int32", "int64")
+# Moves also take the floats before the first QUANTIZE and after a DEQUANTIZE.
+_ANY = EDGE_DTYPES
+_INDICES_TOO = (*_ANY, "int32", "int64")
 _RESIZE_NOTES = "Any size; aligned corners or half-pixel centres"
 _PICK_NOTES = {"GATHER": "Constant indices", "STRIDED_SLICE": "Every mask; negative strides"}
 
 CONVERTERS = {
     **{
-        kind: Converter(_reshape, "nothing, or a copy", "", _ANY, _ANY)
+        kind: Converter(_reshape, "nothing, or a copy", "", _INDICES_TOO, _INDICES_TOO)
         for kind in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
     },
     **{kind: Converter(_pick, _MOVE, _PICK_NOTES.get(kind, ""), _ANY, _ANY) for kind in PICKS},

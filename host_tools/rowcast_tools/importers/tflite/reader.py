@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Int32Flags
 from numpy.typing import NDArray
 
 from ..layouts import Dimensions
 from ..limits import MAX_OPERATORS, MAX_RANK, MAX_TENSOR_VALUES, MAX_TENSORS
 from ..problems import Problem
+
+NOT_IN_FILE = -1  # the index of a tensor that a rewrite made
 
 _SCHEMA_VERSION = 3
 _ABSENT = -1
@@ -24,6 +27,7 @@ _MAX_NAME_BYTES = 65_536
 # Where a vtable lists the first field that this schema's QuantizationParameters lacks.
 _FIRST_UNKNOWN_QUANTIZATION_SLOT = 18
 _SLOTS_CHECKED = 16
+_BUILTIN_CODE_SLOT = 10
 _VECTOR_OPTIONS = ("NewShape", "SqueezeDims")
 _DAMAGED = "The file is truncated or damaged"
 _FETCH_AGAIN = "Download or export the model again."
@@ -143,7 +147,9 @@ def _buffer(buffer: Any, data: memoryview) -> memoryview:
 
 def _operator(index: int, operator: Any, model: Any, tensors: list[FileTensor]) -> FileOperator:
     code = model.OperatorCodes(_index(operator.OpcodeIndex(), model.OperatorCodesLength(), "op"))
-    number = code.BuiltinCode()
+    # Exporters fill in the old field, the new one, or both. BuiltinCode() prefers the old one.
+    new = code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags)
+    number = max(new, code.DeprecatedBuiltinCode())
     is_custom = number == tflite.BuiltinOperator.CUSTOM
     builtin = enum_names(tflite.BuiltinOperator).get(number, f"Op number {number}")
     return FileOperator(

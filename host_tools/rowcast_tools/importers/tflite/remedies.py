@@ -10,13 +10,15 @@ _STATEFUL = (
     "BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN"
 )
 _REMEDIES = {
-    "DIV": "Multiply by the reciprocal.",
     "TOPK_V2": "Remove it: net.top() finds the best class on the board.",
     "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5": (
         "Export the model without it, and suppress boxes on its outputs."
     ),
     "WHILE IF": "Export the model without control flow: unroll loops, and fix every shape.",
-    "LOG_SOFTMAX": "End the model with a softmax, or with its logits.",
+    "L2_NORMALIZATION": "End the model before it, and normalise the output.",
+    "SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND": (
+        "Only a pair around one convolution is. Export with a batch size of 1."
+    ),
     _STATEFUL: f"It makes the model stateful. {STATELESS}",
 }
 _REMEDY_OF = {kind: remedy for kinds, remedy in _REMEDIES.items() for kind in kinds.split()}
