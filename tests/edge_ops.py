@@ -313,24 +313,22 @@ def bytes_cast_to_floats():
     return conv(floats.quantize(), 3)
 
 
-def _to_batches(flow, blocks, paddings, shape, zero_point):
-    flow.tensor.zero_point = zero_point
-    return ops.moved(flow, "SPACE_TO_BATCH_ND", lambda x: np.resize(x, shape), [blocks, paddings])
+def _rebatched(flow, kind, blocks, amounts, shape):
+    return ops.moved(flow, kind, lambda x: np.resize(x, shape), [blocks, amounts])
 
 
-def _from_batches(flow, blocks, crops, shape):
-    return ops.moved(flow, "BATCH_TO_SPACE_ND", lambda x: np.resize(x, shape), [blocks, crops])
-
-
-# TFLite Micro pads the batches with 0, whatever their zero point.
+# TFLite Micro never sets the value that it pads batches with, so these have no padding.
 @edge(image=(0,))
-def batched_blocks(zero_point):
-    flow = _to_batches(image(7, 6, 2), [2, 3], [(2, 3), (3, 3)], (6, 6, 4, 2), zero_point)
-    return _from_batches(conv(flow, 3, padding="VALID"), [2, 3], [(0, 1), (0, 0)], (1, 7, 6, 3))
+def batched_blocks(padding):
+    flow, paddings = image(12 - 2 * padding, 12 - padding, 2), [(padding, padding), (padding, 0)]
+    flow = conv(
+        _rebatched(flow, "SPACE_TO_BATCH_ND", [2, 3], paddings, (6, 6, 4, 2)), 3, padding="VALID"
+    )
+    return _rebatched(flow, "BATCH_TO_SPACE_ND", [2, 3], [(0, 1), (0, 0)], (1, 7, 6, 3))
 
 
 @edge()
 def batched_blocks_signal():
-    flow = _to_batches(start((1, 10, 2)), [4], [(8, 2)], (4, 5, 2), 0).reshape(4, 1, 5, 2)
-    flow = conv(flow, 3, (1, 3), padding="VALID").reshape(4, 3, 3)
-    return _from_batches(flow, [4], [(0, 2)], (1, 10, 3))
+    flow = _rebatched(start((1, 20, 2)), "SPACE_TO_BATCH_ND", [4], [(0, 0)], (4, 5, 2))
+    flow = conv(flow.reshape(4, 1, 5, 2), 3, (1, 3), padding="VALID").reshape(4, 3, 3)
+    return _rebatched(flow, "BATCH_TO_SPACE_ND", [4], [(0, 2)], (1, 10, 3))

@@ -132,8 +132,8 @@ def test_arithmetic_on_constants_is_folded():
 def test_batched_blocks_become_a_dilation():
     graph = graph_of("batched_blocks_image")
     assert labels(graph) == ["conv", "slice"]
-    assert graph.nodes[2].op.window.rows == Span(3, dilation=2, padding=2)
-    assert labels(graph_of("batched_blocks_signal")) == ["pad", "conv", "slice"]
+    assert graph.nodes[2].op.window.rows == Span(3, dilation=2)
+    assert labels(graph_of("batched_blocks_signal")) == ["conv", "slice"]
 
 
 def test_an_opcode_may_be_in_the_new_field_alone():

@@ -115,7 +115,7 @@ def test_a_real_uint8_model(tmp_path):
 
 
 def test_batched_blocks_are_padded_with_real_zeros():
-    model = batched_blocks(zero_point=40).to_bytes()
+    model = batched_blocks(padding=2).to_bytes()
     graph, nodes = import_tflite(model)
     tensor, last = inputs_for(model)[0], max(nodes)
     expected = litert_tensors(model, tensor, [last])[last]
