@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import layout
+from .network import Error
 
 
 class Hook:
@@ -26,7 +27,7 @@ class Hook:
     def unit(self) -> None:
         """Called wherever the sequence table names this hook."""
 
-    def bind(self, buffer: Any, slot: int = layout.REGION_SPARE) -> None:
+    def bind(self, buffer: Any, slot: int = layout.REGION_SPARE, alignment: int = 1) -> None:
         """Gives the kernels a buffer's address for one frame. Call it from begin() alone.
 
         The hook must keep a reference to the buffer, and check its size.
@@ -38,8 +39,10 @@ class Hook:
             address = network._bind(slot, buffer)
             for index in range(layout.ADDRESS_BYTES):
                 arena[target + index] = address >> 8 * index & 255
-            return
-        # Only viper can take an address, and start() stores its frame's.
-        network._start(arena, network._tables, network._weights, buffer)
-        for index in range(layout.ADDRESS_BYTES):
-            arena[target + index] = arena[layout.ADDRESS_BYTES * layout.REGION_FRAME + index]
+        else:
+            # Only viper can take an address, and start() stores its frame's.
+            network._start(arena, network._tables, network._weights, buffer)
+            for index in range(layout.ADDRESS_BYTES):
+                arena[target + index] = arena[layout.ADDRESS_BYTES * layout.REGION_FRAME + index]
+        if arena[target] % alignment:
+            raise Error("align each buffer to %d bytes" % alignment)

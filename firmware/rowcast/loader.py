@@ -15,15 +15,20 @@ else:
     from .desktop import engine_for as Engine  # type: ignore[assignment]
 
 
-def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
-    """Sets all that does not depend on where the arena is."""
+def fill(network: Network, source: Any, arena: Any, engine: Any) -> Any:
+    """Sets all that does not depend on where the arena is. Returns the caller's first piece."""
     bundle = Bundle(source)
     network._file = bundle.file
     network._manifest = manifest = bundle.manifest()
     if manifest["windows"] and not bundle.file:
         raise Error("this bundle reads its weights from a file: load it by its path")
     if arena is not None:
-        _check_arena(arena, manifest["arena"])
+        manifest["buffers"] = pieces = arena if isinstance(arena, (list, tuple)) else [arena]
+        if len(pieces) < len(manifest["pieces"]):
+            raise Error("the arena must be a list of bytearrays of %s bytes" % manifest["pieces"])
+        for piece, size in zip(pieces, manifest["pieces"]):
+            _check_arena(piece, size)
+        arena = pieces[0]
     linked = (engine or Engine)(bundle, manifest)
     network._start, network._advance = linked.start, linked.advance
     network._kernels = linked.kernels
@@ -40,6 +45,7 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
     for window in manifest["windows"]:
         window[0] += 0 if window[1] else bundle.locate(layout.SECTION_WEIGHTS)[0]
     manifest["hooks"] = [(_hook(entry[0]), entry[1:]) for entry in manifest["hooks"]]
+    return arena
 
 
 def _hook(name: str) -> Any:

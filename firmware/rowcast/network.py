@@ -51,7 +51,9 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
     network = Network()
     try:
         try:
-            __import__("rowcast.loader", None, None, ("fill",)).fill(network, source, arena, engine)
+            arena = __import__("rowcast.loader", None, None, ("fill",)).fill(
+                network, source, arena, engine
+            )
         finally:
             forget("loader", "bundle", "engine")
         network._settle(arena)
@@ -76,6 +78,7 @@ class Network:
     frame_bytes: int
     taps: dict[str, int]  # the output index of each layer that --tap kept
     hooks: Any
+    on_row: Any  # set it to take the outputs named by --by-rows
     _file: Any = None
     _manifest: Any = None
     _frame: Any  # the frame in progress
@@ -193,11 +196,13 @@ class Network:
         )
 
     def _fetch(self, stream: Any, row: Any) -> Any:
-        """A Feeder takes this method's place, and pauses the frame by returning True."""
+        """Returns True to pause the frame, as a Feeder asks."""
         filled = waited = 0
         target = row
         while filled < len(row):
             count = stream.readinto(target)
+            if count is stream:
+                return True
             if count is None and waited < 2000:
                 waited += 1
                 time.sleep(0.001)

@@ -20,7 +20,7 @@ from .kernels import KERNELS
 _HALF = 1 << 31
 # Buffers sit above 2**31, where signed comparisons of addresses would go wrong.
 _FIRST_BUFFER = -_HALF >> viper.BUFFER_SHIFT
-_FIRST_BOUND, _MOST_BOUND = 4, 28
+_FIRST_BOUND = 4
 _LOCK = threading.Lock()
 
 
@@ -69,6 +69,7 @@ class Engine:
             _wrap_around(function)
         self._buffers: dict[int, memoryview] = {}
         self._bound: dict[int, memoryview] = {}
+        self._slots: dict[int, int] = {}
         self.advance = partial(self._call, sequencer.advance)
         self.kernels = [partial(self._call, KERNELS[name]) for name in manifest["kernels"]]
 
@@ -85,7 +86,7 @@ class Engine:
 
     def bind(self, slot: int, buffer: Any) -> int:
         """The address that stands for `buffer` from the next start() on."""
-        number = _FIRST_BUFFER + _FIRST_BOUND + slot % _MOST_BOUND
+        number = self._slots.setdefault(slot, _FIRST_BUFFER + _FIRST_BOUND + len(self._slots))
         self._bound[number] = as_bytes(buffer)
         return number << viper.BUFFER_SHIFT
 

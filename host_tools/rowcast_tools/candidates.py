@@ -5,29 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from .boards import Board
 from .layer import Layer
 from .packing.description import manifest_of
 from .packing.tables import Tables, pack_tables
 from .planning import Plan, Planner, Route
+from .rules import Budget
 from .runtime.build import CORE_MODULES, LOADING_MODULES, compiled_module
 from .runtime.heap import Heap
 from .stage import Backend, Code, Program
-
-
-class Budget(NamedTuple):
-    ram: int
-    arena: int
-    tolerance: float  # the share of its speed that a plan may give up to be smaller
-    priority: str
-
-    def admits(self, packed: Packed) -> bool:
-        return packed.ram_bytes <= self.ram and packed.plan.arena_bytes <= self.arena
-
-    def cost(self, plan: Plan) -> int:
-        return plan.latency if self.priority == "latency" else plan.cycles
 
 
 @dataclass(frozen=True)
@@ -51,6 +39,7 @@ class Candidate:
     ) -> None:
         self.program, self.routes, self.backend, self.board = program, routes, backend, board
         self.graph = routes[0].graph
+        self.tiles: list[dict[str, Any]] = []  # how its graph was tiled
         self.labels = "".join(f"{label}\n" for label in program.labels).encode()
 
     @cached_property
@@ -94,8 +83,10 @@ class Candidate:
         if self.planner.smallest.arena_bytes > budget.arena:
             return None
         smallest = self.smallest
+        if smallest.ram_bytes > budget.ram:
+            return None
         if budget.priority == "ram":
-            return smallest if budget.admits(smallest) else None
+            return smallest
         # Tables vary with the plan, so a first choice may pass the budget by a little.
         limit = min(budget.arena, budget.ram - smallest.ram_bytes + smallest.plan.arena_bytes)
         while plan := self.planner.within(limit, budget.tolerance, budget.priority == "latency"):
@@ -103,4 +94,11 @@ class Candidate:
             if packed.ram_bytes <= budget.ram:
                 return packed
             limit = plan.arena_bytes - (packed.ram_bytes - budget.ram)
-        return smallest if budget.admits(smallest) else None
+        return smallest
+
+    @property
+    def fullest_layer(self) -> str:
+        """The layer with the largest buffer in the smallest plan's fullest segment."""
+        stage = max(self.planner.smallest.stages, key=lambda each: each.segment.size)
+        sizes = {node: size for _, node, _, size in stage.extents}
+        return self.graph.nodes[max(stage.nodes, key=lambda node: sizes.get(node, 0))].name

@@ -37,6 +37,7 @@ class EmulatedEngine:
         cpu.write(*self._guard)
         self._copies: dict[tuple[int, int], int] = {}
         self._bound: dict[int, tuple[int, memoryview]] = {}
+        self._arena: memoryview | None = None
         self._program = program_for(cpu, bundle, manifest, self._arena_at)
         self.kernels = [partial(self._kernel, index) for index in range(len(manifest["kernels"]))]
         self._host_wrote = False
@@ -56,6 +57,8 @@ class EmulatedEngine:
 
     def bind(self, slot: int, buffer: Any) -> int:
         """The address of a copy of `buffer`, which is kept in step with it as the arena is."""
+        if buffer is self._arena:
+            return self._arena_at
         view = shim.as_bytes(buffer)
         address, before = self._bound.get(slot, (0, b""))
         if len(before) != len(view):
@@ -68,6 +71,7 @@ class EmulatedEngine:
             self._cpu.write(address, bytes(view))
 
     def start(self, arena: memoryview, *others: Any) -> int:
+        self._arena = arena
         self._write_shared(arena)
         self._host_wrote = True
         addresses = [self._copy_in(role, buffer) for role, buffer in enumerate(others)]

@@ -19,14 +19,16 @@ def manifest_of(
     outputs = []
     for port in graph.outputs:
         tensor = graph.nodes[port.node].tensor
-        place = (plan.outputs.get(port.node, -1 - port.node), tensor.shape.size)
+        # A hook finds the outputs that are not one plain page.
+        plain = port.node in plan.outputs and not plan.piece_spacing
+        place = (plan.outputs[port.node] if plain else -1 - port.node, tensor.shape.size)
         zero = tensor.zero_point + STORED_OFFSET
         outputs.append((*place, tensor.scale, zero, port.dtype, port.shape))
     hooks: list[tuple[Any, ...]] = []
     if plan.piece_spacing:
-        pages = {at: graph.nodes[node].tensor.shape.row_bytes for node, at in plan.outputs.items()}
+        pages = [(n, at, graph.nodes[n].tensor.shape.row_bytes) for n, at in plan.outputs.items()]
         slot = first_piece_slot(plan)
-        hooks.append(("pieces", plan.piece_spacing, slot, sorted(pages.items())))
+        hooks.append(("pieces", plan.piece_spacing, slot, pages))
     for node, delivers in tables.hooks:
         layer, shape = layers[node], graph.nodes[node].tensor.shape
         state = layer.scratch(shape.channels) * (layer.keeps_scratch == "always")

@@ -24,6 +24,7 @@ class Planner:
         self.choices = [candidates(work, self._method) for work in self.works]
         self._peaks = [smallest_peak(choices) for choices in self.choices]
         self.least = min(self._peaks)
+        self.is_possible = self.least < IMPOSSIBLE
 
     @cached_property
     def _limits(self) -> list[int]:
@@ -46,7 +47,7 @@ class Planner:
 
     @cached_property
     def smallest(self) -> Plan:
-        if self.least == IMPOSSIBLE:
+        if not self.is_possible:
             raise RowcastError(self._obstacle())
         return self._plan(self.least)
 

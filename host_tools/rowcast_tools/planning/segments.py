@@ -72,6 +72,8 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
         page = tasks[last].page_bytes
         over = min(leads, key=leads.__getitem__, default=-1)
         saved = page - leads.get(over, page)
+        if work.rules.piece_bytes and leads.get(over):
+            saved = 0  # pages cannot move across pieces, so nothing could make room for the lead
         last_row = page - aligned(tasks[last].shape.size - tasks[last].shape.row_bytes)
         tail = min(last_row, pool - last_need) if ends_last else 0
         # Either saving ties buffers together, which tends to cost a move of the page.

@@ -1,0 +1,50 @@
+"""Hands an output to `network.on_row(index, y, row)` as each row is made, so it needs no page."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import hooks
+from .network import Error
+
+
+class Hook(hooks.Hook):
+    """Without a callback it gathers the rows in a buffer of its own, which raw() then reads."""
+
+    def __init__(self, network: Any, manifest: Any, node: int, ring: Any, height: int) -> None:
+        super().__init__(network, manifest, node, 0, 0)
+        self.rows = network._views(ring)
+        self.height = height
+        self.steady_row = manifest.get("steady_row")
+        self.index = [output[0] for output in network._outputs].index(-1 - node)
+        self.page: Any = None
+        self._other_view = network._view
+        network._view = self._view
+        network.on_row = None
+
+    def begin(self) -> None:
+        self.y = self.slot = 0
+        self.after: Any = None  # a Feeder's turn, after each row
+        self.callback = self.network.on_row
+        if self.callback:
+            self.page = None
+        elif not self.page:
+            self.page = bytearray(self.height * len(self.rows[0]))
+
+    def unit(self) -> None:
+        row = self.rows[self.slot]
+        self.slot = (self.slot + 1) % len(self.rows)
+        if self.callback:
+            self.callback(self.index, self.y, row)
+        else:
+            self.page[self.y * len(row) : (self.y + 1) * len(row)] = row
+        if self.after:
+            self.after(self.y)
+        self.y = (self.y + 1) & 0x3FFFFFFF  # a larger number would be allocated
+
+    def _view(self, start: int, size: int) -> Any:
+        if start != -1 - self.node:
+            return self._other_view(start, size)
+        if not self.page:
+            raise Error("output %d went to on_row: read it there" % self.index)
+        return memoryview(self.page)

@@ -1,0 +1,47 @@
+"""Reads a sequence table back as steps. It shares nothing with the encoder or the sequencer."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+
+from rowcast import layout
+
+_PART = layout.STEP_LONG << layout.STEP_SHIFT | layout.LONG_PART
+
+
+def steps_of(tables: bytes) -> Iterator[tuple[int, int, list[list[int]]]]:
+    """Each step's kind and operand, with the numbers of a move or of a unit's parts."""
+    fields = struct.unpack_from(f"<{len(tables) // 2}H", tables)
+    position = struct.unpack_from("<I", tables, 4 * layout.TABLES_SEQUENCE)[0] // 2
+    rounds = [0] * layout.MAX_NESTING
+    held: tuple[int, int, list[list[int]]] | None = None  # a unit that is listing its parts
+    while True:
+        step = fields[position]
+        kind, operand = divmod(step, 1 << layout.STEP_SHIFT)
+        if kind == layout.STEP_REPEAT:
+            count, depth = fields[position + 1], fields[position + 2]
+            if not count or not operand:
+                raise ValueError("a loop is empty or endless")
+            rounds[depth] = (rounds[depth] + 1) % count
+            position += -operand if rounds[depth] else 3
+            continue
+        numbers = []
+        if kind == layout.STEP_LONG:
+            lows = range(position + 1, position + layout.LONG_FIELDS, 2)
+            numbers = [[fields[low] + (fields[low + 1] << 16) for low in lows]]
+        position += layout.LONG_FIELDS if numbers else 1
+        if step == _PART:
+            if held is None:
+                raise ValueError("a part follows no unit")
+            held[2].extend(numbers)
+            continue
+        if held:
+            yield held
+        held = None
+        if (kind, operand) == (layout.STEP_ACT, layout.ACTION_END):
+            return
+        if kind == layout.STEP_RUN and fields[position] == _PART:
+            held = (kind, operand, [])
+        else:
+            yield kind, operand, numbers

@@ -1,0 +1,119 @@
+"""Runs a fully convolutional model at another size."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import RowcastError
+from ..graph import Graph, Node, Op, Port, Shape, Span, Window
+from ..ops import Gather, Planes
+from ..ops.pooling import Pool
+from ..ops.windows import WindowOp
+from .ranges import windows_of
+
+
+def resized(graph: Graph, width: int, height: int) -> Graph:
+    entry = graph.input.node
+    old = graph.nodes[entry].tensor.shape
+    new = Shape(height, width, old.channels)
+    nodes = list(graph.nodes[: entry + 1])
+    frame = nodes[0].tensor.shape
+    rows, columns = frame.height * height // old.height, frame.width * width // old.width
+    nodes[0] = with_shape(nodes[0], Shape(rows, columns, frame.channels))
+    nodes[entry] = with_shape(nodes[entry], new)
+    for node in graph.nodes[entry + 1 :]:
+        op, shape = _at_size(graph, node, [nodes[source].tensor.shape for source in node.sources])
+        nodes.append(with_shape(replace(node, op=op), shape))
+    first = graph.nodes[1].op
+    sides = slice(-2, None) if isinstance(first, Planes) else _sides(graph.input, old)
+    outputs = [
+        port_at(port, graph.nodes[port.node].tensor.shape, nodes[port.node].tensor.shape)
+        for port in graph.outputs
+    ]
+    return Graph(tuple(nodes), _with_sides(graph.input, sides, new), tuple(outputs))
+
+
+def with_shape(node: Node, shape: Shape) -> Node:
+    return replace(node, tensor=replace(node.tensor, shape=shape))
+
+
+def _sides(port: Port, shape: Shape) -> slice:
+    """Where the port's shape has the height and the width."""
+    if port.shape[-3:] == shape:
+        return slice(-3, -1)
+    if port.shape[-2:] == shape[:2] and shape.channels == 1:
+        return slice(-2, None)
+    raise RowcastError(
+        f"{port.name!r}, of shape {port.shape}, is not a map of rows and columns, so it has no "
+        "other size. Use a fully convolutional model, or leave that option out."
+    )
+
+
+def _with_sides(port: Port, sides: slice, shape: Shape) -> Port:
+    dimensions = list(port.shape)
+    dimensions[sides] = shape[:2]
+    return replace(port, shape=tuple(dimensions))
+
+
+def port_at(port: Port, old: Shape, new: Shape) -> Port:
+    return port if old == new else _with_sides(port, _sides(port, old), new)
+
+
+def _at_size(graph: Graph, node: Node, sources: list[Shape]) -> tuple[Op, Shape]:
+    op, shape = node.op, node.tensor.shape
+    before = [each.shape for each in graph.source_tensors(node)]
+    if before == sources:
+        return op, shape
+    if isinstance(op, WindowOp):
+        spans, pools = (op.window.rows, op.window.columns), (isinstance(op, Pool),) * 2
+        (rows, height), (columns, width) = map(_slid, spans, before[0], shape, sources[0], pools)
+        if min(height, width) < 1:
+            raise RowcastError(
+                f"At that size, layer {node.name!r} gets {sources[0]}, which is smaller than its "
+                "window. Give a larger --input-size."
+            )
+        return replace(op, window=Window(rows, columns)), Shape(height, width, shape.channels)
+    if windows_of(graph, node):
+        if len({source[:2] for source in sources}) > 1:
+            raise RowcastError(
+                f"At that size, layer {node.name!r} joins maps of {sources[0]} and {sources[-1]}. "
+                "Give an --input-size that is a multiple of the model's strides."
+            )
+        return op, sources[0]._replace(channels=shape.channels)
+    if isinstance(op, Gather):
+        factors = (shape.height // before[0].height, shape.width // before[0].width)
+        if np.array_equal(op.positions(before[0]), _repeated(before[0], *factors).ravel()):
+            positions = _repeated(sources[0], *factors)
+            if larger := Gather.of(positions, sources[0], op.kind):
+                return larger, Shape(*positions.shape)
+    raise RowcastError(
+        f"Layer {node.name!r} ({op.label}) is tied to the model's own size. "
+        "Leave --input-size out, or end the model before that layer."
+    )
+
+
+def _repeated(shape: Shape, rows: int, columns: int) -> np.typing.NDArray[np.int64]:
+    return np.arange(shape.size).reshape(shape).repeat(rows, 0).repeat(columns, 1)
+
+
+def _slid(span: Span, before: int, made: int, now: int, is_pool: bool) -> tuple[Span, int]:
+    """The span and the result's length for a source of `now`. The padding's rule is inferred."""
+
+    def same(length: int) -> tuple[int, int]:
+        count = -(-length // span.stride)
+        return max(0, (count - 1) * span.stride + span.extent - length) // 2, count
+
+    def count(length: int, after: int) -> int:
+        return (span.padding + length + after - span.extent) // span.stride + 1
+
+    if is_pool and made == 1 and span.taps == before > 1 and not span.padding:
+        return replace(span, taps=now), 1
+    if not span.padding and count(before, 0) == made:
+        return span, count(now, 0)
+    if same(before) == (span.padding, made):
+        padding, length = same(now)
+        return replace(span, padding=padding), length
+    least = max(0, span.positions(made - 1)[-1] + 1 - before)
+    return span, count(now, span.padding if count(before, span.padding) == made else least)

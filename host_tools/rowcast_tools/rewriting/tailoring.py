@@ -1,0 +1,114 @@
+"""The options that change what a network takes and gives: its size, region, taps and source."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from dataclasses import replace
+
+from ..errors import RowcastError
+from ..graph import Graph, Port
+from ..options import Options
+from ..stage import Program
+from .endless import lengthened
+from .ranges import Box, narrowed
+from .resizing import port_at, resized
+
+_LONGEST_SIDE = 4096
+
+
+def resize_input(program: Program, options: Options) -> Program:
+    """It comes before the camera, which scales its frames to the model's input."""
+    if options.input_size is None:
+        return program
+    match = re.fullmatch(r"(\d{1,9})[xX](\d{1,9})", options.input_size.strip())
+    if not match or not all(0 < int(side) <= _LONGEST_SIDE for side in match.groups()):
+        raise RowcastError(
+            f"--input-size {options.input_size} is not a size. Write it like 320x240, "
+            f"with sides of at most {_LONGEST_SIDE}."
+        )
+    return replace(program, graph=resized(program.graph, int(match[1]), int(match[2])))
+
+
+def select_outputs(program: Program, options: Options) -> Program:
+    """It comes before the self-test, which covers every output."""
+    graph, manifest, report = program.graph, dict(program.manifest), dict(program.report)
+    taps: dict[str, int] = {}
+    by_rows = []
+    for name in (*options.tap, *options.by_rows):
+        if name not in taps:
+            graph, taps[name] = _with_output(graph, name)
+        by_rows += [taps[name]] if name in options.by_rows else []
+    if taps:
+        manifest["taps"] = report["taps"] = taps
+    if options.region is not None:
+        graph, report["region"] = _within(graph, options.region)
+    if options.source == "endless":
+        graph, hop, manifest["steady_row"] = lengthened(graph)
+        report["hop_rows"], by_rows = hop, [0]
+    if by_rows:
+        report["by_rows"] = sorted(set(by_rows))
+    modules = program.modules + ("feeding",) * (options.source == "endless")
+    return replace(program, graph=graph, manifest=manifest, report=report, modules=modules)
+
+
+def find_layer(graph: Graph, name: str, flag: str) -> int:
+    names = [node.name for node in graph.nodes]
+    ports = {f"output{index}": port.node for index, port in enumerate(graph.outputs)}
+    ports |= {port.name: port.node for port in graph.outputs}
+    if name in ports:
+        return ports[name]
+    if name in names:
+        # An op may have become several nodes, of which the last holds its result.
+        return len(names) - 1 - names[::-1].index(name)
+    if re.fullmatch(r"[0-9]{1,9}", name) and int(name) < len(names):
+        return int(name)
+    close = difflib.get_close_matches(name, [*ports, *names], 1, 0.5)
+    raise RowcastError(
+        f"{flag}: there is no layer called {name!r}. "
+        + (f"Did you mean {close[0]!r}? " if close else "")
+        + "`rowcast inspect` lists their names and numbers."
+    )
+
+
+def _with_output(graph: Graph, name: str) -> tuple[Graph, int]:
+    node = find_layer(graph, name, "--tap or --by-rows")
+    if not node:
+        raise RowcastError("Layer 0 is the frame that you pass in. Name a later layer.")
+    for index, port in enumerate(graph.outputs):
+        if port.node == node:
+            return graph, index
+    port = Port(name, node, (1, *graph.nodes[node].tensor.shape), "int8")
+    return replace(graph, outputs=(*graph.outputs, port)), len(graph.outputs)
+
+
+def _within(graph: Graph, region: str) -> tuple[Graph, list[dict[str, int]]]:
+    """Keeps the cells of each output that lie over the region, and says which those are."""
+    picture = graph.nodes[graph.input.node].tensor.shape
+    match = re.fullmatch(",".join([r" *([0-9]{1,9}) *"] * 4), region)
+    left, top, width, height = map(int, match.groups()) if match else (0, 0, 0, 0)
+    if not (0 < width <= picture.width - left and 0 < height <= picture.height - top):
+        raise RowcastError(
+            f"--region {region} is not a part of the model's {picture.width}x{picture.height} "
+            "input. Write it as LEFT,TOP,WIDTH,HEIGHT in those pixels."
+        )
+
+    def cells(start: int, count: int, pixels: int, length: int) -> range:
+        return range(start * length // pixels, -(-(start + count) * length // pixels))
+
+    wanted, ports, described = {}, [], []
+    for port in graph.outputs:
+        shape = graph.nodes[port.node].tensor.shape
+        box = wanted[port.node] = Box(
+            cells(top, height, picture.height, shape.height),
+            cells(left, width, picture.width, shape.width),
+        )
+        ports.append(port_at(port, shape, box.shape(shape.channels)))
+        corner = {"left": box.columns.start, "top": box.rows.start}
+        described.append({**corner, "whole_width": shape.width, "whole_height": shape.height})
+    if all(box == Box(range(1), range(1)) for box in wanted.values()) and ports == [*graph.outputs]:
+        raise RowcastError(
+            "Every output depends on the whole picture, so --region would change nothing. "
+            "To look at a part of the frame, crop it with the camera's options."
+        )
+    return narrowed(replace(graph, outputs=tuple(ports)), wanted), described
