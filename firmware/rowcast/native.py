@@ -22,7 +22,7 @@ def function_of(bundle: Bundle, native: Any) -> Any:
     if name not in sys.modules:
         _check_processor(native)
         vfs = __import__("vfs")
-        vfs.mount(_CodeFile(bundle, name, native["bytes"]), _FOLDER)
+        vfs.mount(_Folder(name, _CodeFile(bundle, native["bytes"])), _FOLDER)
         sys.path.insert(0, _FOLDER)
         try:
             __import__(name)
@@ -48,13 +48,9 @@ def _check_processor(native: Any) -> None:
         )
 
 
-class _CodeFile(io.IOBase):
-    """Both the filesystem and its file. It streams, so the code is never in RAM twice."""
-
-    def __init__(self, bundle: Bundle, name: str, size: int) -> None:
-        self._bundle, self._path = bundle, "/%s.mpy" % name
-        self._position = bundle.locate(layout.SECTION_CODE)[0]
-        self._end = self._position + size
+class _Folder:
+    def __init__(self, name: str, file: _CodeFile) -> None:
+        self._path, self._file = "/%s.mpy" % name, file
 
     def mount(self, *options: Any) -> None:
         pass
@@ -67,7 +63,16 @@ class _CodeFile(io.IOBase):
         return (_IS_FILE,) + (0,) * 9
 
     def open(self, path: str, mode: str) -> _CodeFile:
-        return self
+        return self._file
+
+
+class _CodeFile(io.IOBase):
+    """It streams from the bundle, so the code is never in RAM twice."""
+
+    def __init__(self, bundle: Bundle, size: int) -> None:
+        self._bundle = bundle
+        self._position = bundle.locate(layout.SECTION_CODE)[0]
+        self._end = self._position + size
 
     def ioctl(self, request: int, argument: int) -> int:
         return 255 if request == _GET_BUFFER_SIZE else 0

@@ -7,7 +7,7 @@ from ..viper import NATIVE, kernel, viper
 from . import plain_tile
 from .memory import channel_range, copy_bytes, fill_bytes, load_address, parameter, store_address
 from .scaling import output_of
-from .window import Window, pixel_address, row_slots, tap_columns, window_of
+from .window import Window, is_outside, pixel_address, row_slots, tap_columns, window_of
 
 
 @kernel
@@ -77,8 +77,7 @@ def _gather(call: int, window: Window, tile: Any, x: int, channel: int) -> int:
         if indirect or (padded and not row):
             source = lines if tile.packs_rows else cursor
             step = line_bytes
-            for pixel in range(tile.pixels):
-                _line_up(call, window, row, x + pixel, channel, source + pixel * line_bytes)
+            _line_up(call, window, tile, row, x, channel, source, line_bytes)
         elif tile.reads_in_place and run == depth:
             patch = source
         elif not tile.packs_rows:
@@ -95,17 +94,26 @@ def _gather(call: int, window: Window, tile: Any, x: int, channel: int) -> int:
 
 
 @viper
-def _line_up(call: int, window: Window, row: int, x: int, channel: int, target: int) -> None:
-    """Copies the inputs under one row of a pixel's window, padding included."""
+def _line_up(
+    call: int, window: Window, tile: Any, row: int, x: int, channel: int, lines: int, gap: int
+) -> None:
+    """Copies the inputs under one row of each pixel's window, padding included."""
+    _, channels, columns, _, _, _, _ = window
     size = parameter(call, layout.CONV_GROUP_INPUTS)
+    fill = parameter(call, layout.IN_FILL)
     grain = size if NATIVE else 1  # in viper, a second loop for whole words is not worth its heap
-    for column in tap_columns(window, x):
-        source = pixel_address(window, row, column, channel, 0)
-        if source:
-            copy_bytes(target, source, size, grain)
-        else:
-            fill_bytes(target, size, parameter(call, layout.IN_FILL), grain)
-        target += size
+    if row:
+        for pixel in range(tile.pixels):
+            target = pixel * gap + lines
+            for column in tap_columns(window, x + pixel):
+                if is_outside(window, column):
+                    fill_bytes(target, size, fill, grain)
+                else:
+                    copy_bytes(target, column * channels + row + channel, size, grain)
+                target += size
+    else:
+        for pixel in range(tile.pixels):
+            fill_bytes(pixel * gap + lines, columns * size, fill, grain)
 
 
 @kernel

@@ -7,8 +7,8 @@ from .memory import load_signed, parameter
 # zero point, lowest and highest stored value, whether any channel lacks a right shift, and the
 # sign bit if negative sums are all clamped
 Output = tuple[int, int, int, int, int]
-# a scaling record, and its multiplier, rounding and shift
-Factor = tuple[int, int, int, int]
+# a scaling record, and its multiplier (in halves if SLOW_MULTIPLY), rounding and shift
+Factor = tuple[int, int, int, int, int]
 
 
 @viper
@@ -21,12 +21,19 @@ def output_of(call: int) -> Output:
 
 
 @viper
-def rounded_product(value: int, high: int, low: int) -> int:
-    """value * (high * 2**16 + low) / 2**31, halves rounded up. Needs |value * low| < 2**46."""
+def _partial_products(value: int, high: int, low: int) -> tuple[int, int]:
+    """Two parts of value * (high * 2**16 + low): one over 2**31, and the rest over 2**30."""
     top = value >> 15
     bottom = value & 0x7FFF
     middle = (((bottom * low >> 15) + top * low) >> 1) + bottom * high
-    return ((middle >> 14) + 1 >> 1) + top * high
+    return top * high, middle >> 14
+
+
+@viper
+def rounded_product(value: int, high: int, low: int) -> int:
+    """value * (high * 2**16 + low) / 2**31, halves rounded up. Needs |value * low| < 2**46."""
+    whole, halves = _partial_products(value, high, low)
+    return (halves + 1 >> 1) + whole
 
 
 @viper
@@ -65,6 +72,12 @@ def clamp(value: int, lowest: int, highest: int) -> int:
 
 
 @viper
+def clamp_low_byte(value: int, lowest: int, highest: int) -> int:
+    """`clamp` for a value that is only to be stored, so its other bits may be anything."""
+    return clamp(value, lowest, highest)
+
+
+@viper
 def bias_of(record: int) -> int:
     return load_signed(record, layout.SCALING_BIAS)
 
@@ -77,14 +90,16 @@ def requantize(total: int, record: int, output: Output) -> int:
         return lowest
     if shifts_left:
         total <<= ptr8(record)[layout.SCALING_LEFT_SHIFT]
-    return clamp(scale(total, record) + zero, lowest, highest)
+    return clamp_low_byte(scale(total, record) + zero, lowest, highest)
 
 
 @viper
 def factor_of(record: int) -> Factor:
     """What several sums of one channel can share of `requantize`: see `requantize_by`."""
     shift = ptr8(record)[layout.SCALING_RIGHT_SHIFT]
-    return record, ptr32(record)[layout.SCALING_MULTIPLIER], (1 << shift) + 1, shift + 1
+    halves = 2 * layout.SCALING_MULTIPLIER
+    high = ptr16(record)[halves + 1] if SLOW_MULTIPLY else ptr32(record)[layout.SCALING_MULTIPLIER]
+    return record, high, ptr16(record)[halves], (1 << shift) + 1, shift + 1
 
 
 @viper
@@ -93,11 +108,17 @@ def requantize_by(total: int, quadruple: int, factor: Factor, output: Output) ->
 
     A tile may have a cheaper way than a shift to get `quadruple`, which is 4 * total.
     """
-    record, multiplier, rounding, shift = factor
+    record, multiplier, low, rounding, shift = factor
     zero, lowest, highest, shifts_left, negative_cut = output
-    if SLOW_MULTIPLY or shifts_left:
+    if shifts_left:
         return requantize(total, record, output)
-    doubled = multiply_high(quadruple, multiplier) + rounding
+    if not SLOW_MULTIPLY:
+        doubled = multiply_high(quadruple, multiplier) + rounding
+    elif total & negative_cut:
+        return lowest
+    else:
+        whole, halves = _partial_products(total, multiplier, low)
+        doubled = (whole << 1) + halves + rounding
     if not negative_cut:
-        doubled += quadruple >> 31 << 1
-    return clamp((doubled >> shift) + zero, lowest, highest)
+        doubled += (total if SLOW_MULTIPLY else quadruple) >> 31 << 1
+    return clamp_low_byte((doubled >> shift) + zero, lowest, highest)

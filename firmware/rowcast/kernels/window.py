@@ -39,9 +39,15 @@ def tap_columns(window: Window, x: int) -> range:
 
 
 @viper
+def is_outside(window: Window, column: int) -> int:
+    width, _, _, _, _, _, padded = window
+    return padded and (width - 1 - column | column) < 0
+
+
+@viper
 def pixel_address(window: Window, row: int, column: int, channel: int, padding: int) -> int:
     """Where a channel of a source pixel is, or `padding` if the pixel lies outside the source."""
-    width, channels, _, _, _, _, padded = window
-    if padded and (not row or (width - 1 - column | column) < 0):
+    _, channels, _, _, _, _, padded = window
+    if (padded and not row) or is_outside(window, column):
         return padding
     return column * channels + row + channel

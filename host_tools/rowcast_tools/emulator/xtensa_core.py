@@ -40,6 +40,7 @@ _MEANINGS = {
     "shift_right": "{d} = {a} >> amount",
     "load1": _READ % 0 + "{d} = memory[at]",
     "load2": _READ % 1 + "{d} = memory[at] | memory[at + 1] << 8",
+    "load2s": _READ % 1 + "{d} = (memory[at] | memory[at + 1] << 8 ^ 0x8000) - 0x8000",
     "load4": _READ % 3 + "{d}, = unpack(memory, at)",
     "store1": _WRITE % 0 + "memory[at] = {b} & 255",
     "store2": _WRITE % 1 + "memory[at] = {b} & 255; memory[at + 1] = {b} >> 8 & 255",

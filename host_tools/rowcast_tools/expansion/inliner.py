@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import math
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -271,7 +272,7 @@ class _Inliner(Builder):
             rounds = tree.binary("//", length, items.step) if known else None
             if not isinstance(rounds, int):
                 return self.count(node, name, items, tree.While, 1)
-            copies = self.copies(node, rounds)
+            copies = self.copies(node, items, rounds)
             if copies < rounds:
                 return self.count(node, name, items, tree.DoWhile, copies)
             items = self.settle(tuple(items.start + items.step * i for i in range(rounds)), name)
@@ -281,27 +282,35 @@ class _Inliner(Builder):
             self.bind(node.target, item)
             self.run(node.body)
 
-    def copies(self, node: ast.For, rounds: int) -> int:
+    def copies(self, node: ast.For, steps: Range, rounds: int) -> int:
         """How many rounds of a counted loop to write out. Only short, straight bodies gain."""
         limit = self.replacements.get("UNROLLED_STATEMENTS", 0)
-        if rounds <= 1 or not limit or any(isinstance(n, ast.For) for n in node.body):
+        if rounds <= 1 or not limit:
             return 1
+        # Known values of the counter may settle every branch.
+        if isinstance(steps.start, int) and rounds <= 8:
+            values = [steps.start + steps.step * index for index in range(rounds)]
+            if self.straight_length(node, values) <= 2 * limit:
+                return rounds
+        most = max(1, int(limit // max(1, self.straight_length(node, [Variable("trial")]))))
+        return rounds if rounds <= most else max(n for n in range(1, most + 1) if rounds % n == 0)
+
+    def straight_length(self, node: ast.For, counters: list[Expression]) -> float:
+        """The statements that those rounds would take; infinite if any branches or loops."""
         scope, block, values, pinned = self.scope, self.block, self.scope.values, self.scope.pinned
         trial: list[Statement] = []
         scope.values, scope.pinned, self.block = dict(values), dict(pinned), trial
         self.trials += 1
         try:
-            self.bind(node.target, Variable("trial"))
-            self.run(node.body)
+            for counter in counters:
+                self.bind(node.target, counter)
+                self.run(node.body)
         except _NotStraight:
-            return 1
+            return math.inf
         finally:
             self.trials -= 1
             self.scope, self.block, scope.values, scope.pinned = scope, block, values, pinned
-        if any(statement.blocks for statement in trial):
-            return 1
-        most = max(1, limit // max(1, len(trial)))
-        return rounds if rounds <= most else max(n for n in range(1, most + 1) if rounds % n == 0)
+        return math.inf if any(statement.blocks for statement in trial) else len(trial)
 
     def count(
         self, node: ast.For, name: str, steps: Range, kind: type[tree.While], copies: int

@@ -108,8 +108,9 @@ _FOLD: dict[str, Callable[[int, int], int]] = {
     ">=": operator.ge,
 }
 COMMUTATIVE = frozenset("+*&|^")
-NEGATED = {"==": "!=", "<": ">=", ">": "<=", "<u": ">=u"}  # u: unsigned
+NEGATED = {"==": "!=", "<": ">=", ">": "<=", "<u": ">=u", ">u": "<=u"}  # u: unsigned
 NEGATED |= {opposite: name for name, opposite in NEGATED.items()}
+MIRRORED = {name: name.translate(str.maketrans("<>", "><")) for name in NEGATED}
 LOADS = {"load1": 1, "load2": 2, "load4": 4}
 _NEUTRAL = {"+": 0, "*": 1, "//": 1, "&": -1, "|": 0, "^": 0, "<<": 0, ">>": 0}
 _ABSORBING = {"*": 0, "&": 0, "|": -1}

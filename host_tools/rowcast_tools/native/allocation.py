@@ -103,7 +103,8 @@ class _Allocator:
         self.next_number = self._unused_number()
         for index in range(len(code)):
             self._describe(index)
-        for number in self.values:
+        for number, value in self.values.items():
+            value.cost /= 2 if self._constant_of(number) else 1
             self._enqueue(number)
 
     def _unused_number(self) -> int:
@@ -184,13 +185,18 @@ class _Allocator:
         value, isa = self.values[number], self.isa
         if math.isinf(value.cost):
             raise ValueError("an instruction needs more registers than there are")
-        writers = [self.code[i] for i in value.mentions if number in self.code[i].writes]
-        if len(writers) == 1 and writers[0].name == "const" and not value.parked:
-            self._rematerialise(number, writers[0])
+        if not value.parked and (writer := self._constant_of(number)):
+            self._rematerialise(number, writer)
         elif len(value.usable) < len(isa.registers) and not value.parked:
             self._park(number)
         else:
             self._move_to_stack(number)
+
+    def _constant_of(self, number: int) -> Instruction | None:
+        writers = [
+            self.code[i] for i in self.values[number].mentions if number in self.code[i].writes
+        ]
+        return writers[0] if len(writers) == 1 and writers[0].name == "const" else None
 
     def _rematerialise(self, number: int, writer: Instruction) -> None:
         for index in self.values[number].mentions:

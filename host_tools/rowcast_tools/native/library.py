@@ -22,6 +22,11 @@ def held(code: Builder, constant: int) -> Variable:
     return code.variable(intrinsic("held", tree.wrap(constant)))
 
 
+def nearby(code: Builder, value: Expression) -> Variable:
+    """A copy that may have a register for a while, though its original lives on the stack."""
+    return code.assign(Variable("nearby"), intrinsic("mov", value))
+
+
 def replacements_for(isa: Isa) -> dict[object, Any]:
     @generator
     def floor_divide(code: Builder, dividend: Expression, divisor: Expression) -> Expression:
@@ -37,15 +42,18 @@ def replacements_for(isa: Isa) -> dict[object, Any]:
     def clamp(code: Builder, value: Expression, lowest: Expression, highest: Expression) -> Any:
         if isa.has("least"):
             return intrinsic("least", intrinsic("most", value, lowest), highest)
-        if (lowest, highest) != (0, 255):
+        whole_byte = (lowest, highest) == (0, 255)
+        return intrinsic("to_byte", value) if whole_byte and isa.has("to_byte") else NotImplemented
+
+    @generator
+    def clamp_low_byte(
+        code: Builder, value: Expression, lowest: Expression, highest: Expression
+    ) -> Any:
+        if (lowest, highest) != (0, 255) or isa.has("least") or isa.has("to_byte"):
             return NotImplemented
-        if isa.has("to_byte"):
-            return intrinsic("to_byte", value)
         result = code.variable(value)
-        with code.when(Operation(">", (result, 255))):
-            code.assign(result, 255)
-        with code.when(Operation("<", (result, 0))):
-            code.assign(result, 0)
+        with code.when(Operation(">u", (result, 255))):
+            code.assign(result, (result ^ -1) >> 31)
         return result
 
     return {
@@ -53,6 +61,7 @@ def replacements_for(isa: Isa) -> dict[object, Any]:
         "SLOW_MULTIPLY": not (isa.has("high") or isa.has("long_product")),
         "//": floor_divide,
         scaling.clamp: clamp,
+        scaling.clamp_low_byte: clamp_low_byte,
         scaling.multiply_high: lambda left, right: intrinsic("high", left, right),
     }
 

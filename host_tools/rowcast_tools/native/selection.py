@@ -17,7 +17,6 @@ Emitter = Callable[["Selector", list[int]], list[int]]
 _Choice = tuple[str, tuple[int, ...], int | None]  # a name, registers to read, and a constant
 
 LOOP_WEIGHT = 8
-_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "==", "!=": "!="}
 _SHIFTS = ("<<", ">>")
 
 
@@ -28,6 +27,7 @@ def select(function: tree.Function, isa: Isa) -> list[Instruction]:
     for parameter, register in zip(function.parameters, arriving, strict=True):
         selector.emit("mov", (selector.register_of(parameter),), (register,))
     selector.block(function.body)
+    selector.code[1 + len(arriving) : 1 + len(arriving)] = selector.hoisted.values()
     returns = function.body and isinstance(function.body[-1], tree.Return)
     selector.emit("return", (), isa.parameters[:1] if returns else ())
     return _shorten_jumps(selector.code)
@@ -52,6 +52,8 @@ class Selector:
         self.isa = isa
         self.code: list[Instruction] = []
         self.weight = 1.0
+        # Constants used in loops are made once. The allocator remakes those that it cannot keep.
+        self.hoisted: dict[int, Instruction] = {}
         self._numbers = count(FIRST_VIRTUAL)
         self._variables: dict[Variable, int] = {}
         # Constants and offsets that are already in a register, since the last label.
@@ -147,7 +149,7 @@ class Selector:
             ):
                 self._branch(Operation("<" if name == "!=" else ">=", (value, 0)), target)
             case Operation(name, (int() as left, Variable() | Operation() as right)):
-                self._branch(Operation(_MIRRORED[name], (right, left)), target)
+                self._branch(Operation(tree.MIRRORED[name], (right, left)), target)
             case Operation(name, (left, int(right))) if self.isa.compares_with(name, right):
                 self.emit(f"if{name}", (), (self.value(left),), right, target)
             case Operation(name, operands):
@@ -163,6 +165,14 @@ class Selector:
             ("const", (), value) if isinstance(value, int) else self._match(value)
         )
         key = (name, reads, constant)
+        if (
+            isinstance(value, int)
+            and into is None
+            and self.weight > 1
+            and self.isa.hoists_constants
+        ):
+            made = self.hoisted.setdefault(value, Instruction(name, (self.fresh(),), (), value))
+            return made.writes[0]
         if into is None and key in self._known:
             return self._known[key]
         result = self.fresh() if into is None else into

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from ...expansion.tree import COMMUTATIVE, NEGATED
+from ...expansion.tree import COMMUTATIVE, MIRRORED, NEGATED
 from ..instructions import Instruction
 from .forms import Form
 
@@ -29,6 +29,7 @@ class Isa(ABC):
     arguments: ClassVar[tuple[int, ...]]  # where a caller puts them, and finds the result
     stack_pointer: ClassVar[int]
     branch_origin: ClassVar[int]  # a branch's distance counts from this far past its address
+    hoists_constants: ClassVar[bool] = True
     loads_like_company: ClassVar[bool] = False  # a load straight after another is quicker
     loads_stall: ClassVar[bool] = False  # a load's result is not ready for the next instruction
 
@@ -129,6 +130,6 @@ class CompareAndBranch(Isa):
         first, offset = operands["a"], distance - self.branch_origin
         if "b" not in operands:
             return self.emit(f"if{test}0", a=first, t=offset)
-        if test in (">", "<="):
-            return self.emit("if<" if test == ">" else "if>=", a=operands["b"], b=first, t=offset)
+        if not self.has(f"if{test}"):
+            return self.emit(f"if{MIRRORED[test]}", a=operands["b"], b=first, t=offset)
         return self.emit(f"if{test}", a=first, b=operands["b"], t=offset)

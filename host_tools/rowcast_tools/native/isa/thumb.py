@@ -10,6 +10,7 @@ from .forms import table
 
 _CONDITIONS = {
     "==": ("eq", 0), "!=": ("ne", 1), ">=u": ("hs", 2), "<u": ("lo", 3),
+    ">u": ("hi", 8), "<=u": ("ls", 9),
     ">=": ("ge", 10), "<": ("lt", 11), ">": ("gt", 12), "<=": ("le", 13),
 }  # fmt: skip
 
@@ -90,6 +91,7 @@ class Thumb(Isa):
     parameters = arguments = (0, 1, 2, 3)
     stack_pointer = 13
     branch_origin = 4
+    hoists_constants = False
 
     def usable(self, name: str) -> tuple[int, ...]:
         return self.registers if name in ("mov", "+", "call_pointer") else _LOW

@@ -46,6 +46,7 @@ divide  | udiv {{d}}, {{a}}, {{b}}          | 111110111011 a[3:0] 1111 d[3:0] 11
 to_byte | usat {{d}}, #8, {{a}}           | 111100111000 a[3:0] 0000 d[3:0] 00001000
 load1   | ldrb.w {{d}}, [{{a}}, #{{i}}]     | 111110001001 a[3:0] d[3:0] i[11:0]
 load1s  | ldrsb.w {{d}}, [{{a}}, #{{i}}]    | 111110011001 a[3:0] d[3:0] i[11:0]
+load2s  | ldrsh.w {{d}}, [{{a}}, #{{i}}]    | 111110011011 a[3:0] d[3:0] i[11:0]
 load2   | ldrh.w {{d}}, [{{a}}, #{{i}}]     | 111110001011 a[3:0] d[3:0] i[11:0]
 load4   | ldr.w {{d}}, [{{a}}, #{{i}}]      | 111110001101 a[3:0] d[3:0] i[11:0]
 store1  | strb.w {{b}}, [{{a}}, #{{i}}]     | 111110001000 a[3:0] b[3:0] i[11:0]
@@ -84,7 +85,7 @@ class Thumb2(Thumb):
     """The Cortex-M3. Its table has no DSP instruction, so none can reach that core."""
 
     forms = table(NARROW + _WIDE)
-    loads_like_company = True
+    hoists_constants = loads_like_company = True
 
     def usable(self, name: str) -> tuple[int, ...]:
         return self.registers

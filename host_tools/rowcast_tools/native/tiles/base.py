@@ -19,6 +19,7 @@ from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Variable
 from ...ops.scaling import Int64Array, Scaling
+from ..library import nearby
 
 BLOCK_WORDS = layout.CONV_DEPTH + 1  # a parameter: the size of one block of weights
 
@@ -46,6 +47,7 @@ class Tile(ABC):
     channels: int  # in one block of weights
     unroll: int = 1  # steps written out in each round of the loop over depth
     ragged: bool = False  # the last block may be short of channels
+    grouped: bool = False
     packs_rows: bool = False
     reads_in_place: ClassVar[bool] = False
     step: ClassVar[int] = 1  # inputs per step
@@ -77,6 +79,8 @@ class Tile(ABC):
 
     @generator
     def weight_bytes(self, code: Builder, call: Expression, channels: Expression) -> Expression:
+        if not self.grouped:
+            return 0
         blocks = code.divide(channels + (self.channels - 1), self.channels)
         size: Expression = blocks * (code.call(parameter, call, BLOCK_WORDS) * 4)
         return size
@@ -113,12 +117,14 @@ class Tile(ABC):
         output: Output,
     ) -> None:
         """Writes the block's channels of each pixel, and moves `cursor` past them."""
-        for channel, sums in enumerate(self.sums(code, patch, depth, block)):
-            wanted = tree.binary("<", cursor + channel, end) if self.ragged and channel else 1
+        totals = self.sums(code, patch, depth, block)
+        records, pixel = nearby(code, block), nearby(code, cursor)
+        for channel, sums in enumerate(totals):
+            wanted = tree.binary("<", pixel + channel, end) if self.ragged and channel else 1
             with code.when(wanted):
-                record = block + channel * layout.SCALING_BYTES
-                self.write(code, sums, record, cursor + channel, step, output)
-        code.assign(cursor, cursor + self.channels)
+                record = records + channel * layout.SCALING_BYTES
+                self.write(code, sums, record, pixel + channel, step, output)
+        code.assign(cursor, pixel + self.channels)
 
     def write(
         self,
@@ -129,7 +135,7 @@ class Tile(ABC):
         step: Expression,
         output: Output,
     ) -> None:
-        factor = code.settle(code.call(factor_of, record))
+        factor = shared_factor(code, record)
         for pixel, total in enumerate(sums[: self.pixels]):
             byte = code.call(requantize_by, *self.split(total), factor, output)
             code.store(1, address, step * pixel, byte)
@@ -160,3 +166,9 @@ def largest_divisor(number: Expression, most: int, fallback: int = 1) -> int:
     if not isinstance(number, int):
         return fallback
     return max(each for each in range(1, most + 1) if number % each == 0)
+
+
+def shared_factor(code: Builder, record: Expression) -> tuple[Expression, ...]:
+    """A channel's scaling, worked out once for all its pixels. What goes unused costs nothing."""
+    _, *parts = code.call(factor_of, record)
+    return record, *(code.assign(Variable("factor"), part) for part in parts)

@@ -77,7 +77,7 @@ class _Chooser:
         if isa.has("dot+"):
             for channels in range(1, min(4, (REGISTERS - 1) // (pixels + 1)) + 1):
                 scaled = may_scale(self.blocks(channels, 4))
-                unroll = self.unroll(4, 4)
+                unroll = self.unroll(4, 8 if pixels > 1 else 4)
                 yield DspTile(pixels=pixels, channels=channels, unroll=unroll, scaled=scaled)
         elif pixels == 1:
             for channels in core.dense_channels:
@@ -96,7 +96,7 @@ class _Chooser:
                 )
         else:
             spare = len(isa.registers) - 6
-            for channels in range(1, min(4, (spare + 4) // 3 // ((pixels + 1) // 2)) + 1):
+            for channels in range(1, min(4, (spare + 4) // (pixels + pixels // 2)) + 1):
                 yield GroupedLanes(
                     pixels=pixels,
                     channels=channels,
@@ -111,7 +111,12 @@ class _Chooser:
         # Whole words of a row are aligned only if every pixel is.
         whole_steps = (self.inputs if tile.step == 4 else run) % tile.step == 0
         ragged = self.outputs % tile.channels != 0 or not self.roomy
-        return replace(tile, ragged=ragged, packs_rows=whole_steps and not tile.reads_in_place)
+        return replace(
+            tile,
+            ragged=ragged,
+            grouped=self.problem.groups > 1,
+            packs_rows=whole_steps and not tile.reads_in_place,
+        )
 
     def cycles(self, tile: Tile) -> tuple[float, float]:
         """For one patch: gathering it, and all the rest."""

@@ -40,6 +40,11 @@ class PairedPixels(Tile):
     def pairs(self) -> int:
         return (self.pixels + 1) // 2
 
+    @property
+    def whole(self) -> int:
+        """The pairs that have both their pixels."""
+        return self.pixels // 2
+
     def packed_bytes(self, depth: Expression) -> Expression:
         return depth * (4 * self.pairs)
 
@@ -49,9 +54,9 @@ class PairedPixels(Tile):
 
     @staticmethod
     def unpair(totals: Sequence[Expression], tops: Sequence[Expression]) -> list[Expression]:
-        return [
-            s for total, top in zip(totals, tops, strict=True) for s in (total - (top << 16), top)
-        ]
+        """An odd last pixel has a word to itself, so its total is its sum."""
+        pairs = ((total - (top << 16), top) for total, top in zip(totals, tops, strict=False))
+        return [*(each for pair in pairs for each in pair), *totals[len(tops) :]]
 
     @generator
     def pack(
@@ -70,13 +75,13 @@ class PairedPixels(Tile):
             pointers = [(first, count), (target, 4 * self.pairs * count), (second or first, count)]
             with stepping(code, size, pointers) as (low, words, high):
                 for index in range(count):
-                    word = tree.load(1, low, index) + centre
+                    word = tree.load(1, low, index) + (centre if second else -CENTRE)
                     if second:
                         word += tree.load(1, high, index) << 16
                     step, within = divmod(index, self.step)
                     code.store(4, words, step * self.step * self.pairs + within, word)
 
-        if whole := self.pixels // 2:
+        if whole := self.whole:
             left = code.variable(source)
             with stepping(code, whole * 4 * self.step, [(patch, 4 * self.step)]) as (target,):
                 pack_pair(target, left, left + gap)
@@ -136,9 +141,9 @@ class GroupedLanes(PairedPixels):
         return blocks
 
     def cycles(self, layer: Blocks) -> tuple[float, float]:
-        words = self.pairs * self.channels
-        step = self.pairs + self.channels * self.weight_cycles + words * self.product_cycles + 1
-        spilled = max(0, 3 * words + self.channels - self.spare_registers)
+        products, words = self.pairs * self.channels, self.whole * self.channels
+        step = self.pairs + self.channels * self.weight_cycles + products * self.product_cycles + 1
+        spilled = max(0, 2 * words + products + self.channels - self.spare_registers)
         group = 3 * words + 7 + 2.5 * spilled + 20 * max(0, spilled - 2 * words)
         blocks, _, depth = layer.weights.shape
         multiplying = blocks * (depth * step + 4 * words) + int(self._groups(layer).sum()) * group
@@ -147,11 +152,14 @@ class GroupedLanes(PairedPixels):
     def sums(
         self, code: Builder, patch: Expression, depth: Expression, weights: Expression
     ) -> Sequence[Sequence[Expression]]:
-        channels, pairs = range(self.channels), range(self.pairs)
+        channels, pairs, whole = map(range, (self.channels, self.pairs, self.whole))
         firsts = weights + self.channels * layout.SCALING_BYTES
-        tops = [[code.variable(self.bias(weights, c)) for _ in pairs] for c in channels]
-        totals = [[code.variable(tree.load(4, firsts, c)) for _ in pairs] for c in channels]
-        words = [[Variable("word") for _ in pairs] for _ in channels]
+        tops = [[code.variable(self.bias(weights, c)) for _ in whole] for c in channels]
+        totals = [[code.variable(tree.load(4, firsts, c)) for _ in whole] for c in channels]
+        words = [[Variable("word") for _ in whole] for _ in channels]
+        for channel in channels if self.pixels % 2 else ():
+            totals[channel].append(code.variable(self.bias(weights, channel)))
+            words[channel].append(totals[channel][-1])
         inputs, factors = code.variable(patch), code.variable(firsts + 4 * self.channels)
         half, mark = held(code, HALF_RANGE), held(code, _END_OF_GROUP)
 
@@ -172,7 +180,8 @@ class GroupedLanes(PairedPixels):
                     if pair:
                         value = code.settle(tree.load(4, inputs, step * self.pairs + pair))
                     for weight, word in zip(loaded, words, strict=True):
-                        code.assign(word[pair], weight * value + (word[pair] if step else half))
+                        before = half if not step and pair in whole else word[pair]
+                        code.assign(word[pair], weight * value + before)
                 take(step + 1)
             if step >= 2:
                 with code.otherwise():
@@ -181,7 +190,7 @@ class GroupedLanes(PairedPixels):
         with code.repeat("<", inputs, code.variable(patch + self.packed_bytes(depth))):
             take(0)
             for rows in zip(words, totals, tops, strict=True):
-                for word, total, top in zip(*rows, strict=True):
+                for word, total, top in zip(*rows, strict=False):
                     code.assign(total, total + word)
                     code.assign(top, top + (word >> 16))
         return [self.unpair(*rows) for rows in zip(totals, tops, strict=True)]

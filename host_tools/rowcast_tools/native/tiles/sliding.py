@@ -13,7 +13,7 @@ import numpy as np
 
 from rowcast import layout
 from rowcast.kernels.memory import channel_range, fill_bytes, load_address, parameter, source_row
-from rowcast.kernels.scaling import Output, bias_of, factor_of, output_of, requantize_by
+from rowcast.kernels.scaling import Output, bias_of, output_of, requantize_by
 
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
@@ -23,21 +23,23 @@ from ...layer import Problem, aligned
 from ..cores import NativeCore
 from ..layers import NativeLayer
 from ..library import intrinsic
-from .base import stepping
+from .base import shared_factor, stepping
 
 # The values under one column of the window, and a tap: the sum with their products added.
 Products = Callable[[Sequence[Expression], int, Expression], Expression]
 
+_WEIGHT_TYPES = {"bytes": "i1", "words": "<i4", "halves": "<i2", "pairs": "<i2"}
 _MOST_OPEN_SUMS = 9
 _MOST_TAPS = 121
 
 
 @dataclass(frozen=True, kw_only=True)
 class SlidingTile:
-    """A channel is its scaling record, then its weights column by column, in one of three forms:
+    """A channel is its scaling record, then its weights column by column, as one of:
 
-    `bytes`; `words`, which a core with few registers multiplies straight from memory; or `halves`
-    for SMLAD, where rows go in pairs and an odd last row pairs up its own columns.
+    - `bytes`, for a core with few registers, or `words`, which it multiplies straight from memory;
+    - `halves`, which like the bias are four times as large, since requantisation wants that;
+    - `pairs`, the same for SMLAD. Rows go in pairs, and an odd last row pairs up its own columns.
     """
 
     rows: int
@@ -55,27 +57,32 @@ class SlidingTile:
         return -(-self.columns.extent // self.columns.stride)
 
     @property
+    def _gain(self) -> int:
+        return 4 if self.weights in ("halves", "pairs") else 1
+
+    @property
     def record_bytes(self) -> int:
-        size = {"bytes": 1, "halves": 2, "words": 4}[self.weights]
+        size = np.dtype(_WEIGHT_TYPES[self.weights]).itemsize
         return layout.SCALING_BYTES + aligned(size * self.rows * self.columns.taps)
 
     def pack(self, problem: Problem) -> bytes:
         weights = problem.weights.reshape(-1, self.rows, self.columns.taps).transpose(0, 2, 1)
-        paired = self.rows - self.rows % 2 if self.weights == "halves" else self.rows
+        paired = self.rows - self.rows % 2 if self.weights == "pairs" else self.rows
         parts = [each.reshape(len(weights), -1) for each in np.split(weights, [paired], axis=2)]
-        kind = {"bytes": "i1", "halves": "<i2", "words": "<i4"}[self.weights]
-        packed = np.ascontiguousarray(np.hstack(parts), kind).view(np.uint8)
-        records = np.hstack([problem.scaling.records(problem.bias), packed])
+        ordered = np.hstack(parts) * self._gain
+        packed = np.ascontiguousarray(ordered, _WEIGHT_TYPES[self.weights]).view(np.uint8)
+        records = np.hstack([problem.scaling.records(problem.bias * self._gain), packed])
         return np.pad(records, [(0, 0), (0, self.record_bytes - records.shape[1])]).tobytes()
 
     def _products(self, code: Builder, record: Expression) -> Products:
         base, taps = record + layout.SCALING_BYTES, self.rows * self.columns.taps
-        if self.weights == "halves":
+        if self.weights == "pairs":
             words = [code.settle(tree.load(4, base, index)) for index in range((taps + 1) // 2)]
             return lambda values, tap, total: self._dot(values, words, tap, total)
         weights: list[Expression] = [tree.load(4, base, index) for index in range(taps)]
-        if self.weights == "bytes":
-            weights = [code.settle(intrinsic("load1s", base, index)) for index in range(taps)]
+        if self.weights != "words":
+            load = "load1s" if self.weights == "bytes" else "load2s"
+            weights = [code.settle(intrinsic(load, base, index)) for index in range(taps)]
 
         def add(values: Sequence[Expression], tap: int, total: Expression) -> Expression:
             for row, value in enumerate(values):
@@ -113,7 +120,7 @@ class SlidingTile:
     ) -> None:
         """`sums` are those of `output` and the outputs after it."""
         loaded = list(code.settle(tuple(values)))
-        if self.weights == "halves":
+        if self.weights == "pairs":
             pairs = (
                 code.settle(a | b << 16) for a, b in zip(loaded[::2], loaded[1::2], strict=False)
             )
@@ -136,7 +143,7 @@ class SlidingTile:
         products = self._products(code, record)
         bias = code.call(bias_of, record)
         bias = bias if self.weights == "words" else code.settle(bias)
-        factor = code.settle(code.call(factor_of, record))
+        factor = shared_factor(code, record)
         sums: list[Expression] = [bias] * self._open_sums
 
         def read(index: int, columns: range, rows: Sequence[Expression], shift: Expression) -> None:
@@ -150,9 +157,8 @@ class SlidingTile:
             read(index, self._new_columns(index), rows, shift)
             total = code.settle(sums.pop(0))
             sums.append(bias)
-            code.store(
-                1, to, channels * index, code.call(requantize_by, total, total << 2, factor, output)
-            )
+            forms = (total >> 2, total) if self._gain == 4 else (total, total << 2)
+            code.store(1, to, channels * index, code.call(requantize_by, *forms, factor, output))
 
         read(0, range(-self.columns.padding, self._new_columns(0).start), rows, 0)
         steady = [
@@ -209,8 +215,10 @@ def sliding_layer(problem: Problem, core: NativeCore, roomy: bool) -> NativeLaye
     window, width, isa = problem.window, problem.result.width, core.isa
     if window.columns.extent > _MOST_OPEN_SUMS * window.columns.stride or window.taps > _MOST_TAPS:
         return None
-    few_registers = not isa.has("load1s") and isa.has("load1x")
-    weights = "halves" if isa.has("dot+") else "words" if few_registers and width <= 8 else "bytes"
+    few_registers = not isa.has("load2s")
+    weights = "pairs" if isa.has("dot+") else "halves"
+    if few_registers:
+        weights = "words" if width <= 8 else "bytes"
     written_out = roomy and width * window.taps <= 72
     rows = window.rows
     last_row = rows.positions(problem.result.height - 1)[-1]

@@ -18,6 +18,7 @@ from rowcast.kernels.scaling import Output
 from ...expansion.builder import Builder
 from ...expansion.tree import Expression, Operation, Variable
 from ..isa.thumb import LINK
+from ..library import nearby
 from ..selection import LOOP_WEIGHT, Selector
 from .base import Blocks
 from .lanes import HALF_RANGE, PairedPixels
@@ -48,7 +49,7 @@ class ThumbLanes(PairedPixels):
         return [a + b.tobytes() for a, b in zip(records, weights, strict=True)]
 
     def cycles(self, layer: Blocks) -> tuple[float, float]:
-        step = 4 + 9 * self.pairs + (self.pairs == 3) + 3 / self.unroll
+        step = 4 + 7 * self.pairs + 2 * self.whole + (self.whole == 3) + 3 / self.unroll
         multiplying = layer.used_channels * (layer.weights.shape[2] / 2 * step + 40)
         return self.pack_cycles * 2 * self.pairs, multiplying
 
@@ -72,9 +73,9 @@ class ThumbLanes(PairedPixels):
         emit = self._once if depth == self.step * self.unroll else self._in_a_loop
         with code.repeat("!=", cursor, last):
             operands = (self.bias(record, 0), patch, weights, patch_end)
-            results = code.foreign(emit, *operands, results=2 * self.pairs)
+            results = code.foreign(emit, *operands, results=self.pixels)
             sums = self.unpair(results[: self.pairs], results[self.pairs :])
-            self.write(code, sums, record, cursor, step, output)
+            self.write(code, sums, nearby(code, record), nearby(code, cursor), step, output)
             for pointer, stride in ((record, layout.SCALING_BYTES), (weights, 2), (cursor, 1)):
                 code.assign(pointer, pointer + stride)
 
@@ -86,7 +87,7 @@ class ThumbLanes(PairedPixels):
     def _once(self, selector: Selector, operands: list[int]) -> list[int]:
         self._begin(selector, *operands[:3])
         self._steps(selector)
-        return [*_TOTALS[: self.pairs], *_TOPS[: self.pairs]]
+        return [*_TOTALS[: self.pairs], *_TOPS[: self.whole]]
 
     def _in_a_loop(self, selector: Selector, operands: list[int]) -> list[int]:
         end, top = LINK if self.pairs == 3 else _TOTALS[2], selector.fresh()
@@ -97,7 +98,7 @@ class ThumbLanes(PairedPixels):
         self._steps(selector)
         selector.emit("if!=", (), (_PATCH, end), target=top)
         selector.weight /= LOOP_WEIGHT
-        return [*_TOTALS[: self.pairs], *_TOPS[: self.pairs]]
+        return [*_TOTALS[: self.pairs], *_TOPS[: self.whole]]
 
     def _begin(self, selector: Selector, bias: int, patch: int, weights: int) -> None:
         emit = selector.emit
@@ -107,9 +108,10 @@ class ThumbLanes(PairedPixels):
         emit("<<i", (_FIRST,), (_TOPS[0],), 16)
         emit("+", (_FIRST,), (_FIRST, _TOPS[0]))
         for pair in range(self.pairs):
-            emit("mov", (_TOTALS[pair],), (_FIRST,))
-            emit("mov", (_TOPS[pair],), (_TOPS[0],))
-        if self.pairs == 3 or not self.by_carry:
+            emit("mov", (_TOTALS[pair],), (_FIRST if pair < self.whole else _TOPS[0],))
+        for top in _TOPS[1 : self.whole]:
+            emit("mov", (top,), (_TOPS[0],))
+        if self.whole == 3 or not self.by_carry:
             emit("const", (_FIRST,), (), HALF_RANGE)
             emit("mov", (_HALF,), (_FIRST,))
 
@@ -123,12 +125,14 @@ class ThumbLanes(PairedPixels):
             emit("load_halves", (_SECOND_WEIGHT,), (_WEIGHTS, _PATCH))
             emit("extend", (_FIRST_WEIGHT,), (_SECOND_WEIGHT,))
             emit(">>i", (_SECOND_WEIGHT,), (_SECOND_WEIGHT,), 8)
-            for total, top in zip(_TOTALS[: self.pairs], _TOPS, strict=False):
+            for pair, total, top in zip(range(self.pairs), _TOTALS, _TOPS, strict=False):
                 emit("load_pair", (_PATCH, _FIRST, _SECOND), (_PATCH,))
                 update("*", _FIRST, _FIRST_WEIGHT)
                 update("*", _SECOND, _SECOND_WEIGHT)
                 update("+", _FIRST, _SECOND)
                 update("+", total, _FIRST)
+                if pair == self.whole:
+                    break
                 # The shift leaves the low half's sign in the carry, which is just its borrow.
                 carries = self.by_carry and top < _TOTALS[0]
                 if not carries:
