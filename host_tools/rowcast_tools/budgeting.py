@@ -7,31 +7,18 @@ from collections.abc import Sequence
 from rowcast import layout
 
 from .boards import Board
-from .camera import attach_camera
 from .checker import check
 from .choosing import Chooser
 from .comparing import comparison
 from .options import Options
 from .packing.container import join_sections, json_section
 from .packing.description import report_of
-from .rewriting.tailoring import resize_input, select_outputs
-from .selftest import attach_self_test
 from .stage import Backend, Program
-
-
-def _tailored(program: Program, options: Options) -> Program:
-    """The camera and the self-test depend on the size and the outputs, so they are made again."""
-    changed = program
-    if options.input_size is not None:
-        changed = attach_camera(resize_input(program, options), options)
-    changed = select_outputs(changed, options)
-    return changed if changed.graph is program.graph else attach_self_test(changed)
 
 
 def make_bundle(
     program: Program, backends: Sequence[Backend], board: Board, options: Options
 ) -> bytes:
-    program = _tailored(program, options)
     chooser = Chooser(program, backends, board, options)
     packed = chooser.choose()
     owner, plan = packed.owner, packed.plan

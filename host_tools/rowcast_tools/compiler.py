@@ -14,6 +14,7 @@ from .files import write_whole
 from .importers import load_program
 from .options import Options
 from .packing.container import inspect_bundle
+from .rewriting.tailoring import resize_input, select_outputs
 from .selftest import attach_self_test
 from .stage import Program
 
@@ -32,5 +33,5 @@ def compile_model(
 def compile_program(program: Program, options: Options) -> bytes:
     board = load_board(options.board)
     backends = backends_for(board, options.kernels)
-    program = attach_self_test(attach_camera(program, options))
-    return make_bundle(program, backends, board, options)
+    program = select_outputs(attach_camera(resize_input(program, options), options), options)
+    return make_bundle(attach_self_test(program), backends, board, options)
