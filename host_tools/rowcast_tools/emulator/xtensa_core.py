@@ -131,6 +131,4 @@ class XtensaCore(Core):
 
 
 def _test(name: str, text: dict[str, str]) -> str:
-    if name.endswith("u"):
-        return f"{text['a']} & 0xFFFFFFFF {name[:-1]} {text['b']} & 0xFFFFFFFF"
     return f"{text['a']} {name.removesuffix('0')} {text.get('b', 0)}"

@@ -26,6 +26,7 @@ from ..stage import Code
 from .assembly import Routine, compile_routine, link
 from .cores import NATIVE_CORES, NativeCore
 from .entry import entry
+from .isa.base import Isa
 from .layers import NativeLayer
 from .library import replacements_for
 from .tiles.choice import convolution_layer
@@ -46,12 +47,12 @@ class Style(Enum):
 @cache
 def _compile(
     function: Callable[..., Any],
-    core: str,
+    isa: Isa,
     unrolls: bool,
     constants: tuple[tuple[int, int], ...] = (),
     arguments: tuple[tuple[str, object], ...] = (),
 ) -> Routine:
-    isa, known = NATIVE_CORES[core].isa, dict(constants)
+    known = dict(constants)
     replacements = {
         **replacements_for(isa),
         "UNROLLED_STATEMENTS": _UNROLLED_STATEMENTS * unrolls,
@@ -117,7 +118,9 @@ class NativeBackend:
             common = set.intersection(*(records[index] for index in indices))
             function = {**KERNELS, "slide_channels": slide_channels}[first.kernel]
             unrolls = self.style is Style.SPECIALISED
-            routine = _compile(function, self.core, unrolls, tuple(sorted(common)), first.arguments)
+            routine = _compile(
+                function, self._costs.isa, unrolls, tuple(sorted(common)), first.arguments
+            )
             name = f"{first.kernel}_{_digest(routine.code)[:8]}"
             for index in indices:
                 lowered[index] = replace(layers[index], kernel=name, routine=routine)
@@ -144,9 +147,9 @@ class NativeBackend:
             ("kernels", tuple(unit_cycles.items())),
         )
         routines = {
-            "entry": _compile(entry, self.core, False, (), dispatch),
-            "start": _compile(sequencer.start, self.core, False),
-            "advance": _compile(sequencer.advance, self.core, False),
+            "entry": _compile(entry, self._costs.isa, False, (), dispatch),
+            "start": _compile(sequencer.start, self._costs.isa, False),
+            "advance": _compile(sequencer.advance, self._costs.isa, False),
             **routines,
         }
         image, starts = link(routines, self._costs.isa)

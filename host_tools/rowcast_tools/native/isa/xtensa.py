@@ -14,10 +14,7 @@ from .base import CompareAndBranch
 from .forms import DERIVED, table
 
 _RRR = "d[3:0] a[3:0] b[3:0] 0000"
-_COMPARED = {
-    "==": "eq 0001", "!=": "ne 1001", "<": "lt 0010", ">=": "ge 1010",
-    "<u": "ltu 0011", ">=u": "geu 1011",
-}  # fmt: skip
+_COMPARED = {"==": "eq 0001", "!=": "ne 1001", "<": "lt 0010", ">=": "ge 1010"}
 _WITH_ZERO = {"==": "eq 0001", "!=": "ne 0101", "<": "lt 1001", ">=": "ge 1101"}
 
 _FORMS = f"""
