@@ -59,7 +59,7 @@ class Builder(ABC):
         """A form of `value` that is cheap to repeat, and that later statements cannot change."""
         if isinstance(value, tuple):
             parts = [self.settle(each, name, lasting) for each in value]
-            return Range(*parts) if isinstance(value, Range) else tuple(parts)
+            return getattr(value, "_make", tuple)(parts)  # a named tuple keeps its names
         if not isinstance(value, (Variable, Operation)):
             return value
         folds = self._folds_offsets or not lasting

@@ -196,7 +196,9 @@ class _Allocator:
         writers = [
             self.code[i] for i in self.values[number].mentions if number in self.code[i].writes
         ]
-        return writers[0] if len(writers) == 1 and writers[0].name == "const" else None
+        if len(writers) != 1 or writers[0].name != "const":
+            return None
+        return None if self.isa.is_dear(writers[0].constant or 0) else writers[0]
 
     def _rematerialise(self, number: int, writer: Instruction) -> None:
         for index in self.values[number].mentions:

@@ -42,8 +42,14 @@ def replacements_for(isa: Isa) -> dict[object, Any]:
     def clamp(code: Builder, value: Expression, lowest: Expression, highest: Expression) -> Any:
         if isa.has("least"):
             return intrinsic("least", intrinsic("most", value, lowest), highest)
-        whole_byte = (lowest, highest) == (0, 255)
-        return intrinsic("to_byte", value) if whole_byte and isa.has("to_byte") else NotImplemented
+        if (lowest, highest) == (0, 255) and isa.has("to_byte"):
+            return intrinsic("to_byte", value)
+        if lowest != 0 or not isinstance(highest, int):
+            return NotImplemented
+        result = code.variable(value)
+        with code.when(Operation(">u", (result, highest))):
+            code.assign(result, (result ^ -1) >> 31 & highest)
+        return result
 
     @generator
     def clamp_low_byte(

@@ -169,7 +169,7 @@ class Selector:
             isinstance(value, int)
             and into is None
             and self.weight > 1
-            and self.isa.hoists_constants
+            and (self.isa.hoists_constants or self.isa.is_dear(value))
         ):
             made = self.hoisted.setdefault(value, Instruction(name, (self.fresh(),), (), value))
             return made.writes[0]
@@ -211,6 +211,9 @@ class Selector:
             case Operation("&", (left, int(mask))) if mask > 255 and not mask & mask + 1:
                 if isa.has(">>>i"):
                     spare_bits = 32 - mask.bit_length()
+                    match left:
+                        case Operation(">>", (whole, int(shift))) if shift <= spare_bits:
+                            return using(">>>i", whole << spare_bits - shift, constant=spare_bits)
                     return using(">>>i", left << spare_bits, constant=spare_bits)
         return self._fuse(value) or using(value.name, *value.operands)
 

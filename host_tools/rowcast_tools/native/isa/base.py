@@ -41,6 +41,10 @@ class Isa(ABC):
         operands = {**dict.fromkeys("dabc", self.usable(name)[-1]), "i": constant, "t": 0}
         return any(form.encode(operands) is not None for form in self.forms.get(name, ()))
 
+    def is_dear(self, constant: int) -> bool:
+        """Whether making it again takes longer than reloading it from the stack."""
+        return False
+
     def usable(self, name: str) -> tuple[int, ...]:
         """The registers that an instruction's operands may be in."""
         return self.registers

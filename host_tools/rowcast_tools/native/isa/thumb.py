@@ -96,6 +96,9 @@ class Thumb(Isa):
     def usable(self, name: str) -> tuple[int, ...]:
         return self.registers if name in ("mov", "+", "call_pointer") else _LOW
 
+    def is_dear(self, constant: int) -> bool:
+        return not self.hoists_constants and len(self.constant(0, constant)) > 4
+
     def to_bytes(self, word: int, bits: int) -> bytes:
         halves = (word >> 16, word & 0xFFFF) if bits == 32 else (word,)
         return b"".join(half.to_bytes(2, "little") for half in halves)
