@@ -13,6 +13,7 @@ from rowcast_tools.emulator.engine import EmulatedEngine
 from rowcast_tools.running.local import run_in_emulator
 from rowcast_tools.runtime.build import runtime_files
 
+NATIVE_BOARDS = ("pico", "pyboard", "pico2-riscv", "esp32")
 LUMA = (0.299, 0.587, 0.114)
 PIXEL_BYTES = {"gray": 1, "bayer": 1, "rgb888": 3, "bgr888": 3, "float32": 4}
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bundles import build
-from cameras import assert_within_a_level, mirror, seen_by, warped
+from cameras import NATIVE_BOARDS, assert_within_a_level, mirror, seen_by, warped
 from rowcast_tools.graph import Node, Port, Shape, Tensor
 from rowcast_tools.ops.warp import TRANSFORM_SHAPE, Locate, Warp
 from rowcast_tools.running.local import run_in_cpython, run_in_emulator
@@ -54,6 +54,12 @@ def check_transformer(folder, seed, run, **options):
 def test_a_localisation_branch_steers_the_warp(tmp_path, seed):
     check_transformer(tmp_path, seed, run_in_emulator)
     check_transformer(tmp_path, seed, run_in_cpython, kernels="viper", ram="min")
+
+
+@pytest.mark.parametrize("board", NATIVE_BOARDS)
+@pytest.mark.parametrize("seed", range(3))
+def test_on_every_back_end(tmp_path, seed, board):
+    check_transformer(tmp_path, seed, run_in_emulator, board=board, kernels="native")
 
 
 @pytest.mark.parametrize("seed", range(4))

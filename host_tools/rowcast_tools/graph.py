@@ -83,6 +83,9 @@ class Window:
 class Op(ABC):
     """One operation: what it reads, what it computes, and which kernel runs it."""
 
+    # It reads the frame anywhere, given the first row's address. So the frame must be a buffer.
+    roams = False
+
     @property
     def label(self) -> str:
         return type(self).__name__.lower()

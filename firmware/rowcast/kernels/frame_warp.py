@@ -66,7 +66,7 @@ def _warp(call: int, reader: pixels.Reader) -> None:
     )
     channels = parameter(call, layout.NODE_CHANNELS)
     settings = (reader, parts, channels, parameter(call, pixels.PIXEL_SWAPS_COLOURS))
-    store = (source, _holds, _corners, _pixel)
+    store = (source, _holds, _sample, _pixel)
     warp.warp_row(call, state + STATE_TRANSFORM, store, _blend, settings)
 
 
@@ -79,8 +79,10 @@ def _is_upper(source: Any, row: int) -> Any:
 
 
 @viper
-def _holds(source: Any, row: int) -> Any:
-    return _is_upper(source, row + 1) or not (_is_upper(source, row) or _gathers(source))
+def _holds(source: Any, row: int, other: int) -> Any:
+    if _is_upper(source, row + 1):
+        return _is_upper(source, other + 1)
+    return not (_is_upper(source, row) or _is_upper(source, other) or _gathers(source))
 
 
 @viper
@@ -89,31 +91,35 @@ def _gathers(source: Any) -> int:
 
 
 @viper
-def _bank_row(source: Any, row: int) -> int:
-    _, row_step, bank = source[2]
-    address: int = (row >> 1) * row_step + (row & 1) * (2 * bank) + source[1][0]
-    return address
-
-
-@viper
-def _bank_column(source: Any, column: int) -> int:
-    offset: int = (column >> 1) * source[1][2] + (column & 1) * source[2][2]
-    return offset
-
-
-@viper
-def _corners(source: Any, column: int, row: int) -> warp.Corners:
+def _sample(source: Any, x: int, y: int) -> warp.Sample:
     _, upper, banks, lower, _ = source
+    row = y >> warp.POSITION_BITS
     if banks[0] and _is_upper(source, row):
-        above, below = _bank_row(source, row), _bank_row(source, row + 1)
-        left, right = _bank_column(source, column), _bank_column(source, column + 1)
+        # One corner lies in each bank. They are taken in the banks' order, even before odd.
+        left, right, across = _in_banks(x, upper[2], banks[2])
+        above, below, down = _in_banks(y, banks[1], 2 * banks[2])
+        above += upper[0]
+        below += upper[0]
         first, second, third, fourth = above + left, above + right, below + left, below + right
     else:
         page = (upper[0] if _is_upper(source, row) else lower[0], upper[1], upper[2])
-        first = _page_pixel(page, column, row)
+        first = _page_pixel(page, x >> warp.POSITION_BITS, row)
         third = first + upper[1]
         second, fourth = first + upper[2], third + upper[2]
-    return first, second, third, fourth
+        across, down = warp.share(x), warp.share(y)
+    return (first, second, third, fourth), across, down
+
+
+@viper
+def _in_banks(position: int, step: int, odd_bank: int) -> tuple[int, int, int]:
+    """Along one axis: the offsets of the even and the odd neighbour, and the odd one's share."""
+    odd = (position >> warp.POSITION_BITS + 1) * step
+    even = odd
+    share = position >> warp.POSITION_BITS - warp.BLEND_BITS & (2 << warp.BLEND_BITS) - 1
+    if share >> warp.BLEND_BITS:
+        share = (2 << warp.BLEND_BITS) - share
+        even += step
+    return even, odd + odd_bank, share
 
 
 @viper
@@ -127,7 +133,8 @@ def _pixel(source: Any, column: int, row: int, corner: int) -> int:
     _, upper, banks, lower, state = source
     if _is_upper(source, row):
         if banks[0]:
-            return _bank_row(source, row) + _bank_column(source, column)
+            bank = ((row & 1) * 2 + (column & 1)) * banks[2] + upper[0]
+            return _page_pixel((bank, banks[1], upper[2]), column >> 1, row >> 1)
         return _page_pixel(upper, column, row)
     if _gathers(source):
         address: int = corner * upper[2] + state + STATE_GATHERED
@@ -136,9 +143,10 @@ def _pixel(source: Any, column: int, row: int, corner: int) -> int:
 
 
 @viper
-def _blend(target: int, corners: warp.Corners, across: int, down: int, settings: Any) -> None:
+def _blend(target: int, sample: warp.Sample, settings: Any) -> None:
+    corners, across, down = sample
     reader, parts, channels, swaps = settings
-    read, count, fraction, _ = reader
+    read, count = reader.read, reader.components
     first = read((corners[0],), 0, parts)
     second = read((corners[1],), 0, parts)
     third = read((corners[2],), 0, parts)
@@ -146,5 +154,5 @@ def _blend(target: int, corners: warp.Corners, across: int, down: int, settings:
     mixed = registers(count)
     for part in unrolled(count):
         values = (first[part], second[part], third[part], fourth[part])
-        mixed[part] = warp.mix(values, across, down, fraction)
+        mixed[part] = warp.mix(values, across, down, reader.fraction)
     pixels.store_pixel(target, mixed, channels, swaps)

@@ -5,7 +5,7 @@ fraction. Its `place` is the row's address, then for Bayer those above and below
 number.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import layout
 from ..viper import ptr8, viper
@@ -143,16 +143,22 @@ def _bayer_gray(place: Place, column: int, parts: Parts) -> tuple[int]:
     return (_luma(_bayer_quarters(place, column, parts), LUMA) >> 10,)
 
 
-# The function, its components, their bits of fraction, and the rows that it needs on each side.
-Reader = tuple[Any, int, int, int]
-GRAY: Reader = (_gray, 1, 0, 0)
-RGB888: Reader = (_rgb888, 3, 0, 0)
-RGB888_GRAY: Reader = (_rgb888_gray, 1, FRACTION_BITS, 0)
-RGB565: Reader = (_rgb565, 3, FRACTION_BITS, 0)
-RGB565_GRAY: Reader = (_rgb565_gray, 1, FRACTION_BITS, 0)
-YUV: Reader = (_yuv, 3, FRACTION_BITS, 0)
-BAYER: Reader = (_bayer, 3, FRACTION_BITS, 1)
-BAYER_GRAY: Reader = (_bayer_gray, 1, FRACTION_BITS, 1)
+class Reader(NamedTuple):
+    read: Any
+    components: int
+    fraction: int = FRACTION_BITS
+    margin: int = 0  # the rows that it needs on each side
+    needs_column: bool = False  # or else a pixel's address is enough
+
+
+GRAY = Reader(_gray, 1, 0)
+RGB888 = Reader(_rgb888, 3, 0)
+RGB888_GRAY = Reader(_rgb888_gray, 1)
+RGB565 = Reader(_rgb565, 3)
+RGB565_GRAY = Reader(_rgb565_gray, 1)
+YUV = Reader(_yuv, 3, needs_column=True)
+BAYER = Reader(_bayer, 3, margin=1, needs_column=True)
+BAYER_GRAY = Reader(_bayer_gray, 1, margin=1, needs_column=True)
 
 
 @viper

@@ -2,6 +2,7 @@
 
 The weights are two tables of 16-bit fields, one for the source's rows and one for its columns.
 Each entry is a first position, then a weight for each tap. So the kernels know no geometry.
+A row's position counts from the top of the window. For Bayer, its number in the frame follows.
 """
 
 from typing import Any
@@ -20,11 +21,11 @@ RESAMPLE_WIDTH = RESAMPLE_ROW_TAPS + 4
 RESAMPLE_HEIGHT = RESAMPLE_ROW_TAPS + 5
 RESAMPLE_BORDER = RESAMPLE_ROW_TAPS + 6
 RESAMPLE_TURNED = RESAMPLE_ROW_TAPS + 7  # result rows run along source columns
-RESAMPLE_WHOLE = RESAMPLE_ROW_TAPS + 8  # the window is the whole source
+RESAMPLE_ROW_BYTES = RESAMPLE_ROW_TAPS + 8  # if set, the source is one buffer, not a window
 RESAMPLE_LAST_ROW = RESAMPLE_ROW_TAPS + 9
 
 WEIGHT_BITS = 14
-_MOST_UNROLLED = 2
+_MOST_UNROLLED = 4  # column taps
 
 
 @kernel
@@ -78,23 +79,123 @@ def _resample(call: int, reader: pixels.Reader) -> None:
     line = ptr32(call)[layout.CALL_ROW] - parameter(call, RESAMPLE_TOP)
     if (height - 1 - line | line) >= 0:
         taps = (parameter(call, RESAMPLE_ROW_TAPS), parameter(call, RESAMPLE_COLUMN_TAPS))
-        row_step = 2 * taps[0] + 2
-        column_step = 2 * taps[1] + 2
+        row_step = 2 * (taps[0] + 1 + reader.margin)
+        column_step = 2 * (taps[1] + 1)
         rows = load_address(call, layout.CALL_WEIGHTS)
-        if parameter(call, RESAMPLE_TURNED):
+        turned = parameter(call, RESAMPLE_TURNED)
+        if turned:
             columns = rows + width * row_step + line * column_step
             column_step = 0
         else:
             columns = rows + height * row_step
             rows += line * row_step
             row_step = 0
-        source = (reader, pixels.parts_of(call), parameter(call, RESAMPLE_WHOLE))
+        source = (reader, pixels.parts_of(call), taps, _window(call))
         swaps = parameter(call, pixels.PIXEL_SWAPS_COLOURS)
         target += parameter(call, RESAMPLE_LEFT) * channels
+        if NATIVE and taps[0] <= 2 and not turned:
+            pair = _pair(rows, source)
         for cursor in range(target, target + width * channels, channels):
-            pixels.store_pixel(cursor, _blend(call, source, rows, columns, taps), channels, swaps)
+            # An offset and a column from there. With column 0, neighbours are constant offsets.
+            column = ptr16(columns)[0]
+            first = (0, column) if reader.needs_column else (column * source[1][0], 0)
+            if NATIVE and taps[0] <= 2:
+                totals = _down_pair(_pair(rows, source) if turned else pair, first, columns, source)
+            else:
+                totals = _down(rows, first, columns, source)
+            for part in unrolled(reader.components):
+                totals[part] = (totals[part] >> WEIGHT_BITS + pixels.FRACTION_BITS - 1) + 1 >> 1
+            pixels.store_pixel(cursor, totals, channels, swaps)
             rows += row_step
             columns += column_step
+
+
+@viper
+def _window(call: int) -> tuple[int, int, int, int]:
+    """Rows are reached by slots: the first, the step, whether a slot is the row itself or holds
+    its address, and the number of the frame's last row.
+    """
+    row_bytes = parameter(call, RESAMPLE_ROW_BYTES)
+    slot = source_row(call, 0) if row_bytes else call + 4 * layout.CALL_ROWS
+    step = row_bytes if row_bytes else layout.ADDRESS_BYTES
+    return slot, step, row_bytes, parameter(call, RESAMPLE_LAST_ROW)
+
+
+@viper
+def _down(rows: int, first: tuple[int, int], columns: int, source: Any) -> list[int]:
+    """Across each row, then down. Between the two, values have 8 bits of fraction."""
+    reader, _, taps, window = source
+    totals = registers(reader.components)
+    for part in unrolled(reader.components):
+        totals[part] = 0
+    slot, y = _top(rows, source)
+    for entry in range(rows, rows + 2 * taps[0], 2):
+        weight = ptr16(entry)[1]
+        # A row outside the window has no address, and no weight.
+        if weight:
+            sums = _across(_place(slot, y, source), first, columns, source)
+            for part in unrolled(reader.components):
+                totals[part] += sums[part] * weight
+        slot += window[1]
+        y += 1
+    return totals
+
+
+@viper
+def _pair(rows: int, source: Any) -> Any:
+    """The upper row's place, the lower's, and the lower's weight."""
+    _, _, taps, window = source
+    slot, y = _top(rows, source)
+    upper = _place(slot, y, source)
+    if taps[0] == 1:
+        return upper, upper, 0
+    weight = ptr16(rows)[2]
+    if weight:
+        slot += window[1]
+        y += 1
+    return upper, _place(slot, y, source), weight
+
+
+@viper
+def _down_pair(pair: Any, first: tuple[int, int], columns: int, source: Any) -> list[int]:
+    """`_down` for one or two rows, with no loop."""
+    upper, lower, weight = pair
+    totals = _across(upper, first, columns, source)
+    below = totals if source[2][0] == 1 else _across(lower, first, columns, source)
+    for part in unrolled(len(totals)):
+        totals[part] = _between(totals[part], below[part], weight)
+    return totals
+
+
+@viper
+def _between(first: int, second: int, weight: int) -> int:
+    """Weights add up to one, so the first's is not needed."""
+    return (second - first) * weight + (first << WEIGHT_BITS)
+
+
+@viper
+def _across(place: pixels.Place, first: tuple[int, int], columns: int, source: Any) -> list[int]:
+    reader, parts, taps, _ = source
+    read, count = reader.read, reader.components
+    sums = registers(count)
+    offset, column = first
+    place = place if reader.needs_column else (place[0] + offset,)
+    if NATIVE and taps[1] <= 2:
+        left = read(place, column, parts)
+        right = left if taps[1] == 1 else read(place, column + 1, parts)
+        for part in unrolled(count):
+            sums[part] = _between(left[part], right[part], ptr16(columns)[2])
+    else:
+        for part in unrolled(count):
+            sums[part] = 0
+        for tap in _each(taps[1]):
+            values = read(place, column + tap, parts)
+            weight = ptr16(columns)[tap + 1]
+            for part in unrolled(count):
+                sums[part] += values[part] * weight
+    for part in unrolled(count):
+        sums[part] >>= WEIGHT_BITS + reader.fraction - pixels.FRACTION_BITS
+    return sums
 
 
 @viper
@@ -103,58 +204,23 @@ def _each(count: int) -> Any:
 
 
 @viper
-def _blend(call: int, source: Any, rows: int, columns: int, taps: tuple[int, int]) -> list[int]:
-    """Across each row, then down. Between the two, values have 8 bits of fraction."""
-    reader, parts, whole = source
-    read, count, fraction, margin = reader
-    totals = registers(count)
-    sums = registers(count)
-    for part in unrolled(count):
-        totals[part] = 0
-    first = ptr16(columns)[0]
-    for row_tap in _each(taps[0]):
-        row_weight = _weight(rows, row_tap, taps[0])
-        # A row outside the source has no address, and no weight.
-        if row_weight:
-            place = _place(call, rows, row_tap, whole, margin)
-            for part in unrolled(count):
-                sums[part] = 0
-            for tap in _each(taps[1]):
-                values = read(place, first + tap, parts)
-                weight = _weight(columns, tap, taps[1])
-                for part in unrolled(count):
-                    sums[part] += values[part] * weight
-            for part in unrolled(count):
-                across = sums[part] >> WEIGHT_BITS + fraction - pixels.FRACTION_BITS
-                totals[part] += across * row_weight
-    for part in unrolled(count):
-        totals[part] = (totals[part] >> WEIGHT_BITS + pixels.FRACTION_BITS - 1) + 1 >> 1
-    return totals
+def _top(rows: int, source: Any) -> tuple[int, int]:
+    """The first row's slot, and for Bayer its number."""
+    reader, _, taps, window = source
+    return ptr16(rows)[0] * window[1] + window[0], ptr16(rows)[taps[0] + 1] if reader.margin else 0
 
 
 @viper
-def _weight(entry: int, tap: int, taps: int) -> int:
-    if NATIVE and taps == 1:
-        return 1 << WEIGHT_BITS
-    return ptr16(entry)[tap + 1]
+def _place(slot: int, y: int, source: Any) -> pixels.Place:
+    reader, _, _, window = source
+    _, step, is_row, last = window
+    if not reader.margin:
+        return (_row(slot, is_row),)
+    above = slot - step if y else slot + step
+    below = slot + step if y - last else above
+    return _row(slot, is_row), _row(above, is_row), _row(below, is_row), y
 
 
 @viper
-def _place(call: int, rows: int, tap: int, whole: int, margin: int) -> pixels.Place:
-    row = _row(call, rows, tap, whole, margin)
-    if not margin:
-        return (row,)
-    y = ptr16(rows)[0] + tap & 0xFFFF
-    above = tap - 1 if y else tap + 1
-    below = tap + 1 if y - parameter(call, RESAMPLE_LAST_ROW) else above
-    return (
-        row,
-        _row(call, rows, above, whole, margin),
-        _row(call, rows, below, whole, margin),
-        y,
-    )
-
-
-@viper
-def _row(call: int, rows: int, tap: int, whole: int, margin: int) -> int:
-    return source_row(call, tap + (ptr16(rows)[0] if whole else margin))
+def _row(slot: int, is_row: int) -> int:
+    return slot if is_row else load_address(slot, 0)

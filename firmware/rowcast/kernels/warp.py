@@ -1,14 +1,14 @@
 """The spatial transformer: an affine warp with bilinear sampling.
 
 A transform is six words, a to f, with POSITION_BITS of fraction. Result pixel (x, y) samples the
-source at (a x + b y + c, d x + e y + f), where whole numbers are the centres of pixels. Every
-position is checked, so no transform can make a kernel read outside its source.
+source at (a x + b y + c, d x + e y + f), where whole numbers are the centres of pixels. Positions
+may lie anywhere, and nothing is read outside the source, so long as they do not overflow a word.
 """
 
 from typing import Any
 
 from .. import layout
-from ..viper import NATIVE, kernel, ptr8, ptr32, viper
+from ..viper import kernel, ptr8, ptr32, viper
 from . import pixels
 from .memory import load_address, load_signed, output_row, parameter, source_row, store_address
 from .scaling import clamp
@@ -33,6 +33,7 @@ LOCATE_LEFT_SHIFT = 3
 LOCATE_WORDS = 4
 
 Corners = tuple[int, int, int, int]
+Sample = tuple[Corners, int, int]  # with the shares of the second column and the second row
 
 
 @kernel
@@ -59,12 +60,12 @@ def locate(call: int) -> None:
 def warp(call: int) -> None:
     """The sources are the transform, then a page with any number of channels."""
     channels = parameter(call, layout.NODE_CHANNELS)
-    store = ((call, channels), _page_holds, _page_corners, _page_pixel)
+    store = ((call, channels), _page_holds, _page_sample, _page_pixel)
     warp_row(call, source_row(call, 0), store, _blend_channels, channels)
 
 
 @viper
-def _page_holds(page: tuple[int, int], row: int) -> int:
+def _page_holds(page: tuple[int, int], row: int, other: int) -> int:
     return 1
 
 
@@ -75,15 +76,16 @@ def _page_pixel(page: tuple[int, int], column: int, row: int, corner: int) -> in
 
 
 @viper
-def _page_corners(page: tuple[int, int], column: int, row: int) -> Corners:
+def _page_sample(page: tuple[int, int], x: int, y: int) -> Sample:
     """A page's rows may lie in different pieces of the arena."""
-    upper = _page_pixel(page, column, row, 0)
-    lower = _page_pixel(page, column, row + 1, 0)
-    return upper, upper + page[1], lower, lower + page[1]
+    upper = _page_pixel(page, x >> POSITION_BITS, y >> POSITION_BITS, 0)
+    lower = _page_pixel(page, x >> POSITION_BITS, (y >> POSITION_BITS) + 1, 0)
+    return (upper, upper + page[1], lower, lower + page[1]), share(x), share(y)
 
 
 @viper
-def _blend_channels(target: int, corners: Corners, across: int, down: int, channels: int) -> None:
+def _blend_channels(target: int, sample: Sample, channels: int) -> None:
+    corners, across, down = sample
     for channel in range(channels):
         values = (
             ptr8(corners[0])[channel],
@@ -103,16 +105,16 @@ def mix(values: Corners, across: int, down: int, fraction: int) -> int:
 
 
 @viper
-def _share(position: int) -> int:
+def share(position: int) -> int:
     return position >> POSITION_BITS - BLEND_BITS & (1 << BLEND_BITS) - 1
 
 
 @viper
 def warp_row(call: int, transform: int, store: Any, blend: Any, settings: Any) -> None:
-    """`store` is a source's description, and three functions of it: whether a row and the next
-    lie together, the four corners if they do, and the address of any one numbered corner.
+    """`store` is a source's description, and three functions of it: whether two rows and the
+    next after each lie together, the Sample if they do, and the address of any one corner.
     """
-    source, holds, corners_at, _ = store
+    source, _, sample_at, _ = store
     target = load_address(call, layout.CALL_OUTPUT)
     channels = parameter(call, layout.NODE_CHANNELS)
     last = (parameter(call, WARP_WIDTH) - 1, parameter(call, WARP_HEIGHT) - 1)
@@ -121,24 +123,38 @@ def warp_row(call: int, transform: int, store: Any, blend: Any, settings: Any) -
     y = load_signed(transform, 4) * line + load_signed(transform, 5)
     x_step = load_signed(transform, 0)
     y_step = load_signed(transform, 3)
-    for index in range(parameter(call, layout.NODE_WIDTH)):
-        cursor = index * channels + target
-        column = x >> POSITION_BITS
-        row = y >> POSITION_BITS
-        inside = last[0] - 1 - column | column | last[1] - 1 - row | row
-        if inside >= 0 and holds(source, row):
-            first, second, third, fourth = corners_at(source, column, row)
-            # Machine code gains from a copy of the blend in each branch; viper only grows.
-            if NATIVE:
-                blend(cursor, (first, second, third, fourth), _share(x), _share(y), settings)
+    index = 0
+    while index != parameter(call, layout.NODE_WIDTH):
+        start = index * channels + target
+        if _is_plain(store, last, x, y, y):
+            # Samples lie on a line, so all those between two plain ones need no check.
+            further = parameter(call, layout.NODE_WIDTH) - 1 - index
+            plain = 0
+            while not plain:
+                plain = _is_plain(store, last, further * x_step + x, further * y_step + y, y)
+                further >>= 1 - plain
+            index += further + 1
+            for cursor in range(start, index * channels + target, channels):
+                blend(cursor, sample_at(source, x, y), settings)
+                x += x_step
+                y += y_step
         else:
-            first, second, third, fourth = _each_corner(call, store, index, column, row, last)
-            if NATIVE:
-                blend(cursor, (first, second, third, fourth), _share(x), _share(y), settings)
-        if not NATIVE:
-            blend(cursor, (first, second, third, fourth), _share(x), _share(y), settings)
-        x += x_step
-        y += y_step
+            each = _each_corner(call, store, index, x >> POSITION_BITS, y >> POSITION_BITS, last)
+            blend(start, (each, share(x), share(y)), settings)
+            index += 1
+            x += x_step
+            y += y_step
+
+
+@viper
+def _is_plain(store: Any, last: tuple[int, int], x: int, y: int, other_y: int) -> int:
+    """Whether a sample's corners are all inside the source, and lie together with another's."""
+    source, holds, _, _ = store
+    column = x >> POSITION_BITS
+    row = y >> POSITION_BITS
+    if (last[0] - 1 - column | column | last[1] - 1 - row | row) < 0:
+        return 0
+    return 1 if holds(source, row, other_y >> POSITION_BITS) else 0
 
 
 @viper

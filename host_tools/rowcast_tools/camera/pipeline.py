@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..errors import RowcastError
@@ -32,9 +34,10 @@ def picture_nodes(camera: Camera, picture: Shape, options: Options) -> list[Node
     elif pixels.family == "thermal":
         grey = camera.shape._replace(channels=1)
         steps.append(("thermal", _thermal(camera, options), grey))
-        steps += _resampling(GRAY, grey, picture, geometry, options)
+        steps += _resampling(GRAY, grey, picture, geometry, options, in_buffer=False)
     else:
-        steps += _resampling(pixels, camera.shape, picture, geometry, options)
+        in_buffer = options.source == "buffer"
+        steps += _resampling(pixels, camera.shape, picture, geometry, options, in_buffer)
     if pixels.video_range and picture.channels == 1:
         steps.append(("video range", Lookup(levels(contrast_curve("levels:16,235"))), picture))
     if options.contrast == "auto":
@@ -61,7 +64,12 @@ def _thermal(camera: Camera, options: Options) -> Op:
 
 
 def _resampling(
-    pixels: Pixels, source: Shape, picture: Shape, geometry: Geometry, options: Options
+    pixels: Pixels,
+    source: Shape,
+    picture: Shape,
+    geometry: Geometry,
+    options: Options,
+    in_buffer: bool,
 ) -> list[Step]:
     swaps = options.channel_order == "bgr"
 
@@ -75,6 +83,8 @@ def _resampling(
         return []
     if not whole.needs_page:
         return [("resample", whole, picture)]
+    if in_buffer:
+        return [("resample", replace(whole, roams=True), picture)]
     scaling, turning = geometry.split()
     scaled = Shape(scaling.rows.count, scaling.columns.count, picture.channels)
     return [

@@ -42,17 +42,14 @@ class Taps:
         last = self.count - 1 - heavy[:, ::-1].argmax(1)
         return self.first + heavy.argmax(1), self.first + last
 
-    def starting_at(self, first: Integers, count: int) -> Taps:
-        """The same blend, in windows that cover every weight."""
+    def trimmed(self, length: int | None = None) -> Taps:
+        """The same blend in the fewest taps. Given a source's length, they all lie inside it."""
+        first, last = self.used()
+        count = int((last - first).max()) + 1
+        first = first if length is None else np.minimum(first, length - count)
         taps = (first - self.first)[:, None] + np.arange(count)
         moved = np.take_along_axis(self.weights, taps.clip(0, self.count - 1), 1)
         return Taps(first, np.where((taps >= 0) & (taps < self.count), moved, 0))
-
-    def trimmed(self, length: int) -> Taps:
-        """With the fewest taps, all inside a source of that length."""
-        first, last = self.used()
-        count = int((last - first).max()) + 1
-        return self.starting_at(np.minimum(first, length - count), count)
 
     def blend(self, values: Integers) -> Integers:
         """Along the first axis."""
@@ -62,8 +59,9 @@ class Taps:
         )
         return np.asarray(sum(terms))
 
-    def table(self) -> bytes:
-        return np.column_stack([self.first & 0xFFFF, self.weights]).astype("<u2").tobytes()
+
+def _table(*fields: Integers) -> bytes:
+    return np.column_stack(fields).astype("<u2").tobytes()
 
 
 def _covering_span(first: Integers, last: Integers, skipped: int) -> Span:
@@ -86,7 +84,8 @@ class Resample(Op):
     """`rows` and `columns` run along the source's axes; `turned` swaps them in the result.
 
     The picture starts at (`left`, `top`) of the result, and the rest is `border`. If result rows
-    do not follow source rows downwards, the whole source must be at hand.
+    do not follow source rows downwards, the whole source must be at hand: as a page, or, if it
+    `roams`, as the caller's buffer.
     """
 
     pixels: Pixels
@@ -97,6 +96,7 @@ class Resample(Op):
     top: int = 0
     border: int = 0
     swaps_colours: bool = False
+    roams: bool = False
 
     @property
     def needs_page(self) -> bool:
@@ -109,7 +109,9 @@ class Resample(Op):
         return _covering_span(first - self.pixels.margin, last + self.pixels.margin, self.top)
 
     def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
-        return (Span(sources[0].shape.height, stride=0) if self.needs_page else self._window,)
+        if not self.needs_page:
+            return (self._window,)
+        return (Span(1 if self.roams else sources[0].shape.height, stride=0),)
 
     def evaluate(
         self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
@@ -126,12 +128,10 @@ class Resample(Op):
 
     def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
         source, margin = sources[0].shape, self.pixels.margin
-        columns = self.columns.trimmed(source.width)
-        if self.needs_page:
-            rows = self.rows.trimmed(source.height)
-        else:
-            tops = [self._window.positions(self.top + row)[0] for row in range(len(self.rows))]
-            rows = self.rows.starting_at(np.array(tops) + margin, self._window.taps - 2 * margin)
+        rows, columns = self.rows.trimmed(), self.columns.trimmed(source.width)
+        (span,) = self.row_spans(sources, result)
+        tops = np.array([span.positions(self.top + row)[0] for row in range(len(rows))])
+        row_table = _table(rows.first - tops, rows.weights, *[rows.first] * margin)
         width, height = (len(rows), len(columns)) if self.turned else (len(columns), len(rows))
         parameters = {
             **self.pixels.parameters(source.width),
@@ -144,13 +144,13 @@ class Resample(Op):
             resample.RESAMPLE_HEIGHT: height,
             resample.RESAMPLE_BORDER: self.border,
             resample.RESAMPLE_TURNED: int(self.turned),
-            resample.RESAMPLE_WHOLE: int(self.needs_page),
+            resample.RESAMPLE_ROW_BYTES: source.row_bytes * self.roams,
             resample.RESAMPLE_LAST_ROW: source.height - 1,
         }
         per_pixel = 8 + rows.count * columns.count * _MACS_PER_READ[self.pixels.family]
         return Layer(
             f"resample_{self.pixels.reader(result.shape.channels)}",
             parameters,
-            rows.table() + columns.table(),
+            row_table + _table(columns.first, columns.weights),
             cycles=int(width * height * per_pixel * target.cycles_per_mac),
         )
