@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .benchmark import benchmark_models as benchmark_models
+    from .benchmarking.models import benchmark_models as benchmark_models
     from .boards import load_board as load_board
     from .compiler import compile_model as compile_model
     from .demo import run_demo as run_demo
@@ -25,7 +25,7 @@ _HOMES = {
     "Options": "options",
     "Result": "running.results",
     "RowcastError": "errors",
-    "benchmark_models": "benchmark",
+    "benchmark_models": "benchmarking.models",
     "compile_model": "compiler",
     "flash_runtime": "deploy",
     "inspect_bundle": "packing.container",

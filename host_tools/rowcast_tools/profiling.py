@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,13 @@ import rowcast
 from rowcast.bundle import Bundle
 
 from .boards import CORES
+from .compiler import compile_program
 from .emulator.engine import EmulatedEngine
+from .options import Options
 from .packing.container import BundleFile, open_bundle
 from .running import Input, frame_of
 from .running.local import emulated_core
+from .stage import Program
 
 
 def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, Any]:
@@ -60,6 +64,13 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, 
         "macs": opened.report["macs"],
         "layers": layers,
     }
+
+
+def profile_program(program: Program, options: Options) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        bundle = Path(folder, "network.rcb")
+        bundle.write_bytes(compile_program(program, options))
+        return profile_bundle(bundle)
 
 
 def _method(wanted: str, used: str) -> str:

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .boards import CORES, load_board
-from .compiler import compile_model
-from .errors import RowcastError
-from .options import Options
-from .profiling import profile_bundle
+from ..boards import CORES, load_board
+from ..compiler import compile_model
+from ..errors import RowcastError
+from ..options import Options
+from ..profiling import profile_bundle
 
 _ENGINES = {"cmsis_nn_cycles": "CMSIS-NN", "emlearn_cycles": "emlearn-micropython"}
 

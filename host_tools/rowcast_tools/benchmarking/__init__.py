@@ -1,0 +1,1 @@
+"""Measures the product: one module per part of `rowcast benchmark`."""
