@@ -10,6 +10,7 @@ import corpus
 from bundles import build
 from cameras import mirror, on_micropython
 from oracle import Oracle
+from rowcast_tools import RowcastError, run_bundle
 from rowcast_tools.camera.formats import FORMATS, parse_camera
 from rowcast_tools.camera.pictures import encode_frame
 from rowcast_tools.options import Options
@@ -55,6 +56,48 @@ def test_ordinary_kinds_of_picture(tmp_path):
     np.testing.assert_array_equal(seen("clear.png"), np.where(alpha[..., None], SCENE, 255))
 
 
+def test_rarer_kinds_of_picture(tmp_path):
+    build(tmp_path, mirror((16, 24, 3)), camera="rgb888:24x16")
+    scene = Image.fromarray(SCENE)
+    scene.convert("CMYK").save("print.jpg", quality=98)
+    scene.resize((2400, 1600)).save("large.jfif", progressive=True, quality=95)
+    scene.save("phone.jpg", "MPO", save_all=True, append_images=[scene.rotate(180)], quality=98)
+    scene.save("misnamed.png", "WEBP", lossless=True)
+    scene.save("web.avif", quality=95)
+    scene.save("scan.tiff", compression="tiff_lzw")
+    for name in ("print.jpg", "large.jfif", "phone.jpg", "misnamed.png", "web.avif", "scan.tiff"):
+        assert np.abs(seen(name) - SCENE).max() <= 9, name
+    scene.convert("F").save("floats.tif")
+    assert "Save it as a PNG" in refusal("run", "net.rcb", "floats.tif")
+    Path("phone").mkdir()
+    Path("phone/IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    assert "such as a PNG or JPEG" in refusal("run", "net.rcb", "phone")
+
+
+@pytest.mark.parametrize("size", [(16, 16), (16, 30)])
+@pytest.mark.parametrize("camera", ["gray:24x16", "gray:16x22", "gray:23x16"])
+def test_a_photo_is_not_cropped_twice(tmp_path, camera, size):
+    """Whatever the camera's shape, a square model sees the photo's middle square."""
+    build(tmp_path, mirror((16, 16, 1)), camera=camera)
+    pixels = np.random.default_rng(0).integers(0, 256, size[::-1], np.uint8)
+    Image.fromarray(pixels).save("photo.png")
+    left, top = ((side - 16) // 2 for side in size)
+    np.testing.assert_array_equal(seen("photo.png")[..., 0], pixels[top:, left:][:16, :16])
+
+
+def test_the_host_api_takes_frames_as_they_are_in_memory(tmp_path):
+    path = build(tmp_path, mirror((16, 24, 3)), camera="bgr888:24x16").path
+    frame = SCENE[..., ::-1]
+    for result in run_bundle(path, [Image.fromarray(SCENE), frame, frame.ravel(), frame.tobytes()]):
+        np.testing.assert_array_equal(result.outputs[0][0], SCENE.astype(int) - 128)
+    for wrong in (frame.tobytes()[1:], frame / 255, frame.T, frame + np.int16(256)):
+        with pytest.raises(RowcastError, match=r"1,152 bytes|a frame of bgr888:24x16"):
+            list(run_bundle(path, [wrong]))
+    path = build(tmp_path, mirror((24, 32, 1)), camera="mlx90640", thermal_range="0,51").path
+    (result,) = run_bundle(path, [np.full(768, 20.0)])
+    assert set(result.outputs[0].flat) == {100 - 128}
+
+
 def test_a_tensor_comes_through_a_lossless_camera_exactly(tmp_path):
     options = {"camera": "bgr888:32x48", "rotate": "90", "flip": "vertical", "channel_order": "bgr"}
     build(tmp_path, mirror((16, 24, 3)), **options)
@@ -80,7 +123,7 @@ def test_files_that_are_no_frames(tmp_path):
 
 def test_folders_are_run_and_scored():
     with np.load(DIGITS.replace(".tflite", "_frames.npz")) as shown:
-        for folder, digit in (("zero", 0), ("Seven", 7), ("3", 3), ("zero", 4)):
+        for folder, digit in (("zero", 0), ("Six", 6), ("3", 3), ("zero", 4)):
             Path("photos", folder).mkdir(parents=True, exist_ok=True)
             picture = Image.fromarray(shown["frames"][digit]).resize((200, 200))
             picture.save(f"photos/{folder}/{digit}.jpg")
@@ -88,7 +131,7 @@ def test_folders_are_run_and_scored():
     labels = DIGITS.replace(".tflite", ".txt")
     rowcast("compile", DIGITS, "-o", "net.rcb", "--labels", labels, "--camera", "yuyv:80x60")
     results = rowcast("run", "net.rcb", "photos", "--top", "2", "--json")["results"]
-    assert [each["top"][0][0] for each in results] == ["three", "seven", "zero", "four"]
+    assert [each["top"][0][0] for each in results] == ["three", "six", "zero", "four"]
     scores = rowcast("eval", "net.rcb", "photos", "--json")
     assert (scores["accuracy"], scores["confusion"]["zero"]) == (0.75, {"zero": 1, "four": 1})
     assert [Path(each["input"]).name for each in scores["mistakes"]] == ["4.jpg"]

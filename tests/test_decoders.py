@@ -110,6 +110,8 @@ def test_boxes_from_grids_of_logits(head):
     assert_same(found, suppressed(np.vstack(rows)))
     planes = finished(*(each.transpose(2, 0, 1) for each in maps), scale=0.04, zero=128)
     assert boxes(planes, head, ANCHORS, limit=500, channels_first=True) == found
+    by_anchor = finished(*(grid.transpose(2, 0, 1, 3) for grid in grids), scale=0.04, zero=128)
+    assert boxes(by_anchor, head, ANCHORS, limit=500) == found
 
 
 @pytest.mark.parametrize("head", ["yolov5", "yolov8"])

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import math
-import struct
 import sys
 from collections import namedtuple
 from typing import TYPE_CHECKING, Any
 
-from . import layout
 from .network import Error
 
 if TYPE_CHECKING:
@@ -40,6 +37,8 @@ class Output:
             raise Error("there is no output %d: the network has %d" % (index, len(net._outputs)))
         self.scale, self.zero, _, shape = net._outputs[index][2:6]
         self.shape = tuple(shape[1:] if len(shape) > 1 and shape[0] == 1 else shape)
+        self._planar = index < getattr(net, "_planar_outputs", 0)
+        self.region = net._regions[index] if hasattr(net, "_regions") else None
 
     def level(self, real: float) -> int:
         """The least stored value that reaches a real one."""
@@ -48,16 +47,24 @@ class Output:
     def real(self, stored: int) -> float:
         return float((stored - self.zero) * self.scale)
 
-    def grid(self, channels_first: bool) -> tuple[int, int, int, int, int]:
-        """Rows, columns and channels, then the steps from cell to cell and channel to channel."""
+    def grid(self, channels_first: bool | None) -> tuple[int, int, int, int, int]:
+        """Rows, columns and channels, then the steps from cell to cell and channel to channel.
+
+        With None, the map is laid out as the model's input is.
+        """
         shape = self.shape
         if len(shape) == 2:
             return shape[0], shape[1], 1, 1, 1
         if len(shape) != 3:
             raise Error("an output of shape %s is not a map: choose another" % (shape,))
-        if channels_first:
+        if self._planar if channels_first is None else channels_first:
             return shape[1], shape[2], shape[0], 1, shape[1] * shape[2]
         return shape[0], shape[1], shape[2], shape[2], 1
+
+    def fractions(self, x: float, y: float, columns: int, rows: int) -> tuple[float, float]:
+        """Of the model's input, for a point in cells. After --region, the map is only a part."""
+        left, top, columns, rows = self.region or (0, 0, columns, rows)
+        return (left + x) / columns, (top + y) / rows
 
 
 def keep_best(entries: list[Any], count: int) -> None:
@@ -68,14 +75,8 @@ def keep_best(entries: list[Any], count: int) -> None:
 
 def view_of(net: Any) -> Any:
     """The model's width and height, then a to f: its point (x, y) is (ax+by+c, dx+ey+f)."""
-    if not hasattr(net, "view") and net._file:
-        # Networks that need no positions do not keep it.
-        net._file.seek(layout.HEADER_BYTES + layout.SECTION_MANIFEST * layout.SECTION_BYTES)
-        offset, size, _ = struct.unpack(layout.SECTION_FORMAT, net._file.read(layout.SECTION_BYTES))
-        net._file.seek(offset)
-        net.view = json.loads(net._file.read(size)).get("view")
-    if not getattr(net, "view", None):
-        raise Error("positions need a model that takes a picture, in a bundle loaded by its path")
+    if not hasattr(net, "view"):
+        raise Error("positions need a model that takes a picture")
     return net.view
 
 

@@ -18,7 +18,7 @@ def boxes(
     threshold: float = 0.25,
     overlap: float = 0.45,
     limit: int = 64,
-    channels_first: bool = False,
+    channels_first: bool | None = None,
 ) -> list[Found]:
     """Best first. A box goes if its IoU with a better one of its class is above `overlap`.
 
@@ -91,14 +91,19 @@ def _best_class(values: Any, first: int, classes: int, step: int) -> int:
 
 
 def _from_grid(
-    net: Any, index: int, anchors: Any, squared: bool, threshold: float, channels_first: bool
+    net: Any, index: int, anchors: Any, squared: bool, threshold: float, channels_first: bool | None
 ) -> Any:
     """For each anchor, a cell holds the logits of x, y, width, height, object and each class."""
     output = Output(net, index)
     values = net._stored(index)
-    rows, columns, channels, cell_step, step = output.grid(channels_first)
-    fields = channels // len(anchors)
-    if fields < 5 or channels % len(anchors):
+    if len(output.shape) == 4:  # as YOLOv5 has it: a map for each anchor
+        count, rows, columns, fields = output.shape
+        cell_step, step, anchor_step, channels = fields, 1, rows * columns * fields, count * fields
+    else:
+        rows, columns, channels, cell_step, step = output.grid(channels_first)
+        fields = channels // len(anchors)
+        anchor_step = fields * step
+    if fields < 5 or channels != fields * len(anchors):
         raise Error(
             "output %d has %d channels, which is not 5 or more for each of %d anchors: "
             "check the anchors" % (index, channels, len(anchors))
@@ -107,7 +112,7 @@ def _from_grid(
     odds = min(max(threshold, 1e-6), 0.999999)
     level = output.level(math.log(odds / (1 - odds)))
     for anchor, size in enumerate(anchors):
-        start = (anchor * fields + 4) * step
+        start = anchor * anchor_step + 4 * step
         for at in _reaching(values, start, start + rows * columns * cell_step, cell_step, level):
             score = _sigmoid(output.real(values[at]))
             number = 0
@@ -123,8 +128,9 @@ def _from_grid(
             else:
                 x, y, width, height = _sigmoid(x), _sigmoid(y), _exp(width), _exp(height)
             row, column = divmod((at - start) // cell_step, columns)
+            x, y = output.fractions(column + x, row + y, columns, rows)
             width, height = width * size[0] / view[0], height * size[1] / view[1]
-            yield score, number, _edges((column + x) / columns, (row + y) / rows, width, height)
+            yield score, number, _edges(x, y, width, height)
 
 
 def _from_list(net: Any, has_object: bool, threshold: float) -> Any:
@@ -137,6 +143,8 @@ def _from_list(net: Any, has_object: bool, threshold: float) -> Any:
         count, fields, box_step, step = fields, count, 1, fields
     if len(output.shape) != 2 or fields < 5:
         raise Error("an output of shape %s is not a list of boxes: give anchors" % (output.shape,))
+    if output.region:
+        raise Error("--region has cut this list of boxes short: use --crop instead")
     if output.scale > 0.05:
         raise Error("this output's boxes are in pixels, which drowns its scores: export fractions")
     first_class = 5 if has_object and fields > 5 else 4

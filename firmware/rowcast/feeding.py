@@ -31,6 +31,8 @@ class Feeder:
     """`row_bytes` is the size of one row of the frame."""
 
     def __init__(self, network: Any) -> None:
+        if hasattr(network, "warp"):
+            raise Error("a warp takes no pushed rows: gather them in a buffer or a file for run()")
         if not network._frame_rows:
             raise Error("this plan needs a buffer: compile with --source stream to push rows")
         self.row_bytes = len(network._frame_rows[0])

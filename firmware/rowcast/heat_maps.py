@@ -46,7 +46,7 @@ class HeatMap:
         index: int = 0,
         background: int | None = 0,
         limit: int = 64,
-        channels_first: bool = False,
+        channels_first: bool | None = None,
     ) -> None:
         self._net = net
         self._output = output = Output(net, index)
@@ -109,14 +109,15 @@ class HeatMap:
 
     def _finish(self, number: int, runs: list[Any], below: list[Any], bottom: int) -> None:
         """Records the blobs of these runs that do not go on below."""
-        width, height = self.columns, self.rows
         for blob in {run[2] for run in runs} - {run[2] for run in below}:
-            x = (blob.moment_x / blob.mass + 0.5) / width
-            y = (blob.moment_y / blob.mass + 0.5) / height
-            box = (blob.left / width, blob.top / height, blob.right / width, bottom / height)
+            x, y = self._point(blob.moment_x / blob.mass + 0.5, blob.moment_y / blob.mass + 0.5)
+            box = self._point(blob.left, blob.top) + self._point(blob.right, bottom)
             self._finished.append((blob.peak, blob.mass, number, x, y, box))
         if len(self._finished) > 2 * self._limit:
             keep_best(self._finished, self._limit)
+
+    def _point(self, x: float, y: float) -> tuple[float, float]:
+        return self._output.fractions(x, y, self.columns, self.rows)
 
 
 def _join(above: list[Any], runs: list[Any]) -> None:

@@ -39,6 +39,8 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> Any:
     network._outputs = manifest["outputs"]
     network.taps = manifest["taps"]
     network.frame_bytes = manifest["frame_bytes"]
+    for name, value in manifest.get("attributes", {}).items():
+        setattr(network, name, value)
     network.hooks = []
     network.abort()
     network._spare = (bytearray(32), bytearray(1))

@@ -12,8 +12,8 @@ TAP = "camera"
 _ADLER_MODULUS = 65521
 
 
-def save_input(net: Any, path: str, bgr: bool = False) -> None:
-    """After run(), in a bundle compiled with `--tap camera`. Set `bgr` as --channel-order was."""
+def save_input(net: Any, path: str) -> None:
+    """After run(), in a bundle compiled with `--tap camera`."""
     if TAP not in net.taps:
         raise Error("the model's input was not kept: compile with --camera and --tap " + TAP)
     pixels = net._stored(net.taps[TAP])
@@ -28,7 +28,7 @@ def save_input(net: Any, path: str, bgr: bool = False) -> None:
         _chunk(file, b"IDAT", b"\x78\x01")
         for y in range(height):
             row[1:] = pixels[y * size : (y + 1) * size]
-            if bgr and channels == 3:
+            if channels == 3 and hasattr(net, "_bgr"):
                 for at in range(1, size, 3):
                     row[at], row[at + 2] = row[at + 2], row[at]
             for value in row:

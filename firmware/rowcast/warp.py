@@ -10,7 +10,7 @@ from . import hooks, layout
 from .network import Error, Network
 from .warp_store import Cache, spread
 
-_REACH = 2047  # pixels. Within it, a position is a small int on every port.
+REACH = 2047  # pixels. Within it, a position is a small int on every port.
 
 
 class Hook(hooks.Hook):
@@ -44,11 +44,10 @@ class Hook(hooks.Hook):
     def set(self, a: float, b: float, c: float, d: float, e: float, f: float) -> None:
         """From the next run on, the model's point (x, y) shows the frame's (ax+by+c, dx+ey+f)."""
         width, height = self._plan["view"][:2]
-        for x in (0, width):
-            for y in (0, height):
-                if not (abs(a * x + b * y + c) <= _REACH and abs(d * x + e * y + f) <= _REACH):
-                    raise Error("the view must lie within %d pixels of the frame's corner" % _REACH)
-        self._aim((width, height, a, b, c, d, e, f), words_of(a, b, c, d, e, f, self._plan["bits"]))
+        view = (width, height, a, b, c, d, e, f)
+        if not within_reach(*view):
+            raise Error("the view must lie within %d pixels of the frame's corner" % REACH)
+        self._aim(view, words_of(a, b, c, d, e, f, self._plan["bits"]))
 
     def crop(
         self, x: float, y: float, width: float, height: float | None = None, angle: float = 0
@@ -170,6 +169,15 @@ class Hook(hooks.Hook):
             if count is not None and count < self._row_bytes:
                 raise Error("the store is full: it needs %d bytes" % self.store_bytes)
         return store
+
+
+def within_reach(width: float, height: float, *transform: float) -> bool:
+    a, b, c, d, e, f = transform
+    for x in (0, width):
+        for y in (0, height):
+            if not (abs(a * x + b * y + c) <= REACH and abs(d * x + e * y + f) <= REACH):
+                return False
+    return True
 
 
 def words_of(a: float, b: float, c: float, d: float, e: float, f: float, bits: int) -> list[int]:

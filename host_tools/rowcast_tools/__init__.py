@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .benchmarking.models import benchmark_models as benchmark_models
     from .boards import load_board as load_board
+    from .camera.previews import preview_frame as preview_frame
     from .compiler import compile_model as compile_model
     from .demo import run_demo as run_demo
+    from .demo import run_two_stage_demo as run_two_stage_demo
     from .deploy import flash_runtime as flash_runtime
     from .deploy import push_bundle as push_bundle
     from .errors import RowcastError as RowcastError
@@ -18,6 +20,11 @@ if TYPE_CHECKING:
     from .packing.container import inspect_bundle as inspect_bundle
     from .profiling import profile_bundle as profile_bundle
     from .running import run_bundle as run_bundle
+    from .running.decoding import best_classes as best_classes
+    from .running.decoding import find_objects as find_objects
+    from .running.evaluating import evaluate_bundle as evaluate_bundle
+    from .running.picturing import draw_objects as draw_objects
+    from .running.picturing import save_inputs as save_inputs
     from .running.results import Result as Result
     from .running.results import save_results as save_results
 
@@ -26,14 +33,21 @@ _HOMES = {
     "Result": "running.results",
     "RowcastError": "errors",
     "benchmark_models": "benchmarking.models",
+    "best_classes": "running.decoding",
     "compile_model": "compiler",
+    "draw_objects": "running.picturing",
+    "evaluate_bundle": "running.evaluating",
+    "find_objects": "running.decoding",
     "flash_runtime": "deploy",
     "inspect_bundle": "packing.container",
     "load_board": "boards",
+    "preview_frame": "camera.previews",
     "profile_bundle": "profiling",
     "push_bundle": "deploy",
     "run_bundle": "running",
     "run_demo": "demo",
+    "run_two_stage_demo": "demo",
+    "save_inputs": "running.picturing",
     "save_results": "running.results",
 }
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rowcast.pictures import TAP
+
 from ..errors import RowcastError
 from ..graph import Graph, Node, Op, Shape, Tensor
 from ..ops import Lookup, Reshape
@@ -49,11 +51,8 @@ def attach_camera(program: Program, options: Options) -> Program:
         height, width, channels = tensor.shape
         frames["pixels"] = f"{_NATIVE_FORMATS[channels]}:{width}x{height}"
     program = replace(program, report={**program.report, "frames": frames})
-    if tensor and any(sum(side > 1 for side in port.shape) > 1 for port in model.outputs):
-        # Decoders give the positions in a map or a list of boxes by this.
-        view = geometry_of(camera, tensor.shape, options).view if camera else [1, 0, 0, 0, 1, 0]
-        size = (tensor.shape.width, tensor.shape.height)
-        program = replace(program, manifest={**program.manifest, "view": [*size, *view]})
+    if tensor and (attributes := _attributes(model, camera, tensor.shape, options)):
+        program = replace(program, manifest={**program.manifest, "attributes": attributes})
     if camera is None:
         return program
     if tensor is None:
@@ -70,6 +69,7 @@ def attach_camera(program: Program, options: Options) -> Program:
 
     def attached(options: Options) -> Program:
         nodes = picture_nodes(camera, tensor.shape, options)
+        nodes = _with_tap(nodes) if TAP in (*options.tap, *options.by_rows) else nodes
         joined = replace(program, graph=_joined(nodes, normalising, tensor, model))
         return _with_warp(joined, camera, tensor.shape) if options.warp else joined
 
@@ -80,6 +80,28 @@ def attach_camera(program: Program, options: Options) -> Program:
     )
 
 
+def _attributes(
+    model: Graph, camera: Camera | None, picture: Shape, options: Options
+) -> dict[str, Any]:
+    """What the board's decoders and `save_input` need to know. Most networks need none of it."""
+    attributes: dict[str, Any] = {}
+    if any(sum(side > 1 for side in port.shape) > 1 for port in model.outputs):
+        view = geometry_of(camera, picture, options).view if camera else [1, 0, 0, 0, 1, 0]
+        attributes["view"] = [picture.width, picture.height, *view]
+        if tuple(model.input.shape[-3:]) == (picture.channels, *picture[:2]) != picture:
+            attributes["_planar_outputs"] = len(model.outputs)
+    if TAP in options.tap and options.channel_order == "bgr":
+        attributes["_bgr"] = True
+    return attributes
+
+
+def _with_tap(nodes: list[Node]) -> list[Node]:
+    """Names the node that holds the picture before its normalisation."""
+    if len(nodes) == 1:
+        return [*nodes, Node(TAP, Reshape(), (0,), nodes[0].tensor)]
+    return [*nodes[:-1], replace(nodes[-1], name=TAP)]
+
+
 def _with_warp(program: Program, camera: Camera, picture: Shape) -> Program:
     warp = program.graph.nodes[1].op
     assert isinstance(warp, FrameWarp)
@@ -87,12 +109,17 @@ def _with_warp(program: Program, camera: Camera, picture: Shape) -> Program:
     # The sequencer's own rows are never used. A self-test reads from them whether to stream.
     upright = warp.view[4] > 0 and warp.cache_lines >= 2 * plan["row_slots"]
     streams = upright or warp.upper_rows == camera.height
+    takes_streams = streams or warp.cache_lines
     manifest = {**program.manifest, "warp": plan, "frame_rows": [(0, 1)] * streams}
     split = {key: plan[key] for key in ("upper_rows", "state_bytes")}
     return replace(
         program,
         manifest=manifest,
-        report={**program.report, "warp": {**split, "cache_lines": warp.cache_lines}},
+        report={
+            **program.report,
+            "warp": {**split, "cache_lines": warp.cache_lines},
+            "source": "buffer or stream" if takes_streams else "buffer",
+        },
         modules=(*program.modules, "warp_store"),
     )
 

@@ -18,7 +18,7 @@ from ..ops.pixels import Integers, levels, stored
 from ..options import Options
 from .formats import THERMAL_TYPES, Camera, parse_camera
 from .geometry import geometry_of
-from .pictures import PICTURE_SUFFIXES, Picture, encode_frame, open_picture, picture_of
+from .pictures import PICTURE_SUFFIXES, Picture, encode_frame, open_picture, picture_of, scene_of
 from .seeing import pixels_seen
 from .tones import ASK_FOR_RANGE, normalisation_of
 
@@ -38,18 +38,31 @@ def read_frame(path: str | Path, report: Report) -> bytes:
         if path.suffix.lower() == ".npy":
             return intake.frame_of_tensor(np.load(path, allow_pickle=False))
         if path.suffix.lower() in PICTURE_SUFFIXES:
-            return intake.frame_of_picture(open_picture(path))
+            return intake.frame_of_picture(open_picture(path, 2 * intake.longest_side))
         return intake.frame_of_file(path)
     except RowcastError as error:
         raise RowcastError(f"{path}: {error}") from None
     except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
         raise RowcastError(
-            f"Cannot read {path}: {error}. Give a picture, a raw frame or a .npy tensor."
+            f"Cannot read {path}: {error}. Give a picture, such as a PNG or JPEG, a raw frame or "
+            "a .npy tensor."
         ) from None
 
 
 def frame_of_tensor(tensor: NDArray[Any], report: Report) -> bytes:
     return Intake(report).frame_of_tensor(tensor)
+
+
+def _frame_of_array(array: NDArray[Any], camera: Camera) -> bytes | None:
+    """If the array is a frame as the camera sends it: its bytes, or its thermal readings."""
+    dtype = np.dtype(THERMAL_TYPES.get(camera.format, "u1"))
+    shape = [camera.height, camera.width, camera.pixels.size // dtype.itemsize]
+    sides = [side for side in array.shape if side > 1]
+    if sides not in ([side for side in shape if side > 1], [math.prod(shape)]):
+        return None
+    # numpy's default types will do, so long as they hold the readings.
+    exact = array.dtype.kind in "iu" and np.array_equal(array.astype(dtype), array)
+    return array.astype(dtype).tobytes() if exact or array.dtype.kind == dtype.kind == "f" else None
 
 
 def read_raw_frame(path: Path, sizes: Mapping[int, str]) -> bytes:
@@ -84,9 +97,15 @@ class Intake:
             raise RowcastError("the model's input is not a picture. Give it as a .npy tensor.")
         return Shape(*self._frames["picture"])
 
+    @property
+    def longest_side(self) -> int:
+        """Of the frame."""
+        return max((self.camera.shape if self.camera else self.shape)[:2])
+
     def frame_of_picture(self, picture: Picture) -> bytes:
-        if self.camera:
-            return encode_frame(picture, self.camera, self.options)
+        if camera := self.camera:
+            scene = scene_of(picture, camera, geometry_of(camera, self.shape, self.options))
+            return encode_frame(scene, camera, self.options)
         height, width, channels = self.shape
         picture = picture.convert("L" if channels == 1 else "RGB")
         method = _RESAMPLING[self.options.scaler]
@@ -115,14 +134,14 @@ class Intake:
         is_input = list(tensor.shape) == port["shape"] and tensor.dtype.name == port["dtype"]
         if is_input and camera:
             return self._frame_showing(self._pixels_of(tensor), camera)
-        is_readings = (
-            camera and camera.format in THERMAL_TYPES and tensor.dtype.name == camera.format
-        )
-        if is_input or (camera and is_readings and tensor.shape == camera.shape[:2]):
+        if is_input:
             return tensor.astype(tensor.dtype.newbyteorder("<")).tobytes()
+        if camera and (frame := _frame_of_array(tensor, camera)):
+            return frame
         raise RowcastError(
             f"the tensor is {tensor.dtype.name} of shape {tensor.shape}, but the model takes "
-            f"{port['dtype']} of shape {tuple(port['shape'])}. Save it that way."
+            f"{port['dtype']} of shape {tuple(port['shape'])}. Save it that way"
+            + (f", or as a frame of {camera}." if camera else ".")
         )
 
     def pictures_seen(self, frames: Iterable[bytes]) -> Iterator[Picture]:

@@ -3,40 +3,58 @@
 from __future__ import annotations
 
 import io
+import math
 import warnings
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
+from ..errors import RowcastError
 from ..files import write_whole
 from ..options import Options
 from .formats import THERMAL_TYPES, Camera
+from .geometry import Geometry
 from .settings import pixels_of, thermal_range
 
 Picture = Image.Image
 _SHOWN_SIDE = 640
-PICTURE_SUFFIXES = (
-    ".bmp",
-    ".gif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-)
+# Pillow's name for each kind of file. Others are never opened, whatever a file's name says.
+_KINDS = {
+    "AVIF": ".avif",
+    "BMP": ".bmp",
+    "GIF": ".gif",
+    "JPEG": ".jfif .jpe .jpeg .jpg",
+    "PNG": ".png",
+    "PPM": ".pbm .pgm .pnm .ppm",
+    "TIFF": ".tif .tiff",
+    "WEBP": ".webp",
+}
+# Pillow cannot read these, but a folder of them should not pass for empty.
+_PHONE_SUFFIXES = (".heic", ".heif")
+PICTURE_SUFFIXES = (*" ".join(_KINDS.values()).split(), *_PHONE_SUFFIXES)
 
 
-def open_picture(path: Path) -> Picture:
-    """Upright, 8-bit, and grey or RGB. What is transparent shows white, as in a viewer."""
+def open_picture(path: Path, enough: int | None = None) -> Picture:
+    """Upright, 8-bit, and grey or RGB. What is transparent shows white, as in a viewer.
+
+    A large JPEG is decoded at a smaller size, which is quicker, but with `enough` pixels a side.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-        with Image.open(path) as opened:
-            picture = ImageOps.exif_transpose(opened)
+        try:
+            with Image.open(path, formats=list(_KINDS)) as opened:
+                opened.draft(None, (enough, enough) if enough else None)
+                picture = ImageOps.exif_transpose(opened)
+        except UnidentifiedImageError:
+            raise ValueError(f"it is none of {', '.join(_KINDS)}") from None
+    return plain_picture(picture)
+
+
+def plain_picture(picture: Picture) -> Picture:
+    if picture.mode == "F":
+        raise RowcastError("the picture's values are floats, of no known range. Save it as a PNG.")
     if picture.mode.startswith("I"):
         return picture_of(np.rint(np.asarray(picture).clip(0, 0xFFFF) / 257))
     if picture.has_transparency_data:
@@ -63,9 +81,23 @@ def save_picture(path: str | Path, picture: Picture) -> None:
     write_whole(path, data.getvalue())
 
 
+def scene_of(picture: Picture, camera: Camera, geometry: Geometry) -> Picture:
+    """The picture in the middle of a black frame: whole, if that covers what the model sees."""
+    frame, axes = (camera.width, camera.height), (geometry.columns, geometry.rows)
+    seen = []
+    for side, axis in zip(frame, axes, strict=True):
+        off_centre = abs(axis.start - (side - axis.length) // 2)
+        seen.append(min(side, axis.length + 2 * (off_centre + camera.pixels.margin)))
+    scale = max(min(np.divide(frame, picture.size)), *np.divide(seen, picture.size))
+    width, height = map(min, frame, (math.ceil(side * scale - 1e-6) for side in picture.size))
+    scene = Image.new(picture.mode, frame)
+    shown = ImageOps.fit(picture, (width, height), Image.Resampling.BILINEAR)
+    scene.paste(shown, ((camera.width - width) // 2, (camera.height - height) // 2))
+    return scene
+
+
 def encode_frame(picture: Picture, camera: Camera, options: Options) -> bytes:
-    """The picture fills the camera's view, and loses its edges if the shapes differ."""
-    picture = ImageOps.fit(picture, (camera.width, camera.height), Image.Resampling.BILINEAR)
+    """The picture is of the camera's size."""
     pixels = pixels_of(camera, options)
     if pixels.family == "gray":
         return picture.convert("L").tobytes()

@@ -15,6 +15,7 @@ from ..boards import load_board
 from ..budgeting import make_bundle
 from ..options import Options
 from ..options.declaration import parse_size
+from ..rewriting.tailoring import select_outputs
 from ..stage import Program
 
 _MARGIN_BYTES = 64  # for alignment, and the manifest's longer numbers
@@ -31,7 +32,10 @@ def with_upper_rows(build: Callable[[int], Program], height: int, options: Optio
     board = load_board(options.board)
     roomy = replace(board, heap_bytes=layout.MAX_BUNDLE_BYTES)
     unlimited = replace(options, ram=None, arena=None)
-    bundle = Bundle(make_bundle(smallest, backends_for(board, options.kernels), roomy, unlimited))
+    whole_network = select_outputs(smallest, options)
+    bundle = Bundle(
+        make_bundle(whole_network, backends_for(board, options.kernels), roomy, unlimited)
+    )
     report = json.loads(bytes(bundle.section(layout.SECTION_REPORT)))
     spares = [
         parse_size(cap, flag) - report[key]

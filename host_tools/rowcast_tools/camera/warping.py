@@ -6,9 +6,12 @@ from dataclasses import replace
 
 from PIL import Image
 
+from rowcast.warp import REACH, within_reach
+
 from ..errors import RowcastError
 from ..graph import Shape
 from ..ops.frame_warp import FrameWarp, row_slots
+from ..ops.warp import check_sides
 from ..options import Options
 from .formats import Camera
 from .geometry import geometry_of
@@ -31,6 +34,12 @@ def warp_of(camera: Camera, picture: Shape, options: Options) -> FrameWarp:
         )
     if options.scaler != "bilinear":
         raise RowcastError("--warp always samples bilinearly. Leave --scaler out.")
+    check_sides(camera.shape, picture)
+    view = tuple(geometry_of(camera, picture, options).view)
+    if not within_reach(picture.width, picture.height, *view):
+        raise RowcastError(
+            f"--framing fit would show more than {REACH:,} pixels of border. Use crop or stretch."
+        )
     border = None
     if options.border != "edge":
         pair = replace(camera, width=2, height=1)
@@ -38,7 +47,7 @@ def warp_of(camera: Camera, picture: Shape, options: Options) -> FrameWarp:
     rows = parse_whole(options.warp_rows or 0, "--warp-rows", 0, camera.height)
     return FrameWarp(
         pixels,
-        tuple(geometry_of(camera, picture, options).view),
+        view,
         border and border[: pixels.size],
         rows,
         options.warp_layout == "banks",

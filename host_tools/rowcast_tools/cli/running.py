@@ -31,7 +31,11 @@ _SHARE = click.FloatRange(0, 1)
 @click.option("--threshold", type=float, help="The least score. [default: 0.5; boxes, 0.25]")
 @click.option("--overlap", type=_SHARE, default=0.45, help="Boxes with a higher IoU are one.")
 @click.option("--anchors", help="W,H,W,H,... in the model's pixels, with a / between outputs.")
-@click.option("--channels-first", is_flag=True, help="The outputs are NCHW.")
+@click.option(
+    "--channels-first/--channels-last",
+    default=None,
+    help="Whether the outputs are NCHW. [default: as the model's input is]",
+)
 @click.option("--draw", metavar="FOLDER", help="Write each frame with its objects marked.")
 @json_option
 def run_command(
@@ -47,33 +51,29 @@ def run_command(
     **decoding: Any,
 ) -> None:
     """Run BUNDLE on pictures, raw frames, .npy tensors, or folders of them."""
-    from ..packing.container import open_bundle
     from ..reports.runs import result_json, result_table
-    from ..running.decoding import Decoder, best_classes, find_objects
     from ..running.inputs import expand_inputs
-    from ..running.picturing import draw_objects, save_inputs
 
     if not decode and (draw or decoding["anchors"] or decoding["threshold"] is not None):
         raise rowcast_tools.RowcastError(
             "--draw, --threshold and --anchors need --decode. Say how to read the outputs."
         )
-    opened, sources = open_bundle(bundle), expand_inputs(inputs)
+    sources = expand_inputs(inputs)
     results, entries, found = [], [], []
     with progress("Running") as update:
         for source, result in zip(
-            sources, rowcast_tools.run_bundle(bundle, sources, on), strict=True
+            sources, rowcast_tools.run_bundle(bundle, sources, on, update), strict=True
         ):
             results.append(result)
             entries.append(result_json(str(source), result))
             if top:
-                entries[-1]["top"] = best_classes(opened, result, top)
+                entries[-1]["top"] = rowcast_tools.best_classes(result, top)
             if decode:
-                found.append(find_objects(opened, result, Decoder(decode, **decoding)))
+                found.append(rowcast_tools.find_objects(result, decode, **decoding))
                 entries[-1]["objects"] = [each._asdict() for each in found[-1]]
-            update(len(results), len(sources))
     written = {
-        "saved_input": save_inputs(opened, sources, save_input) if save_input else [],
-        "drawn": draw_objects(opened, sources, found, draw) if draw else [],
+        "saved_input": rowcast_tools.save_inputs(bundle, sources, save_input) if save_input else [],
+        "drawn": rowcast_tools.draw_objects(bundle, sources, found, draw) if draw else [],
     }
     for key, paths in written.items():
         for entry, path in zip(entries, paths, strict=False):
@@ -94,10 +94,9 @@ def run_command(
 def eval_command(bundle: str, folder: str, on: str, as_json: bool) -> None:
     """Score BUNDLE on FOLDER, which has a subfolder of pictures for each label."""
     from ..reports.runs import evaluation_page
-    from ..running.evaluating import evaluate_bundle
 
     with progress("Scoring") as update:
-        evaluation = evaluate_bundle(bundle, folder, on, update)
+        evaluation = rowcast_tools.evaluate_bundle(bundle, folder, on, update)
     if as_json:
         print_json(evaluation)
     else:
@@ -111,10 +110,9 @@ def eval_command(bundle: str, folder: str, on: str, as_json: bool) -> None:
 @json_option
 def preview_command(frame: str, camera: str, output: str, as_json: bool) -> None:
     """Show a raw FRAME in each order of bytes that it might have."""
-    from ..camera.previews import preview_frame
     from ..reports.runs import preview_page
 
-    preview = preview_frame(frame, camera, output)
+    preview = rowcast_tools.preview_frame(frame, camera, output)
     if as_json:
         print_json(preview)
     else:
@@ -126,10 +124,9 @@ def preview_command(frame: str, camera: str, output: str, as_json: bool) -> None
 @json_option
 def demo_command(two_stage: bool, as_json: bool) -> None:
     """Compile a digit classifier for the Pico, and run it in the emulator."""
-    from ..demo import run_demo, run_two_stage_demo
     from ..reports.runs import demo_page, two_stage_page
 
-    demo = run_two_stage_demo() if two_stage else run_demo()
+    demo = rowcast_tools.run_two_stage_demo() if two_stage else rowcast_tools.run_demo()
     if as_json:
         print_json(demo)
     else:

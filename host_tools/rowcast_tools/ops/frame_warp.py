@@ -15,7 +15,7 @@ from rowcast.warp import words_of
 from ..graph import Int8Array, Op, Shape, Span, Tensor
 from ..layer import Layer, Target, aligned
 from .pixels import Pixels, levels, stored
-from .warp import check_sides, sample
+from .warp import sample
 
 LINE_SHIFT = 5  # a line of the cache is 32 pixels
 _TAG_BYTES = 3
@@ -92,7 +92,6 @@ class FrameWarp(Op):
 
     def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
         source = sources[0].shape
-        check_sides(source, result.shape)
         plan = self.plan(source, result.shape)
         parameters = {
             **self.pixels.parameters(source.width),

@@ -52,15 +52,15 @@ def _weights(report: Report) -> str:
 
 def _frames(report: Report) -> str:
     frames, port = report["frames"], report["input"]
-    shown = " to ".join(map(str, frames["pixel_range"] or ()))
+    seen = f"which the model sees as {frames['normalisation']}"
     if frames["camera"]:
-        return f"{frames['camera']} pixels, which the model sees as {shown}"
+        warp = report.get("warp")
+        held = f". The warp keeps {warp['upper_rows']} rows in the arena" if warp else ""
+        return f"{frames['camera']} pixels, {seen}{held}"
     text = f"the model's own {port['dtype']} {dimensions(port['shape'])} tensor"
-    return (
-        f"{text}. For a camera's pixels, add --camera {frames['pixels']}"
-        if frames["pixels"]
-        else text
-    )
+    if frames["pixels"]:
+        return f"{text}. For a camera's pixels, {seen}, add --camera {frames['pixels']}"
+    return text
 
 
 def layer_table(report: Report) -> RenderableType:

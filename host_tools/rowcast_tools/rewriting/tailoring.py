@@ -43,6 +43,8 @@ def select_outputs(program: Program, options: Options) -> Program:
         manifest["taps"] = report["taps"] = taps
     if options.region is not None:
         graph, report["region"] = _within(graph, options.region)
+        parts = [list(each.values()) for each in report["region"]]
+        manifest["attributes"] = {**manifest.get("attributes", {}), "_regions": parts}
     if options.source == "endless":
         graph, hop, manifest["steady_row"] = lengthened(graph)
         report["hop_rows"], by_rows = hop, [0]

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from ..camera import frame_of_tensor, read_frame
+from ..camera.inputs import Intake
+from ..camera.pictures import Picture, plain_picture
+from ..errors import RowcastError
 from ..packing.container import BundleFile, open_bundle
 from .inputs import Input as Input
 from .inputs import expand_inputs
@@ -19,18 +25,35 @@ _BATCH_BYTES = 256 << 20
 def frame_of(source: Input, bundle: BundleFile) -> bytes:
     if isinstance(source, (str, Path)):
         return read_frame(source, bundle.report)
-    return frame_of_tensor(source, bundle.report)
+    if isinstance(source, Picture):
+        return Intake(bundle.report).frame_of_picture(plain_picture(source))
+    if isinstance(source, np.ndarray):
+        return frame_of_tensor(source, bundle.report)
+    frame, size = bytes(memoryview(source)), bundle.manifest["frame_bytes"]
+    if len(frame) != size:
+        raise RowcastError(f"A frame has {size:,} bytes, not {len(frame):,}. Check its format.")
+    return frame
 
 
 def run_bundle(
-    bundle: str | Path, inputs: Iterable[Input], on: str = "emulator"
+    bundle: str | Path,
+    inputs: Iterable[Input],
+    on: str = "emulator",
+    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Iterator[Result]:
-    """One result per input: a file's path, or the model's input tensor. A folder is its files."""
+    """One result per input: a file's path, a Pillow picture, a frame's bytes or the model's tensor.
+
+    A folder is its files. For `progress`, reading an input and running it are a step each.
+    """
     opened, sources = open_bundle(bundle), expand_inputs(inputs)
-    count = max(1, _BATCH_BYTES // opened.manifest["frame_bytes"])
+    count, steps = max(1, _BATCH_BYTES // opened.manifest["frame_bytes"]), itertools.count(1)
     for start in range(0, len(sources), count):
-        frames = [frame_of(source, opened) for source in sources[start : start + count]]
+        frames = []
+        for source in sources[start : start + count]:
+            frames.append(frame_of(source, opened))
+            progress(next(steps), 2 * len(sources))
         for raw in _run(opened, frames, on):
+            progress(next(steps), 2 * len(sources))
             yield result_of(opened, raw)
 
 

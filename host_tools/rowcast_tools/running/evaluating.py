@@ -26,11 +26,11 @@ def evaluate_bundle(
     truths = _labelled_files(Path(folder), names)
     # Automatic contrast learns from the frame before, which for a still scene is the same one.
     repeats = 2 if opened.report["frames"]["settings"].get("contrast") == "auto" else 1
-    results = run_bundle(bundle, [path for path in truths for _ in range(repeats)], on)
+    results = run_bundle(bundle, [path for path in truths for _ in range(repeats)], on, progress)
     answers: dict[int, Counter[str]] = {truth: Counter() for truth in sorted(set(truths.values()))}
     mistakes = []
     pairs = zip(truths.items(), islice(results, repeats - 1, None, repeats), strict=True)
-    for done, ((path, truth), result) in enumerate(pairs, 1):
+    for (path, truth), result in pairs:
         scores = result.scores[0].ravel()
         # A lone score is the probability of class 1.
         answer = int(scores.argmax() if len(scores) > 1 else scores[0] >= 0.5)
@@ -38,7 +38,6 @@ def evaluate_bundle(
         if answer != truth:
             wrong = {"truth": names[truth], "label": names[answer], "score": result.score}
             mistakes.append({"input": str(path), **wrong})
-        progress(done, len(truths))
     return {
         "on": on,
         "count": len(truths),

@@ -8,10 +8,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..camera.pictures import PICTURE_SUFFIXES
+from ..camera.pictures import PICTURE_SUFFIXES, Picture
 from ..errors import RowcastError
 
-Input = str | Path | NDArray[Any]
+Input = str | Path | Picture | bytes | bytearray | NDArray[Any]
 _SUFFIXES = (*PICTURE_SUFFIXES, ".npy", ".raw")
 
 
@@ -27,7 +27,7 @@ def files_in(folder: Path) -> list[Path]:
 
 def expand_inputs(inputs: Iterable[Input]) -> list[Input]:
     expanded: list[Input] = []
-    for source in inputs:
+    for source in [inputs] if isinstance(inputs, (str, Path)) else inputs:
         if not isinstance(source, (str, Path)) or not Path(source).is_dir():
             expanded.append(source)
         elif files := files_in(Path(source)):

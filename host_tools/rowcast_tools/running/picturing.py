@@ -14,30 +14,34 @@ from ..camera.inputs import Intake
 from ..camera.pictures import Picture, enlarged, save_picture
 from ..camera.previews import frame_picture
 from ..errors import RowcastError
-from ..packing.container import BundleFile
+from ..packing.container import open_bundle
 from . import frame_of
-from .inputs import Input
+from .inputs import Input, expand_inputs
 
 _MARK = "#ff2d55"
 
 
-def save_inputs(bundle: BundleFile, inputs: Sequence[Input], folder: str | Path) -> list[Path]:
-    """The pixels that the model gets from each input, as NAME.input.png."""
-    frames = (frame_of(source, bundle) for source in inputs)
-    return _save_all(Intake(bundle.report).pictures_seen(frames), inputs, Path(folder), "input")
+def save_inputs(bundle: str | Path, inputs: Iterable[Input], folder: str | Path) -> list[Path]:
+    """The pixels that the model gets from each of `run_bundle`'s inputs, as NAME.input.png."""
+    opened, sources = open_bundle(bundle), expand_inputs(inputs)
+    frames = (frame_of(source, opened) for source in sources)
+    return _save_all(Intake(opened.report).pictures_seen(frames), sources, Path(folder), "input")
 
 
 def draw_objects(
-    bundle: BundleFile, inputs: Sequence[Input], found: Sequence[list[Found]], folder: str | Path
+    bundle: str | Path, inputs: Iterable[Input], found: Sequence[list[Found]], folder: str | Path
 ) -> list[Path]:
     """Each input's frame with its objects marked, as NAME.found.png."""
-    intake = Intake(bundle.report)
-    frames = (frame_of(source, bundle) for source in inputs)
+    opened, sources = open_bundle(bundle), expand_inputs(inputs)
+    if len(found) != len(sources):
+        raise RowcastError(f"There are {len(sources)} inputs. Give a list of objects for each.")
+    intake = Intake(opened.report)
+    frames = (frame_of(source, opened) for source in sources)
     if camera := intake.camera:
         scenes = (frame_picture(frame, camera, intake.options) for frame in frames)
     else:
         scenes = (picture for picture in intake.pictures_seen(frames))
-    return _save_all(map(_marked, scenes, found), inputs, Path(folder), "found")
+    return _save_all(map(_marked, scenes, found), sources, Path(folder), "found")
 
 
 def _marked(scene: Picture, objects: list[Found]) -> Picture:
@@ -63,7 +67,7 @@ def _save_all(
         ) from None
     paths, seen = [], Counter[str]()
     for source, picture in zip(inputs, pictures, strict=True):
-        stem = Path(source).stem if isinstance(source, (str, Path)) else "tensor"
+        stem = Path(source).stem if isinstance(source, (str, Path)) else "frame"
         seen[stem.casefold()] += 1
         copy = seen[stem.casefold()]
         paths.append(folder / f"{stem}.{kind}{copy if copy > 1 else ''}.png")

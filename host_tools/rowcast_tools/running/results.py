@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,9 @@ class Result:
     scores: list[NDArray[np.float32]]  # the same as real values
     label: str | int  # the first output's best class
     score: float
-    stored: list[bytes]  # each output as it lies in the arena, for the decoders
+    # For the decoders: each output as it lies in the arena, and what it means.
+    stored: list[bytes] = field(repr=False)
+    bundle: BundleFile = field(repr=False)
 
 
 def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
@@ -37,7 +39,7 @@ def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
         outputs.append(scores[-1] if port["dtype"] == "float32" else levels.copy())
     best = int(scores[0].argmax()) % np.atleast_1d(scores[0]).shape[-1]
     label = bundle.labels[best] if best < len(bundle.labels) else best
-    return Result(outputs, scores, label, float(scores[0].max()), stored)
+    return Result(outputs, scores, label, float(scores[0].max()), stored, bundle)
 
 
 def save_results(path: str | Path, results: Sequence[Result]) -> None:

@@ -51,6 +51,8 @@ class Heap:
         views = sum(self._value([0.0] * len(manifest[key])) for key in ("windows", "frame_rows"))
         sections = sum(map(self._value, held))
         objects = 330 * self._word + self._value(manifest["outputs"])
+        for name, value in manifest.get("attributes", {}).items():
+            objects += self._value(name) + self._value(value)
         if manifest["hooks"] or manifest["taps"]:
             objects += 64 * self._word * len(manifest["hooks"]) + self._value(
                 [*manifest["taps"]] * 2
