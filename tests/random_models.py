@@ -10,7 +10,7 @@ from edge_models import EDGE_MODELS
 from model_making import flow_ops as ops
 from random_layers import conv, dense, depthwise, start, transposed_conv
 
-__all__ = ["EDGE_MODELS", "inputs_for", "random_model"]
+__all__ = ["EDGE_MODELS", "inputs_for", "random_model", "waisted_model"]
 
 _LAYER_MACS = 12_000
 _LAYER_VALUES = 1_200
@@ -54,6 +54,19 @@ def random_model(seed):
     ends = [trunk[-1], *rng.sample(trunk[:-1], rng.choice([0, 0, 1, 2]))]
     first, *others = (_edge(rng, rng.choice(_HEADS)(rng, end)) for end in ends)
     return first.to_bytes(*others)
+
+
+def waisted_model(seed):
+    """Wide layers between narrow ones, which is where tiles save RAM."""
+    rng = random.Random(seed)
+    flow = start((1, rng.randint(6, 14), rng.randint(12, 30), rng.randint(1, 2)), "int8", seed)
+    for _ in range(rng.randint(1, 3)):
+        wide = conv(flow, rng.randint(12, 32), rng.choice([1, 1, 2]), activation="RELU6")
+        for _ in range(rng.randint(1, 2)):
+            wide = rng.choice([_depthwise, _depthwise, _pool, _per_value, _residual])(rng, wide)
+        narrow = conv(wide, rng.choice([flow.shape[3], 2]), 1)
+        flow = narrow.add(flow) if narrow.shape == flow.shape else narrow
+    return rng.choice(_HEADS)(rng, flow).to_bytes()
 
 
 def _activation(rng):

@@ -159,9 +159,14 @@ class _Builder:
             unit[node] = [Call(task.node)] * self.work.layers[node].hook_units
             unit[node].append(task.node)
             unit[node] += [] if segment.pass_channels else self.work.parts[node]
-            unit[node] += [Call(task.node, delivers=True)] * task.delivers
-        order = schedule.order[schedule.order >= segment.start].tolist()
-        units = [step for node in order for step in unit[node]]
+        units: list[Step] = []
+        made = dict.fromkeys(unit, 0)
+        for node in schedule.order[schedule.order >= segment.start].tolist():
+            task = self.tasks[node]
+            units += unit[node]
+            made[node] += 1
+            if task.delivers and made[node] > task.units - task.shape.height:
+                units.append(Call(task.node, delivers=True))
         for load in loads:
             offset = window
             for data in filter(None, load):
