@@ -63,7 +63,7 @@ class DspTile(Tile):
         if self.scaled:
             even, odd = layer.weights[..., ::2], layer.weights[..., 1::2]
             bias = 256 * (bias + (128 * odd + 256 * even).sum(axis=2)) + odd.sum(axis=2)
-            weights = (odd + 256 * even).astype("<i2").view(np.int8)
+            weights = np.ascontiguousarray(odd + 256 * even, "<i2").view(np.int8)
         steps = weights.reshape(len(weights), self.channels, -1, 4).transpose(0, 2, 1, 3)
         return [a + b.tobytes() for a, b in zip(layer.records(bias), steps, strict=True)]
 
