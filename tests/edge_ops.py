@@ -80,6 +80,41 @@ def multiply_scale(factor):
     )
 
 
+@edge(pixels=(1, 4, 3, 5), vector=(1, 200), pairs=(1, 300, 2))
+def unit_length(*shape):
+    flow = start(shape)
+    return ops.unit_length(flow), ops.unit_length(flow.quantize(quantization=(1.5, 3)))
+
+
+@edge()
+def layer_normalization():
+    flow = conv(image(4, 3, 2), 6)
+    mean = flow.mean(3, keep_dims=True)
+    squares = binary("SQUARED_DIFFERENCE", flow, mean)
+    variance = binary("ADD", squares.mean(3, keep_dims=True), constant(flow, 0.01))
+    normal = binary("MUL", binary("SUB", flow, mean), unary(variance, "RSQRT"))
+    return normal, binary("SQUARED_DIFFERENCE", constant(flow, _noise(6)), normal)
+
+
+@edge()
+def mean_of_centred_values():
+    """Converters give such a result a scale near zero."""
+    return image(40, 40, 3).mean(1, 2, quantization=(1e-5, 0))
+
+
+@edge()
+def smallest():
+    flow = image(4, 3, 5)
+    return tuple(ops.reduce_max(flow, *axes, kind="MIN") for axes in [(1, 2), (3,)])
+
+
+@edge(**each("GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "EQUAL", "NOT_EQUAL"))
+def selection(kind):
+    flow = image(8, 8, 4)
+    mask = binary(kind, flow, constant(flow, 0.2))
+    return ops.select(mask, flow, _like(flow, ops.leaky_relu, -0.5)), mask
+
+
 @edge()
 def squeeze_and_excite():
     flow = conv(image(6, 5, 2), 8)

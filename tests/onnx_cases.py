@@ -7,7 +7,7 @@ from onnx_models import Net
 CASES = {}
 UNARY = (
     "Abs Celu Elu Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Mish Neg Relu Selu Sigmoid "
-    "Softplus Softsign Tanh GlobalAveragePool GlobalMaxPool Flatten Dropout Identity"
+    "Softplus Softsign Tanh Sin Cos Atan GlobalAveragePool GlobalMaxPool Flatten Dropout Identity"
 )
 
 
@@ -187,3 +187,26 @@ case("transformer", transformer)
 case("transformer aligned", lambda n: transformer(n, align_corners=1, padding_mode="border"))
 case("transformer written out", lambda n: transformer(n, written_out_grid))
 case("widening constant", lambda n: n.Mul(n.conv(outputs=1), per_channel(n)))
+case("open batch", lambda n: n.conv(), ("batch", 4, 8, 6))
+case("Div", lambda n: n.Div(n.conv(), n.Add(n.Abs(n.conv()), 1.0)))
+case("ReduceMin", lambda n: n.ReduceMin(n.conv(), [2, 3]))
+case("ReduceL2", lambda n: n.Div("x", n.Clip(n.ReduceL2("x", [1, 2]), 1e-12)))
+case("LpNormalization", lambda n: n.LpNormalization(n.conv(), axis=1))
+case("InstanceNormalization", lambda n: n.InstanceNormalization(n.conv(), *n.weights(2, 4) + 1))
+case(
+    "LayerNormalization", lambda n: n.LayerNormalization(n.conv(), *n.weights(2, 8, 6) + 1, axis=2)
+)
+case(
+    "GroupNormalization",
+    lambda n: n.GroupNormalization(n.conv(), *n.weights(2, 4) + 1, num_groups=2),
+    opset=21,
+)
+case(
+    "groups as instances",
+    lambda n: n.Reshape(
+        n.InstanceNormalization(n.Reshape(n.conv(), [0, 2, -1]), [1.0, 1], [0.0, 0]), [1, 4, 8, 6]
+    ),
+)
+case("Where", lambda n: n.Where(n.Not(n.Greater(x := n.conv(), 0.0)), n.Mul(x, 0.1), n.Tanh(x)))
+case("Where constant", lambda n: n.Where(np.arange(6) % 2 == 0, n.conv(), 0.5))
+case("GatherND", lambda n: n.GatherND(n.conv(), [[[0, 3], [0, 1]], [[0, 1], [0, 0]]]))

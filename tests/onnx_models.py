@@ -17,7 +17,8 @@ class Net:
     """`net.Relu(x, name=value)` adds a node. An input that is not a tensor's name is a constant."""
 
     def __init__(self, shape=(1, 4, 8, 6), opset=20, dtype="float32"):
-        self.shape, self.opset, self.dtype = shape, opset, np.dtype(dtype)
+        self.stated, self.opset, self.dtype = shape, opset, np.dtype(dtype)
+        self.shape = tuple(1 if isinstance(size, str) else size for size in shape)
         self.random = np.random.default_rng(0)
         self.nodes, self.constants = [], []
 
@@ -52,7 +53,7 @@ class Net:
         graph = helper.make_graph(
             self.nodes,
             "net",
-            [helper.make_tensor_value_info("x", kind, self.shape)],
+            [helper.make_tensor_value_info("x", kind, self.stated)],
             [helper.make_empty_tensor_value_info(name) for name in outputs],
             self.constants,
         )

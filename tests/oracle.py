@@ -60,3 +60,25 @@ class Oracle:
     @cached_property
     def _imported(self):
         return import_tflite(self._model)
+
+
+def litert(model, tensor):
+    """An interpreter with LiteRT's reference kernels, after one run."""
+    try:
+        from ai_edge_litert.interpreter import Interpreter, OpResolverType
+    except ImportError:
+        missing("LiteRT", "`pip install ai-edge-litert`")
+    interpreter = Interpreter(
+        model_content=model,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        experimental_preserve_all_tensors=True,
+    )
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], tensor)
+    interpreter.invoke()
+    return interpreter
+
+
+def litert_outputs(model, tensor):
+    interpreter = litert(model, tensor)
+    return [interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()]

@@ -80,19 +80,20 @@ def test_every_problem_is_listed_at_once_with_its_remedy():
 @pytest.mark.parametrize(
     ("activations", "weights", "message"),
     [
-        ("float32", "float32", "a float model"),
-        ("float32", "int8", "a hybrid model"),
-        ("int16", "int8", "16-bit model"),
-        ("int32", "int8", "is int32, not int8"),
+        ("float32", "float32", "a float model.*--calibrate"),
+        ("float32", "int8", "a hybrid model.*--calibrate"),
+        ("int16", "int8", "16-bit model.*\n.*representative_dataset"),
+        ("int32", "int8", "computes on int32"),
     ],
 )
-def test_other_number_formats_are_named(activations, weights, message):
+def test_other_number_formats_are_named(tmp_path, activations, weights, message):
     flow = conv(image(4, 4, 2), 2)
     source, filters, _, result = flow.writer.tensors
     source.dtype, filters.dtype, result.dtype = activations, weights, activations
-    text = refusal(flow)
-    assert message in text
-    assert "representative_dataset" in text
+    filters.data = np.frombuffer(filters.data, np.int8).astype(weights).tobytes()
+    (tmp_path / "net.tflite").write_bytes(flow.to_bytes())
+    with pytest.raises(RowcastError, match=message):
+        import_model(tmp_path / "net.tflite")
 
 
 SOURCE, WEIGHTS, BIAS, RESULT = range(4)

@@ -1,20 +1,19 @@
 """What the importer fuses, defers and folds, and the page that lists its operators."""
 
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from model_making import flow_ops as ops
-from model_making.op_samples import SAMPLES
+from model_making.operator_page import PAGE, updated
 from oracle import Oracle
 from random_layers import conv, image, start
-from random_models import EDGE_MODELS, inputs_for
+from random_models import EDGE_MODELS
 from rowcast.kernels import KERNELS
+from rowcast_tools import Options, benchmark_ops
 from rowcast_tools.graph import Span
 from rowcast_tools.importers.tflite import import_tflite
-from rowcast_tools.importers.tflite.converters import operator_table
-from rowcast_tools.importers.tflite.folding import FOLDED
+from rowcast_tools.op_benchmark import OP_NAMES, op_graph
 from rowcast_tools.ops import Convolution
 from rowcast_tools.runtime.viper_backend import ViperBackend
 
@@ -28,10 +27,8 @@ def labels(graph):
 
 
 def test_the_page_of_operators_is_current():
-    page = (Path(__file__).parents[1] / "docs" / "operators.md").read_text(encoding="utf-8")
-    assert f"\n\n{operator_table()}\n\n" in page, "paste in the result of operator_table()"
-    folded = page.partition("## Constant folding")[2].partition("\n## ")[0]
-    assert [kind for kind in FOLDED if f"`{kind}`" not in folded] == []
+    page = PAGE.read_text("utf-8")
+    assert updated(page) == page, "run python -m model_making.operator_page"
 
 
 def test_a_chain_that_rejoins_is_one_table_for_each_output():
@@ -142,13 +139,20 @@ def test_an_opcode_may_be_in_the_new_field_alone():
     assert labels(import_tflite(flow.to_bytes()).graph) == ["conv"]
 
 
-def test_the_benchmark_samples_cover_the_kernels_of_ops():
-    used, backend = set(), ViperBackend("armv6m")
-    for make in SAMPLES.values():
-        model = make().to_bytes()
-        graph = import_tflite(model).graph
-        assert len(np.unique(graph.evaluate(inputs_for(model)[0].tobytes())[-1])) > 1
-        used |= {layer.kernel for layer in backend.lower(graph)}
-    modules = ("pairwise", "movement", "resize", "arg_max", "softmax", "wide_channels")
-    wanted = {name for name, each in KERNELS.items() if each.__module__.endswith(modules)}
-    assert wanted - used == set()
+def test_the_benchmark_covers_the_kernels_of_ops():
+    backend = ViperBackend("armv6m")
+    used = {layer.kernel for name in OP_NAMES for layer in backend.lower(op_graph(name))}
+    of_cameras = ("frame_warp", "pixels", "resample", "tones")
+    wanted = {name for name, each in KERNELS.items() if not each.__module__.endswith(of_cameras)}
+    # The planner chooses the running forms.
+    assert {name for name in wanted - used if not name.startswith("running_")} == set()
+
+
+def test_the_benchmark_times_an_op_without_its_input():
+    rows = benchmark_ops(Options(board="pico"), ["slice", "int8 input"])
+    assert [row["op"] for row in rows] == [
+        "slice channels",
+        "int8 input",
+        "int8 input, channels first",
+    ]
+    assert 0 < rows[0]["cycles"] < rows[2]["cycles"]

@@ -8,10 +8,10 @@ from bundles import build
 from edge_ops import batched_blocks
 from model_making import flow_ops as ops
 from model_making.flow_ops import binary, concatenate, constant, unary
-from oracle import Oracle, as_held
-from prerequisites import missing
+from oracle import Oracle, as_held, litert
 from random_layers import conv, dense, depthwise, image, start, transposed_conv
 from random_models import inputs_for
+from rowcast_tools import run_bundle
 from rowcast_tools.importers.tflite import import_tflite
 from rowcast_tools.importers.tflite.converters import CONVERTERS
 from rowcast_tools.importers.tflite.real_functions import BINARY, UNARY
@@ -21,26 +21,11 @@ from rowcast_tools.running.local import run_in_cpython, run_in_emulator
 OF_POSITIVES = ("SQRT", "RSQRT", "LOG")
 
 
-def litert_tensors(model, tensor, indices):
-    try:
-        from ai_edge_litert.interpreter import Interpreter, OpResolverType
-    except ImportError:
-        missing("LiteRT", "`pip install ai-edge-litert`")
-    interpreter = Interpreter(
-        model_content=model,
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
-        experimental_preserve_all_tensors=True,
-    )
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], tensor)
-    interpreter.invoke()
-    return {index: interpreter.get_tensor(index) for index in indices}
-
-
 def steps_from_litert(model, tensor):
     """Each layer's largest difference, when it is given LiteRT's inputs."""
     graph, nodes = import_tflite(model)
-    theirs = {nodes[i]: as_held(each) for i, each in litert_tensors(model, tensor, nodes).items()}
+    interpreter = litert(model, tensor)
+    theirs = {node: as_held(interpreter.get_tensor(index)) for index, node in nodes.items()}
     values, steps = graph.evaluate(tensor.tobytes()), []
     for index, node in enumerate(graph.nodes[2:], 2):
         inputs = [values[source] for source in node.sources]
@@ -118,7 +103,7 @@ def test_batched_blocks_are_padded_with_real_zeros():
     model = batched_blocks(padding=2).to_bytes()
     graph, nodes = import_tflite(model)
     tensor, last = inputs_for(model)[0], max(nodes)
-    expected = litert_tensors(model, tensor, [last])[last]
+    expected = litert(model, tensor).get_tensor(last)
     found = graph.evaluate(tensor.tobytes())[nodes[last]]
     assert np.abs(found.astype(int) - expected[0]).max() <= 1
 
@@ -137,7 +122,9 @@ def test_extremes_with_unequal_scales(tmp_path, kind):
     assert_near(tmp_path, result, lambda x: BINARY[kind](x, limits))
 
 
-@pytest.mark.parametrize("kind", sorted(CONVERTERS.keys() & UNARY.keys() - set(OF_POSITIVES)))
+@pytest.mark.parametrize(
+    "kind", sorted(CONVERTERS.keys() & UNARY.keys() - {*OF_POSITIVES, "LOGICAL_NOT"})
+)
 def test_activations_that_change_scale(tmp_path, kind):
     assert_near(tmp_path, unary(image(6, 6, 4), kind, quantization=(0.013, -20)), UNARY[kind])
 
@@ -196,10 +183,10 @@ def test_float_ops_that_end_a_model(tmp_path, kind, function):
 )
 def test_indices(tmp_path, shape, axis, kind, dtype):
     model = ops.arg_max(start(shape), axis, kind, dtype).to_bytes()
-    (port,) = import_tflite(model).graph.outputs
+    bundle = build(tmp_path, model)
     for tensor in inputs_for(model)[::3]:
-        digits = assert_kernels_agree(tmp_path, model, tensor).astype(int) + 128
-        found = (digits @ 256 ** np.arange(digits.shape[2])).reshape(port.shape).astype(port.dtype)
+        assert_kernels_agree(tmp_path, model, tensor)
+        (found,) = next(run_bundle(bundle.path, [tensor])).outputs
         expected = getattr(tensor, kind.lower().replace("_", ""))(axis).astype(dtype)
         np.testing.assert_array_equal(found, expected, strict=True)
         if dtype == "int32":
@@ -212,3 +199,24 @@ def test_slices_with_new_axes_and_an_ellipsis():
     graph, tensor = import_tflite(model).graph, inputs_for(model)[0]
     found = graph.evaluate(tensor.tobytes())[-1].reshape(graph.outputs[0].shape)
     np.testing.assert_array_equal(found, np.tile(tensor[..., None, 1:3, 2], (1, 2, 3, 1)))
+
+
+@pytest.mark.parametrize("divisor", ["tensor", "channels", "dividend"])
+def test_division(tmp_path, divisor):
+    flow, numbers = image(9, 8, 6), np.linspace(0.5, 2, 6)
+    turned = ops.strided_slice(flow, slice(None), slice(None, None, -1))
+    fixed = constant(flow, numbers, quantization=(0.1, -100))
+    first, second = {
+        "tensor": (flow, turned),
+        "channels": (flow, fixed),
+        "dividend": (fixed, flow),
+    }[divisor]
+
+    def quotient(x):
+        top, bottom = {"tensor": (x, x[:, ::-1]), "channels": (x, numbers)}.get(
+            divisor, (numbers, x)
+        )
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(top / bottom).clip(-99, 99)
+
+    assert_near(tmp_path, binary("DIV", first, second, quantization=(0.04, 5)), quotient)

@@ -236,7 +236,7 @@ def _pair(value: Pair) -> tuple[int, int]:
 def activation_tensor(
     writer: ModelWriter, samples: Floats, dtype: str, quantization: Quantization | None
 ) -> TensorSpec:
-    if dtype in ("float32", "int32", "int64"):
+    if dtype in ("float32", "int32", "int64", "bool"):
         return writer.tensor(samples.shape[1:], dtype)
     if quantization is None:
         low, high = float(samples.min(initial=0)), float(samples.max(initial=0))

@@ -10,7 +10,7 @@ import numpy as np
 import tflite
 from numpy.typing import ArrayLike
 
-from rowcast_tools.importers.tflite.real_functions import BINARY, UNARY
+from rowcast_tools.importers.tflite.real_functions import BINARY, COMPARISONS, UNARY
 
 from .flow import Floats, Flow, activation_tensor
 from .tflite_writer import TensorSpec
@@ -52,7 +52,21 @@ def binary(kind: str, first: Flow, second: Flow, **result: Any) -> Flow:
         result = {"quantization": first.quantization, **result}
     leaked = np.where(left < 0, left * right, left)
     samples = leaked if kind == "PRELU" else BINARY[kind](left, right)
+    if kind in COMPARISONS:
+        result = {"dtype": "bool"}
     return first.then(kind, samples, [second.tensor], _OPTIONS.get(kind, ""), **result)
+
+
+def select(mask: Flow, chosen: Flow, other: Flow) -> Flow:
+    """`other` may be a single number."""
+    samples = np.where(mask.samples.T, chosen.samples.T, other.samples.T).T
+    operands = [chosen.tensor, other.tensor]
+    return mask.then("SELECT_V2", samples, operands, dtype="int8", quantization=chosen.quantization)
+
+
+def unit_length(flow: Flow) -> Flow:
+    samples = flow.samples / np.linalg.norm(flow.samples, axis=-1, keepdims=True)
+    return flow.then("L2_NORMALIZATION", samples, (), "L2NormOptions", quantization=(1 / 128, 0))
 
 
 def moved(
@@ -233,11 +247,12 @@ def transposed_conv(
     return made
 
 
-def reduce_max(flow: Flow, *axes: int, keep_dims: bool = False) -> Flow:
+def reduce_max(flow: Flow, *axes: int, keep_dims: bool = False, kind: str = "MAX") -> Flow:
+    """`kind` may also be MIN."""
     return moved(
         flow,
-        "REDUCE_MAX",
-        lambda sample: sample.max(axes, keepdims=keep_dims),
+        f"REDUCE_{kind}",
+        lambda sample: getattr(sample, kind.lower())(axes, keepdims=keep_dims),
         [axes],
         "ReducerOptions",
         {"KeepDims": keep_dims},

@@ -10,6 +10,13 @@ if TYPE_CHECKING:
     from .benchmarking.models import benchmark_models as benchmark_models
     from .boards import load_board as load_board
     from .camera.previews import preview_frame as preview_frame
+    from .building import Activation as Activation
+    from .building import compile_network as compile_network
+    from .building import evaluate_network as evaluate_network
+    from .building import feature_plane as feature_plane
+    from .building import network_input as network_input
+    from .checking import check_model as check_model
+    from .benchmarking.ops import benchmark_ops as benchmark_ops
     from .compiler import compile_model as compile_model
     from .demo import run_demo as run_demo
     from .demo import run_two_stage_demo as run_two_stage_demo
@@ -29,18 +36,25 @@ if TYPE_CHECKING:
     from .running.results import save_results as save_results
 
 _HOMES = {
+    "Activation": "building",
     "Options": "options",
     "Result": "running.results",
     "RowcastError": "errors",
     "benchmark_models": "benchmarking.models",
+    "benchmark_ops": "benchmarking.ops",
     "best_classes": "running.decoding",
+    "check_model": "checking",
     "compile_model": "compiler",
+    "compile_network": "building",
     "draw_objects": "running.picturing",
     "evaluate_bundle": "running.evaluating",
+    "evaluate_network": "building",
+    "feature_plane": "building",
     "find_objects": "running.decoding",
     "flash_runtime": "deploy",
     "inspect_bundle": "packing.container",
     "load_board": "boards",
+    "network_input": "building",
     "preview_frame": "camera.previews",
     "profile_bundle": "profiling",
     "push_bundle": "deploy",

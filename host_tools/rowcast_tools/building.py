@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from .compiler import compile_program
 from .files import write_whole
-from .importers import Source, program_from
+from .importers import Source, functions, program_from
 from .importers.layers import Slide
 from .importers.layouts import image_shape
-from .importers.network import functions, moves
+from .importers.network import moves
 from .importers.network.arithmetic import Binary, Map, with_constant
 from .importers.network.fusion import fused
 from .importers.network.planes import Plane

@@ -3,9 +3,9 @@
 from typing import Any
 
 from .. import layout
-from ..viper import kernel, ptr8, ptr32, viper
+from ..viper import kernel, ptr8, ptr16, ptr32, viper
 from .memory import load_address, load_signed, output_row, parameter, source_row
-from .scaling import bias_of, clamp, output_of, scale
+from .scaling import bias_of, clamp, output_of, rounded_product, rounded_shift, scale
 
 PAIR_REPEATS = layout.OUT_SHIFTS_LEFT + 1  # whether the second operand repeats within a row
 PAIR_PIXEL_STEP = PAIR_REPEATS + 1  # its bytes from one pixel to the next
@@ -16,6 +16,7 @@ PAIR_CONSTANT_CHANNELS = PAIR_REPEATS + 5
 ADD_NEGATED = PAIR_REPEATS + 6  # a bit for each operand
 MULTIPLY_FIRST_ZERO = PAIR_REPEATS + 6
 MULTIPLY_SECOND_ZERO = PAIR_REPEATS + 7
+RECIPROCAL_BITS = 14
 
 _ADD_BYTES = 4 * (layout.ADD_DOUBT + 1)
 # A product's weights: a scaling record, a factor, an estimate, and for PReLU a table.
@@ -125,6 +126,41 @@ def _leaked(value: int, slope: int, state: Any) -> int:
     if value < zero:
         return _product(value, slope, state)
     return ptr8(weights + _MULTIPLY_BYTES)[value]
+
+
+@kernel
+def divide(call: int) -> None:
+    """The weights are a reciprocal for each value of the second operand."""
+    table = load_address(call, layout.CALL_WEIGHTS)
+    _pairs(call, 1024, _quotient, (table, parameter(call, MULTIPLY_FIRST_ZERO), output_of(call)))
+
+
+@viper
+def _quotient(first: int, second: int, state: Any) -> int:
+    table, first_zero, (zero, lowest, highest, _, _) = state
+    product = (first - first_zero) * load_signed(table, second)
+    return clamp(rounded_shift(product, RECIPROCAL_BITS) + zero, lowest, highest)
+
+
+@kernel
+def squared_difference(call: int) -> None:
+    """The weights are a scaling record, then 16 bits for each value of each operand."""
+    record = load_address(call, layout.CALL_WEIGHTS)
+    _pairs(call, layout.SCALING_BYTES + 1024, _square, (record, output_of(call)))
+
+
+@viper
+def _square(first: int, second: int, state: Any) -> int:
+    record, (zero, lowest, highest, _, _) = state
+    tables = record + layout.SCALING_BYTES
+    difference = ptr16(tables)[first] - ptr16(tables + 512)[second]
+    low, high = (
+        ptr16(record)[2 * layout.SCALING_MULTIPLIER],
+        ptr16(record)[2 * layout.SCALING_MULTIPLIER + 1],
+    )
+    value = rounded_product(difference * difference, high, low)
+    value = rounded_shift(value, ptr8(record)[layout.SCALING_RIGHT_SHIFT])
+    return clamp(value + zero, lowest, highest)
 
 
 @kernel

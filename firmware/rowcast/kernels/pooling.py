@@ -8,6 +8,8 @@ from .memory import fill_words, load_address, output_row, parameter, source_row
 from .scaling import Output, bias_of, clamp, output_of, requantize
 from .window import pixel_address, row_slots, tap_columns, window_of
 
+SATURATING_SUM = 1024  # under any scaling that shifts left
+
 
 @kernel
 def max_pool(call: int) -> None:
@@ -116,4 +118,8 @@ def _divided(call: int, total: int, count: int, output: Output) -> int:
 @viper
 def _scaled(call: int, total: int, count: int, output: Output) -> int:
     record = load_address(call, layout.CALL_WEIGHTS)
-    return requantize(total + bias_of(record), record, output)
+    _, _, _, shifts_left, _ = output
+    total += bias_of(record)
+    if shifts_left:
+        total = clamp(total, -SATURATING_SUM, SATURATING_SUM)
+    return requantize(total, record, output)

@@ -34,7 +34,7 @@ def softmax(call: int) -> None:
             share = 0
             if shift < 31:
                 power = ptr32(powers)[largest - ptr8(source)[channel]]
-                share = (_product(power, reciprocal) >> shift) + 1 >> 1
+                share = (fraction_product(power, reciprocal) >> shift) + 1 >> 1
             ptr8(pixel)[channel] = share - (share >> 8)
         source += channels
 
@@ -63,7 +63,7 @@ def _logarithm(total: int) -> int:
         total <<= 1
         logarithm -= LOG_2
     for bit in range(1, LOG_BITS + 1):
-        total = _product(total, total)
+        total = fraction_product(total, total)
         if total >> 30:
             logarithm += LOG_2 >> bit
         else:
@@ -87,7 +87,7 @@ def _largest_and_total(source: int, channels: int, powers: int) -> tuple[int, in
 
 
 @viper
-def _product(left: int, right: int) -> int:
+def fraction_product(left: int, right: int) -> int:
     """Of two Q0.31 numbers. A signed low half keeps the partial products in range."""
     carry = right >> 15 & 1
     return rounded_product(left, (right >> 16) + carry, (right & 0xFFFF) - (carry << 16))
@@ -103,7 +103,7 @@ def _reciprocal(half: int) -> int:
     left = half
     right = _GUESS_SLOPE
     for step in range(7):
-        product = _product(left, right)
+        product = fraction_product(left, right)
         if step & 1:
             left = x
             right = (1 << 29) - product

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,9 +20,9 @@ from .layouts import Dimensions
 from .limits import MAX_FILE_BYTES
 from .network.programs import program_of
 from .network.steps import Network
-from .problems import Problem
-from .tflite import import_tflite, is_tflite
-from .tflite.reader import read_model
+from .problems import ModelError
+from .tflite import import_tflite, is_tflite, prepared_model
+from .tflite.tensors import IN_FLOATS
 
 __all__ = ["Source", "import_model", "load_program", "program_from", "read_source"]
 
@@ -93,15 +92,14 @@ def _read(path: Path) -> bytes:
 
 
 def _read_tflite(data: bytes, name: str, options: Options) -> Graph | Network:
-    if options.input_shape or options.output_tensor:
-        raise RowcastError(
-            "--input-shape and --output-tensor are for ONNX models. "
-            "Export the TFLite model with the input and the outputs that you want."
-        )
-    with suppress(Problem):  # import_tflite reports a damaged file
-        if is_float(model := read_model(data)):
-            return read_float_tflite(model, name)
-    return import_tflite(data, name).graph
+    model = prepared_model(data, name, *_ends(options))
+    try:
+        if not is_float(model):
+            return import_tflite(model, name).graph
+    except ModelError as error:
+        if all(finding.cause != IN_FLOATS.cause for finding in error.findings):
+            raise
+    return read_float_tflite(model, name)
 
 
 def _read_onnx(data: bytes, path: Path, options: Options) -> Network:
@@ -112,9 +110,13 @@ def _read_onnx(data: bytes, path: Path, options: Options) -> Network:
             f"{path} is an ONNX model, and reading it needs the package {error.name}. "
             "Install it with: pip install 'rowcast[onnx]'"
         ) from None
+    return read_onnx(data, path, *_ends(options))
+
+
+def _ends(options: Options) -> tuple[Dimensions | None, Sequence[str]]:
+    """The input's shape and the outputs' names, where the options set them."""
     outputs = options.output_tensor
-    names = [outputs] if isinstance(outputs, str) else outputs
-    return read_onnx(data, path, _parse_shape(options.input_shape), names)
+    return _parse_shape(options.input_shape), [outputs] if isinstance(outputs, str) else outputs
 
 
 def _parse_shape(shape: str | Sequence[int] | None) -> Dimensions | None:

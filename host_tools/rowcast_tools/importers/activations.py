@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 from ..graph import Shape, Tensor
 from ..ops import Clamp
 from ..ops.elementwise import EVERY_VALUE, quantize
-from ..ops.fixed_point import ONE, exp_of_negative, reciprocal
+from ..ops.fixed_point import ONE, exp_of_negative, inverse_root_of, reciprocal
 from ..ops.scaling import Int64Array, Scaling, rounded_shift
+from . import functions
 from .builder import GraphBuilder, Quantization, Value
-from .layers import PROBABILITIES, Result, check_factor
+from .layers import PROBABILITIES, UNIT_RANGE, Result, check_factor
 from .tables import look_up
 
 RealFunction = Callable[[NDArray[np.floating]], NDArray[np.floating]]
 
-_TANH_RESULT = Quantization(1 / 128, 0)
 _FRACTION_BITS = 27  # of the argument of a logistic or tanh
+_ROOT_BITS = 20
 _INT16 = (-(1 << 15), (1 << 15) - 1)
 
 
@@ -52,6 +53,16 @@ def absolute(builder: GraphBuilder, source: Value, result: Result) -> Value:
     return _steps(builder, source, _ratio(source, result).apply(abs(_centred(source))), result)
 
 
+def inverse_root(builder: GraphBuilder, source: Value, result: Result) -> Value:
+    """Zero and less give the largest value."""
+    centred, (scale, _) = _centred(source), source.quantization
+    multiplier, exponent = inverse_root_of(centred.clip(1))
+    roots = Scaling(multiplier, exponent + _ROOT_BITS).apply(1)
+    factor = _float32_ratio(1.0, 1.0, np.sqrt(np.float32(scale)) * result.quantization.scale, 4096)
+    steps = Scaling(factor.multiplier, factor.exponent - _ROOT_BITS).apply(roots)
+    return _steps(builder, source, np.where(centred > 0, steps, 255), result)
+
+
 def leaky_relu(builder: GraphBuilder, source: Value, slope: float, result: Result) -> Value:
     centred = _centred(source)
     leaked = _ratio(source, result, abs(slope)).apply(centred) * (-1 if slope < 0 else 1)
@@ -61,7 +72,7 @@ def leaky_relu(builder: GraphBuilder, source: Value, slope: float, result: Resul
 
 def logistic(builder: GraphBuilder, source: Value, result: Result) -> Value:
     if result.quantization != PROBABILITIES:
-        return real_function(builder, source, lambda x: 1 / (1 + np.exp(-x)), result)
+        return real_function(builder, source, functions.logistic, result)
     argument, saturated = _argument(source)
     above = _inverse_of_one_plus(exp_of_negative(-abs(argument), _FRACTION_BITS))
     shares = np.select([argument > 0, argument < 0], [above, ONE - above], 1 << 30)
@@ -70,7 +81,7 @@ def logistic(builder: GraphBuilder, source: Value, result: Result) -> Value:
 
 
 def tanh(builder: GraphBuilder, source: Value, result: Result) -> Value:
-    if result.quantization != _TANH_RESULT:
+    if result.quantization != UNIT_RANGE:
         return real_function(builder, source, np.tanh, result)
     argument, saturated = _argument(source)
     inverse = _inverse_of_one_plus(exp_of_negative(-abs(argument), _FRACTION_BITS - 1))
@@ -97,7 +108,7 @@ def hard_swish(builder: GraphBuilder, source: Value, result: Result) -> Value:
     fine, fine_scale = _centred(source) << 7, source.quantization.scale / 128
     multiplier, exponent = _multiplier_16(fine_scale, result.quantization.scale)
     if exponent > 0:
-        return real_function(builder, source, lambda x: x * np.clip(x / 6 + 0.5, 0, 1), result)
+        return real_function(builder, source, functions.hard_swish, result)
     gate_multiplier, gate_exponent = _multiplier_16(fine_scale, 3 / 32768)
     gate = (fine << max(gate_exponent - 1, 0)).clip(*_INT16)
     gate = (gate * gate_multiplier + (1 << 14)) >> 15
@@ -120,12 +131,12 @@ def _ratio(source: Value, result: Result, gain: float = 1.0) -> Scaling:
     return _float32_ratio(source.quantization.scale, gain, result.quantization.scale)
 
 
-def _float32_ratio(scale: float, gain: float, result_scale: float) -> Scaling:
+def _float32_ratio(scale: float, gain: float, result_scale: float, most: int = 512) -> Scaling:
     with np.errstate(all="ignore"):
         ratio = np.float32(scale) * np.float32(gain) / np.float32(result_scale)
     check_factor(float(ratio))
-    # From here every value but zero saturates, and the products would outgrow 64 bits.
-    return Scaling.of(min(ratio, np.float32(512)))
+    # From `most` up every value but zero saturates, and the products would outgrow 64 bits.
+    return Scaling.of(min(ratio, np.float32(most)))
 
 
 def _steps(builder: GraphBuilder, source: Value, steps: Int64Array, result: Result) -> Value:

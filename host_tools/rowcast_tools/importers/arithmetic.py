@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..graph import Shape, Tensor
-from ..ops import Add, Maximum, Minimum, Multiply, Prelu
+from ..ops import Add, Divide, Maximum, Minimum, Multiply, Prelu, SquaredDifference
 from ..ops.pairwise import Operands, Pairwise
 from .builder import Constant, GraphBuilder, Quantization, Value
 from .layers import Result, check_factor, requantizer, reshape
-from .layouts import Dimensions, natural_shape
-from .limits import MAX_TENSOR_VALUES
+from .layouts import Dimensions, check_size, collapsed, natural_shape
+from .movement import written_out
 from .problems import Problem
-from .tables import Chain, add_chain, chain_of, look_up
+from .tables import Chain, add_chain, chain_of, common_chain, look_up
 
 Operand = Value | Constant
 
@@ -36,6 +35,18 @@ def subtract(builder: GraphBuilder, first: Operand, second: Operand, result: Res
 def multiply(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
     check_factor(first.quantization.scale * second.quantization.scale / result.quantization.scale)
     return _combine(builder, Multiply(result.clamp), first, second, result)
+
+
+def divide(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
+    if isinstance(first, Constant) and isinstance(second, Value) and first.values.size > 1:
+        first = written_out(builder, first, f"{result.name}/constant")
+    return _combine(builder, Divide(result.clamp), first, second, result)
+
+
+def squared_difference(
+    builder: GraphBuilder, first: Operand, second: Operand, result: Result
+) -> Value:
+    return _combine(builder, SquaredDifference(result.clamp), first, second, result)
 
 
 def prelu(builder: GraphBuilder, source: Operand, slopes: Operand, result: Result) -> Value:
@@ -70,6 +81,12 @@ def _combine(
     if not isinstance(op, Multiply):
         coarsest = max(first.quantization.scale, second.quantization.scale)
         check_factor(coarsest / result.quantization.scale)
+    if (common := common_chain(builder, (first, second))) and len(common.axes) == len(dimensions):
+        chain = Chain(
+            common.root,
+            op.apply(common.tables[0], common.tables[1], _tensors(first, second, result)),
+        )
+        return add_chain(builder, chain, result.name, result.quantization).transposed(common.axes)
     if _weight(second) > _weight(first) and (swapped := op.swapped()):
         op, first, second = swapped, second, first
     if isinstance(first, Constant):
@@ -94,7 +111,7 @@ def _with_constant(
     builder: GraphBuilder, op: Pairwise, first: Value, second: Constant, result: Result
 ) -> Value:
     shape = _shape_for(builder, first, second.values)
-    first, values = builder.held_as(first, shape), _collapsed(second.values.reshape(shape))
+    first, values = builder.held_as(first, shape), collapsed(second.values.reshape(shape))
     if values.size == values.shape[2] <= _MAX_TABLE_CHANNELS:
         root, table = chain_of(builder, first)
         column = values.reshape(-1, 1) if values.size > 1 else values.reshape(1)
@@ -109,17 +126,12 @@ def _with_value(
 ) -> Value:
     if second.size == first.size:
         second = builder.held(second, builder.shape_of(first))
-        chains = [chain_of(builder, each) for each in (first, second)]
-        if chains[0].root.node == chains[1].root.node:
-            table = op.apply(chains[0].table, chains[1].table, _tensors(first, second, result))
-            chain = Chain(chains[0].root, table)
-            return add_chain(builder, chain, result.name, result.quantization)
         shape = max(map(builder.shape_of, (first, second)), key=lambda each: each.height)
         second = builder.held_as(second, shape)
     else:
         positions = np.broadcast_to(second.positions(), first.dimensions)
         shape = _shape_for(builder, first, positions)
-        positions = _collapsed(positions.reshape(shape))
+        positions = collapsed(positions.reshape(shape))
         small = Shape(*positions.shape)
         second = builder.gather(f"{result.name}/repeated", second, positions, "repeat", small)
         second = builder.held_as(second, small)
@@ -130,16 +142,7 @@ def _with_value(
 def _shape_for(builder: GraphBuilder, first: Value, second: NDArray[Any]) -> Shape:
     """The shape that the first operand has, unless the second repeats better under another."""
     shapes = builder.shape_of(first), natural_shape(first.dimensions)
-    return min(shapes, key=lambda shape: _collapsed(second.reshape(shape)).size)
-
-
-def _collapsed(values: NDArray[Any]) -> NDArray[Any]:
-    """With a size of 1 on each axis along which nothing changes."""
-    for axis in range(values.ndim):
-        first = values.take([0], axis)
-        if (values == first).all():
-            values = first
-    return values
+    return min(shapes, key=lambda shape: collapsed(second.reshape(shape)).size)
 
 
 def _weight(operand: Operand) -> int:
@@ -156,8 +159,7 @@ def _broadcast(first: Dimensions, second: Dimensions) -> Dimensions:
         dimensions = np.broadcast_shapes(first, second)
     except ValueError:
         raise Problem(f"{list(first)} and {list(second)} do not broadcast") from None
-    if math.prod(dimensions) > MAX_TENSOR_VALUES:
-        raise Problem(f"A broadcast gives over {MAX_TENSOR_VALUES:,} values", "Make it smaller.")
+    check_size(dimensions)
     return dimensions
 
 

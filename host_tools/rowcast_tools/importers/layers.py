@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ..graph import Int8Array, Shape, Span, Tensor, Window
+from ..graph import Int8Array, Op, Shape, Span, Tensor, Window
 from ..ops import (
     AveragePool,
     Clamp,
@@ -19,10 +19,12 @@ from ..ops import (
     MaxPool,
     QuantizeFloats,
     Softmax,
+    UnitLength,
     WideChannels,
 )
 from ..ops.elementwise import EVERY_VALUE, quantize
 from ..ops.scaling import Scaling
+from ..ops.unit_length import MAX_CHANNELS
 from .builder import FRAME_NODE, Border, GraphBuilder, Quantization, Value
 from .layouts import (
     Axis,
@@ -39,6 +41,7 @@ from .tables import look_up
 
 PROBABILITIES = Quantization(1 / 256, -128)
 LOG_PROBABILITIES = Quantization(1 / 16, 127)
+UNIT_RANGE = Quantization(1 / 128, 0)
 _MAX_LOG_CLASSES = 2048
 _POOL_SCALE_TOLERANCE = 1e-6
 
@@ -259,7 +262,16 @@ def log_softmax(builder: GraphBuilder, source: Value, result: Result) -> Value:
     return _over_channels(builder, LogSoftmax(), source, result)
 
 
-def _over_channels(builder: GraphBuilder, op: Softmax, source: Value, result: Result) -> Value:
+def unit_length(builder: GraphBuilder, source: Value, result: Result) -> Value:
+    """Over the last axis."""
+    if result.quantization != UNIT_RANGE:
+        raise Problem("L2_NORMALIZATION's result lacks scale 1/128 and zero point 0", REQUANTIZE)
+    if natural_shape(source.dimensions).channels > MAX_CHANNELS:
+        raise Problem(f"An L2 norm is of over {MAX_CHANNELS:,} values", "End the model before it.")
+    return _over_channels(builder, UnitLength(), source, result)
+
+
+def _over_channels(builder: GraphBuilder, op: Op, source: Value, result: Result) -> Value:
     source = builder.held(source)
     shape, natural = builder.shape_of(source), natural_shape(source.dimensions)
     if shape.channels != natural.channels:

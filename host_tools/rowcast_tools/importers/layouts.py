@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from ..graph import Shape, Span, Window
-from .limits import MAX_DIMENSION
+from .limits import MAX_DIMENSION, MAX_RANK, MAX_TENSOR_VALUES
 from .problems import Problem
 
 Dimensions = tuple[int, ...]
@@ -37,6 +39,47 @@ class Tiling(NamedTuple):
 
     def result(self, channels: int) -> Shape:
         return Shape(self.source.height // self.rows, self.source.width // self.columns, channels)
+
+
+def check_size(dimensions: Dimensions) -> None:
+    if min(dimensions, default=1) < 1:
+        raise Problem(
+            f"A tensor has the shape {list(dimensions)}", "Give the model a larger input."
+        )
+    if math.prod(dimensions) > MAX_TENSOR_VALUES or len(dimensions) > MAX_RANK:
+        raise Problem(
+            f"A tensor of {list(dimensions)} is over the limit of {MAX_TENSOR_VALUES:,} values "
+            f"on {MAX_RANK} axes",
+            "Use a smaller model or input.",
+        )
+
+
+def settled_input(stated: Sequence[int], given: Dimensions | None) -> Dimensions:
+    """`stated` has 0 for each size that the file leaves open. An open batch runs as one."""
+    shown = "x".join(str(size or "?") for size in stated)
+    if given and stated and len(given) != len(stated):
+        raise Problem(
+            f"--input-shape has {len(given)} axes, but the input is {shown}",
+            "Give a size for each axis.",
+        )
+    sizes = given or (*(size or 1 for size in stated[:1]), *stated[1:])
+    if min(sizes, default=0) < 1:
+        example = "x".join(str(size or 96) for size in sizes) or "1x3x96x96"
+        raise Problem(
+            f"The input's size is not fixed: it is {shown or 'not stated'}",
+            f"Set it with --input-shape, such as --input-shape {example}.",
+        )
+    check_size(sizes)
+    return sizes
+
+
+def collapsed(values: NDArray[Any]) -> NDArray[Any]:
+    """With a size of 1 on each axis along which nothing changes."""
+    for axis in range(values.ndim):
+        first = values.take([0], axis)
+        if (values == first).all():
+            values = first
+    return values
 
 
 def natural_shape(dimensions: Dimensions) -> Shape:

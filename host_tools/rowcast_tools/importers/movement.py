@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +15,7 @@ from ..ops.scaling import Int64Array
 from . import layers
 from .builder import INPUT_NODE, Constant, GraphBuilder, Value
 from .layers import Result
-from .layouts import Dimensions, natural_shape, shape_near
-from .limits import MAX_TENSOR_VALUES
+from .layouts import check_size, natural_shape, shape_near
 from .problems import Problem
 
 
@@ -46,17 +44,6 @@ def take(
             raise Problem(f"A {kind} reaches outside {list(source.dimensions)}")
     positions = source.positions()[np.ix_(*picks)].transpose(source.inverse)
     return builder.gather(name, source, positions, kind).transposed(source.axes)
-
-
-def split(
-    builder: GraphBuilder, source: Value, axis: int, sizes: Sequence[int], names: Sequence[str]
-) -> list[Value]:
-    if sum(sizes) != source.dimensions[axis] or len(sizes) != len(names) or min(sizes) < 1:
-        raise Problem(f"{list(source.dimensions)} does not split into {list(sizes)} on axis {axis}")
-    return [
-        take(builder, source, {axis: np.arange(stop - size, stop)}, name)
-        for size, stop, name in zip(sizes, accumulate(sizes), names, strict=True)
-    ]
 
 
 def rearrange(
@@ -188,10 +175,3 @@ def _padded(
     source = builder.held_as(value, inside)
     padded = builder.add(name, Join((corner,), fill), [source], grown, value.quantization)
     return replace(value, node=padded.node, dimensions=dimensions, border=None)
-
-
-def check_size(dimensions: Dimensions) -> None:
-    if min(dimensions, default=1) < 1:
-        raise Problem(f"A result has the shape {list(dimensions)}")
-    if math.prod(dimensions) > MAX_TENSOR_VALUES:
-        raise Problem(f"A result has over {MAX_TENSOR_VALUES:,} values", "Make it smaller.")

@@ -1,5 +1,7 @@
 """Reasons why a model cannot run, gathered so that the user sees them all at once."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..errors import RowcastError
@@ -35,12 +37,20 @@ class ModelError(RowcastError):
 class Problems:
     def __init__(self) -> None:
         self._places: dict[tuple[str, str], list[str]] = {}
+        self.advice = ""  # on the model as a whole
 
     def add(self, problem: Problem, place: str) -> None:
         self._places.setdefault((problem.cause, problem.remedy), []).append(place)
 
-    def __bool__(self) -> bool:
-        return bool(self._places)
+    @contextmanager
+    def noting(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except Problem as problem:
+            self.add(problem, place)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._places.values()))
 
     @property
     def findings(self) -> list[Finding]:
@@ -52,4 +62,10 @@ class Problems:
             hidden = len(places) - _PLACES_SHOWN
             where = ", ".join(places[:_PLACES_SHOWN]) + f" and {hidden} more" * (hidden > 0)
             lines += [f"- {cause} ({where}).", f"  {remedy}"]
-        return ModelError("\n".join(lines), self.findings)
+        return ModelError("\n".join([*lines, self.advice]).rstrip(), self.findings)
+
+
+def printable(text: str | bytes) -> str:
+    """Names reach the terminal, where a control character could act."""
+    text = text.decode(errors="replace") if isinstance(text, bytes) else text
+    return text if text.isprintable() else ascii(text)[1:-1]

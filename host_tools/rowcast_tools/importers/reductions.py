@@ -6,9 +6,11 @@ from collections.abc import Callable, Collection
 
 from ..graph import STORED_OFFSET, Op, Shape, Window
 from ..ops import ArgMax, MaxPool, Mean, Sum
+from ..ops.elementwise import EVERY_VALUE
 from .builder import GraphBuilder, Quantization, Value
 from .layers import Result, check_factor, requantize, reshape
 from .layouts import Axis, shape_near, tiling_after_reshape, tiling_in_place
+from .tables import look_up
 
 
 def mean(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
@@ -24,6 +26,15 @@ def total(builder: GraphBuilder, source: Value, over: Collection[int], result: R
 def largest(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
     kept = Result(result.name, source.quantization)
     return requantize(builder, _reduce(builder, MaxPool, source, over, kept), result)
+
+
+def smallest(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
+    def inverted(value: Value, name: str) -> Value:
+        return look_up(builder, value, ~EVERY_VALUE, name, source.quantization)
+
+    kept = Result(f"{result.name}/largest", source.quantization)
+    flipped = _reduce(builder, MaxPool, inverted(source, f"{result.name}/inverted"), over, kept)
+    return requantize(builder, inverted(flipped, result.name), result)
 
 
 def _reduce(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ import numpy as np
 from ..graph import Int8Array
 from ..ops import Lookup
 from ..ops.elementwise import EVERY_VALUE
-from .builder import INPUT_NODE, GraphBuilder, Quantization, Value
+from .builder import INPUT_NODE, Constant, GraphBuilder, Quantization, Value
+from .problems import Problem
 
 
 class Chain(NamedTuple):
@@ -26,6 +28,38 @@ def chain_of(builder: GraphBuilder, value: Value) -> Chain:
     if isinstance(op, Lookup) and value.node != INPUT_NODE:
         return Chain(replace(builder.source_of(value), dimensions=value.dimensions), op.table)
     return Chain(value, EVERY_VALUE)
+
+
+class CommonChain(NamedTuple):
+    """Each operand as a table applied to `root`, and then transposed by `axes`."""
+
+    root: Value
+    axes: tuple[int, ...]
+    tables: list[Int8Array]
+
+
+def common_chain(builder: GraphBuilder, operands: Sequence[Value | Constant]) -> CommonChain | None:
+    """If the operands are all functions of one tensor, or single numbers."""
+    values = [each for each in operands if isinstance(each, Value)]
+    if len({(each.dimensions, each.axes) for each in values}) != 1:
+        return None
+    roots, tables = [], []
+    for operand in operands:
+        if isinstance(operand, Value):
+            root, table = chain_of(builder, builder.held(operand.untransposed))
+            roots.append(root)
+        elif (table := operand.values.ravel()).size > 1:
+            return None
+        tables.append(table)
+    is_one = len({root.node for root in roots}) == 1
+    return CommonChain(roots[0], values[0].axes, tables) if is_one else None
+
+
+def not_one_tensor(kind: str) -> Problem:
+    return Problem(
+        f"{kind} is supported only on functions of one tensor, and single numbers",
+        "Write it with a maximum, a minimum or a product, or end the model before it.",
+    )
 
 
 def add_chain(builder: GraphBuilder, chain: Chain, name: str, quantization: Quantization) -> Value:

@@ -15,7 +15,7 @@ from ..ops.resize import ONE_PIXEL
 from . import layers, movement
 from .builder import GraphBuilder, Value
 from .layers import Filters, Result, Slide
-from .layouts import image_shape
+from .layouts import check_size, image_shape
 from .limits import MAX_UPSAMPLING_STRIDE
 from .problems import Problem
 
@@ -39,7 +39,7 @@ def resize_bilinear(
         for positions, size in ((rows, seen.height), (columns, seen.width))
     )
     shape = Shape(len(down), len(across), seen.channels)
-    movement.check_size(shape)
+    check_size(shape)
     sources = [builder.held_as(source, seen)]
     return builder.add(name, ResizeBilinear(down, across), sources, shape, source.quantization)
 
@@ -80,7 +80,7 @@ def transposed_convolution(
     (height, width, channels), (weights, bias, factors) = image_shape(source.dimensions), filters
     if weights.shape[3] != channels:
         raise Problem(f"Weights of {list(weights.shape)} do not suit {channels} input channels")
-    movement.check_size((rows.outputs, columns.outputs, len(weights)))
+    check_size((rows.outputs, columns.outputs, len(weights)))
     across = _phases(columns, weights.shape[2], width, merge=True)
     down = _phases(rows, weights.shape[1], height, merge=len(across) == 1)
     # The tap past the last is zero, for a phase that no weight reaches.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..graph import Int8Array, Shape
 from ..ops.scaling import Int64Array
@@ -17,6 +18,23 @@ from .layouts import Dimensions
 class Quantization(NamedTuple):
     scale: float = 1.0
     zero_point: int = 0
+
+
+TRUTH = Quantization(1.0, -128)  # a bool is 0 or 1
+
+
+def levels_of(quantization: Quantization) -> NDArray[np.float32]:
+    """The real value of each int8 value, from -128 up."""
+    steps = np.arange(-128, 128) - quantization.zero_point
+    with np.errstate(over="ignore"):
+        return (steps * quantization.scale).astype(np.float32)
+
+
+def quantization_for(low: float, high: float) -> Quantization:
+    """The finest one that spans the range, and zero, which padding needs."""
+    low, high = min(float(low), 0.0), max(float(high), 0.0)
+    scale = float(np.float32((high - low) / 255)) or 1 / 255
+    return Quantization(scale, min(round(-low / scale), 255) - 128)
 
 
 class Border(NamedTuple):

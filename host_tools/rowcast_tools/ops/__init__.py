@@ -4,12 +4,13 @@ from .arg_max import ArgMax
 from .convolution import Convolution
 from .elementwise import Frame, Literal, Lookup, Planes, QuantizeFloats, Reshape
 from .movement import Gather, Join
-from .pairwise import Add, Maximum, Minimum, Multiply, Prelu
+from .pairwise import Add, Divide, Maximum, Minimum, Multiply, Prelu, SquaredDifference
 from .pooling import AveragePool, MaxPool, Mean
 from .resize import ResizeBilinear
 from .scaling import Clamp
 from .softmax import LogSoftmax, Softmax
 from .sums import Sum
+from .unit_length import UnitLength
 from .wide_channels import WideChannels
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "AveragePool",
     "Clamp",
     "Convolution",
+    "Divide",
     "Frame",
     "Gather",
     "Join",
@@ -35,6 +37,8 @@ __all__ = [
     "Reshape",
     "ResizeBilinear",
     "Softmax",
+    "SquaredDifference",
     "Sum",
+    "UnitLength",
     "WideChannels",
 ]

@@ -1,10 +1,12 @@
-"""The fixed-point exp() and reciprocal behind TFLite's softmax, logistic and tanh."""
+"""The fixed-point exp(), reciprocal and inverse root behind TFLite's kernels."""
 
 import math
 
 import numpy as np
 
-from .scaling import Int64Array, rounded_product, rounded_shift
+from rowcast.kernels.unit_length import HALF_ROOT_2, NEWTON_STEPS
+
+from .scaling import Int64Array, Scaling, rounded_product, rounded_shift
 
 ONE = (1 << 31) - 1
 
@@ -35,3 +37,13 @@ def reciprocal(half: Int64Array) -> Int64Array:
     for _ in range(3):
         x = x + (rounded_product(x, (1 << 29) - rounded_product(half, x)) << 2)
     return np.asarray(np.minimum(x << 1, ONE), np.int64)
+
+
+def inverse_root_of(values: Int64Array) -> Scaling:
+    """1 / sqrt(value) for values from 1 to 2**29, by Newton's steps in Q3.28."""
+    pairs = (29 - np.frexp(values)[1].astype(np.int64)) // 2
+    half, x = rounded_shift(values << 2 * pairs >> 1, 1), np.full_like(values, 1 << 28)
+    for _ in range(NEWTON_STEPS):
+        cube = rounded_product(rounded_product(x, x), x) << 6
+        x = (rounded_product(x, 3 << 27) - rounded_product(half, cube)) << 3
+    return Scaling(rounded_product(x, HALF_ROOT_2), pairs - 11)

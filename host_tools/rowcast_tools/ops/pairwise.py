@@ -17,7 +17,7 @@ from ..errors import RowcastError
 from ..graph import STORED_OFFSET, Int8Array, Op, Span, Tensor, to_stored
 from ..layer import Layer, Target
 from .elementwise import EVERY_VALUE
-from .scaling import Clamp, Int64Array, Scaling, output_parameters
+from .scaling import Clamp, Int64Array, Scaling, output_parameters, rounded_shift
 
 _STORED = np.arange(256)
 _MAX_PRODUCT_FACTOR = 4096
@@ -226,6 +226,58 @@ class Prelu(Multiply):
         _, weights, parameters = super().kernel(tensors)
         table = self.apply(EVERY_VALUE, EVERY_VALUE, tensors)
         return Kernel("prelu", weights + to_stored(table), parameters)
+
+
+class Divide(Pairwise):
+    """The kernel multiplies by a table of reciprocals. Dividing by zero saturates."""
+
+    def swapped(self) -> None:
+        return None
+
+    def unclamped(self, first: Int64Array, second: Int64Array, tensors: Operands) -> Int64Array:
+        products = (first - tensors.first.zero_point) * _reciprocals(tensors)[second + 128]
+        return rounded_shift(products, fields.RECIPROCAL_BITS) + tensors.result.zero_point
+
+    def kernel(self, tensors: Operands) -> Kernel:
+        zero = (fields.MULTIPLY_FIRST_ZERO, tensors.first.zero_point + STORED_OFFSET)
+        return Kernel("divide", _reciprocals(tensors).astype("<i4").tobytes(), (zero,))
+
+
+def _reciprocals(tensors: Operands) -> Int64Array:
+    """From 256 up, every first operand but zero saturates."""
+    divisors = (_STORED - STORED_OFFSET - tensors.second.zero_point) * tensors.second.scale
+    with np.errstate(divide="ignore"):
+        factors = tensors.first.scale / tensors.result.scale / divisors
+    return np.asarray(np.rint(factors.clip(-256, 256) * 2**fields.RECIPROCAL_BITS), np.int64)
+
+
+class SquaredDifference(Pairwise):
+    """Two tables bring the operands to one scale."""
+
+    @property
+    def label(self) -> str:
+        return "squared difference"
+
+    def unclamped(self, first: Int64Array, second: Int64Array, tensors: Operands) -> Int64Array:
+        tables, scaling = _difference_terms(tensors)
+        squares = np.square(tables[0][first + 128] - tables[1][second + 128])
+        return scaling.apply(squares) + tensors.result.zero_point
+
+    def kernel(self, tensors: Operands) -> Kernel:
+        tables, scaling = _difference_terms(tensors)
+        if scaling.exponent > 0:
+            raise RowcastError(f"its result's scale is too fine for its sources'. {_REQUANTIZE}")
+        entries = (np.array(tables) + (1 << 15)).astype("<u2")
+        return Kernel("squared_difference", _record(scaling) + entries.tobytes())
+
+
+def _difference_terms(tensors: Operands) -> tuple[list[Int64Array], Scaling]:
+    common = 2 * max(tensors.first.scale, tensors.second.scale)
+    tables = [
+        Scaling.of(each.scale / common).apply((_STORED - STORED_OFFSET - each.zero_point) << 7)
+        for each in tensors[:2]
+    ]
+    return tables, Scaling.of(min(common**2 / (2**14 * tensors.result.scale), 2))
 
 
 class Maximum(Pairwise):

@@ -124,7 +124,9 @@ class Mean(Pool):
     """An unpadded average that also changes scale, and rounds as TFLite's MEAN does."""
 
     def _scaling(self, source: Tensor, result: Tensor) -> Scaling:
-        multiplier, exponent = Scaling.of([source.scale / result.scale])
+        multiplier, exponent = Scaling.of(
+            [min(source.scale / result.scale, 512 * self.window.taps)]
+        )
         shift = np.minimum(self.window.taps.bit_length() - 1, 31 + exponent)
         return Scaling((multiplier << shift) // self.window.taps, exponent - shift)
 
@@ -139,8 +141,8 @@ class Mean(Pool):
         (source,) = sources
         taps = np.array([self.window.taps], np.int64)
         zero = -(source.zero_point + STORED_OFFSET) * taps
-        scaling, bias = within_kernel_range(
-            self._scaling(source, result), zero, 0 * taps, 255 * taps
-        )
+        scaling, bias = self._scaling(source, result), zero
+        if scaling.exponent[0] <= 0:
+            scaling, bias = within_kernel_range(scaling, zero, 0 * taps, 255 * taps)
         record = scaling.records(bias).tobytes()
         return self._layer("mean", source, result, target, record, bool(scaling.exponent[0] > 0))

@@ -9,4 +9,4 @@ class Sum(Mean):
     """A mean that does not divide."""
 
     def _scaling(self, source: Tensor, result: Tensor) -> Scaling:
-        return Scaling.of([source.scale / result.scale])
+        return Scaling.of([min(source.scale / result.scale, 512)])

@@ -17,8 +17,8 @@ class ModelOptions:
         "A folder of typical pictures or .npy tensors, from which to quantise a float model."
     )
     input_shape: str | Sequence[int] | None = option(
-        "Sets an ONNX input's dimensions, symbolic ones included, such as 1x3x96x96."
+        "Sets the input's dimensions, symbolic ones included, such as 1x3x96x96."
     )
     output_tensor: Sequence[str] = option(
-        "Ends an ONNX model at this tensor instead. Repeat it for more outputs.", ()
+        "Ends the model at this tensor instead. Repeat it for more outputs.", ()
     )

@@ -32,11 +32,14 @@ def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
     outputs, scores, stored = [], [], []
     for port, data in zip(bundle.report["outputs"], raw, strict=True):
         unsigned = port["dtype"] == "uint8"
-        levels = np.frombuffer(data, np.uint8 if unsigned else np.int8).reshape(port["shape"])
+        levels = np.frombuffer(data, np.uint8 if unsigned else np.int8)
         stored.append(data if unsigned else to_stored(levels))
         steps = levels.astype(np.float64) - (port["zero_point"] + 128 * unsigned)
-        scores.append(np.asarray(steps * port["scale"], np.float32))
-        outputs.append(scores[-1] if port["dtype"] == "float32" else levels.copy())
+        if steps.size != np.prod(port["shape"]):  # an index among over 256 values takes two bytes
+            steps = steps[::2] + 256 * steps[1::2]
+        scores.append(np.asarray(steps * port["scale"], np.float32).reshape(port["shape"]))
+        values = levels if port["dtype"] in ("int8", "uint8") else scores[-1]
+        outputs.append(values.astype(port["dtype"]).reshape(port["shape"]))
     best = int(scores[0].argmax()) % np.atleast_1d(scores[0]).shape[-1]
     label = bundle.labels[best] if best < len(bundle.labels) else best
     return Result(outputs, scores, label, float(scores[0].max()), stored, bundle)

@@ -3,41 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import pairwise
+from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from ..builder import GraphBuilder, Quantization, Value
-from ..layouts import image_shape
-from ..network import functions, moves
-from ..network.arithmetic import Binary, Map, log_softmax, with_constant
-from ..network.reductions import ArgMax, Pool, Reduce, Softmax
-from ..network.steps import Identity, Operation, Sketch, Step, check_size
+from .. import functions
+from ..layouts import check_size, image_shape
+from ..network import moves
+from ..network.arithmetic import Binary, mapped, with_constant
+from ..network.formulas import log_softmax, smallest
+from ..network.reductions import ArgMax, Pool, Reduce, Softmax, UnitLength
+from ..network.steps import Identity, Operation, Sketch, Step
 from ..network.weighted import Conv, Dense, Reals, TransposedConv
 from ..problems import Problem
-from ..tflite.convolving import _slides
-from ..tflite.indexing import PICKS, REARRANGEMENTS, reshaped_dimensions
-from ..tflite.moving import _bilinear_positions, _nearest_positions
+from ..tflite.convolving import check_matrix, slides_of
+from ..tflite.indexing import PICKS, REARRANGEMENTS, Picks, reshaped_dimensions, splits
+from ..tflite.moving import bilinear_positions, nearest_positions
 from ..tflite.operands import ACTIVATION_RANGES, Operands
-from ..tflite.reader import FileOperator, FileTensor
-from ..tflite.real_functions import UNARY
-from ..tflite.tensors import real_values, weight_scales
+from ..tflite.reader import FileTensor
+from ..tflite.real_functions import PER_VALUE
+from ..tflite.tensors import ON_INDICES, real_values, weight_scales
+
+_RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
 
 
-def _no_value(tensor: FileTensor) -> Value:
-    raise TypeError("a float tensor is a step, not a value")
-
-
+@dataclass(frozen=True)
 class RealOperands(Operands):
-    """Reads options and integer operands as for an int8 model. Activations are steps."""
+    """Its activations are steps of a network."""
 
-    def __init__(
-        self, operator: FileOperator, sketch: Sketch, step_of: Callable[[FileTensor], Step]
-    ) -> None:
-        super().__init__(GraphBuilder("", (1,), "int8", Quantization()), operator, _no_value)
-        self.sketch, self._step_of = sketch, step_of
+    sketch: Sketch
+    step_of: Callable[[FileTensor], Step]
 
     @property
     def name(self) -> str:
@@ -46,11 +43,13 @@ class RealOperands(Operands):
     def step(self, place: int = 0) -> Step:
         if self.tensor(place).data:
             return self.add(moves.Literal(self.reals(place)), self.sketch.input)
-        return self._step_of(self.tensor(place))
+        if self.tensor(place).dtype in ("int32", "int64") and self.operator.kind not in _RESHAPES:
+            raise ON_INDICES
+        return self.step_of(self.tensor(place))
 
     def reals(self, place: int) -> Reals:
         tensor = self.tensor(place)
-        values = real_values(tensor, "float32", "float16", "int8", "uint8", "int32")
+        values = real_values(tensor, "float32", "float16", "int8", "uint8", "int32", "bool")
         scales = tensor.scales if tensor.dtype == "int32" and len(tensor.scales) else 1
         return np.asarray(values, np.float64) * scales
 
@@ -72,14 +71,16 @@ def _filters(operands: RealOperands, axis: int = 0, bias: int = 2) -> tuple[Real
 
 def _conv(axis: int, operands: RealOperands) -> Step:
     source, filters = operands.step(), _filters(operands, axis)
-    slides = _slides(operands, filters[0].shape[1:3], image_shape(source.dimensions), dilated=True)
+    slides = slides_of(
+        operands, filters[0].shape[1:3], image_shape(source.dimensions), dilated=True
+    )
     return operands.add(Conv(*filters, *slides), source)
 
 
 def _transposed_conv(operands: RealOperands) -> Step:
     source, filters = operands.step(2), _filters(operands, bias=3)
     sizes = image_shape(tuple(operands.integers(0, "output shape")))[:2]
-    slides = _slides(operands, filters[0].shape[1:3], sizes, dilated=False)
+    slides = slides_of(operands, filters[0].shape[1:3], sizes, dilated=False)
     rows, columns = (
         slide._replace(after=(inputs - 1) * slide.stride + slide.taps - slide.before - size)
         for slide, inputs, size in zip(slides, source.dimensions[1:3], sizes, strict=True)
@@ -96,6 +97,17 @@ def _dense(operands: RealOperands) -> Step:
     return operands.add(Dense(*filters), source)
 
 
+def _batch_matmul(operands: RealOperands) -> Step:
+    source = operands.step()
+    check_matrix(operands, source.dimensions)
+    matrix = operands.reals(1).reshape(operands.tensor(1).dimensions[-2:])
+    weights = matrix if operands.option("AdjY") else matrix.T
+    if operands.option("AdjX"):
+        *batches, rows, columns = range(len(source.dimensions))
+        source = operands.add(moves.Transpose((*batches, columns, rows)), source)
+    return operands.add(Dense(weights, np.zeros(len(weights)), None), source)
+
+
 def _reshaped(operands: RealOperands, source: Step, dimensions: Sequence[int]) -> Step:
     return operands.sketch.move(moves.Reshape(tuple(dimensions)), source)
 
@@ -103,14 +115,17 @@ def _reshaped(operands: RealOperands, source: Step, dimensions: Sequence[int]) -
 def _pool(kind: str, operands: RealOperands) -> Step:
     source = operands.step()
     taps = operands.positive("FilterHeight"), operands.positive("FilterWidth")
-    slides = _slides(operands, taps, image_shape(source.dimensions), dilated=False)
+    slides = slides_of(operands, taps, image_shape(source.dimensions), dilated=False)
     return operands.add(Pool(kind, *slides).simplest(source.dimensions), source)
 
 
 def _reduce(kind: str, operands: RealOperands) -> Step:
     source = operands.step()
     over = {operands.axis(each, source.dimensions) for each in operands.integers(1, "axes")}
-    step = operands.add(Reduce(kind, tuple(sorted(over))), source)
+    if kind == "min":
+        step = smallest(operands.sketch, operands.name, source, tuple(sorted(over)))
+    else:
+        step = operands.add(Reduce(kind, tuple(sorted(over))), source)
     if operands.operator.kind == "SUM":
         count = np.prod(source.dimensions) / np.prod(step.dimensions)
         step = with_constant(operands.sketch, operands.name, "mul", step, np.array(count))
@@ -122,7 +137,10 @@ def _arg_max(operands: RealOperands) -> Step:
     source = operands.step()
     axis = operands.axis(operands.integer(1, "axis"), source.dimensions)
     others = [each for each in range(len(source.dimensions)) if each != axis]
-    step = operands.add(ArgMax(), operands.add(moves.Transpose((*others, axis)), source))
+    step = operands.add(
+        ArgMax(operands.operator.kind == "ARG_MIN"),
+        operands.add(moves.Transpose((*others, axis)), source),
+    )
     return _reshaped(operands, step, step.dimensions[:-1])
 
 
@@ -137,12 +155,29 @@ def _binary(kind: str, operands: RealOperands) -> Step:
     return with_constant(operands.sketch, operands.name, kind, source, constant, is_first)
 
 
+def _sum(operands: RealOperands) -> Step:
+    steps = map(operands.step, range(len(operands.operator.inputs)))
+    return reduce(partial(operands.add, Binary("add")), steps)
+
+
 def _function(function: Callable[..., Any], operands: RealOperands) -> Step:
-    return operands.add(Map(function), operands.step())
+    places = range(len(operands.operator.inputs))
+    given = [operands.reals(at) if operands.tensor(at).data else operands.step(at) for at in places]
+    return mapped(operands.sketch, operands.name, operands.operator.kind, function, given)
 
 
 def _leaky_relu(operands: RealOperands) -> Step:
     return _function(partial(functions.leaky_relu, alpha=operands.option("Alpha")), operands)
+
+
+def _cast(operands: RealOperands) -> Step:
+    source = operands.tensor(0)
+    if len(source.scales) or not operands.output.dtype.startswith("float"):
+        raise Problem(
+            f"CAST turns {source.dtype} values into {operands.output.dtype}",
+            "Keep activations as floats.",
+        )
+    return operands.step()
 
 
 def _clip(operands: RealOperands) -> Step:
@@ -161,18 +196,16 @@ def _transpose(operands: RealOperands) -> Step:
     return operands.add(moves.Transpose(tuple(order)), source)
 
 
-def _taken(operands: RealOperands, source: Step, picks: dict[int, Any]) -> Step:
-    indices = [
-        picks.get(axis, np.arange(size)).ravel() for axis, size in enumerate(source.dimensions)
-    ]
-    return operands.add(moves.Take(indices), source)
+def _taken(operands: RealOperands, source: Step, picks: Picks) -> Step:
+    sizes = enumerate(source.dimensions)
+    indices = [picks.indices.get(axis, np.arange(size)).ravel() for axis, size in sizes]
+    step = operands.add(moves.Take(indices), source)
+    return step if picks.dimensions is None else _reshaped(operands, step, picks.dimensions)
 
 
 def _pick(operands: RealOperands) -> Step:
     source = operands.step()
-    picks, dimensions = PICKS[operands.operator.kind](operands, source.dimensions)
-    step = _taken(operands, source, picks)
-    return step if dimensions is None else _reshaped(operands, step, dimensions)
+    return _taken(operands, source, PICKS[operands.operator.kind](operands, source.dimensions))
 
 
 def _rearrange(operands: RealOperands) -> Step:
@@ -183,24 +216,8 @@ def _rearrange(operands: RealOperands) -> Step:
 
 
 def _split(operands: RealOperands) -> list[Step]:
-    """For SPLIT, SPLIT_V and UNPACK."""
-    kind, count = operands.operator.kind, len(operands.operator.outputs)
-    source = operands.step(int(kind == "SPLIT"))
-    number = (
-        operands.option("Axis")
-        if kind == "UNPACK"
-        else operands.integer(2 * (kind != "SPLIT"), "axis")
-    )
-    axis = operands.axis(int(number), source.dimensions)
-    length = source.dimensions[axis]
-    sizes = operands.integers(1, "sizes") if kind == "SPLIT_V" else [length // count] * count
-    edges = np.cumsum([0, *(length - sum(sizes) - 1 if size == -1 else size for size in sizes)])
-    parts = [_taken(operands, source, {axis: np.arange(length)[a:b]}) for a, b in pairwise(edges)]
-    if kind == "UNPACK":
-        return [
-            _reshaped(operands, each, np.delete(each.dimensions, axis).tolist()) for each in parts
-        ]
-    return parts
+    source = operands.step(int(operands.operator.kind == "SPLIT"))
+    return [_taken(operands, source, picks) for picks in splits(operands, source.dimensions)]
 
 
 def _concatenate(operands: RealOperands) -> Step:
@@ -227,17 +244,23 @@ def _resize(positions: Callable[..., Any], operands: RealOperands) -> Step:
 
 
 TRANSLATORS: dict[str, Callable[[RealOperands], Step | list[Step]]] = {
-    **{kind: partial(_function, function) for kind, function in UNARY.items()},
+    **{kind: partial(_function, function) for kind, function in PER_VALUE.items()},
     **{kind.upper(): partial(_binary, kind) for kind in (*functions.BINARY, "prelu")},
     **dict.fromkeys(ACTIVATION_RANGES, _clip),
     **dict.fromkeys(PICKS, _pick),
     **dict.fromkeys(REARRANGEMENTS, _rearrange),
     **dict.fromkeys(("CONCATENATION", "PACK"), _concatenate),
     **dict.fromkeys(("DEQUANTIZE", "QUANTIZE"), RealOperands.step),
-    **dict.fromkeys(("EXPAND_DIMS", "RESHAPE", "SQUEEZE"), _reshape),
+    **dict.fromkeys(_RESHAPES, _reshape),
     **dict.fromkeys(("PAD", "PADV2"), _pad),
     **dict.fromkeys(("SPLIT", "SPLIT_V", "UNPACK"), _split),
+    "ADD_N": _sum,
     "ARG_MAX": _arg_max,
+    "ARG_MIN": _arg_max,
+    "BATCH_MATMUL": _batch_matmul,
+    "CAST": _cast,
+    "L2_NORMALIZATION": lambda each: each.add(UnitLength(), each.step()),
+    "REDUCE_MIN": partial(_reduce, "min"),
     "AVERAGE_POOL_2D": partial(_pool, "mean"),
     "CONV_2D": partial(_conv, 0),
     "DEPTHWISE_CONV_2D": partial(_conv, 3),
@@ -247,8 +270,8 @@ TRANSLATORS: dict[str, Callable[[RealOperands], Step | list[Step]]] = {
     "MAX_POOL_2D": partial(_pool, "max"),
     "MEAN": partial(_reduce, "mean"),
     "REDUCE_MAX": partial(_reduce, "max"),
-    "RESIZE_BILINEAR": partial(_resize, _bilinear_positions),
-    "RESIZE_NEAREST_NEIGHBOR": partial(_resize, _nearest_positions),
+    "RESIZE_BILINEAR": partial(_resize, bilinear_positions),
+    "RESIZE_NEAREST_NEIGHBOR": partial(_resize, nearest_positions),
     "SOFTMAX": lambda each: each.add(Softmax(each.option("Beta")), each.step()),
     "SUM": partial(_reduce, "mean"),
     "TRANSPOSE": _transpose,

@@ -11,29 +11,21 @@ import numpy as np
 
 from .. import arithmetic, layers
 from ..builder import GraphBuilder, Quantization, Value
+from ..functions import BINARY, STEEP, leaky_relu
 from ..layers import Result, Slide
-from ..layouts import natural_shape
+from ..layouts import check_size, natural_shape
 from ..problems import Problem
-from .functions import BINARY, leaky_relu
-from .reductions import Reduce
-from .steps import (
-    Floats,
-    Identity,
-    Operation,
-    PerValue,
-    Sketch,
-    Step,
-    check_size,
-    constant_of,
-    levels_of,
-    quantization_for,
-)
+from ..tables import not_one_tensor
+from ..values import levels_of, quantization_for
+from .steps import Floats, Identity, Operation, PerValue, Sketch, Step, constant_of
 from .weighted import Conv, Reals
 
 _LAYERS = {
     "add": arithmetic.add,
     "sub": arithmetic.subtract,
     "mul": arithmetic.multiply,
+    "div": arithmetic.divide,
+    "squared_difference": arithmetic.squared_difference,
     "maximum": arithmetic.maximum,
     "minimum": arithmetic.minimum,
 }
@@ -41,10 +33,44 @@ _LAYERS = {
 
 @dataclass(frozen=True)
 class Map(PerValue):
-    function: Callable[[Floats], Any]
+    """`function` takes a value of each source. Several must all be functions of one tensor."""
+
+    function: Callable[..., Any]
+    kind: str = ""
+
+    @property
+    def is_steep(self) -> bool:
+        return self.kind.lower() in STEEP
 
     def evaluate(self, *values: Floats) -> Any:
-        return self.function(values[0])
+        return self.function(*values)
+
+    def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
+        if len(sources) > 1:
+            raise not_one_tensor(self.kind)
+        return super().lower(builder, sources, result)
+
+
+def mapped(
+    sketch: Sketch,
+    name: str,
+    kind: str,
+    function: Callable[..., Any],
+    operands: Sequence[Step | Reals],
+) -> Step:
+    """`function` of each value of the operands, of which the constants are single numbers."""
+    if any(not isinstance(each, Step) and each.size > 1 for each in operands):
+        raise not_one_tensor(kind)
+
+    def applied(*values: Floats) -> Any:
+        computed = iter(values)
+        return function(
+            *(next(computed) if isinstance(each, Step) else each.item() for each in operands)
+        )
+
+    return sketch.add(
+        name, Map(applied, kind), *(each for each in operands if isinstance(each, Step))
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +115,10 @@ class Binary(Operation):
     def is_per_value(self) -> bool:
         return True
 
+    @property
+    def is_steep(self) -> bool:
+        return self.kind in STEEP
+
     def evaluate(self, *values: Floats) -> Any:
         return BINARY[self.kind](*values)
 
@@ -97,8 +127,6 @@ class Binary(Operation):
         return self.evaluate(first[:, None], second)
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
-        if self.kind not in _LAYERS:
-            raise Problem("A tensor is divided by a computed one", "End the model before it.")
         return _LAYERS[self.kind](builder, sources[0], sources[1], result)
 
 
@@ -143,7 +171,11 @@ def with_constant(
     if constant.size == 1 and kind == "prelu":
         return add(Map(partial(leaky_relu, alpha=constant.item())), source)
     if is_first and kind in ("sub", "div"):
-        inverse = Affine(-np.ones(()), np.zeros(())) if kind == "sub" else Map(np.reciprocal)
+        inverse = (
+            Affine(-np.ones(()), np.zeros(()))
+            if kind == "sub"
+            else Map(np.reciprocal, "reciprocal")
+        )
         source, kind = add(inverse, source), "add" if kind == "sub" else "mul"
     if kind == "div":
         with np.errstate(divide="ignore"):
@@ -156,14 +188,3 @@ def with_constant(
         scale, offset = (flat, np.zeros(())) if kind == "mul" else (np.ones(()), flat)
         return add(Affine(np.asarray(scale), np.asarray(offset)), source)
     return add(WithConstant(kind, constant, quantization), source)
-
-
-def log_softmax(sketch: Sketch, name: str, source: Step) -> Step:
-    """Over the last axis. The logarithm of an int8 softmax would lose every small probability."""
-    last, count = (len(source.dimensions) - 1,), source.dimensions[-1]
-    largest = sketch.add(f"{name}/largest", Reduce("max", last), source)
-    below = sketch.add(f"{name}/below", Binary("sub"), source, largest, bounds=(-np.inf, 0))
-    powers = sketch.add(f"{name}/powers", Map(np.exp), below)
-    mean = sketch.add(f"{name}/mean", Reduce("mean", last), powers)
-    total = sketch.add(f"{name}/total", Map(lambda x: np.log(np.maximum(x * count, 1))), mean)
-    return sketch.add(name, Binary("sub"), below, total, bounds=(-np.inf, 0))

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import RowcastError
+from ..values import quantization_for
 from .arithmetic import Binary
 from .moves import Concatenate
 from .reductions import ArgMax, Softmax
-from .steps import Floats, Network, Operation, Range, Step, quantization_for
+from .steps import Floats, Network, Operation, Range, Step
 
 _BINS = 4096
 # Each end of a range may shrink to one of these shares of its extreme.

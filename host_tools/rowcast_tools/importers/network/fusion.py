@@ -11,17 +11,7 @@ import numpy as np
 
 from .arithmetic import Affine
 from .moves import Reshape
-from .steps import (
-    UNBOUNDED,
-    Floats,
-    Identity,
-    Network,
-    Output,
-    PerValue,
-    Sketch,
-    Step,
-    network_of,
-)
+from .steps import UNBOUNDED, Floats, Identity, Network, Output, PerValue, Sketch, Step, network_of
 from .warping import Warp
 from .weighted import Dense, Weighted
 
@@ -109,6 +99,10 @@ class Chain(PerValue):
 
     root: Step
     steps: tuple[Step, ...]
+
+    @property
+    def is_steep(self) -> bool:
+        return any(step.operation.is_steep for step in self.steps)
 
     def evaluate(self, *values: Floats) -> Any:
         known = {self.root: values[0]}

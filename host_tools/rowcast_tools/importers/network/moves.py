@@ -14,8 +14,8 @@ from .. import layers, movement, upsampling
 from ..activations import clamp_to
 from ..builder import GraphBuilder, Value
 from ..layers import Result
-from ..layouts import Dimensions, image_shape
-from .steps import Floats, Operation, check_size, constant_of
+from ..layouts import Dimensions, check_size, image_shape
+from .steps import Floats, Operation, constant_of
 
 
 class _Selection(Operation):

@@ -12,8 +12,8 @@ from ...graph import Shape
 from ...ops.planes import PlaneSum, plane_sum
 from ..builder import GraphBuilder, Value
 from ..layers import Result
-from ..layouts import Dimensions, image_shape
-from .steps import Floats, check_size
+from ..layouts import Dimensions, check_size, image_shape
+from .steps import Floats
 from .weighted import Weighted
 
 

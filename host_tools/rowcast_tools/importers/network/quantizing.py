@@ -13,9 +13,10 @@ from .. import layers
 from ..activations import clamp_to
 from ..builder import GraphBuilder, Quantization, Value
 from ..layers import Result
-from ..problems import Problem, Problems
+from ..problems import Problems
+from ..values import TRUTH, quantization_for
 from .moves import Concatenate
-from .steps import Identity, Network, Range, Step, quantization_for
+from .steps import Identity, Network, Range, Step
 from .weighted import Weighted
 
 
@@ -32,23 +33,24 @@ def unsettled(network: Network) -> list[Step]:
         step
         for step in network.steps
         if step.quantization is None
-        and (step is network.input or isinstance(step.operation, Weighted))
+        and (
+            step is network.input or isinstance(step.operation, Weighted) or step.operation.is_steep
+        )
     ]
 
 
 def quantized(network: Network, ranges: Mapping[Step, Range], name: str) -> Quantized:
     """`ranges` must cover the unsettled steps."""
     wanted = _shared(network, {step: quantization_for(*each) for step, each in ranges.items()})
+    wanted.update({each.step: TRUTH for each in network.outputs if each.dtype == "bool"})
     wanted.update({step: step.quantization for step in network.steps if step.quantization})
     builder, values = _start(network, wanted[network.input])
     problems = Problems()
     for step in network.steps[1:]:
         if all(source in values for source in step.sources):
-            try:
+            with problems.noting(f"layer {step.name}"):
                 sources = [values[source] for source in step.sources]
                 values[step] = _lowered(builder, step, sources, wanted.get(step))
-            except Problem as problem:
-                problems.add(problem, f"layer {step.name}")
     if problems:
         raise problems.error(name)
     graph = builder.finish(

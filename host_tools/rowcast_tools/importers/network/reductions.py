@@ -120,11 +120,25 @@ class Softmax(Operation):
 
 
 @dataclass(frozen=True)
+class UnitLength(Operation):
+    """Over the last axis."""
+
+    def evaluate(self, *values: Floats) -> Any:
+        return values[0] / np.linalg.norm(values[0], axis=-1, keepdims=True).clip(1e-6)
+
+    def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
+        return layers.unit_length(builder, sources[0], Result(result.name, layers.UNIT_RANGE))
+
+
+@dataclass(frozen=True)
 class ArgMax(Operation):
     """Over the last axis, which stays."""
 
+    smallest: bool = False
+
     def evaluate(self, *values: Floats) -> Any:
-        return values[0].argmax(axis=-1, keepdims=True)
+        return (-values[0] if self.smallest else values[0]).argmax(axis=-1, keepdims=True)
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
-        return reductions.arg_max(builder, sources[0], len(sources[0].dimensions) - 1, result.name)
+        last = len(sources[0].dimensions) - 1
+        return reductions.arg_max(builder, sources[0], last, result.name, self.smallest)

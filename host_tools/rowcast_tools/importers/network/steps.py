@@ -16,9 +16,10 @@ from ...ops.elementwise import quantize
 from ..activations import real_function
 from ..builder import Constant, GraphBuilder, Quantization, Value
 from ..layers import Result
-from ..layouts import Dimensions
-from ..limits import MAX_OPERATORS, MAX_RANK, MAX_TENSOR_VALUES
+from ..layouts import Dimensions, check_size
+from ..limits import MAX_OPERATORS, MAX_TENSOR_VALUES
 from ..problems import Problem
+from ..values import levels_of
 
 Floats = NDArray[np.float32]
 Range = tuple[float, float]
@@ -34,6 +35,11 @@ class Operation(ABC):
     @property
     def is_per_value(self) -> bool:
         """Whether it is one function, wherever the values are."""
+        return False
+
+    @property
+    def is_steep(self) -> bool:
+        """Whether its `reach` is too wide to serve as its range."""
         return False
 
     @property
@@ -89,7 +95,9 @@ class PerValue(Operation):
 
     def reach(self, sources: Sequence[Value]) -> Any:
         with np.errstate(all="ignore"):
-            return np.asarray(self.evaluate(levels_of(sources[0].quantization)), np.float32)
+            return np.asarray(
+                self.evaluate(*(levels_of(each.quantization) for each in sources)), np.float32
+            )
 
 
 @dataclass(frozen=True)
@@ -229,32 +237,6 @@ class Sketch:
             name = f"{source.name}/{type(operation).__name__.lower()}"
             self._moves[operation, source] = self.add(name, operation, source)
         return self._moves[operation, source]
-
-
-def check_size(dimensions: Dimensions) -> None:
-    if min(dimensions, default=1) < 1:
-        raise Problem(
-            f"A tensor has the shape {list(dimensions)}", "Give the model a larger input."
-        )
-    if math.prod(dimensions) > MAX_TENSOR_VALUES or len(dimensions) > MAX_RANK:
-        raise Problem(
-            f"A tensor of {list(dimensions)} is over the limit of {MAX_TENSOR_VALUES:,} values "
-            f"on {MAX_RANK} axes",
-            "Use a smaller model or input.",
-        )
-
-
-def levels_of(quantization: Quantization) -> Floats:
-    """The real value of each int8 value, from -128 up."""
-    steps = np.arange(-128, 128) - quantization.zero_point
-    return (steps * quantization.scale).astype(np.float32)
-
-
-def quantization_for(low: float, high: float) -> Quantization:
-    """The finest one that spans the range, and zero, which padding needs."""
-    low, high = min(float(low), 0.0), max(float(high), 0.0)
-    scale = float(np.float32((high - low) / 255)) or 1 / 255
-    return Quantization(scale, round(-low / scale) - 128)
 
 
 def constant_of(reals: NDArray[Any], quantization: Quantization) -> Constant:

@@ -12,8 +12,8 @@ from ...graph import Shape
 from ...ops import warp
 from ..builder import GraphBuilder, Quantization, Value
 from ..layers import Result
-from ..layouts import image_shape
-from .steps import Floats, Operation, check_size
+from ..layouts import check_size, image_shape
+from .steps import Floats, Operation
 from .weighted import Reals
 
 

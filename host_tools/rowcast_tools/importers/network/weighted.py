@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from .. import layers, movement
 from ..builder import GraphBuilder, Value
 from ..layers import Filters, Result, Slide
-from ..layouts import image_shape
+from ..layouts import check_size, image_shape
 from ..problems import Problem
 from ..upsampling import Spread, transposed_convolution
-from .steps import Floats, Operation, check_size
+from .steps import Floats, Operation
 from .windows import taps
 
 Reals = NDArray[np.floating]

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..layers import Slide
-from ..layouts import image_shape
+from ..layouts import check_size, image_shape
 from ..limits import MAX_WINDOW
 from ..problems import Problem
-from .steps import Floats, check_size
+from .steps import Floats
 
 
 def taps(

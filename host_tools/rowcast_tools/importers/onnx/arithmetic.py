@@ -9,19 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from ..network import functions
-from ..network.arithmetic import Binary, Map, with_constant
+from .. import functions
+from ..network.arithmetic import Binary, Map, mapped, with_constant
 from ..network.steps import Identity
-from ..problems import Problem
+from ..tables import not_one_tensor
 from .operands import Call, Constant
 from .views import View, held
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
+    "Atan": np.arctan,
+    "Ceil": np.ceil,
     "Celu": functions.celu,
+    "Cos": np.cos,
     "Elu": functions.elu,
     "Erf": functions.erf,
+    "Erfc": lambda x: 1 - functions.erf(x),
     "Exp": np.exp,
+    "Floor": np.floor,
     "Gelu": functions.gelu,
     "HardSigmoid": functions.hard_sigmoid,
     "HardSwish": functions.hard_swish,
@@ -30,27 +35,60 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Mish": functions.mish,
     "Neg": np.negative,
     "Reciprocal": np.reciprocal,
+    "Round": np.rint,
     "Selu": functions.selu,
     "Sigmoid": functions.logistic,
+    "Sign": np.sign,
+    "Sin": np.sin,
     "Softplus": functions.softplus,
     "Softsign": functions.softsign,
     "Sqrt": np.sqrt,
     "Swish": functions.swish,
     "Tanh": np.tanh,
+    "ThresholdedRelu": lambda x, alpha=1.0: x * (x > alpha),
+}
+_TESTS: dict[str, Callable[..., Any]] = {
+    "And": np.logical_and,
+    "Equal": np.equal,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "IsInf": np.isinf,
+    "IsNaN": np.isnan,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
 }
 
 
 def _function(call: Call) -> View:
     # The functions name their parameters as ONNX does, and have its defaults.
     settings = {name: value for name, value in call.attributes.items() if name != "consumed_inputs"}
-    return call.each(Map(partial(_FUNCTIONS[call.kind], **settings)), call.view())
+    return call.each(Map(partial(_FUNCTIONS[call.kind], **settings), call.kind), call.view())
 
 
-def _power(call: Call) -> View:
-    exponent = call.constant(1).values
-    if exponent.size != 1:
-        raise Problem("Pow has several exponents", "Use one exponent for the whole tensor.")
-    return call.each(Map(lambda values: values ** exponent.item()), call.view())
+def _joint(function: Callable[..., Any], dtype: str, call: Call) -> View:
+    """For the ops that only a table can do."""
+    operands = [call.operand(place) for place in range(len(call.inputs))]
+    rank = max(len(each.shape) for each in operands)
+    main, *others = (each.with_rank(rank) for each in operands if isinstance(each, View))
+    if not all(np.array_equal(main.places, each.places) for each in others):
+        raise not_one_tensor(call.kind)
+    given = [each.step if isinstance(each, View) else each.values for each in operands]
+    return View(mapped(call.sketch, call.name, call.kind, function, given), main.places, dtype)
+
+
+def _where(call: Call) -> Any:
+    mask, chosen, other = map(call.operand, range(3))
+    if isinstance(mask, View):
+        return _joint(np.where, "float32", call)
+    # Exporters mask the places that a window does not cover.
+    shares = mask.values.astype(np.float64)
+    parts = (
+        combine(call, "mul", each, Constant(s))
+        for each, s in ((chosen, shares), (other, 1 - shares))
+    )
+    return combine(call, "add", *parts)
 
 
 def _clip(call: Call) -> View:
@@ -62,7 +100,7 @@ def _clip(call: Call) -> View:
 def _prelu(call: Call) -> Any:
     view, slopes = call.view(), call.constant(1)
     if call.opset < 7 and len(slopes.shape) == 1:
-        slopes = Constant(_along_channels(slopes.values, view))
+        slopes = Constant(along_channels(slopes.values, view))
     return combine(call, "prelu", view, slopes)
 
 
@@ -97,32 +135,20 @@ def _combine_all(kind: str, call: Call) -> Any:
     return reduce(partial(combine, call, kind), operands)
 
 
-def _along_channels(values: Any, view: View) -> Any:
+def along_channels(values: Any, view: View) -> Any:
     return np.reshape(values, (-1,) + (1,) * (len(view.shape) - 2))
-
-
-def _batch_normalization(call: Call) -> Any:
-    if call.attributes.get("training_mode"):
-        raise Problem("BatchNormalization is in training mode", "Call model.eval(), then export.")
-    view = call.view()
-    gain, offset, mean, variance = (
-        _along_channels(call.constant(place).values.astype(np.float64), view)
-        for place in range(1, 5)
-    )
-    factor = gain / np.sqrt(variance + call.attributes.get("epsilon", 1e-5))
-    scaled = combine(call, "mul", view, Constant(factor))
-    return combine(call, "add", scaled, Constant(offset - mean * factor))
 
 
 _KINDS = {"Add": "add", "Sum": "add", "Sub": "sub", "Mul": "mul", "Div": "div"}
 TRANSLATORS: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(_FUNCTIONS, _function),
+    **{kind: partial(_joint, test, "bool") for kind, test in _TESTS.items()},
     **{name: partial(_combine_all, kind) for name, kind in _KINDS.items()},
-    "BatchNormalization": _batch_normalization,
     "Clip": _clip,
     "Max": partial(_combine_all, "maximum"),
     "Min": partial(_combine_all, "minimum"),
-    "Pow": _power,
+    "Pow": partial(_joint, np.power, "float32"),
     "PRelu": _prelu,
     "Relu": _clip,
+    "Where": _where,
 }

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..layouts import check_size
 from ..network.fusion import Chain
 from ..network.moves import Rearrange, Reshape
-from ..network.steps import Step, check_size
+from ..network.steps import Step
 from ..network.warping import Warp
 from ..network.weighted import Dense
 from ..problems import Problem

@@ -99,6 +99,8 @@ def _cast(call: Call) -> View | Constant:
         return _dequantize(replace(call, inputs=[view, Constant(np.ones(()))], attributes={}))
     if view.dtype == dtype.name or (dtype.kind == "f" and view.dtype == "float32"):
         return view
+    if view.dtype == "bool" and dtype.kind == "f":
+        return replace(view, dtype="float32")
     if view.dtype in ("int32", "int64") and dtype.name in ("int32", "int64", "float32"):
         return replace(view, dtype=dtype.name)
     raise Problem(f"Cast turns {view.dtype} values into {dtype}", "Keep activations as floats.")

@@ -11,9 +11,8 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
-from ..layouts import Dimensions
 from ..limits import MAX_OPERATORS
-from ..problems import Problem
+from ..problems import Problem, printable
 
 _FETCH_AGAIN = "Download or export the model again."
 
@@ -41,11 +40,6 @@ def read_model(data: bytes, folder: Path) -> onnx.ModelProto:
     return model
 
 
-def printable(text: str | bytes) -> str:
-    """Names reach the terminal, where a control character could act."""
-    return text if isinstance(text, str) and text.isprintable() else ascii(text)[1:-1]
-
-
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
     values = {each.name: helper.get_attribute_value(each) for each in node.attribute}
     return {name: _plain(value) for name, value in values.items()}
@@ -54,42 +48,18 @@ def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, onnx.TensorProto):
         return numpy_helper.to_array(value)
-    return printable(value.decode(errors="replace")) if isinstance(value, bytes) else value
+    return printable(value) if isinstance(value, bytes) else value
 
 
-def input_of(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
+def input_of(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> onnx.ValueInfoProto:
     constants = {tensor.name for tensor in graph.initializer}
-    read = {name for node in graph.node for name in node.input}
+    read = {name for node in nodes for name in _reads(node)}
     inputs: list[onnx.ValueInfoProto] = [
         each for each in graph.input if each.name in read - constants
     ]
     if len(inputs) != 1:
         raise Problem(f"The model has {len(inputs)} inputs", "Export it with one input.")
     return inputs[0]
-
-
-def input_dimensions(tensor: onnx.ValueInfoProto, given: Dimensions | None) -> Dimensions:
-    """A symbolic batch runs as a batch of one."""
-    axes = tensor.type.tensor_type.shape.dim
-    shown = "x".join(
-        str(axis.dim_value) if axis.dim_value > 0 else printable(axis.dim_param) or "?"
-        for axis in axes
-    )
-    if given:
-        if axes and len(given) != len(axes):
-            raise Problem(
-                f"--input-shape has {len(given)} axes, but the input is {shown}",
-                "Give a size for each axis.",
-            )
-        return given
-    sizes = [max(axis.dim_value, place == 0) for place, axis in enumerate(axes)]
-    if min(sizes, default=0) < 1:
-        example = "x".join(str(size or 96) for size in sizes) or "1x3x96x96"
-        raise Problem(
-            f"The input's size is not fixed: it is {shown or 'not stated'}",
-            f"Set it with --input-shape, such as --input-shape {example}.",
-        )
-    return tuple(sizes)
 
 
 def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.NodeProto]:

@@ -9,9 +9,7 @@ _REMEDIES = {
         "It quantises as it runs. Pass the float model with --calibrate, or quantise statically."
     ),
     "NonMaxSuppression TopK NonZero": f"{_CUT}: the board's decoders do that work.",
-    "LRN InstanceNormalization LayerNormalization GroupNormalization": (
-        "Train with batch normalisation, which folds into the weights."
-    ),
+    "LRN": ("Train with batch normalisation, which folds into the weights."),
     "FusedConv FusedGemm FusedMatMul NhwcConv NhwcFusedConv NhwcMaxPool": (
         "It comes from onnxruntime's optimiser. Pass the model as it was before that."
     ),
@@ -20,6 +18,6 @@ _REMEDY_OF = {kind: remedy for kinds, remedy in _REMEDIES.items() for kind in ki
 
 
 def unsupported(kind: str, is_custom: bool = False) -> Problem:
-    general = f"{_CUT}, or replace it with ops from docs/models.md."
+    general = f"{_CUT}, or replace it with ops from docs/operators.md."
     cause = f"{'The custom op ' * is_custom}{kind} is not supported"
     return Problem(cause, _REMEDY_OF.get(kind, general))

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..network.moves import Concatenate, Literal, Pad, Take, mirrored, resizing
-from ..network.steps import check_size
+from ..layouts import check_size
+from ..network.moves import Concatenate, Literal, Pad, Rearrange, Take, mirrored, resizing
 from ..problems import Problem
 from .operands import Call, Constant
 from .views import View, channels_last, held, part
@@ -115,6 +115,15 @@ def _gather(call: Call) -> View:
     taken = _taken(call, view, {axis: indices.ravel()})
     shape = (*view.shape[:axis], *indices.shape, *view.shape[axis + 1 :])
     return taken.moved(taken.places.reshape(shape))
+
+
+def _gather_nd(call: Call) -> View:
+    if call.attributes.get("batch_dims"):
+        raise Problem("GatherND has batch dimensions", "Export it without batch_dims.")
+    view, indices = call.view(), call.constant(1).values
+    check_size((*indices.shape[:-1], *view.shape[indices.shape[-1] :]))
+    places = view.places[*np.moveaxis(indices, -1, 0)]
+    return replace(View.of(call.add(Rearrange.of(places), view.step)), dtype=view.dtype)
 
 
 def _concat(call: Call) -> View:
@@ -230,6 +239,7 @@ TRANSLATORS: dict[str, Callable[[Call], Any]] = {
     "Expand": _expand,
     "Tile": _expand,
     "Gather": _gather,
+    "GatherND": _gather_nd,
     "Pad": _pad,
     "Resize": _resize,
     "Shape": _shape,

@@ -12,19 +12,21 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..layouts import Dimensions
+from ..cuts import Visit, advice_to_cut
+from ..layouts import Dimensions, check_size, settled_input
 from ..network.fusion import fused
-from ..network.steps import Input, Network, Output, Sketch, Step, check_size
-from ..problems import Problem, Problems
-from . import arithmetic, grids, quantized, shapes, windows
+from ..network.steps import Input, Network, Output, Sketch, Step
+from ..problems import Problem, Problems, printable
+from . import arithmetic, grids, normalizing, quantized, shapes, windows
 from .operands import Call, Constant, Operand
-from .reader import attributes_of, input_dimensions, input_of, needed_nodes, printable, read_model
+from .reader import attributes_of, input_of, needed_nodes, read_model
 from .remedies import unsupported
 from .views import View, channels_last, held
 
 TRANSLATORS = {
     **arithmetic.TRANSLATORS,
     **grids.TRANSLATORS,
+    **normalizing.TRANSLATORS,
     **quantized.TRANSLATORS,
     **shapes.TRANSLATORS,
     **windows.TRANSLATORS,
@@ -32,8 +34,16 @@ TRANSLATORS = {
 _DOMAINS = ("", "ai.onnx", "com.microsoft")
 # These translators take constants too. Any other op on constants goes to ONNX's own evaluator.
 _FOR_CONSTANTS = {"QuantizeLinear", "DequantizeLinear", *shapes.REARRANGEMENTS}
-_FOR_INTEGERS = {*quantized.TRANSLATORS, *shapes.TRANSLATORS, "ArgMax", "Clip", "MaxPool", "Relu"}
-_SHAPE_ARITHMETIC = {"ConstantOfShape", "Equal", "Floor", "If", "Mod", "Range", "Where"}
+_FOR_INTEGERS = {
+    *quantized.TRANSLATORS,
+    *shapes.TRANSLATORS,
+    "ArgMax",
+    "ArgMin",
+    "Clip",
+    "MaxPool",
+    "Relu",
+}
+_SHAPE_ARITHMETIC = {"ConstantOfShape", "If", "Mod", "Range"}
 # What a node with the wrong inputs or attributes raises in numpy or in a translator.
 _MALFORMED = (ValueError, TypeError, IndexError, KeyError, ArithmeticError, AttributeError)
 
@@ -46,6 +56,7 @@ def read_onnx(
         model = read_model(data, path.parent)
         names = outputs or [each.name for each in model.graph.output]
         translation = _Translation(model, needed_nodes(model.graph, names), input_shape, problems)
+        problems.advice = advice_to_cut(translation.visits, list(map(printable, names)))
         if not problems:
             return fused(translation.sketch, [translation.output(name) for name in names])
     except Problem as problem:
@@ -70,6 +81,7 @@ class _Translation:
         # None marks a tensor whose node has a problem.
         self._operands: dict[str, Operand | None] = {}
         self.sketch = Sketch("", (1,))
+        self.visits: list[Visit] = []
         try:
             self._start(nodes, input_shape)
         except Problem as problem:
@@ -84,9 +96,12 @@ class _Translation:
         return Output(printable(name), held(self.sketch, view), view.dtype)
 
     def _start(self, nodes: Sequence[onnx.NodeProto], input_shape: Dimensions | None) -> None:
-        tensor = input_of(self._model.graph)
+        tensor = input_of(self._model.graph, nodes)
         dtype = helper.tensor_dtype_to_np_dtype(tensor.type.tensor_type.elem_type).name
-        dimensions = input_dimensions(tensor, input_shape)
+        stated = [max(0, axis.dim_value) for axis in tensor.type.tensor_type.shape.dim]
+        # Half and double precision mean the same real values.
+        dtype = "float32" if dtype in ("float16", "float64") else dtype
+        dimensions = settled_input(stated, input_shape)
         channels_first = _is_channels_first(tensor.name, nodes)
         self.sketch = Sketch(printable(tensor.name), dimensions, dtype, channels_first)
         view = View.of(self.sketch.input)
@@ -113,6 +128,11 @@ class _Translation:
                 cause = f"{printable(node.op_type)} does not suit its inputs or attributes"
                 remedy = "Check the size of the model's input, or export the model again."
                 self._problems.add(Problem(cause, remedy), f"node {name}")
+            if not all(isinstance(each, Constant) for each in results or [None]):
+                reads = [n for n in node.input if not isinstance(self._operands.get(n), Constant)]
+                self.visits.append(
+                    Visit([*map(printable, reads)], [*map(printable, node.output)], not results)
+                )
             if not results:
                 results = [self._stand_in(output) for output in node.output]
             self._operands.update(zip(node.output, results, strict=False))
@@ -139,7 +159,11 @@ class _Translation:
         if kind not in TRANSLATORS:
             raise unsupported(printable(kind), is_custom=node.domain == "com.microsoft")
         first = given[0]
-        if isinstance(first, View) and first.dtype != "float32" and kind not in _FOR_INTEGERS:
+        if (
+            isinstance(first, View)
+            and first.dtype not in ("float32", "bool")
+            and kind not in _FOR_INTEGERS
+        ):
             raise Problem(f"{kind} computes on {first.dtype} values", "Dequantise them first.")
         attributes = attributes_of(node)
         call = Call(self.sketch, name, kind, self._opset, inputs, attributes, len(node.output))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...graph import STORED_OFFSET
-from ..layouts import Dimensions
+from ..layouts import Dimensions, collapsed
 from ..network.moves import Rearrange, Reshape, Take
 from ..network.steps import Sketch, Step
 
@@ -82,11 +82,7 @@ class View:
             return constant.astype(np.float64).reshape(())
         laid = np.empty(self.places.size)
         laid[self.places] = constant
-        laid = laid.reshape(self.step.dimensions)
-        for axis in range(laid.ndim):
-            first = laid.take([0], axis)
-            laid = first if (laid == first).all() else laid
-        return laid
+        return collapsed(laid.reshape(self.step.dimensions))
 
 
 def channels_last(rank: int) -> Dimensions:

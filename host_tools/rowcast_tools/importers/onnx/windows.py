@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..layers import Slide
-from ..network.arithmetic import log_softmax
+from ..network.arithmetic import Map
+from ..network.formulas import log_softmax, smallest
 from ..network.moves import Pad
 from ..network.reductions import ArgMax, Pool, Reduce, Softmax
 from ..network.steps import Step
@@ -23,6 +24,7 @@ from .operands import Call, Constant
 from .views import View, channels_last, held, held_for_weights
 
 _IMAGE = channels_last(4)
+_TERMS = {"ReduceL1": np.abs, "ReduceL2": np.square, "ReduceSumSquare": np.square}
 
 
 def _image(call: Call) -> View:
@@ -184,17 +186,23 @@ def _reduce(kind: str, call: Call) -> Any:
     if not axes and call.attributes.get("noop_with_empty_axes"):
         return view
     over, order = {range(rank)[axis] for axis in axes or range(rank)}, view.order
-    reduction = Reduce(kind, tuple(sorted(map(order.index, over))))
-    result = View.of(call.add(reduction, held(call.sketch, view, order)), order)
+    places, step = tuple(sorted(map(order.index, over))), held(call.sketch, view, order)
+    if call.kind in _TERMS:
+        step = call.add(Map(_TERMS[call.kind]), step)
+    if kind == "min":
+        result = View.of(smallest(call.sketch, call.name, step, places), order)
+    else:
+        result = View.of(call.add(Reduce(kind, places), step), order)
     if not call.attributes.get("keepdims", 1):
         result = result.moved(result.places.squeeze(tuple(over)))
-    if call.kind == "ReduceSum":
+    if call.kind in ("ReduceSum", *_TERMS):
         count = math.prod(view.shape[axis] for axis in over)
-        return combine(call, "mul", result, Constant(np.array(count)))
+        total = combine(call, "mul", result, Constant(np.array(count)))
+        return call.each(Map(np.sqrt), total) if call.kind == "ReduceL2" else total
     return replace(result, dtype=view.dtype)
 
 
-def _along(call: Call, view: View, axis: int, make: Callable[[Step], Step]) -> View:
+def along(call: Call, view: View, axis: int, make: Callable[[Step], Step]) -> View:
     """Applies an operation on the last axis to any axis."""
     order = (*(other for other in view.order if other != axis), axis)
     return View.of(make(held(call.sketch, view, order)), order)
@@ -207,7 +215,7 @@ def _softmax(call: Call) -> View:
         flat = view.moved(view.places.reshape(*view.shape[:axis], -1))
     is_log = call.kind == "LogSoftmax"
     make = partial(log_softmax, call.sketch, call.name) if is_log else partial(call.add, Softmax())
-    result = _along(call, flat, axis, make)
+    result = along(call, flat, axis, make)
     return result.moved(result.places.reshape(view.shape))
 
 
@@ -215,13 +223,15 @@ def _arg_max(call: Call) -> View:
     if call.attributes.get("select_last_index"):
         raise Problem("ArgMax selects the last of equal values", "Leave select_last_index at 0.")
     axis = call.axis(len(call.view().shape), 0)
-    result = replace(_along(call, call.view(), axis, partial(call.add, ArgMax())), dtype="int64")
+    search = partial(call.add, ArgMax(call.kind == "ArgMin"))
+    result = replace(along(call, call.view(), axis, search), dtype="int64")
     is_kept = call.attributes.get("keepdims", 1)
     return result if is_kept else result.moved(result.places.squeeze(axis))
 
 
 TRANSLATORS: dict[str, Callable[[Call], Any]] = {
     "ArgMax": _arg_max,
+    "ArgMin": _arg_max,
     "AveragePool": partial(_pool, "mean"),
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
@@ -233,6 +243,7 @@ TRANSLATORS: dict[str, Callable[[Call], Any]] = {
     "MaxPool": partial(_pool, "max"),
     "ReduceMax": partial(_reduce, "max"),
     "ReduceMean": partial(_reduce, "mean"),
-    "ReduceSum": partial(_reduce, "mean"),
+    "ReduceMin": partial(_reduce, "min"),
+    **dict.fromkeys(("ReduceSum", *_TERMS), partial(_reduce, "mean")),
     "Softmax": _softmax,
 }

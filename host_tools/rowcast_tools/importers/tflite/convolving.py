@@ -12,13 +12,13 @@ from ...ops import AveragePool, MaxPool
 from .. import layers, upsampling
 from ..builder import Value
 from ..layers import Filters, Slide
-from ..layouts import image_shape
+from ..layouts import Dimensions, image_shape
 from ..problems import REQUANTIZE, Problem
-from .operands import Converter, Operands
+from .operands import Converter, Int8Operands, Operands
 from .tensors import constant, stored_values, weight_scales
 
 
-def _weights(operands: Operands, rank: int) -> NDArray[np.int16]:
+def _weights(operands: Int8Operands, rank: int) -> NDArray[np.int16]:
     """Less their zero point."""
     tensor = operands.tensor(1)
     weights = stored_values(tensor, "weights", "int8", "uint8", "int4")
@@ -33,7 +33,7 @@ def _weights(operands: Operands, rank: int) -> NDArray[np.int16]:
 
 
 def _filters(
-    operands: Operands,
+    operands: Int8Operands,
     weights: NDArray[Any],
     axis: int = 0,
     precision: type[np.floating] = np.float64,
@@ -54,7 +54,7 @@ def _filters(
     return Filters(weights, bias, np.broadcast_to(factors, outputs).copy())
 
 
-def _slides(
+def slides_of(
     operands: Operands, taps: tuple[int, ...], sizes: tuple[int, ...], dilated: bool
 ) -> tuple[Slide, Slide]:
     padding = operands.choice("Padding", tflite.Padding)
@@ -69,28 +69,28 @@ def _slides(
     return slide("H", taps[0], sizes[0]), slide("W", taps[1], sizes[1])
 
 
-def _convolve(operands: Operands, filters: Filters) -> Value:
+def _convolve(operands: Int8Operands, filters: Filters) -> Value:
     source = operands.source()
     sizes = image_shape(source.dimensions)
-    rows, columns = _slides(operands, filters.weights.shape[1:3], sizes, dilated=True)
+    rows, columns = slides_of(operands, filters.weights.shape[1:3], sizes, dilated=True)
     return layers.convolution(operands.builder, source, filters, rows, columns, operands.result)
 
 
-def _conv(operands: Operands) -> Value:
+def _conv(operands: Int8Operands) -> Value:
     return _convolve(operands, _filters(operands, _weights(operands, 4)))
 
 
-def _depthwise(operands: Operands) -> Value:
+def _depthwise(operands: Int8Operands) -> Value:
     weights = _weights(operands, 4)
     if len(weights) != 1:
         raise Problem(f"Depthwise weights have the shape {list(weights.shape)}")
     return _convolve(operands, _filters(operands, weights.transpose(3, 1, 2, 0).copy(), axis=3))
 
 
-def _transposed(operands: Operands) -> Value:
+def _transposed(operands: Int8Operands) -> Value:
     filters = _filters(operands, _weights(operands, 4), source=2, bias_place=3)
     sizes = image_shape(tuple(operands.integers(0, "output shape")))[:2]
-    slides = _slides(operands, filters.weights.shape[1:3], sizes, dilated=False)
+    slides = slides_of(operands, filters.weights.shape[1:3], sizes, dilated=False)
     rows, columns = (
         upsampling.Spread(slide.stride, slide.before, size)
         for slide, size in zip(slides, sizes, strict=True)
@@ -100,7 +100,7 @@ def _transposed(operands: Operands) -> Value:
     )
 
 
-def _fully_connected(operands: Operands) -> Value:
+def _fully_connected(operands: Int8Operands) -> Value:
     if operands.option("WeightsFormat"):
         raise Problem("FULLY_CONNECTED has shuffled weights", "Export the default weights format.")
     weights, source = _weights(operands, 2), operands.source()
@@ -112,18 +112,23 @@ def _fully_connected(operands: Operands) -> Value:
     return operands.reshaped(value, kept if operands.option("KeepNumDims") else value.dimensions)
 
 
-def _batch_matmul(operands: Operands) -> Value:
-    source, tensor = operands.source(), operands.tensor(1)
-    rank = len(tensor.dimensions)
+def check_matrix(operands: Operands, source: Dimensions) -> None:
+    tensor = operands.tensor(1)
     if (
         not tensor.data
-        or min(rank, len(source.dimensions)) < 2
+        or min(len(tensor.dimensions), len(source)) < 2
         or math.prod(tensor.dimensions[:-2]) != 1
     ):
         raise Problem(
             "BATCH_MATMUL is supported only with one constant matrix on the right",
             "Export the model without attention layers.",
         )
+
+
+def _batch_matmul(operands: Int8Operands) -> Value:
+    source, tensor = operands.source(), operands.tensor(1)
+    check_matrix(operands, source.dimensions)
+    rank = len(tensor.dimensions)
     weights = _weights(operands, rank).reshape(tensor.dimensions[-2:])
     axis = rank - 1 - bool(operands.option("AdjY"))
     weights = weights.T if axis == rank - 1 else weights
@@ -135,10 +140,10 @@ def _batch_matmul(operands: Operands) -> Value:
     return operands.reshaped(value, (*source.dimensions[:-1], len(weights)))
 
 
-def _pool(kind: type[MaxPool | AveragePool], operands: Operands) -> Value:
+def _pool(kind: type[MaxPool | AveragePool], operands: Int8Operands) -> Value:
     source = operands.source()
     taps = operands.positive("FilterHeight"), operands.positive("FilterWidth")
-    rows, columns = _slides(operands, taps, image_shape(source.dimensions), dilated=False)
+    rows, columns = slides_of(operands, taps, image_shape(source.dimensions), dilated=False)
     return layers.pool(operands.builder, kind, source, rows, columns, operands.result)
 
 

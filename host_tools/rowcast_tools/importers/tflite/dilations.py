@@ -18,14 +18,18 @@ _BETWEEN = {*_CONVOLUTIONS, *UNARY, *BINARY, "RESHAPE", "EXPAND_DIMS", "SQUEEZE"
 
 
 def restore_dilations(model: FileModel) -> FileModel:
+    computed = set(model.inputs)
+    for operator in model.operators:
+        if not computed.isdisjoint(operator.inputs):
+            computed.update(operator.outputs)
     rewritten: dict[FileOperator, FileOperator] = {}
     for operator in model.operators:
-        if operator.kind == "SPACE_TO_BATCH_ND" and (chain := _chain(model, operator)):
+        if operator.kind == "SPACE_TO_BATCH_ND" and (chain := _chain(model, operator, computed)):
             rewritten.update(zip(chain, _unbatched(chain), strict=False))
     return replace(model, operators=tuple(rewritten.get(each, each) for each in model.operators))
 
 
-def _chain(model: FileModel, start: FileOperator) -> list[FileOperator]:
+def _chain(model: FileModel, start: FileOperator, computed: set[FileTensor]) -> list[FileOperator]:
     """The ops up to the BATCH_TO_SPACE_ND, if each feeds only the next."""
     chain = [start]
     for operator in model.operators[start.index + 1 :]:
@@ -38,7 +42,7 @@ def _chain(model: FileModel, start: FileOperator) -> list[FileOperator]:
         if (
             chain[-1].outputs != (first,)
             or operator.kind not in {*_BETWEEN, "BATCH_TO_SPACE_ND"}
-            or not all(each is None or each.data for each in others)
+            or not computed.isdisjoint(others)
         ):
             return []
         chain.append(operator)

@@ -13,14 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...graph import Shape, Tensor
-from ...ops.elementwise import EVERY_VALUE, quantize
+from ...ops.elementwise import quantize
 from .. import layers
-from ..builder import GraphBuilder, Quantization, Value
+from ..builder import GraphBuilder, Value
 from ..layers import Result
 from ..tables import look_up
-from .operands import ACTIVATION_RANGES, Operands
+from ..values import TRUTH, levels_of, quantization_for
+from .operands import ACTIVATION_RANGES, Int8Operands
 from .reader import FileTensor
-from .real_functions import BINARY, UNARY
+from .real_functions import PER_VALUE
 from .tensors import real_values
 
 SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
@@ -41,14 +42,14 @@ class FloatStretches:
         return tensor in self._floats
 
     def start(self, tensor: FileTensor, root: Value) -> None:
-        self._floats[tensor] = _Floats(root, _reals(root.quantization))
+        self._floats[tensor] = _Floats(root, levels_of(root.quantization))
 
-    def extend(self, operands: Operands) -> bool:
+    def extend(self, operands: Int8Operands) -> bool:
         """Whether the operator is a function of one tensor of a stretch, and so now part of it."""
         operator = operands.operator
-        function = (UNARY if len(operator.inputs) == 1 else BINARY).get(operator.kind)
+        function = PER_VALUE.get(operator.kind)
         roots = {self._floats[each].root for each in operator.inputs if each in self._floats}
-        if not function or len(roots) != 1 or len(operator.inputs) > 2:
+        if not function or len(roots) != 1:
             return False
         tables = []
         for tensor in map(operands.tensor, range(len(operator.inputs))):
@@ -59,12 +60,12 @@ class FloatStretches:
             else:
                 return False
         limits = ACTIVATION_RANGES.get(operands.activation, (-np.inf, np.inf))
-        with np.errstate(all="ignore"):
+        with operands.suiting((256,)), np.errstate(all="ignore"):
             table = np.clip(function(*tables), *limits).astype(np.float32)
         self._floats[operands.output] = _Floats(roots.pop(), table)
         return True
 
-    def end(self, operands: Operands) -> Value:
+    def end(self, operands: Int8Operands) -> Value:
         """For a QUANTIZE of a tensor of a stretch."""
         return self._quantized(operands.builder, operands.tensor(0), operands.result)
 
@@ -72,15 +73,15 @@ class FloatStretches:
         """The tensor in 256 steps from its lowest value to its highest."""
         root, reals = self._floats[tensor]
         quantization = root.quantization
-        if not np.array_equal(reals, _reals(quantization)):
+        if tensor.dtype == "bool":
+            quantization = TRUTH
+        elif not np.array_equal(reals, levels_of(quantization)):
             finite = reals[np.isfinite(reals)]
-            low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
-            scale = float(np.float32((high - low) / 255)) or 1.0
-            quantization = Quantization(scale, min(round(-low / scale), 255) - 128)
+            quantization = quantization_for(finite.min(initial=0), finite.max(initial=0))
         result = Result(tensor.name or "floats", quantization)
-        return replace(self._quantized(builder, tensor, result), dtype="float32")
+        return replace(self._quantized(builder, tensor, result), dtype=tensor.dtype)
 
-    def softmax(self, operands: Operands) -> Value:
+    def softmax(self, operands: Int8Operands) -> Value:
         builder, name = operands.builder, operands.name
         source = self.spanning(builder, operands.tensor(0))
         if operands.operator.kind == "LOG_SOFTMAX":
@@ -92,9 +93,3 @@ class FloatStretches:
         root, reals = self._floats[tensor]
         table = quantize(reals, Tensor(Shape(1, 1, len(reals)), *result.quantization))
         return look_up(builder, root, table, result.name, result.quantization)
-
-
-def _reals(quantization: Quantization) -> NDArray[np.float32]:
-    steps = EVERY_VALUE.astype(np.int64) - quantization.zero_point
-    with np.errstate(over="ignore"):
-        return (steps * quantization.scale).astype(np.float32)

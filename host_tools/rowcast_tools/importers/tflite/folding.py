@@ -8,12 +8,11 @@ import numpy as np
 
 from ...graph import STORED_OFFSET, Shape, Tensor
 from ...ops.elementwise import quantize
-from ..layouts import Dimensions
-from ..movement import check_size
+from ..layouts import Dimensions, check_size
 from .indexing import PICKS, REARRANGEMENTS, Array, reshaped_dimensions
 from .operands import ACTIVATION_RANGES, Operands
 from .reader import FileOperator, FileTensor
-from .real_functions import BINARY, UNARY
+from .real_functions import PER_VALUE
 from .tensors import QUANTIZED_DTYPES, activation_quantization, real_values, stored_values
 
 _DTYPES = ("int32", "int64", "int8", "uint8", "int16", "float32", "float16", "bool")
@@ -69,7 +68,7 @@ def _axis(operands: Operands) -> int:
 
 # These take the real values of all their operands.
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
-    **{kind: _plain(function) for kind, function in {**UNARY, **BINARY}.items()},
+    **{kind: _plain(function) for kind, function in PER_VALUE.items()},
     **dict.fromkeys(("CAST", "QUANTIZE", "DEQUANTIZE"), _plain(np.asarray)),
     "BROADCAST_ARGS": lambda _, first, second: np.broadcast_shapes(first, second),
     "CONCATENATION": lambda operands, *parts: np.concatenate(parts, _axis(operands)),

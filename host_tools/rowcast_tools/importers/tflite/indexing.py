@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..layouts import Dimensions
-from ..movement import check_size
+from ..layouts import Dimensions, check_size
 from ..problems import Problem
 from .operands import Operands
 
@@ -109,6 +108,23 @@ PICKS: dict[str, Callable[[Operands, Dimensions], Picks]] = {
     "STRIDED_SLICE": _strided_slice,
     "TILE": _tile,
 }
+
+
+def splits(operands: Operands, dimensions: Dimensions) -> list[Picks]:
+    """For each output of SPLIT, SPLIT_V or UNPACK."""
+    kind, count = operands.operator.kind, len(operands.operator.outputs)
+    place = 0 if kind == "SPLIT" else 2
+    number = int(operands.option("Axis")) if kind == "UNPACK" else operands.integer(place, "axis")
+    axis = operands.axis(number, dimensions)
+    length, others = dimensions[axis], (*dimensions[:axis], *dimensions[axis + 1 :])
+    sizes = [1 if kind == "UNPACK" else length // max(1, count)] * count
+    if kind == "SPLIT_V":
+        sizes = operands.integers(1, "sizes", count)
+        sizes = [length - sum(sizes) - 1 if size == -1 else size for size in sizes]
+    if sum(sizes) != length or min(sizes) < 1:
+        raise Problem(f"{list(dimensions)} does not split into {sizes} on axis {axis}")
+    parts = np.split(np.arange(length), np.cumsum(sizes)[:-1])
+    return [Picks({axis: each}, others if kind == "UNPACK" else None) for each in parts]
 
 
 def _depth_to_space(operands: Operands, values: Array) -> Array:

@@ -24,16 +24,11 @@ _MOVE_FLOATS = {
 
 def start(model: FileModel) -> tuple[GraphBuilder, Value | None]:
     """A builder, and the input's value. A float input that is never quantised has none."""
-    if len(model.inputs) != 1:
-        raise Problem(f"The model has {len(model.inputs)} inputs", "Export it with one input.")
     (tensor,) = model.inputs
-    if tensor.has_free_dimensions:
-        raise Problem("The input's size is not fixed", "Export it with a fixed input shape.")
     if not len(tensor.scales) and all(op.kind == "CAST" for op in _readers(model, ())):
         tensor = replace(tensor, scales=np.ones(1, np.float32), zero_points=np.zeros(1, np.int64))
     name, quantization = tensor.name or "input", activation_quantization(tensor)
-    planar = len(tensor.dimensions) == 4 and tensor.dimensions[0] == 1 and _is_planar(model)
-    builder = GraphBuilder(name, tensor.dimensions, tensor.dtype, quantization, planar)
+    builder = GraphBuilder(name, tensor.dimensions, tensor.dtype, quantization, is_planar(model))
     if tensor.dtype == "int8":
         return builder, layers.int8_input(builder, name)
     if tensor.dtype == "uint8":
@@ -58,13 +53,19 @@ def _float_input(model: FileModel, builder: GraphBuilder) -> Value | None:
     return layers.requantize(builder, builder.frame, result)
 
 
-def _is_planar(model: FileModel) -> bool:
+def is_planar(model: FileModel) -> bool:
+    """Whether the input is one channels-first image."""
+    dimensions = model.inputs[0].dimensions
     orders = (op.inputs[1:2] for op in _readers(model, _KEEP_AXES) if op.kind == "TRANSPOSE")
-    return any(
-        tuple(constant(order, "order", "int32", "int64").ravel()) == CHANNELS_LAST
-        for found in orders
-        for order in found
-        if order
+    return (
+        len(dimensions) == 4
+        and dimensions[0] == 1
+        and any(
+            tuple(constant(order, "order", "int32", "int64").ravel()) == CHANNELS_LAST
+            for found in orders
+            for order in found
+            if order
+        )
     )
 
 

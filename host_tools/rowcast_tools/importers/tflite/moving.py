@@ -1,6 +1,5 @@
 """Converters for the operators that only move values."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -9,16 +8,16 @@ from numpy.typing import NDArray
 from ...ops.resize import ONE_PIXEL
 from .. import layers, movement, upsampling
 from ..builder import Constant, Value
-from ..layouts import image_shape
+from ..layouts import check_size, image_shape
 from ..problems import Problem
-from .indexing import PICKS, REARRANGEMENTS, reshaped_dimensions
-from .operands import Converter, Operands
+from .indexing import PICKS, REARRANGEMENTS, reshaped_dimensions, splits
+from .operands import Converter, Int8Operands, Operands
 from .tensors import EDGE_DTYPES, activation_quantization
 
 _MOVE = "a move"
 
 
-def _moved(operands: Operands, place: int = 0) -> Value:
+def _moved(operands: Int8Operands, place: int = 0) -> Value:
     """The source of an operator that copies bytes, whatever scale its outputs declare."""
     source, outputs = operands.source(place), operands.operator.outputs
     for output in outputs:
@@ -29,19 +28,19 @@ def _moved(operands: Operands, place: int = 0) -> Value:
     return operands.builder.reinterpreted(source, activation_quantization(outputs[0]))
 
 
-def _reshape(operands: Operands) -> Value:
+def _reshape(operands: Int8Operands) -> Value:
     source = _moved(operands)
     dimensions = reshaped_dimensions(operands, source.dimensions)
     return layers.reshape(operands.builder, source, dimensions)
 
 
-def _transpose(operands: Operands) -> Value:
+def _transpose(operands: Int8Operands) -> Value:
     source = _moved(operands)
     order = [operands.axis(each, source.dimensions) for each in operands.integers(1, "order")]
     return movement.transpose(source, order)
 
 
-def _pick(operands: Operands) -> Value:
+def _pick(operands: Int8Operands) -> Value:
     source, kind = _moved(operands), operands.operator.kind
     indices, dimensions = PICKS[kind](operands, source.dimensions)
     label = kind.lower().replace("_", " ")
@@ -49,46 +48,27 @@ def _pick(operands: Operands) -> Value:
     return value if dimensions is None else operands.reshaped(value, dimensions)
 
 
-def _rearrange(operands: Operands) -> Value:
+def _rearrange(operands: Int8Operands) -> Value:
     source, kind = _moved(operands), operands.operator.kind
     with operands.suiting(source.dimensions):
         positions = REARRANGEMENTS[kind](operands, source.positions())
     return operands.builder.gather(operands.name, source, positions, kind.lower().replace("_", " "))
 
 
-def _parts(operands: Operands, source: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
-    outputs = operands.operator.outputs
-    names = [output.name or operands.default_name for output in outputs]
-    parts = movement.split(operands.builder, source, axis, sizes, names)
-    return [
-        operands.builder.reinterpreted(part, activation_quantization(output))
-        for part, output in zip(parts, outputs, strict=True)
-    ]
+def _split(operands: Int8Operands) -> list[Value]:
+    kind, builder, outputs = operands.operator.kind, operands.builder, operands.operator.outputs
+    source = _moved(operands, int(kind == "SPLIT"))
+    parts = []
+    for output, (indices, dimensions) in zip(
+        outputs, splits(operands, source.dimensions), strict=True
+    ):
+        part = movement.take(builder, source, indices, output.name or operands.default_name)
+        part = builder.reinterpreted(part, activation_quantization(output))
+        parts.append(part if dimensions is None else layers.reshape(builder, part, dimensions))
+    return parts
 
 
-def _split(operands: Operands) -> list[Value]:
-    source, count = _moved(operands, 1), operands.positive("NumSplits")
-    axis = operands.axis(operands.integer(0, "axis"), source.dimensions)
-    sizes = [source.dimensions[axis] // count] * len(operands.operator.outputs)
-    return _parts(operands, source, axis, sizes)
-
-
-def _split_v(operands: Operands) -> list[Value]:
-    source, sizes = _moved(operands), operands.integers(1, "sizes")
-    axis = operands.axis(operands.integer(2, "axis"), source.dimensions)
-    rest = source.dimensions[axis] - sum(sizes) - 1
-    return _parts(operands, source, axis, [rest if size == -1 else size for size in sizes])
-
-
-def _unpack(operands: Operands) -> list[Value]:
-    source = _moved(operands)
-    axis = operands.axis(int(operands.option("Axis")), source.dimensions)
-    dimensions = (*source.dimensions[:axis], *source.dimensions[axis + 1 :])
-    parts = _parts(operands, source, axis, [1] * len(operands.operator.outputs))
-    return [layers.reshape(operands.builder, part, dimensions) for part in parts]
-
-
-def _sources(operands: Operands) -> list[Value]:
+def _sources(operands: Int8Operands) -> list[Value]:
     found = [operands.operand(place) for place in range(len(operands.operator.inputs))]
     return [
         each
@@ -98,13 +78,13 @@ def _sources(operands: Operands) -> list[Value]:
     ]
 
 
-def _concatenate(operands: Operands) -> Value:
+def _concatenate(operands: Int8Operands) -> Value:
     sources = _sources(operands)
     axis = operands.axis(int(operands.option("Axis")), sources[0].dimensions)
     return movement.concatenate(operands.builder, sources, axis, operands.result)
 
 
-def _pack(operands: Operands) -> Value:
+def _pack(operands: Int8Operands) -> Value:
     sources, builder = _sources(operands), operands.builder
     axis = operands.axis(int(operands.option("Axis")), (*sources[0].dimensions, 1))
     raised = [
@@ -114,7 +94,7 @@ def _pack(operands: Operands) -> Value:
     return movement.concatenate(builder, raised, axis, operands.result)
 
 
-def _pad(operands: Operands) -> Value:
+def _pad(operands: Int8Operands) -> Value:
     source, fill = _moved(operands), None
     amounts = operands.paddings(1, len(source.dimensions))
     if operands.optional(2):
@@ -132,7 +112,7 @@ def _pad(operands: Operands) -> Value:
     return operands.reshaped(padded, (*padded.dimensions[:2], padded.dimensions[3]))
 
 
-def _nearest_positions(operands: Operands, size: int, count: int) -> NDArray[np.float64]:
+def nearest_positions(operands: Operands, size: int, count: int) -> NDArray[np.float64]:
     aligned = int(bool(operands.option("AlignCorners")))
     shrink = aligned * (count > 1)
     step = np.float32(size - shrink) / np.float32(count - shrink)
@@ -142,18 +122,18 @@ def _nearest_positions(operands: Operands, size: int, count: int) -> NDArray[np.
     return np.floor((centres * step).astype(np.float64) + aligned / 2)
 
 
-def _bilinear_positions(operands: Operands, size: int, count: int) -> NDArray[np.float64]:
+def bilinear_positions(operands: Operands, size: int, count: int) -> NDArray[np.float64]:
     shrink = int(bool(operands.option("AlignCorners")) and count > 1)
     step = (ONE_PIXEL * (size - shrink) + (count - shrink) // 2) // (count - shrink)
     start = step // 2 - ONE_PIXEL // 2 if operands.option("HalfPixelCenters") else 0
     return (np.arange(count) * step + start) / ONE_PIXEL
 
 
-def _resize(bilinear: bool, operands: Operands) -> Value:
+def _resize(bilinear: bool, operands: Int8Operands) -> Value:
     source, counts = _moved(operands), operands.integers(1, "size", 2)
     sizes = image_shape(source.dimensions)[:2]
-    movement.check_size(tuple(counts))
-    positions = _bilinear_positions if bilinear else _nearest_positions
+    check_size(tuple(counts))
+    positions = bilinear_positions if bilinear else nearest_positions
     rows, columns = map(partial(positions, operands), sizes, counts)
     resize = upsampling.resize_bilinear if bilinear else upsampling.resize_nearest
     return resize(operands.builder, source, rows, columns, operands.name)
@@ -176,8 +156,8 @@ CONVERTERS = {
         _transpose, "nothing, or a move", "Put off until an op needs the order", _ANY, _ANY
     ),
     "SPLIT": Converter(_split, _MOVE, "Any axis", source=1),
-    "SPLIT_V": Converter(_split_v, _MOVE, "Any axis"),
-    "UNPACK": Converter(_unpack, _MOVE, "Any axis"),
+    "SPLIT_V": Converter(_split, _MOVE, "Any axis"),
+    "UNPACK": Converter(_split, _MOVE, "Any axis"),
     "CONCATENATION": Converter(_concatenate, _MOVE, "Any axis; constants; unequal scales"),
     "PACK": Converter(_pack, _MOVE, "Any axis"),
     "PAD": Converter(

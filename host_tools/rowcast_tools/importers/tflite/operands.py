@@ -29,22 +29,9 @@ ACTIVATION_RANGES = {
 }
 
 
-class Converter(NamedTuple):
-    """Input number `source` may have the `dtypes`, and the outputs those of `results`."""
-
-    convert: Callable[[Operands], Value | Sequence[Value]]
-    runs_as: str
-    notes: str = ""
-    dtypes: tuple[str, ...] = QUANTIZED_DTYPES
-    results: tuple[str, ...] = QUANTIZED_DTYPES
-    source: int = 0
-
-
 @dataclass(frozen=True)
 class Operands:
-    builder: GraphBuilder
     operator: FileOperator
-    value_of: Callable[[FileTensor], Value]
 
     @property
     def output(self) -> FileTensor:
@@ -69,18 +56,6 @@ class Operands:
             )
         return activation
 
-    @property
-    def result(self) -> Result:
-        quantization = activation_quantization(self.output)
-        low, high = ACTIVATION_RANGES.get(self.activation, (-np.inf, np.inf))
-        return Result(self.name, quantization, clamp_to(low, high, quantization))
-
-    def reshaped(self, value: Value, dimensions: Dimensions) -> Value:
-        """Exporters differ on axes of size 1, so the file's word on those stands."""
-        declared = self.output.dimensions
-        agrees = not self.output.is_loose and math.prod(declared) == math.prod(dimensions)
-        return layers.reshape(self.builder, value, declared if agrees else dimensions)
-
     def optional(self, place: int) -> FileTensor | None:
         return self.operator.inputs[place] if place < len(self.operator.inputs) else None
 
@@ -89,23 +64,6 @@ class Operands:
         if tensor is None:
             raise Problem(f"{self.operator.kind} lacks input {place}")
         return tensor
-
-    def source(self, place: int = 0) -> Value:
-        tensor = self.tensor(place)
-        if tensor.data:
-            raise Problem(
-                f"{self.operator.kind} of a constant is not supported",
-                "Fold the constant into a neighbouring layer's weights or bias.",
-            )
-        return self.value_of(tensor)
-
-    def operand(self, place: int) -> Value | Constant:
-        tensor = self.tensor(place)
-        if not tensor.data:
-            return self.value_of(tensor)
-        values = stored_values(tensor, "constant", *QUANTIZED_DTYPES).astype(np.int16)
-        values -= STORED_OFFSET * (tensor.dtype == "uint8")
-        return Constant(values.astype(np.int8), activation_quantization(tensor))
 
     def integers(self, place: int, role: str, count: int | None = None) -> list[int]:
         values: list[int] = constant(self.tensor(place), role, "int32", "int64").ravel().tolist()
@@ -149,3 +107,51 @@ class Operands:
     def choice(self, option: str, enum: type) -> str:
         number = int(self.option(option))
         return enum_names(enum).get(number, f"number {number}")
+
+
+@dataclass(frozen=True)
+class Int8Operands(Operands):
+    """Its activations are values of a graph."""
+
+    builder: GraphBuilder
+    value_of: Callable[[FileTensor], Value]
+
+    @property
+    def result(self) -> Result:
+        quantization = activation_quantization(self.output)
+        low, high = ACTIVATION_RANGES.get(self.activation, (-np.inf, np.inf))
+        return Result(self.name, quantization, clamp_to(low, high, quantization))
+
+    def reshaped(self, value: Value, dimensions: Dimensions) -> Value:
+        """Exporters differ on axes of size 1, so the file's word on those stands."""
+        declared = self.output.dimensions
+        agrees = not self.output.is_loose and math.prod(declared) == math.prod(dimensions)
+        return layers.reshape(self.builder, value, declared if agrees else dimensions)
+
+    def source(self, place: int = 0) -> Value:
+        tensor = self.tensor(place)
+        if tensor.data:
+            raise Problem(
+                f"{self.operator.kind} of a constant is not supported",
+                "Fold the constant into a neighbouring layer's weights or bias.",
+            )
+        return self.value_of(tensor)
+
+    def operand(self, place: int) -> Value | Constant:
+        tensor = self.tensor(place)
+        if not tensor.data:
+            return self.value_of(tensor)
+        values = stored_values(tensor, "constant", *QUANTIZED_DTYPES).astype(np.int16)
+        values -= STORED_OFFSET * (tensor.dtype == "uint8")
+        return Constant(values.astype(np.int8), activation_quantization(tensor))
+
+
+class Converter(NamedTuple):
+    """Input number `source` may have the `dtypes`, and the outputs those of `results`."""
+
+    convert: Callable[[Int8Operands], Value | Sequence[Value]]
+    runs_as: str
+    notes: str = ""
+    dtypes: tuple[str, ...] = QUANTIZED_DTYPES
+    results: tuple[str, ...] = QUANTIZED_DTYPES
+    source: int = 0

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ..layouts import Dimensions
 from ..limits import MAX_OPERATORS, MAX_RANK, MAX_TENSOR_VALUES, MAX_TENSORS
-from ..problems import Problem
+from ..problems import Problem, printable
 
 NOT_IN_FILE = -1  # the index of a tensor that a rewrite made
 
@@ -44,7 +44,7 @@ class FileTensor:
     zero_points: NDArray[np.int64]
     quantized_axis: int
     has_unknown_quantization: bool
-    has_free_dimensions: bool
+    free_axes: tuple[int, ...]  # those past the batch for which the file has no size
     is_sparse: bool
     is_variable: bool
     is_loose: bool = False  # its dimensions are only a placeholder
@@ -120,9 +120,10 @@ def _tensor(index: int, tensor: Any, model: Any, data: memoryview) -> FileTensor
         zero_points=_vector(quantization, "ZeroPoint"),
         quantized_axis=quantization.QuantizedDimension() if quantization else 0,
         has_unknown_quantization=bool(quantization) and _has_unknown_fields(quantization),
-        has_free_dimensions=any(
-            free < 0 and size <= 1
-            for free, size in zip(signature[1:], dimensions[1:], strict=False)
+        free_axes=tuple(
+            axis
+            for axis, (free, size) in enumerate(zip(signature, dimensions, strict=False))
+            if axis and free < 0 and size <= 1
         ),
         is_sparse=tensor.Sparsity() is not None,
         is_variable=tensor.IsVariable(),
@@ -200,9 +201,7 @@ def _operands(table: Any, name: str) -> list[int]:
 
 def _text(raw: bytes | None) -> str:
     _limited(len(raw or b""), _MAX_NAME_BYTES, "bytes in one name")
-    text = (raw or b"").decode(errors="replace")
-    # Names reach the terminal, where a control character could act.
-    return text if text.isprintable() else ascii(text)[1:-1]
+    return printable(raw or b"")
 
 
 def _at(tensors: list[FileTensor], index: int) -> FileTensor:

@@ -1,47 +1,55 @@
-"""What the per-value operators compute on real numbers."""
+"""What the per-value operators compute on real numbers. Truth is 1, and falsehood 0."""
 
-import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .. import functions
 from .operands import ACTIVATION_RANGES
 
-
-def _clipping(low: float, high: float) -> Callable[..., Any]:
-    return lambda x: np.clip(x, low, high)
-
-
 UNARY: dict[str, Callable[..., Any]] = {
-    **{kind: _clipping(*limits) for kind, limits in ACTIVATION_RANGES.items()},
+    **{
+        kind: partial(np.clip, a_min=low, a_max=high)
+        for kind, (low, high) in ACTIVATION_RANGES.items()
+    },
     "ABS": np.abs,
     "CEIL": np.ceil,
     "COS": np.cos,
-    "ELU": lambda x: np.where(x < 0, np.exp(x) - 1, x),
+    "ELU": functions.elu,
     "EXP": np.exp,
     "FLOOR": np.floor,
-    "GELU": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
-    "HARD_SWISH": lambda x: x * np.clip(x + 3, 0, 6) / 6,
+    "GELU": functions.gelu,
+    "HARD_SWISH": functions.hard_swish,
     "LOG": np.log,
-    "LOGISTIC": lambda x: 1 / (1 + np.exp(-x)),
+    "LOGICAL_NOT": np.logical_not,
+    "LOGISTIC": functions.logistic,
     "NEG": np.negative,
     "ROUND": np.rint,
-    "RSQRT": lambda x: 1 / np.sqrt(x),
+    "RSQRT": functions.rsqrt,
+    "SIGN": np.sign,
     "SIN": np.sin,
     "SQRT": np.sqrt,
     "SQUARE": np.square,
     "TANH": np.tanh,
 }
+COMPARISONS: dict[str, Callable[..., Any]] = {
+    "EQUAL": np.equal,
+    "GREATER": np.greater,
+    "GREATER_EQUAL": np.greater_equal,
+    "LESS": np.less,
+    "LESS_EQUAL": np.less_equal,
+    "NOT_EQUAL": np.not_equal,
+}
 BINARY: dict[str, Callable[..., Any]] = {
-    "ADD": np.add,
-    "DIV": np.divide,
+    **{kind.upper(): function for kind, function in functions.BINARY.items()},
+    **COMPARISONS,
     "FLOOR_DIV": np.floor_divide,
     "FLOOR_MOD": np.mod,
-    "MAXIMUM": np.maximum,
-    "MINIMUM": np.minimum,
-    "MUL": np.multiply,
+    "LOGICAL_AND": np.logical_and,
+    "LOGICAL_OR": np.logical_or,
     "POW": np.power,
-    "SQUARED_DIFFERENCE": lambda first, second: np.square(first - second),
-    "SUB": np.subtract,
 }
+SELECTS = ("SELECT", "SELECT_V2")
+PER_VALUE: dict[str, Callable[..., Any]] = {**UNARY, **BINARY, **dict.fromkeys(SELECTS, np.where)}

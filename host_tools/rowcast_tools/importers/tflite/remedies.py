@@ -15,13 +15,14 @@ _REMEDIES = {
         "Export the model without it, and suppress boxes on its outputs."
     ),
     "WHILE IF": "Export the model without control flow: unroll loops, and fix every shape.",
-    "L2_NORMALIZATION": "End the model before it, and normalise the output.",
     "SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND": (
         "Only a pair around one convolution is. Export with a batch size of 1."
     ),
     _STATEFUL: f"It makes the model stateful. {STATELESS}",
 }
 _REMEDY_OF = {kind: remedy for kinds, remedy in _REMEDIES.items() for kind in kinds.split()}
+_NPU_OPS = ("ethos-u", "edgetpu-custom-op", "NeutronGraph")
+_NPU = "An NPU's compiler made this file. Pass the model as it was before that."
 _GENERAL = "End the model before it, or build it from the ops in docs/operators.md."
 
 
@@ -29,6 +30,8 @@ def unsupported(operator: FileOperator) -> Problem:
     if operator.is_custom:
         return Problem(
             f"The custom op {operator.kind} is not supported",
-            "Export the model without it, and do its work on the outputs.",
+            _NPU
+            if operator.kind in _NPU_OPS
+            else "Export the model without it, and do its work on the outputs.",
         )
     return Problem(f"{operator.kind} is not supported", _REMEDY_OF.get(operator.kind, _GENERAL))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ...graph import STORED_OFFSET
 from ..builder import Quantization
 from ..problems import REQUANTIZE, Problem
+from ..values import TRUTH
 from .reader import FileTensor
 
 QUANTIZED_DTYPES = ("int8", "uint8")
@@ -18,6 +19,9 @@ _FULL_INT8 = (
     "Convert it with full int8 quantisation: set the converter's representative_dataset, "
     "and set target_spec.supported_ops to [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]."
 )
+# A model with this problem goes to the importer for float models.
+IN_FLOATS = Problem("A layer computes in floats", _FULL_INT8)
+ON_INDICES = Problem("An op computes on int32 or int64 values", "End the model before it.")
 
 
 def check_tensor(tensor: FileTensor) -> None:
@@ -29,10 +33,11 @@ def check_tensor(tensor: FileTensor) -> None:
         raise Problem("A tensor has quantisation fields that Rowcast does not know", REQUANTIZE)
 
 
-def dtype_problem(dtype: str, is_hybrid: bool = False) -> Problem:
+def dtype_problem(dtype: str) -> Problem:
     if dtype.startswith("float"):
-        hybrid = "This is a hybrid model, with int8 weights and float activations"
-        return Problem(hybrid if is_hybrid else "This is a float model", _FULL_INT8)
+        return IN_FLOATS
+    if dtype in ("int32", "int64"):
+        return ON_INDICES
     if dtype == "int16":
         return Problem("This is a 16-bit model", _FULL_INT8)
     return Problem(f"An activation is {dtype}, not int8", _FULL_INT8)
@@ -41,6 +46,8 @@ def dtype_problem(dtype: str, is_hybrid: bool = False) -> Problem:
 def activation_quantization(tensor: FileTensor) -> Quantization:
     """The scale and zero point of the int8 values that hold an activation."""
     check_tensor(tensor)
+    if tensor.dtype == "bool":
+        return TRUTH
     if tensor.dtype not in EDGE_DTYPES:
         raise dtype_problem(tensor.dtype)
     if min(tensor.dimensions, default=1) < 1:

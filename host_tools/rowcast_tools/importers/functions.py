@@ -1,10 +1,17 @@
-"""Functions of one real value or two, as the model formats define them."""
+"""Functions of real values, as the model formats define them."""
 
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+erf = np.vectorize(math.erf, otypes=[np.float64])
+
+
+def squared_difference(first: Any, second: Any) -> Any:
+    return np.square(first - second)
+
 
 BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "add": np.add,
@@ -13,9 +20,14 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "div": np.divide,
     "maximum": np.maximum,
     "minimum": np.minimum,
+    "squared_difference": squared_difference,
 }
+# Some values that these can give are so large that a range for them all would hide the usual ones.
+STEEP = ("div", "exp", "log", "reciprocal", "rsqrt")
 
-erf = np.vectorize(math.erf, otypes=[np.float32])
+
+def rsqrt(x: Any) -> Any:
+    return 1 / np.sqrt(x)
 
 
 def logistic(x: Any) -> Any:

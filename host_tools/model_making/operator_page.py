@@ -1,0 +1,39 @@
+"""Writes the lists in docs/operators.md from the importers' definitions.
+
+python -m model_making.operator_page
+"""
+
+import re
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+from rowcast_tools.importers.float_tflite.operators import TRANSLATORS as FLOAT_TRANSLATORS
+from rowcast_tools.importers.onnx import TRANSLATORS as ONNX_TRANSLATORS
+from rowcast_tools.importers.tflite.converters import CONVERTERS
+from rowcast_tools.importers.tflite.folding import FOLDED
+
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "operators.md"
+
+
+def _listed(kinds: Iterable[str]) -> str:
+    return textwrap.fill(", ".join(f"`{kind}`" for kind in sorted(kinds)) + ".", 100)
+
+
+def updated(page: str) -> str:
+    """Each list lies between two HTML comments."""
+    rows = (f"| `{kind}` | {each.runs_as} | {each.notes} |" for kind, each in CONVERTERS.items())
+    lists = {
+        "int8": "\n".join(["| Operator | Runs as | Notes |", "|---|---|---|", *rows]),
+        "float": _listed(FLOAT_TRANSLATORS.keys() - CONVERTERS.keys()),
+        "folded": _listed(FOLDED),
+        "onnx": _listed(ONNX_TRANSLATORS),
+    }
+    for name, text in lists.items():
+        before, _, after = re.split(f"<!-- {name} -->(.*?)<!-- end -->", page, flags=re.DOTALL)
+        page = f"{before}<!-- {name} -->\n\n{text}\n\n<!-- end -->{after}"
+    return page
+
+
+if __name__ == "__main__":
+    PAGE.write_text(updated(PAGE.read_text("utf-8")), "utf-8")

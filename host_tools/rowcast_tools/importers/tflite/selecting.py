@@ -1,0 +1,63 @@
+"""Gives a model another input shape or other outputs, and drops what they do not need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..layouts import Dimensions, settled_input
+from ..problems import Problem
+from .reader import NOT_IN_FILE, FileModel, FileTensor
+
+_LONGEST_NAME_SHOWN = 40
+
+
+def ending_at(model: FileModel, names: Sequence[str]) -> FileModel:
+    """Each of `names` is a tensor's name or its number."""
+    if not names:
+        return model
+    made = [each for op in model.operators for each in op.outputs if each.index != NOT_IN_FILE]
+    known = {str(each.index): each for each in made} | {each.name: each for each in made}
+    for name in names:
+        if name not in known:
+            raise Problem(
+                f"No op computes the tensor {name!a}",
+                "Give --output-tensor the name or number of an op's output, as Netron shows it.",
+            )
+    outputs = tuple(known[name] for name in names)
+    needed, operators = set(outputs), []
+    for operator in reversed(model.operators):
+        if not needed.isdisjoint(operator.outputs):
+            needed.update(filter(None, operator.inputs))
+            operators.append(operator)
+    inputs = tuple(each for each in model.inputs if each in needed)
+    return FileModel(tuple(operators[::-1]), inputs, outputs)
+
+
+def handle_of(tensor: FileTensor) -> str:
+    """What --output-tensor calls it. Converters join many names into one that nobody would type."""
+    return tensor.name if 0 < len(tensor.name) <= _LONGEST_NAME_SHOWN else str(tensor.index)
+
+
+def with_input(model: FileModel, given: Dimensions | None) -> FileModel:
+    """The model with its one input settled. Under a new shape, the file's others mean nothing."""
+    if len(model.inputs) != 1:
+        raise Problem(f"The model has {len(model.inputs)} inputs", "Export it with one input.")
+    (tensor,) = model.inputs
+    stated = [0 if at in tensor.free_axes else n for at, n in enumerate(tensor.dimensions)]
+    if not (given or tensor.free_axes):
+        return model
+    changed: dict[FileTensor | None, FileTensor] = {
+        each: replace(each, is_loose=True) for op in model.operators for each in op.outputs
+    }
+    changed[tensor] = replace(tensor, dimensions=settled_input(stated, given))
+    operators = tuple(
+        replace(
+            op,
+            inputs=tuple(changed.get(each, each) for each in op.inputs),
+            outputs=tuple(changed[each] for each in op.outputs),
+        )
+        for op in model.operators
+    )
+    outputs = tuple(changed.get(each, each) for each in model.outputs)
+    return FileModel(operators, (changed[tensor],), outputs)

@@ -1,0 +1,40 @@
+"""L2 normalisation over each pixel's channels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rowcast.kernels.unit_length import UNIT_ZERO
+
+from ..graph import STORED_OFFSET, Int8Array, Op, Tensor
+from ..layer import Layer, Target
+from .fixed_point import inverse_root_of
+from .scaling import Clamp, Scaling
+
+MAX_CHANNELS = 8192  # their squares then sum to less than 2**29
+
+
+class UnitLength(Op):
+    """The result has scale 1/128 and zero point 0."""
+
+    @property
+    def label(self) -> str:
+        return "unit length"
+
+    def evaluate(
+        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
+    ) -> Int8Array:
+        centred = values[0].astype(np.int64) - sources[0].zero_point
+        multiplier, exponent = inverse_root_of(np.square(centred).sum(2, keepdims=True).clip(1))
+        return Clamp().apply(Scaling(multiplier, exponent + 7).apply(centred))
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        values = result.shape.size + 12 * result.shape.height * result.shape.width
+        return Layer(
+            "unit_length",
+            {UNIT_ZERO: sources[0].zero_point + STORED_OFFSET},
+            in_place=True,
+            cycles=int(2 * values * target.cycles_per_value),
+        )
