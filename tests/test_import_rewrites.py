@@ -1,6 +1,5 @@
 """What the importer fuses, defers and folds, and the page that lists its operators."""
 
-
 import numpy as np
 import pytest
 
@@ -11,9 +10,9 @@ from random_layers import conv, image, start
 from random_models import EDGE_MODELS
 from rowcast.kernels import KERNELS
 from rowcast_tools import Options, benchmark_ops
+from rowcast_tools.benchmarking.ops import OP_NAMES, op_graph
 from rowcast_tools.graph import Span
 from rowcast_tools.importers.tflite import import_tflite
-from rowcast_tools.op_benchmark import OP_NAMES, op_graph
 from rowcast_tools.ops import Convolution
 from rowcast_tools.runtime.viper_backend import ViperBackend
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .benchmarking.models import benchmark_models as benchmark_models
+    from .benchmarking.ops import benchmark_ops as benchmark_ops
     from .boards import load_board as load_board
-    from .camera.previews import preview_frame as preview_frame
     from .building import Activation as Activation
     from .building import compile_network as compile_network
     from .building import evaluate_network as evaluate_network
     from .building import feature_plane as feature_plane
     from .building import network_input as network_input
+    from .camera.previews import preview_frame as preview_frame
     from .checking import check_model as check_model
-    from .benchmarking.ops import benchmark_ops as benchmark_ops
     from .compiler import compile_model as compile_model
     from .demo import run_demo as run_demo
     from .demo import run_two_stage_demo as run_two_stage_demo

@@ -23,12 +23,37 @@ from .seeing import pixels_seen
 from .tones import ASK_FOR_RANGE, normalisation_of
 
 Report = Mapping[str, Any]
+INPUT_SUFFIXES = (*PICTURE_SUFFIXES, ".npy", ".raw")
 _JPEG_START = b"\xff\xd8\xff"
 _RESAMPLING = {
     "nearest": Image.Resampling.NEAREST,
     "bilinear": Image.Resampling.BILINEAR,
     "area": Image.Resampling.BOX,
 }
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Its pictures, tensors and raw frames at any depth, in order. Hidden ones are left out."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in INPUT_SUFFIXES and path.is_file()
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+
+
+def fitted(picture: Picture, shape: Shape, options: Options) -> NDArray[np.uint8]:
+    """Its grey or RGB pixels at the model's size."""
+    height, width, channels = shape
+    picture = picture.convert("L" if channels == 1 else "RGB")
+    framings: dict[str, Any] = {
+        "crop": ImageOps.fit,
+        "fit": ImageOps.pad,
+        "stretch": Image.Image.resize,
+    }
+    return np.atleast_3d(
+        framings[options.framing](picture, (width, height), _RESAMPLING[options.scaler])
+    )
 
 
 def read_frame(path: str | Path, report: Report) -> bytes:
@@ -106,15 +131,7 @@ class Intake:
         if camera := self.camera:
             scene = scene_of(picture, camera, geometry_of(camera, self.shape, self.options))
             return encode_frame(scene, camera, self.options)
-        height, width, channels = self.shape
-        picture = picture.convert("L" if channels == 1 else "RGB")
-        method = _RESAMPLING[self.options.scaler]
-        if self.options.framing == "stretch":
-            picture = picture.resize((width, height), method)
-        else:
-            framing = ImageOps.pad if self.options.framing == "fit" else ImageOps.fit
-            picture = framing(picture, (width, height), method)
-        return self._frame_of_pixels(self._reordered(np.atleast_3d(np.asarray(picture))))
+        return self._frame_of_pixels(self._reordered(fitted(picture, self.shape, self.options)))
 
     def frame_of_file(self, path: Path) -> bytes:
         if self.camera:

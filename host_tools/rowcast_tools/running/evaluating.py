@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..camera.inputs import files_in
 from ..errors import RowcastError
 from ..packing.container import BundleFile, open_bundle
 from . import run_bundle
-from .inputs import files_in
 
 
 def evaluate_bundle(

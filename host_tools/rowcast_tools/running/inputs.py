@@ -8,21 +8,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..camera.pictures import PICTURE_SUFFIXES, Picture
+from ..camera.inputs import INPUT_SUFFIXES, files_in
+from ..camera.pictures import Picture
 from ..errors import RowcastError
 
 Input = str | Path | Picture | bytes | bytearray | NDArray[Any]
-_SUFFIXES = (*PICTURE_SUFFIXES, ".npy", ".raw")
-
-
-def files_in(folder: Path) -> list[Path]:
-    """Its pictures, tensors and raw frames at any depth, in order. Hidden ones are left out."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES and path.is_file()
-        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
 
 
 def expand_inputs(inputs: Iterable[Input]) -> list[Input]:
@@ -34,6 +24,6 @@ def expand_inputs(inputs: Iterable[Input]) -> list[Input]:
             expanded += files
         else:
             raise RowcastError(
-                f"{source} holds nothing to run. Give a folder of {', '.join(_SUFFIXES)} files."
+                f"{source} holds nothing to run. Give a folder of {', '.join(INPUT_SUFFIXES)} files."
             )
     return expanded

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 from rich.console import Console
 from rich.progress import track
 
+from ...camera.inputs import files_in, fitted, read_raw_frame
 from ...camera.pictures import PICTURE_SUFFIXES, open_picture, picture_of
 from ...camera.tones import ASK_FOR_RANGE, Normalisation, stated_normalisation
 from ...errors import RowcastError
@@ -23,7 +24,6 @@ from .steps import Network, Range
 
 Item = TypeVar("Item")
 MAX_SAMPLES = 500
-_RAW_SUFFIXES = (".raw", ".gray", ".rgb")
 
 
 def evenly(items: Sequence[Item], limit: int) -> list[Item]:
@@ -133,19 +133,18 @@ class Samples:
 
     def _from_picture(self, path: Path, shape: Shape, normalisation: Normalisation) -> NDArray[Any]:
         try:
-            if path.suffix.lower() in _RAW_SUFFIXES:
-                picture = picture_of(np.fromfile(path, np.uint8, shape.size + 1).reshape(shape))
+            if path.suffix.lower() in PICTURE_SUFFIXES:
+                picture = open_picture(path, 2 * max(shape))
             else:
-                picture = open_picture(path)
+                frame = read_raw_frame(path, {shape.size: f"a {shape} picture"})
+                picture = picture_of(np.frombuffer(frame, np.uint8).reshape(shape))
+        except RowcastError as error:
+            raise RowcastError(f"{path}: {error}") from None
         except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
             raise RowcastError(
                 f"Cannot read the sample {path}: {error}. Remove it from the folder."
             ) from None
-        framing: Any = {"crop": ImageOps.fit, "fit": ImageOps.pad}.get(
-            self._options.framing, Image.Image.resize
-        )
-        picture = picture.convert("L" if shape.channels == 1 else "RGB")
-        pixels = np.atleast_3d(framing(picture, shape[1::-1], Image.Resampling.BILINEAR))
+        pixels = fitted(picture, shape, self._options)
         reals = normalisation.reals(
             pixels[..., ::-1] if self._options.channel_order == "bgr" else pixels
         )
@@ -155,13 +154,6 @@ class Samples:
 
 
 def _files(given: Path) -> list[Path]:
-    """Subfolders count too. Hidden files and files of other kinds do not."""
     if not given.exists():
         raise RowcastError(f"--calibrate {given} does not exist. Give a folder of typical inputs.")
-    return sorted(
-        path
-        for path in (given.rglob("*") if given.is_dir() else [given])
-        if path.suffix.lower() in (".npy", *_RAW_SUFFIXES, *PICTURE_SUFFIXES)
-        and not any(part.startswith(".") for part in path.relative_to(given).parts)
-        and path.is_file()
-    )
+    return files_in(given) if given.is_dir() else [given]

@@ -4,24 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from .compiler import compile_program
-from .graph import Graph
-from .importers import activations, arithmetic, layers, movement, reductions, upsampling
-from .importers.builder import Constant, GraphBuilder, Quantization, Value
-from .importers.layers import Filters, Result, Slide
-from .importers.layouts import CHANNELS_FIRST, CHANNELS_LAST, Dimensions
-from .importers.network.planes import Plane
-from .importers.network.warping import Warp
-from .ops import AveragePool, MaxPool
-from .options import Options
-from .profiling import profile_bundle
-from .stage import Program
+from ..graph import Graph
+from ..importers import activations, arithmetic, layers, movement, reductions, upsampling
+from ..importers.builder import Constant, GraphBuilder, Quantization, Value
+from ..importers.layers import Filters, Result, Slide
+from ..importers.layouts import CHANNELS_FIRST, CHANNELS_LAST, Dimensions
+from ..importers.network.planes import Plane
+from ..importers.network.warping import Warp
+from ..ops import AveragePool, MaxPool
+from ..options import Options
+from ..profiling import profile_program
+from ..stage import Program
 
 _SIDE, _CHANNELS = 24, 32
 _SHAPE = (1, _SIDE, _SIDE, _CHANNELS)
@@ -172,22 +169,19 @@ def benchmark_ops(options: Options | None = None, only: Sequence[str] = ()) -> l
     Each reads 18,432 values. `options` gives the board and the kind of kernels.
     """
     rows = []
-    with TemporaryDirectory() as folder:
-        bundle = Path(folder, "op.rcb")
-        for name in OP_NAMES:
-            if only and not any(part in name for part in only):
-                continue
-            graph = op_graph(name)
-            bundle.write_bytes(compile_program(Program(graph), options or Options()))
-            timed = profile_bundle(bundle)["layers"][name in _LAYERS :]
-            cycles = sum(layer["cycles"] for layer in timed if layer["name"] != "operand")
-            rows.append(
-                {
-                    "op": name,
-                    "macs": graph.macs,
-                    "cycles": cycles,
-                    "cycles_per_value": round(cycles / graph.nodes[1].tensor.shape.size, 1),
-                    "cycles_per_mac": round(cycles / graph.macs, 2) if graph.macs else None,
-                }
-            )
+    for name in OP_NAMES:
+        if only and not any(part in name for part in only):
+            continue
+        graph = op_graph(name)
+        timed = profile_program(Program(graph), options or Options())["layers"][name in _LAYERS :]
+        cycles = sum(layer["cycles"] for layer in timed if layer["name"] != "operand")
+        rows.append(
+            {
+                "op": name,
+                "macs": graph.macs,
+                "cycles": cycles,
+                "cycles_per_value": round(cycles / graph.nodes[1].tensor.shape.size, 1),
+                "cycles_per_mac": round(cycles / graph.macs, 2) if graph.macs else None,
+            }
+        )
     return rows
