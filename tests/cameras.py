@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import unix_port
 from bundles import build
-from rowcast_tools.camera.benchmark import mirror
+from rowcast_tools.benchmarking.camera import mirror
 from rowcast_tools.deploy.firmware import QUESTION, firmware_of
 from rowcast_tools.emulator.engine import EmulatedEngine
 from rowcast_tools.running.local import run_in_emulator

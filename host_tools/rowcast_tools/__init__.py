@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .benchmarking.camera import benchmark_camera as benchmark_camera
+    from .benchmarking.decoders import benchmark_decoders as benchmark_decoders
     from .benchmarking.models import benchmark_models as benchmark_models
     from .benchmarking.ops import benchmark_ops as benchmark_ops
     from .boards import load_board as load_board
@@ -40,6 +42,8 @@ _HOMES = {
     "Options": "options",
     "Result": "running.results",
     "RowcastError": "errors",
+    "benchmark_camera": "benchmarking.camera",
+    "benchmark_decoders": "benchmarking.decoders",
     "benchmark_models": "benchmarking.models",
     "benchmark_ops": "benchmarking.ops",
     "best_classes": "running.decoding",

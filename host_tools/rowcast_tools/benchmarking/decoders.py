@@ -1,0 +1,94 @@
+"""Times on a board what the emulator cannot count: the decoders, and the warp's stores."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compiler import compile_program
+from ..deploy.connection import connect
+from ..deploy.detection import board_at
+from ..deploy.scripts import call
+from ..deploy.verification import bundle_on_board
+from ..graph import Graph, Port
+from ..options import Options
+from ..packing.container import open_bundle
+from ..stage import Program
+from .camera import SIDE, mirror
+
+_CHUNK_BYTES = 768
+_OBJECTS = 4
+_ANCHORS = [[(10, 14), (23, 27), (37, 58)]]
+_LOGIT_SCALE = 0.06
+
+
+class _Case(NamedTuple):
+    name: str
+    graph: Graph
+    frame: bytes
+    timed: str  # an expression, with `net` loaded and `frame` already run
+    options: Options = Options()
+
+
+def _head(name: str, stored: NDArray[Any], timed: str, scale: float = 1 / 256) -> _Case:
+    """A network that takes a picture, and whose output is the frame's bytes in that shape."""
+    graph = mirror((2, stored.size // 2, 1), scale, -128 * (scale != _LOGIT_SCALE))
+    graph = replace(graph, outputs=(Port("", 1, (1, *stored.shape), "int8"),))
+    return _Case(name, graph, stored.astype(np.uint8).tobytes(), timed)
+
+
+def _decoders() -> Iterator[_Case]:
+    rng = np.random.default_rng(0)
+    yield _head("top_k: 5 of 1,000", rng.integers(0, 256, 1000), "top_k(net)")
+    yield _head("net.top: 1 of 1,000", rng.integers(0, 256, 1000), "net.top()")
+    for side in (12, 40):
+        heat = rng.integers(0, 60, (side, side, 3))
+        for place in range(0, 3 * _OBJECTS, 3):
+            heat[place : place + 2, place : place + 2, 1 + place % 2] = 220
+        yield _head(f"centroids: {side}x{side}x3", heat, "centroids(net)")
+    # Each object is found three times over, as by neighbouring cells.
+    grid, listed = rng.integers(60, 90, (12, 12, 3, 8)), rng.integers(0, 30, (756, 8))
+    for place in range(0, 3 * _OBJECTS, 3):
+        grid[place, place] = (128, 128, 128, 128, 200, 200, 60, 60)
+        listed[place : place + 3] = (20 + 20 * place, 128, 40, 40, 230, 200, 0, 0)
+    for head in ("yolov3", "yolov5"):
+        timed = f"boxes(net, {head!r}, {_ANCHORS})"
+        yield _head(
+            f"{head}: 12x12 cells, 3 anchors", grid.reshape(12, 12, 24), timed, _LOGIT_SCALE
+        )
+    yield _head("yolov5: a list of 756", listed, "boxes(net, 'yolov5')")
+    yield _head("yolov8: a list of 756", np.delete(listed, 4, 1).T, "boxes(net, 'yolov8')")
+
+
+def _warps() -> Iterator[_Case]:
+    graph, frame = mirror((SIDE, SIDE, 1)), np.random.default_rng(0).bytes(160 * 120)
+    for angle in (0, 30):
+        for source, rows in (("frame", 0), ("stream", 120), ("stream", 60), ("stream", 0)):
+            options = Options(camera="gray:160x120", warp=True, warp_rows=rows, source="stream")
+            held = "a buffer" if source == "frame" else f"a stream, {rows} rows in the arena"
+            timed = f"net.warp.crop(80, 60, 80, angle={angle}) or net.run({source})"
+            yield _Case(f"warp at {angle} degrees: {held}", graph, frame, timed, options)
+
+
+def benchmark_decoders(
+    port: str | None = None, progress: Callable[[int, int], None] = lambda done, total: None
+) -> list[dict[str, Any]]:
+    """A row for each case, in milliseconds. The board needs the runtime: `rowcast flash`."""
+    rows, cases = [], [*_decoders(), *_warps()]
+    with connect(port) as connection, tempfile.TemporaryDirectory() as folder:
+        board, bundle = board_at(connection), Path(folder, "benchmark.rcb")
+        for name, graph, frame, timed, options in cases:
+            bundle.write_bytes(compile_program(Program(graph), replace(options, board=board)))
+            with bundle_on_board(connection, open_bundle(bundle)) as path:
+                connection.require("receiver", "answer_timing")
+                timing = call("time_answer", path, len(frame), _CHUNK_BYTES, timed)
+                printed = connection.feed(timing, frame, _CHUNK_BYTES)
+            rows.append({"case": name, "ms": int(printed.split()[-1]) / 1000})
+            progress(len(rows), len(cases))
+    return rows
