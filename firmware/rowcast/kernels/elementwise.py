@@ -1,10 +1,12 @@
-"""Kernels that move or map single values. They read by the byte: a frame may be unaligned."""
+"""Kernels that move or map single values. A frame may be unaligned."""
 
 from typing import Any
 
 from .. import layout
-from ..viper import kernel, ptr8, ptr32, viper
+from ..viper import NATIVE, kernel, ptr8, ptr32, unrolled, viper
 from .memory import copy_bytes, load_address, load_signed, output_row, parameter, source_row
+
+_BLOCK = 8
 
 
 @kernel
@@ -29,16 +31,23 @@ def copy(call: int) -> None:
 
 @viper
 def _flip_bytes(target: int, source: int, count: int, flip: int) -> None:
-    while count:
-        count -= 1
-        ptr8(target)[count] = ptr8(source)[count] ^ flip
+    if NATIVE and not (target | source | count) & 3:
+        flips = flip << 8 | flip
+        flips |= flips << 16
+        for word in range(target, target + count, 4):
+            ptr32(word)[0] = ptr32(source)[0] ^ flips
+            source += 4
+    else:
+        while count:
+            count -= 1
+            ptr8(target)[count] = ptr8(source)[count] ^ flip
 
 
 @kernel
 def literal(call: int) -> None:
     row, length = output_row(call)
     values = load_address(call, layout.CALL_WEIGHTS) + ptr32(call)[layout.CALL_ROW] * length
-    copy_bytes(row, values, length, 1)
+    copy_bytes(row, values, length, row | values | length)
 
 
 @kernel
@@ -46,8 +55,16 @@ def look_up(call: int) -> None:
     row, length = output_row(call)
     table = load_address(call, layout.CALL_WEIGHTS)
     source = source_row(call, 0)
-    for index in range(length):
-        ptr8(row)[index] = ptr8(table)[ptr8(source)[index]]
+    end = row + length
+    if NATIVE:
+        for block in range(row, row + (length & -_BLOCK), _BLOCK):
+            for index in unrolled(_BLOCK):
+                ptr8(block)[index] = ptr8(table)[ptr8(source)[index]]
+            source += _BLOCK
+        row += length & -_BLOCK
+    for cursor in range(row, end):
+        ptr8(cursor)[0] = ptr8(table)[ptr8(source)[0]]
+        source += 1
 
 
 @kernel

@@ -3,42 +3,43 @@
 from typing import Any
 
 from .. import layout
-from ..viper import kernel, ptr8, ptr32, viper
+from ..viper import NATIVE, kernel, ptr8, ptr32, registers, unrolled, viper
 from .memory import fill_words, load_address, output_row, parameter, source_row
 from .scaling import Output, bias_of, clamp, output_of, requantize
-from .window import pixel_address, row_slots, tap_columns, window_of
+from .window import Window, is_outside, pixel_address, row_slots, tap_columns, window_of
 
-SATURATING_SUM = 1024  # under any scaling that shifts left
+_UNROLLED_TAPS = 25
+_SATURATING_SUM = 1024  # under any scaling that shifts left
 
 
 @kernel
 def max_pool(call: int) -> None:
-    _pool(call, _keep_larger, _as_is)
+    _pool(call, _larger, _as_is)
 
 
 @kernel
 def average_pool(call: int) -> None:
-    _pool(call, _add, _divided)
+    _pool(call, _sum, _divided)
 
 
 @kernel
 def mean(call: int) -> None:
-    _pool(call, _add, _scaled)
+    _pool(call, _sum, _scaled)
 
 
 @kernel
 def running_max_pool(call: int) -> None:
-    _accumulate(call, _keep_larger, _as_is)
+    _accumulate(call, _larger, _as_is)
 
 
 @kernel
 def running_average_pool(call: int) -> None:
-    _accumulate(call, _add, _divided)
+    _accumulate(call, _sum, _divided)
 
 
 @kernel
 def running_mean(call: int) -> None:
-    _accumulate(call, _add, _scaled)
+    _accumulate(call, _sum, _scaled)
 
 
 @viper
@@ -52,10 +53,12 @@ def _accumulate(call: int, include: Any, finish: Any) -> None:
     if not ptr32(call)[layout.CALL_ROW]:
         fill_words(totals, 4 * length, 0)
     source = source_row(call, 0)
-    for _ in range(columns):
-        for total in range(totals, end, 4):
-            include(total, ptr8(source)[0])
-            source += 1
+    for total in range(totals, end, 4):
+        running = ptr32(total)[0]
+        for value in range(source, source + columns * length, length):
+            running = include(running, ptr8(value)[0])
+        ptr32(total)[0] = running
+        source += 1
     if ptr32(call)[layout.CALL_ROW] == rows - 1:
         output = output_of(call)
         for total in range(totals, end, 4):
@@ -68,44 +71,89 @@ def _pool(call: int, include: Any, finish: Any) -> None:
     window = window_of(call)
     output = output_of(call)
     channels = parameter(call, layout.NODE_CHANNELS)
-    totals = load_address(call, layout.CALL_SCRATCH)
-    end = totals + 4 * channels
     cursor = load_address(call, layout.CALL_OUTPUT)
     for x in range(parameter(call, layout.NODE_WIDTH)):
-        fill_words(totals, 4 * channels, 0)
-        count = 0
-        for slot in row_slots(call):
-            for column in tap_columns(window, x):
-                source = pixel_address(window, load_address(slot, 0), column, 0, 0)
-                step = 1
-                if not source and parameter(call, layout.POOL_COUNTS_PADDING):
-                    source = load_address(call, layout.CALL_NODE) + 2 * layout.IN_FILL
-                    step = 0
-                if source:
-                    count += 1
-                    for total in range(totals, end, 4):
-                        include(total, ptr8(source)[0])
-                        source += step
-        for total in range(totals, end, 4):
-            ptr8(cursor)[0] = finish(call, ptr32(total)[0], count, output)
-            cursor += 1
+        if NATIVE and _is_small_and_inside(call, window, x):
+            _pool_in_registers(call, window, x, cursor, (include, finish, output))
+        else:
+            _pool_in_scratch(call, window, x, cursor, (include, finish, output))
+        cursor += channels
 
 
 @viper
-def _keep_larger(total: int, value: int) -> None:
-    if value > ptr32(total)[0]:
-        ptr32(total)[0] = value
+def _is_small_and_inside(call: int, window: Window, x: int) -> int:
+    _, _, columns, stride, dilation, padding, padded = window
+    rows = parameter(call, layout.WINDOW_ROWS)
+    if rows * columns > _UNROLLED_TAPS:
+        return 0
+    if not padded:
+        return 1
+    left = x * stride - padding
+    if is_outside(window, left) or is_outside(window, left + (columns - 1) * dilation):
+        return 0
+    return source_row(call, 0) != 0 and source_row(call, rows - 1) != 0
 
 
 @viper
-def _add(total: int, value: int) -> None:
-    ptr32(total)[0] = ptr32(total)[0] + value
+def _pool_in_registers(call: int, window: Window, x: int, cursor: int, how: Any) -> None:
+    include, finish, output = how
+    _, channels, columns, stride, dilation, padding, _ = window
+    rows = parameter(call, layout.WINDOW_ROWS)
+    sources = registers(rows)
+    for row in unrolled(rows):
+        sources[row] = source_row(call, row) + (x * stride - padding) * channels
+    for target in range(cursor, cursor + channels):
+        total = ptr8(sources[0])[0]
+        for row in unrolled(rows):
+            for column in unrolled(columns):
+                if row or column:
+                    total = include(total, ptr8(sources[row])[column * dilation * channels])
+            sources[row] += 1
+        ptr8(target)[0] = finish(call, total, rows * columns, output)
+
+
+@viper
+def _pool_in_scratch(call: int, window: Window, x: int, cursor: int, how: Any) -> None:
+    include, finish, output = how
+    totals = load_address(call, layout.CALL_SCRATCH)
+    size = 4 * parameter(call, layout.NODE_CHANNELS)
+    fill_words(totals, size, 0)
+    count = 0
+    for slot in row_slots(call):
+        for column in tap_columns(window, x):
+            source = pixel_address(window, load_address(slot, 0), column, 0, 0)
+            step = 1
+            if not source and parameter(call, layout.POOL_COUNTS_PADDING):
+                source = load_address(call, layout.CALL_NODE) + 2 * layout.IN_FILL
+                step = 0
+            if source:
+                count += 1
+                for total in range(totals, totals + size, 4):
+                    ptr32(total)[0] = include(ptr32(total)[0], ptr8(source)[0])
+                    source += step
+    for total in range(totals, totals + size, 4):
+        ptr8(cursor)[0] = finish(call, ptr32(total)[0], count, output)
+        cursor += 1
+
+
+@viper
+def _larger(total: int, value: int) -> int:
+    if value > total:
+        total = value
+    return total
+
+
+@viper
+def _sum(total: int, value: int) -> int:
+    return total + value
 
 
 @viper
 def _as_is(call: int, total: int, count: int, output: Output) -> int:
     _, lowest, highest, _, _ = output
-    return clamp(total, lowest, highest)
+    if lowest or highest != 255:
+        total = clamp(total, lowest, highest)
+    return total
 
 
 @viper
@@ -121,5 +169,5 @@ def _scaled(call: int, total: int, count: int, output: Output) -> int:
     _, _, _, shifts_left, _ = output
     total += bias_of(record)
     if shifts_left:
-        total = clamp(total, -SATURATING_SUM, SATURATING_SUM)
+        total = clamp(total, -_SATURATING_SUM, _SATURATING_SUM)
     return requantize(total, record, output)

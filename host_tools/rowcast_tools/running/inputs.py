@@ -24,6 +24,7 @@ def expand_inputs(inputs: Iterable[Input]) -> list[Input]:
             expanded += files
         else:
             raise RowcastError(
-                f"{source} holds nothing to run. Give a folder of {', '.join(INPUT_SUFFIXES)} files."
+                f"{source} holds nothing to run. "
+                f"Give a folder of {', '.join(INPUT_SUFFIXES)} files."
             )
     return expanded
