@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -98,7 +99,10 @@ class Candidate:
 
     @property
     def fullest_layer(self) -> str:
-        """The layer with the largest buffer in the smallest plan's fullest segment."""
-        stage = max(self.planner.smallest.stages, key=lambda each: each.segment.size)
-        sizes = {node: size for _, node, _, size in stage.extents}
-        return self.graph.nodes[max(stage.nodes, key=lambda node: sizes.get(node, 0))].name
+        """The layer that takes most of the smallest plan's fullest segment."""
+        plan = self.planner.smallest
+        stage = max(plan.stages, key=lambda each: each.segment.size)
+        sizes = Counter({node: size for _, node, _, size in stage.extents})
+        if not plan.rules.mapped:
+            sizes.update({node: len(self.layers[node].weights) for node in stage.nodes})
+        return self.graph.nodes[max(stage.nodes, key=sizes.__getitem__)].name

@@ -6,7 +6,7 @@ what each row needs: source rows, weights and scratch.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .errors import RowcastError
 from .graph import Graph
 from .layer import Layer
 from .packing.tables import Tables
+from .packing.unrolling import BadSequence, steps_of
 
 
 class UnsafePlan(RowcastError):
@@ -34,6 +35,8 @@ def check(
         return _Replay(graph, layers, tables, pieces).run()
     except IndexError:
         raise UnsafePlan("a table points outside the tables") from None
+    except BadSequence as error:
+        raise UnsafePlan(str(error)) from None
 
 
 class _Replay:
@@ -113,44 +116,8 @@ class _Replay:
             f"the record of {node.name} does not describe it",
         )
 
-    def long_step(self, position: int) -> list[int]:
-        halves = self.fields[position + 1 : position + layout.LONG_FIELDS]
-        return [low + (high << 16) for low, high in zip(halves[::2], halves[1::2], strict=True)]
-
-    def steps(self) -> Iterator[tuple[int, int, list[list[int]]]]:
-        """Each step's kind and operand, with the numbers of a move or of a unit's parts."""
-        position = self.words[layout.TABLES_SEQUENCE] // 2
-        rounds = [0] * layout.MAX_NESTING
-        part = layout.STEP_LONG << layout.STEP_SHIFT | layout.LONG_PART
-        held: tuple[int, int, list[list[int]]] | None = None  # a unit that is listing its parts
-        while True:
-            kind, operand = divmod(self.fields[position], 1 << layout.STEP_SHIFT)
-            if kind == layout.STEP_REPEAT:
-                count, depth = self.fields[position + 1], self.fields[position + 2]
-                self.require(count and operand, "a loop is empty or endless")
-                rounds[depth] = (rounds[depth] + 1) % count
-                position += -operand if rounds[depth] else 3
-                continue
-            numbers = [self.long_step(position)] if kind == layout.STEP_LONG else []
-            is_part = self.fields[position] == part
-            position += layout.LONG_FIELDS if numbers else 1
-            if is_part:
-                if held is None:
-                    raise UnsafePlan("a part follows no unit")
-                held[2].extend(numbers)
-                continue
-            if held:
-                yield held
-            held = None
-            if (kind, operand) == (layout.STEP_ACT, layout.ACTION_END):
-                return
-            if kind == layout.STEP_RUN and self.fields[position] == part:
-                held = (kind, operand, [])
-            else:
-                yield kind, operand, numbers
-
     def run(self) -> list[int]:
-        for kind, operand, numbers in self.steps():
+        for kind, operand, numbers in steps_of(self.tables.data):
             number, action = divmod(operand, 1 << layout.ACTION_SHIFT)
             if kind == layout.STEP_RUN:
                 self.make_unit(operand, numbers)

@@ -1,4 +1,4 @@
-"""Chooses among back ends and forms of the graph: plain ones first, and tiles if none fits."""
+"""Chooses among back ends and forms of the graph. A back end is tiled if nothing else fits it."""
 
 from __future__ import annotations
 
@@ -11,15 +11,17 @@ from .candidates import Candidate, Packed
 from .errors import RowcastError
 from .graph import Graph
 from .options import Options
-from .planning import Planner, routes_of
+from .planning import Planner, Route, routes_of
 from .rewriting.accumulation import accumulate_dense, accumulate_pools
 from .rewriting.ranges import trimmed
 from .rewriting.tile_search import Tiles, TileSearch
 from .rewriting.tiles import Tiling, tiled
-from .rules import UNLIMITED, Budget, budget_of, rules_of
+from .rules import UNLIMITED, budgets_of, rules_of
 from .stage import Backend, Program
 
 _TABLE_BYTES_PER_NODE = 48  # the least that a node adds
+_WORTH_TILES = 1.25  # how much quicker tiles must be than an untiled plan with slower kernels
+_TRIES_FOR_SPEED = 3
 
 
 class Chooser:
@@ -32,7 +34,8 @@ class Chooser:
             board,
             options,
         )
-        self.budget = budget_of(options, board)
+        self._budgets = budgets_of(program, options, board)
+        self.budget = self._budgets[0]  # after `choose`, the one that was met
         graph = program.graph
         self._graph = graph if options.source == "endless" else accumulate_pools(trimmed(graph))
         self.plain = self._candidates(self._graph)
@@ -52,16 +55,26 @@ class Chooser:
         return [form for form in forms if form.planner.is_possible]
 
     def choose(self) -> Packed:
-        budget, options = self.budget, self._options
-        if budget.priority == "ram":
+        for budget in self._budgets:
+            self.budget = budget
+            if packed := self._within_budget():
+                return packed
+        raise self._refusal()
+
+    def _within_budget(self) -> Packed | None:
+        may_tile = self.may_tile and "min" not in (self._options.ram, self._options.arena)
+        if self.budget.priority == "ram":
             packed = self._least([*self.plain, *self._frugal])
-        else:
-            packed = self._quickest(self.plain) or self._quickest(self._frugal)
-        if not packed and self.may_tile and "min" not in (options.ram, options.arena):
-            packed = self._with_tiles(budget)
-        if not packed:
-            raise self._refusal()
-        return packed
+            return packed or (self._with_tiles() if may_tile else None)
+        packed = self._quickest(self.plain)
+        if packed and packed.owner is self.plain[0]:
+            return packed
+        fits = filter(None, (packed, self._quickest(self._frugal)))
+        packed = min(fits, key=lambda each: self.budget.cost(each.plan), default=None)
+        if not may_tile:
+            return packed
+        packed = packed or self._with_tiles()
+        return packed and (self._quicker_in_tiles(packed) or packed)
 
     def _least(self, candidates: Sequence[Candidate]) -> Packed | None:
         if self._options.arena == "min":
@@ -74,25 +87,30 @@ class Chooser:
         budget, fits = self.budget, list[Packed]()
         allowed = float("inf")
         for candidate in candidates:
-            unhindered = candidate.planner.within(budget.arena, 0, budget.priority == "latency")
-            if unhindered and budget.cost(unhindered) > allowed:
+            if fits and self._least_cost(candidate) > allowed:
                 break  # the back ends only get slower
-            if packed := unhindered and candidate.within(budget):
+            if packed := candidate.within(budget):
                 fits.append(packed)
                 allowed = min(allowed, budget.cost(packed.plan) * (1 + budget.tolerance))
         close = [packed for packed in fits if budget.cost(packed.plan) <= allowed]
         return min(close, key=lambda packed: packed.ram_bytes, default=None)
 
+    def _least_cost(self, candidate: Candidate) -> int:
+        return candidate.planner.least_cycles(self.budget.priority == "latency")
+
     def search(self, number: int) -> TileSearch:
         """The search for tiles under one back end."""
         if number not in self._searches:
             plain = self.plain[number]
-            rules = replace(plain.routes[0].rules, buffered=self._options.source == "buffer")
             planner = plain.planner
-            if rules != plain.routes[0].rules:
-                planner = Planner(routes_of(self._graph, rules, reorder=False), plain.layers)
+            if self._options.source == "buffer" and not plain.routes[0].rules.buffered:
+                planner = Planner([self._buffered_route], plain.layers)
             self._searches[number] = TileSearch(planner)
         return self._searches[number]
+
+    @cached_property
+    def _buffered_route(self) -> Route:
+        return self.plain[0].routes[0].buffered()
 
     def _tiled_candidate(self, number: int, tilings: tuple[Tiling, ...]) -> Candidate:
         if (number, tilings) not in self._tiled:
@@ -110,23 +128,47 @@ class Chooser:
             self._tiled[number, tilings] = candidate
         return self._tiled[number, tilings]
 
-    def _backend_for(self, budget: Budget) -> int:
-        """Tiles multiply a native back end's code, which only --ram counts."""
-        return 0 if budget.ram == UNLIMITED else len(self._backends) - 1
+    def _backends_to_tile(self, counts_all: bool) -> list[int]:
+        """The last has the least code and scratch. The first is worth its code if that is free."""
+        last = len(self._backends) - 1
+        return [last] if counts_all else sorted({0, last})
 
     def _overhead(self, number: int, tiles: Tiles | None = None) -> int:
         smallest = self.plain[number].smallest
         tables = _TABLE_BYTES_PER_NODE * tiles.extra_nodes if tiles else 0
         return smallest.ram_bytes - smallest.plan.arena_bytes + tables
 
-    def _with_tiles(self, budget: Budget) -> Packed | None:
-        number, capped = self._backend_for(budget), budget.ram != UNLIMITED
-        limit = min(budget.arena, budget.ram - self._overhead(number)) if capped else budget.arena
-        for tiles in self.search(number).ladder(limit):
-            if capped and tiles.arena_bytes + self._overhead(number, tiles) > budget.ram:
-                continue
-            if packed := self._tiled_candidate(number, tiles.tilings).within(budget):
-                return packed
+    def _arena_limit(self, number: int) -> int:
+        budget = self.budget
+        if budget.ram == UNLIMITED:
+            return budget.arena
+        return min(budget.arena, budget.ram - self._overhead(number))
+
+    def _with_tiles(self) -> Packed | None:
+        budget, capped = self.budget, self.budget.ram != UNLIMITED
+        for number in self._backends_to_tile(capped):
+            for tiles in self.search(number).ladder(self._arena_limit(number)):
+                if capped and tiles.arena_bytes + self._overhead(number, tiles) > budget.ram:
+                    continue
+                if packed := self._tiled_candidate(number, tiles.tilings).within(budget):
+                    return packed
+        return None
+
+    def _quicker_in_tiles(self, fallback: Packed) -> Packed | None:
+        """A few halos cost far less than the slow kernels that `fallback` had to take."""
+        budget = self.budget
+        wanted = budget.cost(fallback.plan) / _WORTH_TILES
+        for number in range(self._backends.index(fallback.owner.backend)):
+            if self._least_cost(self.plain[number]) > wanted:
+                break
+            limit = self._arena_limit(number)
+            for _ in range(_TRIES_FOR_SPEED):
+                if not (tiles := self.search(number).best(limit)):
+                    break
+                candidate = self._tiled_candidate(number, tiles.tilings)
+                if packed := candidate.within(budget):
+                    return packed if budget.cost(packed.plan) <= wanted else None
+                limit = tiles.arena_bytes - max(1, candidate.smallest.ram_bytes - budget.ram)
         return None
 
     def _smallest(self, counts_all: bool) -> tuple[int, Candidate]:
@@ -137,17 +179,19 @@ class Chooser:
                 return candidate.smallest.ram_bytes
             return candidate.planner.smallest.arena_bytes
 
-        def overhead(tiles: Tiles | None = None) -> int:
+        def overhead(number: int, tiles: Tiles | None = None) -> int:
             return self._overhead(number, tiles) if counts_all else 0
 
         best = min([*self.plain, *self._frugal], key=needed)
-        least, number = needed(best), (len(self._backends) - 1) * counts_all
-        ladder = self.search(number).ladder(least - 1 - overhead()) if self.may_tile else ()
-        for estimate, tilings in sorted((t.arena_bytes + overhead(t), t.tilings) for t in ladder):
-            if estimate < least:
-                candidate = self._tiled_candidate(number, tilings)
-                if needed(candidate) < least:
-                    least, best = max(estimate, needed(candidate)), candidate
+        least = needed(best)
+        for number in reversed(self._backends_to_tile(counts_all)) if self.may_tile else ():
+            ladder = self.search(number).ladder(least - 1 - overhead(number))
+            estimates = ((each.arena_bytes + overhead(number, each), each) for each in ladder)
+            for estimate, tiles in sorted(estimates):
+                if estimate < least:
+                    candidate = self._tiled_candidate(number, tiles.tilings)
+                    if needed(candidate) < least:
+                        least, best = max(estimate, needed(candidate)), candidate
         return least, best
 
     def _refusal(self) -> RowcastError:
@@ -160,6 +204,7 @@ class Chooser:
         hints = [] if rules.mapped else ["--weights mapped"]
         hints += [] if options.method == "auto" else ["--method auto"]
         hints += ["--source buffer"] if options.source == "stream" else []
+        hints += ["larger --pieces"] if rules.piece_bytes else []
         return RowcastError(
             f"The network does not fit in {asked}{', even in tiles' * self.may_tile}. "
             f"The smallest budget that works is --ram {ram} (or --arena {arena}), "

@@ -69,7 +69,7 @@ def _reason(chooser: Chooser, packed: Packed) -> str:
     within = f" within {' and '.join(caps)}" if caps else ""
     plans = "plan" if method == "auto" else f"{method} plan"
     if packed.owner.tiles:
-        return f"Nothing untiled fits{within}, and these tiles recompute least."
+        return f"Nothing untiled fits{within} with these kernels, and these tiles recompute least."
     if budget.priority == "ram":
         return f"It is the smallest {plans} that computes no value twice."
     aim = "quickest" if budget.priority == "speed" else "quickest to its first output row"

@@ -19,7 +19,8 @@ from .stage import Program
 UNLIMITED = 1 << layout.REGION_SHIFT
 _DEFAULT_TOLERANCE = 0.05
 _BUDGET_TOLERANCE = 0.002  # a budget is there to be spent, but not on nothing
-_ESTIMATE_MARGIN = 0.6  # a layer may take half as long again as its estimate
+_CALLER_BYTES = 8192  # for the program around the network
+_ESTIMATE_MARGIN = 0.45  # some layers take twice their estimate
 _LEAST_PIECE = 1024
 _SHORT_WINDOW = 4
 
@@ -34,15 +35,22 @@ class Budget(NamedTuple):
         return plan.latency if self.priority == "latency" else plan.cycles
 
 
-def budget_of(options: Options, board: Board) -> Budget:
+def budgets_of(program: Program, options: Options, board: Board) -> list[Budget]:
+    """To try in turn. By default a plan leaves room for the caller and its frame, if it can."""
+
     def cap(value: int | str | None, flag: str) -> int:
         return UNLIMITED if value is None or value == "min" else parse_size(value, flag)
 
     if options.ram is None and options.arena is None:
-        return Budget(board.heap_bytes, UNLIMITED, options.priority, _DEFAULT_TOLERANCE)
+        frame = program.graph.nodes[0].tensor.shape.size * (options.source == "buffer")
+        spares = sorted({frame + _CALLER_BYTES, _CALLER_BYTES, 0}, reverse=True)
+        return [
+            Budget(board.heap_bytes - spare, UNLIMITED, options.priority, _DEFAULT_TOLERANCE)
+            for spare in spares
+        ]
     priority = "ram" if "min" in (options.ram, options.arena) else options.priority
     caps = cap(options.ram, "--ram"), cap(options.arena, "--arena")
-    return Budget(*caps, priority, _BUDGET_TOLERANCE)
+    return [Budget(*caps, priority, _BUDGET_TOLERANCE)]
 
 
 def rules_of(program: Program, graph: Graph, board: Board, options: Options) -> Rules:

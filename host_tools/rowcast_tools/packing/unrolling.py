@@ -10,6 +10,10 @@ from rowcast import layout
 _PART = layout.STEP_LONG << layout.STEP_SHIFT | layout.LONG_PART
 
 
+class BadSequence(Exception):
+    pass
+
+
 def steps_of(tables: bytes) -> Iterator[tuple[int, int, list[list[int]]]]:
     """Each step's kind and operand, with the numbers of a move or of a unit's parts."""
     fields = struct.unpack_from(f"<{len(tables) // 2}H", tables)
@@ -22,7 +26,7 @@ def steps_of(tables: bytes) -> Iterator[tuple[int, int, list[list[int]]]]:
         if kind == layout.STEP_REPEAT:
             count, depth = fields[position + 1], fields[position + 2]
             if not count or not operand:
-                raise ValueError("a loop is empty or endless")
+                raise BadSequence("a loop is empty or endless")
             rounds[depth] = (rounds[depth] + 1) % count
             position += -operand if rounds[depth] else 3
             continue
@@ -33,7 +37,7 @@ def steps_of(tables: bytes) -> Iterator[tuple[int, int, list[list[int]]]]:
         position += layout.LONG_FIELDS if numbers else 1
         if step == _PART:
             if held is None:
-                raise ValueError("a part follows no unit")
+                raise BadSequence("a part follows no unit")
             held[2].extend(numbers)
             continue
         if held:

@@ -12,6 +12,10 @@ from .space import Block, Space
 from .workload import MOST_PIECES, MOVE_CYCLES_PER_BYTE, Workload
 
 
+class SmallPieces(RowcastError):
+    pass
+
+
 def lay_out(work: Workload, segments: Sequence[Segment], method: str) -> Plan:
     top = max(segment.size for segment in segments)
     builder = _Builder(work, segments, method, top)
@@ -184,7 +188,7 @@ class _Builder:
         spacing = (largest - longest) & -4
         if spacing < self.work.base or self.top > spacing * MOST_PIECES:
             least = aligned(max(2 * longest, longest + self.top // MOST_PIECES + 4))
-            raise RowcastError(
+            raise SmallPieces(
                 f"Pieces of {largest:,} bytes are too small: one row or window takes {longest:,}, "
                 f"and an arena has {MOST_PIECES} pieces at most. Try --pieces {least}."
             )

@@ -8,13 +8,14 @@ from functools import cached_property
 
 from ..errors import RowcastError
 from ..layer import Layer
-from .layout import lay_out
+from .layout import SmallPieces, lay_out
 from .plan import Plan, Segment
 from .routes import Route
 from .segments import IMPOSSIBLE, candidates, quickest, smallest_peak
 from .workload import Workload
 
 _CURVE_POINTS = 12
+_CURVE_TOLERANCE = 0.001  # it ends where more RAM buys next to nothing
 
 
 class Planner:
@@ -51,18 +52,29 @@ class Planner:
             raise RowcastError(self._obstacle())
         return self._plan(self.least)
 
+    def least_cycles(self, to_first_row: bool = False) -> int:
+        """With no limit on the arena."""
+        return self._best(IMPOSSIBLE - 1, to_first_row)[0]
+
+    def _least_limit(self, most: int, tolerance: float, to_first_row: bool) -> int:
+        limits = [limit for limit in self._limits if limit <= most] or [self.least]
+        allowed = self._best(limits[-1], to_first_row)[0] * (1 + tolerance)
+        return limits[
+            bisect_left(limits, True, key=lambda each: self._best(each, to_first_row)[0] <= allowed)
+        ]
+
     def within(self, arena_bytes: int, tolerance: float, to_first_row: bool = False) -> Plan | None:
         """The smallest plan that fits and is at most `tolerance` slower than the quickest."""
         if arena_bytes < self.smallest.arena_bytes:
             return None
-        limits = [limit for limit in self._limits if limit <= arena_bytes] or [self.least]
-        allowed = self._best(limits[-1], to_first_row)[0] * (1 + tolerance)
-        limit = limits[
-            bisect_left(limits, True, key=lambda each: self._best(each, to_first_row)[0] <= allowed)
-        ]
+        limit = self._least_limit(arena_bytes, tolerance, to_first_row)
         # An arena in pieces is larger than the bytes in use.
         while limit >= self.least:
-            plan = self._plan(limit, to_first_row)
+            try:
+                plan = self._plan(limit, to_first_row)
+            except SmallPieces:
+                limit -= limit // 8
+                continue
             if plan.arena_bytes <= arena_bytes:
                 return plan
             limit = max(s.segment.size for s in plan.stages) - (plan.arena_bytes - arena_bytes)
@@ -70,7 +82,7 @@ class Planner:
 
     def curve(self) -> list[tuple[int, int]]:
         """Arena bytes against cycles, from the smallest plan to the quickest."""
-        most = max(each.size for each in self._best(IMPOSSIBLE - 1)[2])
+        most = self._least_limit(IMPOSSIBLE - 1, _CURVE_TOLERANCE, False)
         points: dict[int, int] = {}
         for step in range(_CURVE_POINTS + 1):
             share = (step / _CURVE_POINTS) ** 2

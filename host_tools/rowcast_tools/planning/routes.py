@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 from ..graph import Graph
@@ -35,6 +36,13 @@ class Route:
             changes[task.last_reader + 1] -= task.page_bytes
         self.held = list(accumulate(changes))  # pages alive across the cut before each position
         self._schedules: dict[tuple[int, int], Schedule] = {}
+
+    def buffered(self) -> Route:
+        """The same route with the frame in a buffer, which changes only the first segment."""
+        order = [task.node for task in self.tasks]
+        route = Route(self.graph, order, replace(self.rules, buffered=True))
+        route._schedules = {key: each for key, each in self._schedules.items() if key[0]}
+        return route
 
     def starts(self, stop: int, method: str) -> range:
         """Where a segment that ends before `stop` may start."""
