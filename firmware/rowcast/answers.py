@@ -29,6 +29,21 @@ def find(values: ptr8, position: int, stop: int, step: int, level: int) -> int:
     return position
 
 
+@micropython.viper  # type: ignore[untyped-decorator]
+def best_under(values: ptr8, position: int, stop: int, step: int, limit: int) -> int:
+    """The first position of the greatest value that is under `limit`, or else -1."""
+    best = greatest = -1
+    while position < stop:
+        value = values[position]
+        if value > greatest and value < limit:
+            best = position
+            greatest = value
+            if value + 1 == limit:
+                break
+        position += step
+    return best
+
+
 class Output:
     """One of a network's outputs. A real value is `(stored - zero) * scale`."""
 
@@ -83,8 +98,20 @@ def view_of(net: Any) -> Any:
 def found_at(net: Any, number: int, score: float, x: float, y: float, box: Any) -> Found:
     """From fractions of the model's input. `box` is left, top, right, bottom."""
     width, height, a, b, c, d, e, f = view_of(net)
-    points = [(x, y)] + [(box[i], box[j]) for i in (0, 2) for j in (1, 3)]
-    xs = [a * width * u + b * height * v + c for u, v in points]
-    ys = [d * width * u + e * height * v + f for u, v in points]
-    edges = (min(xs[1:]), min(ys[1:]), max(xs[1:]), max(ys[1:]))
-    return Found(net.label(number), score, xs[0], ys[0], *edges)
+    xs = _along(a * width, b * height, c, x, y, box)
+    ys = _along(d * width, e * height, f, x, y, box)
+    return Found(net.label(number), score, xs[0], ys[0], xs[1], ys[1], xs[2], ys[2])
+
+
+def _along(across: float, down: float, offset: float, x: float, y: float, box: Any) -> Any:
+    """On one of the frame's axes: where the point is, and where the box starts and ends."""
+    left, top, right, bottom = box
+    if across < 0:
+        left, right = right, left
+    if down < 0:
+        top, bottom = bottom, top
+    return (
+        across * x + down * y + offset,
+        across * left + down * top + offset,
+        across * right + down * bottom + offset,
+    )

@@ -4,24 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from .answers import Output, find, keep_best
+from .answers import Output, best_under
 
 
 def top_k(net: Any, count: int = 5, index: int = 0) -> list[tuple[Any, float]]:
     """The best labels and their real values, best first. Of equals, the earlier class wins."""
     output = Output(net, index)
     values = net._stored(index)
-    best: list[tuple[int, int]] = []
-    position = level = 0
-    while count > 0:
-        position = find(values, position, len(values), 1, level)
-        if position >= len(values):
-            break
-        best.append((values[position], -position))
-        position += 1
-        if len(best) == 2 * count:
-            keep_best(best, count)
-            level = best[-1][0] + 1
-    keep_best(best, count)
     classes = output.shape[-1] if output.shape else 1
-    return [(net.label(-place % classes), output.real(value)) for value, place in best]
+    best: list[tuple[Any, float]] = []
+    position, value = len(values), 256
+    for _ in range(min(count, len(values))):
+        # The next of the same value, or else the first of the greatest below it.
+        position = best_under(values, position + 1, len(values), 1, value + 1)
+        if position < 0 or values[position] < value:
+            position = best_under(values, 0, len(values), 1, value)
+        value = values[position]
+        best.append((net.label(position % classes), output.real(value)))
+    return best

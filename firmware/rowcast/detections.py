@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .answers import Found, Output, find, found_at, keep_best, view_of
+from .answers import Found, Output, best_under, find, found_at, keep_best, view_of
 from .network import Error
 
 HEADS = ("yolov3", "yolov5", "yolov8")
@@ -81,13 +81,7 @@ def _reaching(values: Any, position: int, stop: int, step: int, level: int) -> A
 
 
 def _best_class(values: Any, first: int, classes: int, step: int) -> int:
-    best = first
-    stop = first + classes * step
-    while True:
-        better = find(values, best, stop, step, values[best] + 1)
-        if better >= stop:
-            return (best - first) // step
-        best = better
+    return int(best_under(values, first, first + classes * step, step, 256) - first) // step
 
 
 def _from_grid(

@@ -56,6 +56,7 @@ class HeatMap:
             channels_first
         )
         self._classes = [each for each in range(channels) if each != background or channels == 1]
+        self._reach = (self.columns - 1) * self.cell_step + (channels - 1) * self._class_step + 1
         self._runs: dict[int, list[Any]] = {}
         self._finished: list[Any] = []
 
@@ -64,13 +65,19 @@ class HeatMap:
         if not row:
             self._runs = {}
             self._finished = []
+        step = self.cell_step
+        if start < 0 or start + self._reach > len(values):
+            raise ValueError("the row is shorter than the map's")
         for number in self._classes:
+            first = start + number * self._class_step
+            stop = first + self.columns * step
             above = self._runs.get(number, [])
-            runs = self._runs_in(values, start + number * self._class_step, row)
-            if above or runs:
-                _join(above, runs)
-                self._finish(number, above, runs, row)
-                self._runs[number] = runs
+            position = find(values, first, stop, step, self._level)
+            if position >= stop and not above:
+                continue
+            self._runs[number] = runs = self._runs_in(values, first, position, stop, row)
+            _join(above, runs)
+            self._finish(number, above, runs, row)
             if row == self.rows - 1:
                 self._finish(number, runs, [], self.rows)
 
@@ -82,14 +89,10 @@ class HeatMap:
             for peak, _, number, x, y, box in self._finished
         ]
 
-    def _runs_in(self, values: Any, start: int, row: int) -> list[Any]:
+    def _runs_in(self, values: Any, start: int, position: int, stop: int, row: int) -> list[Any]:
         """Each is its first column, the column after its last, and its blob."""
         step = self.cell_step
-        stop = start + self.columns * step
-        if (start | len(values) + step - 1 - stop) < 0:
-            raise ValueError("the row is shorter than the map's")
         runs: list[Any] = []
-        position = find(values, start, stop, step, self._level)
         while position < stop:
             column = (position - start) // step
             blob = _Blob(column, row)

@@ -154,3 +154,6 @@ TICKS_MASK = 0x3FFFFFF  # no port's millisecond clock wraps sooner
 
 # Viper's depthwise kernel takes its weights in blocks of this many channels.
 DEPTHWISE_BLOCK = 32
+
+WARP_POSITION_BITS = 18  # of fraction, in a transform's words
+WARP_LINE_SHIFT = 5  # a line of the warp's cache is 32 pixels

@@ -47,7 +47,7 @@ class Hook(hooks.Hook):
         view = (width, height, a, b, c, d, e, f)
         if not within_reach(*view):
             raise Error("the view must lie within %d pixels of the frame's corner" % REACH)
-        self._aim(view, words_of(a, b, c, d, e, f, self._plan["bits"]))
+        self._aim(view, words_of(a, b, c, d, e, f))
 
     def crop(
         self, x: float, y: float, width: float, height: float | None = None, angle: float = 0
@@ -180,7 +180,7 @@ def within_reach(width: float, height: float, *transform: float) -> bool:
     return True
 
 
-def words_of(a: float, b: float, c: float, d: float, e: float, f: float, bits: int) -> list[int]:
+def words_of(a: float, b: float, c: float, d: float, e: float, f: float) -> list[int]:
     """In fixed point, from the centre of a pixel to the centre of a pixel."""
     centred = (a, b, c + (a + b - 1) / 2, d, e, f + (d + e - 1) / 2)
-    return [round(value * (1 << bits)) for value in centred]
+    return [round(value * (1 << layout.WARP_POSITION_BITS)) for value in centred]

@@ -6,6 +6,7 @@ import sys
 from array import array
 from typing import TYPE_CHECKING, Any
 
+from . import layout
 from .network import Error, Network
 
 if TYPE_CHECKING:
@@ -17,10 +18,10 @@ if sys.implementation.name == "micropython":
 else:
     from .desktop_viper import micropython
 
-# What _gather() needs of the plan, in the order that it reads them. Its place in a row follows.
+# What the viper functions need of the plan, as they number it. _gather()'s next corner follows.
 _FIGURES = (
-    "width height upper_rows pixel_bytes edge bits line_shift slots "
-    "tags_at lines_at gathered_at corners row_slots"
+    "width height upper_rows pixel_bytes edge slots "
+    "tags_at lines_at gathered_at corners row_slots row_at"
 )
 
 
@@ -39,28 +40,59 @@ def spread(target: ptr8, at: int, source: ptr8, start: int, count: int, size: in
 @micropython.viper  # type: ignore[untyped-decorator]
 def _gather(state: ptr8, figures: ptr32, x: int, y: int, x_step: int, y_step: int) -> int:
     """Copies each corner that is in a lower row, until a line is missing: `row << 8 | line`."""
+    last_column = figures[0] - 1
+    last_row = figures[1] - 1
+    upper_rows = figures[2]
     size = figures[3]
-    shift = figures[6]
-    corner = figures[13]
-    while corner < figures[11]:
-        column = ((corner >> 2) * x_step + x >> figures[5]) + (corner & 1)
-        row = ((corner >> 2) * y_step + y >> figures[5]) + (corner >> 1 & 1)
-        if figures[4]:
-            column = 0 if column < 0 else column if column < figures[0] else figures[0] - 1
-            row = 0 if row < 0 else row if row < figures[1] else figures[1] - 1
-        if (figures[0] - 1 - column | column | figures[1] - 1 - row | row - figures[2]) >= 0:
-            line = column >> shift
-            slot = row * figures[12] + line & figures[7] - 1
-            tag = 3 * slot + figures[8]
-            if (state[tag + 2] << 8 | state[tag + 1]) - row | state[tag] - line - 1:
-                figures[13] = corner
-                return int(row << 8 | line)
-            source = ((slot - line << shift) + column) * size + figures[9]
-            target = corner * size + figures[10]
-            for part in range(size):
-                state[target + part] = state[source + part]
-        corner += 1
+    corner = figures[12]
+    # Down to here, the row's samples all lie in the arena.
+    lowest = (upper_rows - 1 << layout.WARP_POSITION_BITS) - 1
+    if upper_rows and y <= lowest and ((figures[9] >> 2) - 1) * y_step + y <= lowest:
+        return -1
+    while corner < figures[9]:
+        column = ((corner >> 2) * x_step + x >> layout.WARP_POSITION_BITS) + (corner & 1)
+        row = ((corner >> 2) * y_step + y >> layout.WARP_POSITION_BITS) + (corner >> 1 & 1)
+        # Most often the corner to the right lies next in the same line, and goes with it.
+        count = 2
+        if (last_column - 1 - column | column | last_row - row | row - upper_rows) < 0:
+            count = 1
+            if figures[4]:
+                column = 0 if column < 0 else column if column < last_column else last_column
+                row = 0 if row < 0 else row if row < last_row else last_row
+            if (last_column - column | column | last_row - row | row - upper_rows) < 0:
+                corner += 1
+                continue
+        elif corner & 1 or not column + 1 & (1 << layout.WARP_LINE_SHIFT) - 1:
+            count = 1
+        line = column >> layout.WARP_LINE_SHIFT
+        slot = row * figures[10] + line & figures[5] - 1
+        tag = 3 * slot + figures[6]
+        if (state[tag + 2] << 8 | state[tag + 1]) - row | state[tag] - line - 1:
+            figures[12] = corner
+            return int(row << 8 | line)
+        source = ((slot - line << layout.WARP_LINE_SHIFT) + column) * size + figures[7]
+        target = corner * size + figures[8]
+        corner += count
+        stop = count * size + source
+        while source < stop:
+            state[target] = state[source]
+            target += 1
+            source += 1
     return -1
+
+
+@micropython.viper  # type: ignore[untyped-decorator]
+def _keep(state: ptr8, figures: ptr32, wanted: int, count: int):  # type: ignore[no-untyped-def]
+    """Moves the `count` bytes that have just been read to their slot."""
+    slot = (wanted >> 8) * figures[10] + (wanted & 255) & figures[5] - 1
+    tag = 3 * slot + figures[6]
+    state[tag] = (wanted & 255) + 1
+    state[tag + 1] = wanted >> 8 & 255
+    state[tag + 2] = wanted >> 16
+    target = (slot * figures[3] << layout.WARP_LINE_SHIFT) + figures[7]
+    source = figures[11]
+    for index in range(count):
+        state[target + index] = state[source + index]
 
 
 class Cache:
@@ -72,13 +104,14 @@ class Cache:
         self._plan = plan
         self._figures = array("i", [plan[name] for name in _FIGURES.split()] + [0])
         self._row_bytes = plan["width"] * plan["pixel_bytes"]
-        self._line_bytes = size = plan["pixel_bytes"] << plan["line_shift"]
+        self._line_bytes = size = plan["pixel_bytes"] << layout.WARP_LINE_SHIFT
         self._last_line = (self._row_bytes - 1) // size
         start = plan["row_at"]
         self._whole = state[start : start + size]
         self._last = state[start : start + self._row_bytes - self._last_line * size]
         self._source: Any = None
         self._words: Any = None
+        self._seeks = False
         self.reads = self._start = self._next = self._unit = 0
 
     def open(self, source: Any, start: int) -> None:
@@ -89,8 +122,10 @@ class Cache:
         self._source = source
         self._start = start
         self._next = plan["upper_rows"] << 8
-        for slot in range(plan["slots"]):
-            self._state[plan["tags_at"] + 3 * slot] = 0
+        self._seeks = hasattr(source, "seek")
+        if source is not None:
+            for slot in range(plan["slots"]):
+                self._state[plan["tags_at"] + 3 * slot] = 0
 
     def begin(self, words: Any) -> None:
         self._words = words
@@ -104,12 +139,12 @@ class Cache:
         words = self._words
         x = words[1] * self._unit + words[2]
         y = words[4] * self._unit + words[5]
-        self._figures[13] = 0
+        self._figures[12] = 0
         while True:
             wanted = _gather(self._state, self._figures, x, y, words[0], words[3])
             if wanted < 0:
                 break
-            if hasattr(source, "seek"):
+            if self._seeks:
                 offset = (wanted >> 8) * self._row_bytes + (wanted & 255) * self._line_bytes
                 source.seek(self._start + offset)
                 self._read(wanted)
@@ -118,7 +153,7 @@ class Cache:
             else:
                 self._read_through(wanted)
         self._unit += 1
-        if self._unit == self._plan["view"][1] and not hasattr(source, "seek"):
+        if self._unit == self._plan["view"][1] and not self._seeks:
             self._read_through((self._plan["height"] << 8) - 1)  # leave it at the frame's end
 
     def _read_through(self, wanted: int) -> None:
@@ -127,17 +162,7 @@ class Cache:
             self._next = (self._next | 255 * (self._next & 255 == self._last_line)) + 1
 
     def _read(self, wanted: int) -> None:
-        plan = self._plan
-        row = wanted >> 8
-        line = wanted & 255
-        pixels = self._last if line == self._last_line else self._whole
+        pixels = self._last if wanted & 255 == self._last_line else self._whole
         Network._fetch(self._network, self._source, pixels)
         self.reads += 1
-        slot = row * plan["row_slots"] + line & plan["slots"] - 1
-        spread(
-            self._state, plan["lines_at"] + slot * self._line_bytes, pixels, 0, 1, len(pixels), 0
-        )
-        tag = plan["tags_at"] + 3 * slot
-        self._state[tag] = line + 1
-        self._state[tag + 1] = row & 255
-        self._state[tag + 2] = row >> 8
+        _keep(self._state, self._figures, wanted, len(pixels))

@@ -10,6 +10,7 @@ import numpy as np
 
 from rowcast.kernels import frame_warp, warp
 from rowcast.kernels import pixels as fields
+from rowcast.layout import WARP_LINE_SHIFT
 from rowcast.warp import words_of
 
 from ..graph import Int8Array, Op, Shape, Span, Tensor
@@ -17,13 +18,12 @@ from ..layer import Layer, Target, aligned
 from .pixels import Pixels, levels, stored
 from .warp import sample
 
-LINE_SHIFT = 5  # a line of the cache is 32 pixels
 _TAG_BYTES = 3
 
 
 def row_slots(width: int) -> int:
     """The cache's slots from one row to the next. Being odd, it lets a column use them all."""
-    return (width - 1 >> LINE_SHIFT) + 1 | 1
+    return (width - 1 >> WARP_LINE_SHIFT) + 1 | 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,7 @@ class FrameWarp(Op):
 
     @property
     def _words(self) -> list[int]:
-        a, b, c, d, e, f = self.view
-        return words_of(a, b, c, d, e, f, warp.POSITION_BITS)
+        return words_of(*self.view)
 
     def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
         # The hook brings the frame in. The sequencer only says where a buffer starts.
@@ -55,7 +54,7 @@ class FrameWarp(Op):
         bank_bytes = -(-source.width // 2) * -(-self.upper_rows // 2) * size * self.banked
         tags_at = frame_warp.STATE_GATHERED + 4 * result.width * size * bool(lines)
         lines_at = tags_at + _TAG_BYTES * lines
-        row_at = lines_at + (lines * size << LINE_SHIFT)
+        row_at = lines_at + (lines * size << WARP_LINE_SHIFT)
         upper_at = aligned(row_at + source.row_bytes * bool(lines or bank_bytes))
         return {
             "width": source.width,
@@ -64,10 +63,8 @@ class FrameWarp(Op):
             "upper_rows": self.upper_rows,
             "bank_bytes": bank_bytes,
             "edge": int(self.border is None),
-            "bits": warp.POSITION_BITS,
             "view": [result.width, result.height, *self.view],
             "words": self._words,
-            "line_shift": LINE_SHIFT,
             "slots": lines,
             "row_slots": row_slots(source.width),
             "corners": 4 * result.width,
