@@ -15,6 +15,7 @@ from cameras import mirror, on_micropython
 from rowcast.classes import top_k
 from rowcast.detections import boxes
 from rowcast.heat_maps import HeatMap, centroids
+from rowcast_tools import benchmark_decoders
 from rowcast_tools.graph import Node, Port, Shape, Tensor
 from rowcast_tools.ops import Reshape
 
@@ -180,3 +181,11 @@ answers = [[list(each) for each in rows] for rows in answers]
     for rows, expected_rows in zip(found, expected["answers"], strict=True):
         assert len(rows) > 1
         np.testing.assert_allclose(rows, expected_rows, atol=1e-6)
+
+
+def test_the_benchmark_runs_every_case_on_a_board(port):
+    rows = benchmark_decoders(port)
+    assert {row["case"].split()[0].strip(":") for row in rows} == {
+        *("top_k", "centroids", "yolov3", "yolov5", "yolov8", "warp")
+    }
+    assert all(row["ms"] > 0 for row in rows)

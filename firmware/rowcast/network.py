@@ -252,7 +252,7 @@ class Network:
 
     def label(self, number: int) -> Any:
         start = 0
-        for _ in range(number):
+        for _ in range(number if self._labels else 0):
             start = self._labels.find(b"\n", start) + 1 or len(self._labels)
         end = self._labels.find(b"\n", start)
         return number if end < 0 else self._labels[start:end].decode()

@@ -32,8 +32,9 @@ class _Case(NamedTuple):
     name: str
     graph: Graph
     frame: bytes
-    timed: str  # an expression, with `net` loaded and `frame` already run
+    timed: str  # an expression, with `net` loaded and the frame already run
     options: Options = Options()
+    labels: tuple[str, ...] = ()
 
 
 def _head(name: str, stored: NDArray[Any], timed: str, scale: float = 1 / 256) -> _Case:
@@ -45,8 +46,9 @@ def _head(name: str, stored: NDArray[Any], timed: str, scale: float = 1 / 256) -
 
 def _decoders() -> Iterator[_Case]:
     rng = np.random.default_rng(0)
-    yield _head("top_k: 5 of 1,000", rng.integers(0, 256, 1000), "top_k(net)")
-    yield _head("net.top: 1 of 1,000", rng.integers(0, 256, 1000), "net.top()")
+    classes = _head("top_k: 5 of 1,000", rng.integers(0, 256, 1000), "top_k(net)")
+    yield classes
+    yield classes._replace(name="top_k: 5 of 1,000, with labels", labels=("a class",) * 1000)
     for side in (12, 40):
         heat = rng.integers(0, 60, (side, side, 3))
         for place in range(0, 3 * _OBJECTS, 3):
@@ -69,9 +71,9 @@ def _decoders() -> Iterator[_Case]:
 def _warps() -> Iterator[_Case]:
     graph, frame = mirror((SIDE, SIDE, 1)), np.random.default_rng(0).bytes(160 * 120)
     for angle in (0, 30):
-        for source, rows in (("frame", 0), ("stream", 120), ("stream", 60), ("stream", 0)):
-            options = Options(camera="gray:160x120", warp=True, warp_rows=rows, source="stream")
-            held = "a buffer" if source == "frame" else f"a stream, {rows} rows in the arena"
+        for source, rows in (("buffer", 0), ("stream", 120), ("stream", 60), ("stream", 0)):
+            options = Options(camera="gray:160x120", warp=True, warp_rows=rows, source=source)
+            held = "a buffer" if source == "buffer" else f"a stream, {rows} rows in the arena"
             timed = f"net.warp.crop(80, 60, 80, angle={angle}) or net.run({source})"
             yield _Case(f"warp at {angle} degrees: {held}", graph, frame, timed, options)
 
@@ -83,8 +85,9 @@ def benchmark_decoders(
     rows, cases = [], [*_decoders(), *_warps()]
     with connect(port) as connection, tempfile.TemporaryDirectory() as folder:
         board, bundle = board_at(connection), Path(folder, "benchmark.rcb")
-        for name, graph, frame, timed, options in cases:
-            bundle.write_bytes(compile_program(Program(graph), replace(options, board=board)))
+        for name, graph, frame, timed, options, labels in cases:
+            program = Program(graph, labels)
+            bundle.write_bytes(compile_program(program, replace(options, board=board)))
             with bundle_on_board(connection, open_bundle(bundle)) as path:
                 connection.require("receiver", "answer_timing")
                 timing = call("time_answer", path, len(frame), _CHUNK_BYTES, timed)

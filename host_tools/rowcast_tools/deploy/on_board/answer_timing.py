@@ -24,7 +24,7 @@ def time_answer(path: str, size: int, chunk_bytes: int, expression: str) -> None
         frame = bytearray(size)
         Receiver(size, chunk_bytes).readinto(frame)
         net.run(frame)
-        names = {"net": net, "frame": frame, "stream": io.BytesIO(frame)}
+        names = {"net": net, "buffer": frame, "stream": io.BytesIO(frame)}
         names.update({"top_k": top_k, "boxes": boxes, "centroids": centroids})
         timed = eval("lambda: " + expression, names)
         gc.collect()
