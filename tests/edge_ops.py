@@ -116,6 +116,23 @@ def selection(kind):
 
 
 @edge()
+def nearly_dead_channels():
+    """Their biases are as large as converters allow, and their results take a few values."""
+    weights = np.random.default_rng(0).integers(-127, 128, (4, 3, 3, 64), np.int8)
+    bias = np.array([1 << 30, 9, -(1 << 30), 700_000_000], np.int32)
+    flow = image(4, 3, 64)
+    scales = np.array([1e-7, 2e-4, 1.1e-7, 1.7e-7]) / flow.quantization[0]
+    return flow.conv(weights, bias, weight_scale=scales, quantization=(1.0, 0))
+
+
+@edge()
+def channels_first_shuffle():
+    planes = transpose(conv(image(4, 3, 2), 6), 0, 3, 1, 2)
+    shuffled = transpose(planes.reshape(1, 2, 3, 4, 3), 0, 2, 1, 3, 4).reshape(1, 6, 4, 3)
+    return conv(transpose(shuffled, 0, 2, 3, 1), 2), transpose(planes.reshape(1, 6, 12), 0, 2, 1)
+
+
+@edge()
 def squeeze_and_excite():
     flow = conv(image(6, 5, 2), 8)
     gate = unary(dense(dense(flow.mean(1, 2), 3, activation="RELU"), 8), "LOGISTIC")

@@ -74,6 +74,16 @@ def test_a_channels_first_input_is_read_straight_into_pixels(dtype):
     assert labels(graph_of(f"channels_first_input_{dtype}")) == ["conv"]
 
 
+def test_a_channels_first_reshape_moves_only_channels():
+    graph = graph_of("channels_first_shuffle")
+    assert labels(graph) == ["conv", "transpose", "conv"]
+    assert graph.nodes[3].op.row_spans(None, None)[0].taps == 1
+
+
+def test_only_channels_with_huge_sums_leave_the_fast_tiles():
+    assert graph_of("nearly_dead_channels").nodes[3].op.channels.tolist() == [0, 2, 3]
+
+
 def test_a_shuffle_and_a_split_are_one_move_for_each_part():
     assert labels(graph_of("channel_shuffle_two")) == [
         "conv",

@@ -1,9 +1,10 @@
-"""The few channels of a convolution whose weights need nine bits."""
+"""The few channels of a convolution whose weights need nine bits, or whose sums need 31."""
 
 from .. import layout
-from ..viper import kernel, ptr8, ptr16, viper
+from ..viper import kernel, ptr8, ptr16, ptr32, viper
 from .memory import copy_bytes, load_address, output_row, parameter, source_row
-from .scaling import bias_of, output_of, requantize
+from .scaling import bias_of, clamp, output_of, rounded_shift
+from .softmax import fraction_product
 from .window import Window, pixel_address, row_slots, tap_columns, window_of
 
 WIDE_COUNT = layout.WINDOW_PADDED + 1
@@ -21,7 +22,7 @@ _WEIGHTS = layout.SCALING_BYTES + 4
 def wide_channels(call: int) -> None:
     """Takes the other channels from the second source."""
     window = window_of(call)
-    output = output_of(call)
+    zero, lowest, highest, _, _ = output_of(call)
     row, length = output_row(call)
     others = source_row(call, parameter(call, layout.WINDOW_ROWS))
     copy_bytes(row, others, length, row | others | length)
@@ -29,7 +30,10 @@ def wide_channels(call: int) -> None:
     for _ in range(parameter(call, WIDE_COUNT)):
         cursor = row + ptr16(record)[_CHANNEL]
         for x in range(parameter(call, layout.NODE_WIDTH)):
-            ptr8(cursor)[0] = requantize(_sum(call, window, record, x), record, output)
+            total = _sum(call, window, record, x) << ptr8(record)[layout.SCALING_LEFT_SHIFT]
+            total = fraction_product(total, ptr32(record)[layout.SCALING_MULTIPLIER])
+            total = rounded_shift(total, ptr8(record)[layout.SCALING_RIGHT_SHIFT])
+            ptr8(cursor)[0] = clamp(total + zero, lowest, highest)
             cursor += parameter(call, layout.NODE_CHANNELS)
         record += 4 * parameter(call, WIDE_RECORD_WORDS)
 

@@ -32,6 +32,7 @@ from .layouts import (
     Tiling,
     image_shape,
     natural_shape,
+    nearest_reshape,
     shape_near,
     tiling_in_place,
 )
@@ -115,8 +116,12 @@ def reshape(builder: GraphBuilder, source: Value, dimensions: Dimensions) -> Val
         raise Problem(f"{list(source.dimensions)} cannot be reshaped to {list(dimensions)}")
     if dimensions == source.dimensions:
         return source
-    wanted = shape_near(dimensions, builder.shape_of(source).height)
-    return replace(builder.held(source, wanted), dimensions=dimensions)
+    before, after = nearest_reshape(source.dimensions, source.axes, dimensions)
+    laid = tuple(dimensions[axis] for axis in after)
+    value = builder.held(
+        source.transposed(before), shape_near(laid, builder.shape_of(source).height)
+    )
+    return replace(value, dimensions=laid).transposed(np.argsort(after).tolist())
 
 
 def pad(source: Value, rows: tuple[int, int], columns: tuple[int, int]) -> Value:
@@ -161,10 +166,13 @@ def _convolve(
     dimensions: Dimensions,
     result: Result,
 ) -> Value:
-    fitted = op.weights.clip(-128, 127).astype(np.int8)
-    wide = np.flatnonzero((fitted != op.weights).any(axis=(1, 2, 3)))
+    is_wide = ((op.weights < -128) | (op.weights > 127)).any(axis=(1, 2, 3))
+    tensors = builder.node_of(source).tensor, Tensor(shape, *result.quantization)
+    is_wide[op.oversized(*tensors)] = True
+    wide = np.flatnonzero(is_wide)
     name = f"{result.name}/narrow" if wide.size else result.name
-    narrow = replace(op, weights=fitted)
+    fitted = np.where(is_wide[:, None, None, None], 0, op.weights).astype(np.int8)
+    narrow = replace(op, weights=fitted, bias=op.bias * ~is_wide)
     value = builder.add(name, narrow, [source], shape, result.quantization, dimensions)
     if not wide.size:
         return value

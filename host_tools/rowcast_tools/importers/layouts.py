@@ -1,8 +1,10 @@
 """How shapes of any rank map to height x width x channels. The order of values never changes."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
+from operator import mul
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -99,6 +101,33 @@ def shape_near(dimensions: Dimensions, height: int) -> Shape:
     if is_list and natural.height % height == 0 and pixels // height <= MAX_DIMENSION:
         return Shape(height, pixels // height, natural.channels)
     return natural
+
+
+def nearest_reshape(
+    old: Dimensions, places: Sequence[int], new: Dimensions
+) -> tuple[list[int], list[int]]:
+    """Orders of the old and the new axes in which a reshape moves values least.
+
+    `places` ranks the old axes as they lie in memory. A reshape splits or merges runs of axes,
+    and those runs can keep that order, so a channels-first model need not be transposed for it.
+    """
+    shared = sorted({*accumulate(old, mul)} & {*accumulate(new, mul)})
+
+    def runs_of(dimensions: Dimensions) -> list[int]:
+        return [bisect_left(shared, product) for product in accumulate(dimensions, mul)]
+
+    ranks: dict[int, int] = {}
+    for run, size, place in zip(runs_of(old), old, places, strict=True):
+        if size > 1:
+            ranks[run] = min(place, ranks.get(run, place))
+
+    def order_of(dimensions: Dimensions) -> list[int]:
+        # Leading axes of size 1 stay in front.
+        products = zip(runs_of(dimensions), accumulate(dimensions, mul), strict=True)
+        keys = [ranks[run] if product > 1 else -1 for run, product in products]
+        return sorted(range(len(dimensions)), key=keys.__getitem__)
+
+    return order_of(old), order_of(new)
 
 
 def image_shape(dimensions: Dimensions) -> Shape:

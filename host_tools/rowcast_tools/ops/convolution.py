@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..graph import STORED_OFFSET, Int8Array, Tensor
 from ..layer import Layer, Problem, Target
-from .scaling import Clamp, Scaling, output_parameters, within_kernel_range
+from .scaling import Clamp, Int64Array, Scaling, Sums, output_parameters, within_kernel_range
 from .windows import WindowOp
 
 
@@ -52,8 +52,8 @@ class Convolution(WindowOp):
         scaled = Scaling.of(self.factors).apply(totals) + result.zero_point
         return self.clamp.apply(scaled).reshape(result.shape)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
-        (source,) = sources
+    def _sums(self, source: Tensor, result: Tensor) -> tuple[Int64Array, Sums]:
+        """The weights as the kernels take them, and what each channel's sums can be."""
         weights = self.weights.reshape(len(self.weights), -1).astype(np.int64)
         # The kernels multiply stored bytes, so the zero point moves into the bias.
         bias = self.bias - (source.zero_point + STORED_OFFSET) * weights.sum(axis=1)
@@ -68,7 +68,16 @@ class Convolution(WindowOp):
         weights, least, most = weights * live[:, None], least * live, most * live
         bias = np.where(live, bias, 4 * (low.astype(np.int64) - result.zero_point))
         scaling = Scaling.of(np.where(live, self.factors, 1 / 4))
-        scaling, bias = within_kernel_range(scaling, bias, least, most)
+        return weights, Sums(scaling, bias, least, most)
+
+    def oversized(self, source: Tensor, result: Tensor) -> list[int]:
+        """The channels whose sums are too large for the tiles' scaling."""
+        return self._sums(source, result)[1].oversized()
+
+    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+        (source,) = sources
+        weights, sums = self._sums(source, result)
+        scaling, bias = within_kernel_range(*sums)
         parameters = {
             **output_parameters(result, self.clamp, bool((scaling.exponent >= 0).any())),
             **self.window_parameters(source.shape, result.shape, source.zero_point),

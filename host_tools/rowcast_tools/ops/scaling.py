@@ -77,26 +77,51 @@ class Scaling(NamedTuple):
         return records
 
 
-def within_kernel_range(
-    scaling: Scaling, bias: Int64Array, least: Int64Array, most: Int64Array
-) -> tuple[Scaling, Int64Array]:
-    """An equivalent scaling and bias under which no sum passes SUM_LIMIT.
+class Sums(NamedTuple):
+    """`least` and `most` bound each channel's sum before its bias."""
 
-    `least` and `most` bound each channel's sum before its bias. Converters give dead channels a
-    huge bias and a tiny factor. Their result takes one value or two, and smaller numbers
-    give the same.
+    scaling: Scaling
+    bias: Int64Array
+    least: Int64Array
+    most: Int64Array
+
+    def beyond(self, limit: int) -> list[int]:
+        (_, exponent), bias, least, most = self
+        reach = np.maximum(-(least + bias), most + bias) * 2.0 ** np.maximum(exponent, 0)
+        return np.flatnonzero((reach >= limit) | (exponent < -_MAX_RIGHT_SHIFT)).tolist()
+
+    def oversized(self) -> list[int]:
+        """The channels that `within_kernel_range` cannot bring under SUM_LIMIT."""
+
+        def fits(channel: int) -> bool:
+            scaling = Scaling(*(each[channel] for each in self.scaling))
+            return _refit(scaling, *(int(each[channel]) for each in self[1:])) is not None
+
+        return [channel for channel in self.beyond(SUM_LIMIT) if not fits(channel)]
+
+
+def within_kernel_range(
+    scaling: Scaling, bias: Int64Array, least: Int64Array, most: Int64Array, limit: int = SUM_LIMIT
+) -> tuple[Scaling, Int64Array]:
+    """An equivalent scaling and bias under which no sum passes the limit.
+
+    Converters give dead channels a huge bias and a tiny factor. Their result takes one value or
+    two, and smaller numbers give the same.
     """
     multiplier, exponent, bias = scaling.multiplier.copy(), scaling.exponent.copy(), bias.copy()
-    reach = np.maximum(-(least + bias), most + bias) * 2.0 ** np.maximum(exponent, 0)
-    for channel in np.flatnonzero((reach >= SUM_LIMIT) | (exponent < -_MAX_RIGHT_SHIFT)):
+    for channel in Sums(scaling, bias, least, most).beyond(limit):
         original = Scaling(multiplier[channel], exponent[channel])
-        multiplier[channel], exponent[channel], bias[channel] = _refit(
-            original, int(bias[channel]), int(least[channel]), int(most[channel])
-        )
+        fitted = _refit(original, int(bias[channel]), int(least[channel]), int(most[channel]))
+        if fitted is None:
+            raise RowcastError(
+                "its sums can pass what 32-bit kernels can scale. "
+                "Quantise the model again with representative samples."
+            )
+        multiplier[channel], exponent[channel], bias[channel] = fitted
     return Scaling(multiplier, exponent), bias
 
 
-def _refit(scaling: Scaling, bias: int, least: int, most: int) -> tuple[int, int, int]:
+def _refit(scaling: Scaling, bias: int, least: int, most: int) -> tuple[int, int, int] | None:
     def result(total: int) -> int:
         return int(np.clip(scaling.apply(total + bias), -255, 255))
 
@@ -109,10 +134,7 @@ def _refit(scaling: Scaling, bias: int, least: int, most: int) -> tuple[int, int
     new_bias = edge - first_high
     if high - low <= 1 and list(fitted.apply([least + new_bias, most + new_bias])) == [low, high]:
         return 1 << 30, -shift, new_bias
-    raise RowcastError(
-        "its sums can pass 2**29, which 32-bit kernels cannot scale. "
-        "Quantise the model again with representative samples."
-    )
+    return None
 
 
 def _first(holds: Callable[[int], object], limit: int) -> int:

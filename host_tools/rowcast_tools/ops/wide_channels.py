@@ -1,7 +1,7 @@
-"""Convolution weights outside int8, as old uint8 models have once their zero point is taken off.
+"""The channels of a convolution that the fast tiles cannot do. An ordinary one computes the rest.
 
-One range spans a whole layer there, so only the channels with its few extreme weights need
-nine bits. An ordinary convolution computes the rest, and this op computes those.
+In old uint8 models, the few extreme weights of a layer need nine bits once their zero point is
+taken off. And converters give a nearly dead channel a bias of up to 2**30.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from ..layer import Layer, Target
 from .convolution import Convolution
 from .scaling import Int64Array, Scaling, output_parameters, within_kernel_range
 from .windows import WindowOp
+
+_SUM_LIMIT = 3 << 29  # it leaves room for the rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +54,14 @@ class WideChannels(WindowOp):
             whole.bias[channels].astype(np.int64),
             -reach,
             reach,
+            _SUM_LIMIT,
         )
         first_inputs = channels // (len(whole.weights) // whole.groups) * inputs
         halves = np.column_stack([channels, first_inputs, weights + fields.WEIGHT_OFFSET])
         halves = np.pad(halves, [(0, 0), (0, halves.shape[1] % 2)]).astype("<u2")
         records = np.hstack([scaling.records(bias), halves.view(np.uint8)])
         parameters = {
-            **output_parameters(result, whole.clamp, bool((scaling.exponent > 0).any())),
+            **output_parameters(result, whole.clamp),
             **self.window_parameters(source.shape, result.shape, source.zero_point),
             fields.WIDE_COUNT: len(channels),
             fields.WIDE_INPUTS: inputs,
