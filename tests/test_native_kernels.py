@@ -11,6 +11,7 @@ from random_layers import conv, depthwise, image
 from random_models import EDGE_MODELS, inputs_for, random_model
 from rowcast_tools import compiler, load_board
 from rowcast_tools.native.backend import NativeBackend, Style
+from rowcast_tools.native.tiles import choice
 
 CORES = ("cortex-m0plus", "cortex-m3", "cortex-m4", "rv32imc", "xtensa")
 
@@ -19,7 +20,7 @@ CORES = ("cortex-m0plus", "cortex-m3", "cortex-m4", "rv32imc", "xtensa")
 def board(monkeypatch):
     """A board with that core, which is offered only that style of code."""
 
-    def make(core, style=Style.SPECIALISED):
+    def make(core, style=Style.TRANSFORMED):
         monkeypatch.setattr(compiler, "backends_for", lambda *_: [NativeBackend(core, style)])
         return replace(load_board("pico"), core=core, heap_bytes=1 << 22)
 
@@ -53,6 +54,21 @@ def test_widths_and_channels_around_every_tile_edge(tmp_path, board, width, core
     flow = depthwise(depthwise(flow, 3), int(rng.choice([2, 3, 5])), stride=int(rng.integers(1, 4)))
     options = {"board": board(core, style), "ram": "min"}
     assert_layers_match(tmp_path, flow.to_bytes(), inputs=2, **options)
+
+
+@pytest.mark.parametrize("core", CORES)
+@pytest.mark.parametrize("width", [4, 5, 7, 8, 9, 12, 14, 16, 19, 33])
+def test_winograd_tiles(tmp_path, board, monkeypatch, width, core):
+    """Every size of tile, with the weights that make the largest factors."""
+    rng = np.random.default_rng(width)
+    monkeypatch.setattr(choice._Chooser, "tiles", lambda *_: ())
+    monkeypatch.setattr(choice, "_ADDED_BYTES_PER_PIXEL", 1 << 20)
+    flow = image(4, max(width, 5 * (core == "cortex-m0plus")), int(rng.integers(1, 9)))
+    for channels in (int(rng.integers(2, 12)), 6):
+        size = (channels, int(rng.integers(1, 5)), 3, flow.shape[-1])
+        weights = rng.choice(np.array([-128, 127], np.int8), size)
+        flow = flow.conv(weights, weight_scale=0.002)
+    assert_layers_match(tmp_path, flow.to_bytes(), board=board(core), weights="file", ram="min")
 
 
 @pytest.mark.parametrize("core", CORES)

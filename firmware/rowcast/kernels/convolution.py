@@ -76,8 +76,16 @@ def _gather(call: int, window: Window, tile: Any, x: int, channel: int) -> int:
         step = stride * in_channels
         if indirect or (padded and not row):
             source = lines if tile.packs_rows else cursor
-            step = line_bytes
-            _line_up(call, window, tile, row, x, channel, source, line_bytes)
+            pixels = tile.pixels
+            taps = columns
+            if tile.packs_rows and not scattered:
+                # The pixels can share one strip, as they would share the source.
+                taps += (pixels - 1) * stride
+                pixels = 1
+            else:
+                step = line_bytes
+            strip = (in_width, in_channels, taps, stride, dilation, padding, padded)
+            _line_up(call, strip, pixels, row, x, channel, source, line_bytes)
         elif tile.reads_in_place and run == depth:
             patch = source
         elif not tile.packs_rows:
@@ -85,7 +93,7 @@ def _gather(call: int, window: Window, tile: Any, x: int, channel: int) -> int:
                 copy_bytes(cursor + pixel * depth, source + pixel * step, run, group_inputs)
         if tile.packs_rows:
             tile.pack(cursor, source, step, run)
-            cursor += tile.packed_bytes(run)
+            cursor += tile.row_bytes(run)
         else:
             cursor += run
     if not tile.packs_rows and not tile.reads_in_place:
@@ -95,7 +103,7 @@ def _gather(call: int, window: Window, tile: Any, x: int, channel: int) -> int:
 
 @viper
 def _line_up(
-    call: int, window: Window, tile: Any, row: int, x: int, channel: int, lines: int, gap: int
+    call: int, window: Window, pixels: int, row: int, x: int, channel: int, lines: int, gap: int
 ) -> None:
     """Copies the inputs under one row of each pixel's window, padding included."""
     _, channels, columns, _, _, _, _ = window
@@ -103,7 +111,7 @@ def _line_up(
     fill = parameter(call, layout.IN_FILL)
     grain = size if NATIVE else 1  # in viper, a second loop for whole words is not worth its heap
     if row:
-        for pixel in range(tile.pixels):
+        for pixel in range(pixels):
             target = pixel * gap + lines
             for column in tap_columns(window, x + pixel):
                 if is_outside(window, column):
@@ -112,7 +120,7 @@ def _line_up(
                     copy_bytes(target, column * channels + row + channel, size, grain)
                 target += size
     else:
-        for pixel in range(tile.pixels):
+        for pixel in range(pixels):
             fill_bytes(pixel * gap + lines, columns * size, fill, grain)
 
 

@@ -39,6 +39,7 @@ _EMPTY_MODULE = "@micropython.viper\ndef run():\n    pass\n"
 class Style(Enum):
     """How much code to spend on speed."""
 
+    TRANSFORMED = "specialised, and with Winograd's larger weights where they pay"
     SPECIALISED = "each layer has its own routine, unless another's comes out the same"
     SHARED = "layers with one tile share a routine, and read what differs from their records"
     PLAIN = "one routine per kernel, with viper's tile"
@@ -72,6 +73,10 @@ class NativeBackend:
         return NATIVE_CORES[self.core]
 
     @property
+    def _roomy(self) -> bool:
+        return self.style in (Style.TRANSFORMED, Style.SPECIALISED)
+
+    @property
     def _plain(self) -> ViperBackend:
         return ViperBackend(CORES[self.core].architecture)
 
@@ -91,12 +96,13 @@ class NativeBackend:
     def convolution(self, problem: Problem) -> Layer:
         if self.style is Style.PLAIN:
             return self._with_plain_tile(self._plain.convolution(problem))
-        layer = convolution_layer(problem, self._costs, self.style is Style.SPECIALISED)
+        layer = convolution_layer(
+            problem, self._costs, self._roomy, self.style is Style.TRANSFORMED
+        )
         return replace(layer, cycles=int(layer.cycles * (1.1 if self.style is Style.SHARED else 1)))
 
     def depthwise(self, problem: Problem) -> Layer:
-        roomy = self.style is Style.SPECIALISED
-        layer = self.style is not Style.PLAIN and sliding_layer(problem, self._costs, roomy)
+        layer = self.style is not Style.PLAIN and sliding_layer(problem, self._costs, self._roomy)
         return layer or self._with_plain_tile(self._plain.depthwise(problem))
 
     def lower(self, graph: Graph) -> list[Layer]:
@@ -109,7 +115,7 @@ class NativeBackend:
         ]
         alike: dict[object, list[int]] = defaultdict(list)
         for index, layer in enumerate(layers[1:], 1):
-            own = index if self.style is Style.SPECIALISED else None
+            own = index if self._roomy else None
             alike[layer.kernel, layer.arguments, own].append(index)
         lowered: list[Layer] = list(layers)
 
@@ -117,9 +123,8 @@ class NativeBackend:
             first = layers[indices[0]]
             common = set.intersection(*(records[index] for index in indices))
             function = {**KERNELS, "slide_channels": slide_channels}[first.kernel]
-            unrolls = self.style is Style.SPECIALISED
             routine = _compile(
-                function, self._costs.isa, unrolls, tuple(sorted(common)), first.arguments
+                function, self._costs.isa, self._roomy, tuple(sorted(common)), first.arguments
             )
             name = f"{first.kernel}_{_digest(routine.code)[:8]}"
             for index in indices:

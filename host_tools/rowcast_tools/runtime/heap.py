@@ -53,6 +53,7 @@ class Heap:
         objects = 330 * self._word + self._value(manifest["outputs"])
         for name, value in manifest.get("attributes", {}).items():
             objects += self._value(name) + self._value(value)
+        objects += 110 * self._word * ("native" in manifest)  # names that its import interned
         if manifest["hooks"] or manifest["taps"]:
             objects += 64 * self._word * len(manifest["hooks"]) + self._value(
                 [*manifest["taps"]] * 2

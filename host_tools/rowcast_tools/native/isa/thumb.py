@@ -72,8 +72,10 @@ push_low | push {{r4, r5, r6, r7}} | 1011010011110000
 pop_low | pop {{r4, r5, r6, r7}} | 1011110011110000
 """ + branch_forms("", "1101 {} t[8:1]")
 
-_LANE_TILE = """\
-load_pair | ldm r4!, {{r0, r1}} | 1100110000000011
+_FOR_TILES = """\
+load_2_words | ldm r4!, {{r0, r1}} | 1100110000000011
+load_3_words | ldm r4!, {{r0, r1, r2}} | 1100110000000111
+load_4_words | ldm r4!, {{r0, r1, r2, r3}} | 1100110000001111
 load_halves | ldrsh {d}, [{a}, {b}] | 0101111 b[2:0] a[2:0] d[2:0]
 add_carry | adcs {d}, {b}       | 0100000101 b[2:0] d[2:0]
 """
@@ -86,7 +88,7 @@ class Thumb(Isa):
     """Most instructions reach only r0 to r7. The rest serve for sums, and as quick spill slots."""
 
     registers: tuple[int, ...] = (*_LOW, 8, 9, 10, 11, 12, LINK)
-    forms = table(NARROW + _LANE_TILE)
+    forms = table(NARROW + _FOR_TILES)
     register_names = (*(f"r{n}" for n in range(9)), "sb", "sl", "fp", "ip", "sp", "lr")
     parameters = arguments = (0, 1, 2, 3)
     stack_pointer = 13

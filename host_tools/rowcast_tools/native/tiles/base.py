@@ -17,7 +17,7 @@ from rowcast.kernels.scaling import Output, factor_of, requantize_by
 
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
-from ...expansion.tree import Expression, Variable
+from ...expansion.tree import Expression, Operation, Variable
 from ...ops.scaling import Int64Array, Scaling
 from ..library import nearby
 
@@ -51,7 +51,15 @@ class Tile(ABC):
     packs_rows: bool = False
     reads_in_place: ClassVar[bool] = False
     step: ClassVar[int] = 1  # inputs per step
-    patch_slack: ClassVar[int] = 0  # inputs past the depth that it may read
+
+    @property
+    def depth_multiple(self) -> int:
+        return self.step * self.unroll
+
+    @property
+    def spare_bytes(self) -> int:
+        """What it may use past the end of its patch."""
+        return 0
 
     @abstractmethod
     def blocks(self, layer: Blocks) -> list[bytes]:
@@ -69,6 +77,10 @@ class Tile(ABC):
         self, code: Builder, patch: Expression, depth: Expression, weights: Expression
     ) -> Sequence[Sequence[Expression]]:
         """Emits the products of one block. Returns its sums, by channel and then by pixel."""
+
+    def row_bytes(self, size: Expression) -> Expression:
+        """How far apart the packed rows of a window begin."""
+        return self.packed_bytes(size)
 
     def prepare(self, call: Expression, channels: Expression) -> None:
         return None
@@ -126,6 +138,19 @@ class Tile(ABC):
                 self.write(code, sums, record, pixel + channel, step, output)
         code.assign(cursor, pixel + self.channels)
 
+    @contextmanager
+    def each_channel(
+        self, code: Builder, block: Expression, cursor: Variable, end: Expression
+    ) -> Iterator[Variable]:
+        """A loop that yields each scaling record of a block, and moves `cursor` along."""
+        record, last = code.variable(block), code.variable(cursor + self.channels)
+        with code.when(Operation(">", (last, end)) if self.ragged else 0):
+            code.assign(last, end)
+        with code.repeat("!=", cursor, last):
+            yield record
+            code.assign(record, record + layout.SCALING_BYTES)
+            code.assign(cursor, cursor + 1)
+
     def write(
         self,
         code: Builder,
@@ -147,7 +172,7 @@ class Tile(ABC):
 
 @contextmanager
 def stepping(
-    code: Builder, size: Expression, pointers: Sequence[tuple[Expression, int]]
+    code: Builder, size: Expression, pointers: Sequence[tuple[Expression, Expression]]
 ) -> Iterator[list[Expression]]:
     """A loop in which each pointer moves by its stride, until the first has moved by `size`."""
     (start, stride), *_ = pointers

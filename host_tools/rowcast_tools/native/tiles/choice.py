@@ -18,18 +18,30 @@ from .dsp import REGISTERS, DspTile, may_scale
 from .lanes import GroupedLanes
 from .scalar import ScalarTile
 from .thumb_lanes import ThumbLanes, rounds_by_carry
+from .winograd import GROWTH, OUTPUTS, TAPS, DspWinograd, ThumbWinograd, WinogradTile, is_exact
 
 _GATHER_CYCLES = 25  # per window row of a tile
+# Larger weights cost RAM and flash, and repay it only in a layer with many pixels.
+_ADDED_BYTES_PER_PIXEL = 128
 _WORTH_A_TAIL = 0.97  # a second tile doubles the code
+
+
+def _least_waste(steps: int, most: int) -> int:
+    """Padding the depth to a whole number of rounds costs products, and rounds cost tests."""
+    return min(range(most, 0, -1), key=lambda unroll: -(-steps // unroll) * (unroll + 0.2))
 
 
 @dataclass
 class _Chooser:
-    """`roomy` spends code on speed. Otherwise tiles are short, and alike so that layers share."""
+    """`roomy` spends code on speed. Otherwise tiles are short, and alike so that layers share.
+
+    `transforms` spends weights on speed too.
+    """
 
     problem: Problem
     core: NativeCore
     roomy: bool
+    transforms: bool
     _blocks: dict[tuple[int, int], Blocks] = field(default_factory=dict)
 
     @property
@@ -61,16 +73,13 @@ class _Chooser:
         return self._blocks[channels, depth]
 
     def layer_for(self, tile: Tile) -> Blocks:
-        return self.blocks(tile.channels, tile.step * tile.unroll)
+        return self.blocks(tile.channels, tile.depth_multiple)
 
     def unroll(self, step: int, most: int) -> int:
-        """Padding the depth to a whole number of rounds costs products, and rounds cost tests."""
         if not self.roomy:
             return 1 if step == 4 else 2
         steps: int = -(-self.problem.weights.shape[1] // step)
-        if steps <= most * 3 // 2:
-            return steps
-        return min(range(most, 0, -1), key=lambda n: -(-steps // n) * (n + 0.2))
+        return steps if steps <= most * 3 // 2 else _least_waste(steps, most)
 
     def tiles(self, pixels: int) -> Iterator[Tile]:
         core, isa = self.core, self.core.isa
@@ -106,6 +115,37 @@ class _Chooser:
                     weight_cycles=core.weight_cycles,
                 )
 
+    def winograd_tiles(self) -> Iterator[Tile]:
+        problem, core, isa = self.problem, self.core, self.core.isa
+        columns, width = problem.window.columns, problem.result.width
+        suits = (columns.taps, columns.stride, columns.dilation, problem.groups) == (TAPS, 1, 1, 1)
+        added = (GROWTH - 1) * problem.weights.size
+        pixels = problem.result.height * width
+        if not suits or added > _ADDED_BYTES_PER_PIXEL * pixels or not is_exact(self.blocks(1, 1)):
+            return
+        kind = ThumbWinograd if isa.has("add_carry") else WinogradTile
+        kind = DspWinograd if isa.has("dot+") and self.inputs % 2 == 0 else kind
+        steps = problem.window.rows.taps * self.inputs // kind.together
+        for runs in range(2 if kind is ThumbWinograd else 1, 5):
+            # As even a share of the row as that many runs allow.
+            pixels = -(-width // -(-width // (OUTPUTS * runs)))
+            if pixels <= OUTPUTS * (runs - 1):
+                continue
+            fitting = range(1, min(8, (len(isa.registers) - 4) // (runs + 1)) + 1)
+            for channels in [2 * runs] if kind is ThumbWinograd else fitting:
+                most = 12 if kind is ThumbWinograd else max(2, 48 // (runs * channels))
+                yield kind(
+                    pixels=pixels,
+                    channels=channels,
+                    unroll=_least_waste(steps, most),
+                    ragged=self.outputs % channels != 0,
+                    packs_rows=True,
+                    rows=problem.window.rows.taps,
+                    inputs=self.inputs,
+                    product_cycles=core.product_cycles,
+                    weight_cycles=core.weight_cycles,
+                )
+
     def fitted(self, tile: Tile) -> Tile:
         run = self.problem.window.columns.taps * self.inputs
         # Whole words of a row are aligned only if every pixel is.
@@ -135,6 +175,8 @@ class _Chooser:
             yield [(tile, whole + bool(left))]
             if left and self.roomy and not isinstance(tile, ThumbLanes):
                 yield [(tile, whole), (replace(tile, pixels=left), 1)]
+        for tile in self.winograd_tiles() if self.transforms else ():
+            yield [(tile, -(-width // tile.pixels))]
 
     def row_cycles(self, row: list[tuple[Tile, int]]) -> tuple[float, float]:
         costs = [np.multiply(self.cycles(tile), count) for tile, count in row]
@@ -142,16 +184,20 @@ class _Chooser:
         return float(gathering), float(rest)
 
 
-def convolution_layer(problem: Problem, core: NativeCore, roomy: bool) -> NativeLayer:
-    chooser = _Chooser(problem, core, roomy)
+def convolution_layer(
+    problem: Problem, core: NativeCore, roomy: bool, transforms: bool
+) -> NativeLayer:
+    chooser = _Chooser(problem, core, roomy, transforms)
     row = min(chooser.rows(), key=lambda r: sum(chooser.row_cycles(r)) / _WORTH_A_TAIL ** len(r))
     tile, *tails = (each for each, _ in row)
     layer = chooser.layer_for(tile)
     blocks = tile.blocks(layer)
     size, depth = aligned(max(map(len, blocks))), layer.weights.shape[2]
-    lines = problem.window.columns.taps * chooser.inputs if tile.packs_rows else depth
-    packed, slack = (tile.packed_bytes(each) for each in (depth, tile.patch_slack))
-    assert isinstance(packed, int) and isinstance(slack, int)
+    columns, packed = problem.window.columns, tile.packed_bytes(depth)
+    assert isinstance(packed, int)
+    lines = tile.pixels * (columns.taps * chooser.inputs if tile.packs_rows else depth)
+    if tile.packs_rows and problem.groups == 1 and columns.extent == columns.taps:
+        lines = ((tile.pixels - 1) * columns.stride + columns.taps) * chooser.inputs
     stages = not tile.packs_rows or problem.parameters[layout.WINDOW_PADDED] or problem.groups > 1
     stages = stages or problem.window.columns.dilation > 1
     gathering, rest = (problem.result.height * each for each in chooser.row_cycles(row))
@@ -168,7 +214,7 @@ def convolution_layer(problem: Problem, core: NativeCore, roomy: bool) -> Native
         b"".join(block.ljust(size, b"\0") for block in blocks),
         block_channels=chooser.outputs if grouped else tile.channels,
         block_bytes=size * (len(blocks) // problem.groups if grouped else 1),
-        scratch_bytes=packed + max(slack, tile.pixels * lines if stages else 0),
+        scratch_bytes=packed + max(tile.spare_bytes, lines if stages else 0),
         cycles=int(gathering + rest),
         cycles_per_pass=0 if grouped else int(gathering),
         arguments=(("tile", tile), ("tails", tuple(tails))),

@@ -119,7 +119,10 @@ class GroupedLanes(PairedPixels):
     spare_registers: int
     product_cycles: int  # to multiply and add
     weight_cycles: int  # to load one
-    patch_slack = 2
+
+    @property
+    def spare_bytes(self) -> int:
+        return 2 * 4 * self.pairs  # the last group may read two steps past the depth
 
     def _groups(self, layer: Blocks) -> NDArray[np.bool_]:
         if self.longest not in layer.groupings:

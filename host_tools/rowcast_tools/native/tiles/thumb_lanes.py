@@ -16,7 +16,7 @@ from rowcast import layout
 from rowcast.kernels.scaling import Output
 
 from ...expansion.builder import Builder
-from ...expansion.tree import Expression, Operation, Variable
+from ...expansion.tree import Expression, Variable
 from ..isa.thumb import LINK
 from ..library import nearby
 from ..selection import LOOP_WEIGHT, Selector
@@ -64,20 +64,15 @@ class ThumbLanes(PairedPixels):
         step: Expression,
         output: Output,
     ) -> None:
-        record = code.variable(block)
         weights = code.variable(block - patch + self.channels * layout.SCALING_BYTES)
-        last = code.variable(cursor + self.channels)
-        with code.when(Operation(">", (last, end)) if self.ragged else 0):
-            code.assign(last, end)
         patch_end = code.variable(patch + self.packed_bytes(depth))
         emit = self._once if depth == self.step * self.unroll else self._in_a_loop
-        with code.repeat("!=", cursor, last):
+        with self.each_channel(code, block, cursor, end) as record:
             operands = (self.bias(record, 0), patch, weights, patch_end)
             results = code.foreign(emit, *operands, results=self.pixels)
             sums = self.unpair(results[: self.pairs], results[self.pairs :])
             self.write(code, sums, nearby(code, record), nearby(code, cursor), step, output)
-            for pointer, stride in ((record, layout.SCALING_BYTES), (weights, 2), (cursor, 1)):
-                code.assign(pointer, pointer + stride)
+            code.assign(weights, weights + 2)
 
     def sums(
         self, code: Builder, patch: Expression, depth: Expression, weights: Expression
@@ -126,7 +121,7 @@ class ThumbLanes(PairedPixels):
             emit("extend", (_FIRST_WEIGHT,), (_SECOND_WEIGHT,))
             emit(">>i", (_SECOND_WEIGHT,), (_SECOND_WEIGHT,), 8)
             for pair, total, top in zip(range(self.pairs), _TOTALS, _TOPS, strict=False):
-                emit("load_pair", (_PATCH, _FIRST, _SECOND), (_PATCH,))
+                emit("load_2_words", (_PATCH, _FIRST, _SECOND), (_PATCH,))
                 update("*", _FIRST, _FIRST_WEIGHT)
                 update("*", _SECOND, _SECOND_WEIGHT)
                 update("+", _FIRST, _SECOND)
