@@ -78,13 +78,15 @@ def _gather(call: int, window: Window, tile: Any, x: int, channel: int) -> int:
             source = lines if tile.packs_rows else cursor
             pixels = tile.pixels
             taps = columns
+            spacing = dilation
             if tile.packs_rows and not scattered:
                 # The pixels can share one strip, as they would share the source.
                 taps += (pixels - 1) * stride
+                spacing = 1
                 pixels = 1
             else:
                 step = line_bytes
-            strip = (in_width, in_channels, taps, stride, dilation, padding, padded)
+            strip = (in_width, in_channels, taps, stride, spacing, padding, padded)
             _line_up(call, strip, pixels, row, x, channel, source, line_bytes)
         elif tile.reads_in_place and run == depth:
             patch = source

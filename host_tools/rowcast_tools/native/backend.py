@@ -96,6 +96,10 @@ class NativeBackend:
     def convolution(self, problem: Problem) -> Layer:
         if self.style is Style.PLAIN:
             return self._with_plain_tile(self._plain.convolution(problem))
+        if 1 < problem.groups == problem.source.channels and (
+            sliding := sliding_layer(problem, self._costs, self._roomy)
+        ):
+            return sliding
         layer = convolution_layer(
             problem, self._costs, self._roomy, self.style is Style.TRANSFORMED
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -34,6 +34,11 @@ class Blocks:
     used_channels: int
     groupings: dict[int, NDArray[np.bool_]] = field(default_factory=dict)  # for lane tiles to reuse
 
+    def part(self, blocks: slice, channels: int) -> Blocks:
+        kept = np.s_[blocks, :channels]
+        scaling = Scaling(*(each[kept] for each in self.scaling))
+        return Blocks(self.weights[kept], self.bias[kept], scaling, self.bias[kept].size)
+
     def records(self, bias: Int64Array) -> list[bytes]:
         """Each block's scaling records. A bias is kept modulo 2**32."""
         flat = Scaling(*(each.ravel() for each in self.scaling))
@@ -47,6 +52,7 @@ class Tile(ABC):
     channels: int  # in one block of weights
     unroll: int = 1  # steps written out in each round of the loop over depth
     ragged: bool = False  # the last block may be short of channels
+    rest: int = 0  # or else, the channels of a last block that has narrower code of its own
     grouped: bool = False
     packs_rows: bool = False
     reads_in_place: ClassVar[bool] = False
@@ -55,6 +61,10 @@ class Tile(ABC):
     @property
     def depth_multiple(self) -> int:
         return self.step * self.unroll
+
+    @property
+    def narrowed(self) -> Tile:
+        return replace(self, channels=self.rest, rest=0)
 
     @property
     def spare_bytes(self) -> int:
@@ -113,9 +123,14 @@ class Tile(ABC):
             for name in (layout.CONV_DEPTH, layout.NODE_CHANNELS, BLOCK_WORDS)
         )
         block, cursor, end = map(code.variable, (weights, pixel, pixel + channels))
-        with code.repeat("<", cursor, end):
+        stop = code.variable(end - self.rest) if self.rest else end
+        any_whole = Operation("<", (cursor, stop)) if self.rest else 1
+        with code.when(any_whole), code.repeat("<", cursor, stop):
             self.multiply_block(code, patch, depth, block, cursor, end, step, output)
             code.assign(block, block + words * 4)
+        if self.rest:
+            with code.when(Operation("<", (cursor, end))):
+                self.narrowed.multiply_block(code, patch, depth, block, cursor, end, step, output)
 
     def multiply_block(
         self,

@@ -75,6 +75,13 @@ class _Chooser:
     def layer_for(self, tile: Tile) -> Blocks:
         return self.blocks(tile.channels, tile.depth_multiple)
 
+    def parts(self, tile: Tile) -> list[tuple[Tile, Blocks]]:
+        layer = self.layer_for(tile)
+        if not tile.rest:
+            return [(tile, layer)]
+        whole, last = layer.part(np.s_[:-1], tile.channels), layer.part(np.s_[-1:], tile.rest)
+        return [(tile, whole), (tile.narrowed, last)]
+
     def unroll(self, step: int, most: int) -> int:
         if not self.roomy:
             return 1 if step == 4 else 2
@@ -105,11 +112,14 @@ class _Chooser:
                 )
         else:
             spare = len(isa.registers) - 6
+            # A mark of zero takes no register, but suits only weights that are seldom zero.
+            mark = 0 if self.roomy and np.mean(self.problem.weights == 0) < 0.025 else -128
             for channels in range(1, min(4, (spare + 4) // (pixels + pixels // 2)) + 1):
                 yield GroupedLanes(
                     pixels=pixels,
                     channels=channels,
                     longest=10 if self.roomy else 6,
+                    mark=mark,
                     spare_registers=spare,
                     product_cycles=core.product_cycles,
                     weight_cycles=core.weight_cycles,
@@ -161,7 +171,10 @@ class _Chooser:
     def cycles(self, tile: Tile) -> tuple[float, float]:
         """For one patch: gathering it, and all the rest."""
         layer, window = self.layer_for(tile), self.problem.window
-        packing, multiplying = tile.cycles(layer)
+        packings, products = zip(
+            *(each.cycles(part) for each, part in self.parts(tile)), strict=True
+        )
+        packing, multiplying = packings[0], sum(products)
         gathering = packing * layer.weights.shape[2] + _GATHER_CYCLES * window.rows.taps
         finishing = self.core.value_cycles * tile.pixels * layer.used_channels
         return gathering * self.problem.groups, multiplying + finishing
@@ -173,8 +186,12 @@ class _Chooser:
         for tile in (self.fitted(each) for pixels in sizes for each in self.tiles(pixels)):
             whole, left = divmod(width, tile.pixels)
             yield [(tile, whole + bool(left))]
-            if left and self.roomy and not isinstance(tile, ThumbLanes):
+            if not self.roomy or isinstance(tile, ThumbLanes):
+                continue
+            if left:
                 yield [(tile, whole), (replace(tile, pixels=left), 1)]
+            elif tile.ragged and not tile.grouped and self.outputs > tile.channels:
+                yield [(replace(tile, ragged=False, rest=self.outputs % tile.channels), whole)]
         for tile in self.winograd_tiles() if self.transforms else ():
             yield [(tile, -(-width // tile.pixels))]
 
@@ -183,15 +200,20 @@ class _Chooser:
         gathering, rest = np.sum(costs, axis=0)
         return float(gathering), float(rest)
 
+    def price(self, row: list[tuple[Tile, int]]) -> float:
+        """Cycles, with a surcharge for more code."""
+        copies = len(row) + bool(row[0][0].rest) / 2
+        return float(sum(self.row_cycles(row)) / _WORTH_A_TAIL**copies)
+
 
 def convolution_layer(
     problem: Problem, core: NativeCore, roomy: bool, transforms: bool
 ) -> NativeLayer:
     chooser = _Chooser(problem, core, roomy, transforms)
-    row = min(chooser.rows(), key=lambda r: sum(chooser.row_cycles(r)) / _WORTH_A_TAIL ** len(r))
+    row = min(chooser.rows(), key=chooser.price)
     tile, *tails = (each for each, _ in row)
     layer = chooser.layer_for(tile)
-    blocks = tile.blocks(layer)
+    blocks = [block for each, part in chooser.parts(tile) for block in each.blocks(part)]
     size, depth = aligned(max(map(len, blocks))), layer.weights.shape[2]
     columns, packed = problem.window.columns, tile.packed_bytes(depth)
     assert isinstance(packed, int)

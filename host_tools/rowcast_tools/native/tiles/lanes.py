@@ -20,13 +20,12 @@ from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Operation, Variable
 from ...ops.scaling import Int64Array
-from ..library import held, intrinsic
+from ..library import held, intrinsic, nearby
 from .base import Blocks, Tile, largest_divisor, stepping
 
 # Inputs are centred on this, so that they span -127..128 and any two products fit a half.
 CENTRE = 127
 HALF_RANGE = 1 << 15
-_END_OF_GROUP = -128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,14 +89,14 @@ class PairedPixels(Tile):
             pack_pair(patch + whole * 4 * self.step, source + gap * (2 * whole), None)
 
 
-def group_starts(weights: Int64Array, longest: int) -> NDArray[np.bool_]:
+def group_starts(weights: Int64Array, longest: int, mark: int) -> NDArray[np.bool_]:
     """For blocks x channels x depth, where each block must begin a new group."""
     # The most that each weight can add to a half, and the most that it can take away.
     gains = np.where(weights > 0, (255 - CENTRE) * weights, -CENTRE * weights)
     losses = np.where(weights > 0, CENTRE * weights, (CENTRE - 255) * weights)
     reach = np.concatenate([gains, losses], axis=1).transpose(2, 0, 1).copy()
     limits = np.repeat([HALF_RANGE - 1, HALF_RANGE], weights.shape[1])
-    mistakable = (weights[:, 0] == _END_OF_GROUP).T
+    mistakable = (weights[:, 0] == mark).T
     starts = np.zeros(mistakable.shape, bool)
     used, length = np.zeros_like(reach[0]), np.full(len(weights), longest)
     for index, added in enumerate(reach):
@@ -112,10 +111,12 @@ def group_starts(weights: Int64Array, longest: int) -> NDArray[np.bool_]:
 class GroupedLanes(PairedPixels):
     """A block is its scaling records, each channel's first total, then the weights by step.
 
-    A group has at least two steps. One shorter than `longest` is followed by an end mark.
+    A group has at least two steps. One shorter than `longest` is followed by `mark`, so a
+    step whose first weight is that value must be among the first two of its group.
     """
 
     longest: int
+    mark: int
     spare_registers: int
     product_cycles: int  # to multiply and add
     weight_cycles: int  # to load one
@@ -126,7 +127,7 @@ class GroupedLanes(PairedPixels):
 
     def _groups(self, layer: Blocks) -> NDArray[np.bool_]:
         if self.longest not in layer.groupings:
-            layer.groupings[self.longest] = group_starts(layer.weights, self.longest)
+            layer.groupings[self.longest] = group_starts(layer.weights, self.longest, self.mark)
         return layer.groupings[self.longest]
 
     def blocks(self, layer: Blocks) -> list[bytes]:
@@ -138,7 +139,7 @@ class GroupedLanes(PairedPixels):
             edges = (np.flatnonzero(starts[index]) * self.channels).tolist()
             groups = [steps[a:b] for a, b in zip(edges, [*edges[1:], len(steps)], strict=True)]
             groups[-1] = groups[-1].ljust(2 * self.channels, b"\0")
-            mark, full = bytes([_END_OF_GROUP & 255]), self.longest * self.channels
+            mark, full = bytes([self.mark & 255]), self.longest * self.channels
             marked = b"".join(group + mark * (len(group) < full) for group in groups)
             blocks.append(records + firsts[index].tobytes() + marked)
         return blocks
@@ -146,7 +147,9 @@ class GroupedLanes(PairedPixels):
     def cycles(self, layer: Blocks) -> tuple[float, float]:
         products, words = self.pairs * self.channels, self.whole * self.channels
         step = self.pairs + self.channels * self.weight_cycles + products * self.product_cycles + 1
-        spilled = max(0, 2 * words + products + self.channels - self.spare_registers)
+        spilled = max(
+            0, 2 * words + products + self.channels - self.spare_registers - (not self.mark)
+        )
         group = 3 * words + 7 + 2.5 * spilled + 20 * max(0, spilled - 2 * words)
         blocks, _, depth = layer.weights.shape
         multiplying = blocks * (depth * step + 4 * words) + int(self._groups(layer).sum()) * group
@@ -156,6 +159,7 @@ class GroupedLanes(PairedPixels):
         self, code: Builder, patch: Expression, depth: Expression, weights: Expression
     ) -> Sequence[Sequence[Expression]]:
         channels, pairs, whole = map(range, (self.channels, self.pairs, self.whole))
+        weights = nearby(code, weights)
         firsts = weights + self.channels * layout.SCALING_BYTES
         tops = [[code.variable(self.bias(weights, c)) for _ in whole] for c in channels]
         totals = [[code.variable(tree.load(4, firsts, c)) for _ in whole] for c in channels]
@@ -164,7 +168,7 @@ class GroupedLanes(PairedPixels):
             totals[channel].append(code.variable(self.bias(weights, channel)))
             words[channel].append(totals[channel][-1])
         inputs, factors = code.variable(patch), code.variable(firsts + 4 * self.channels)
-        half, mark = held(code, HALF_RANGE), held(code, _END_OF_GROUP)
+        half, mark = held(code, HALF_RANGE), self.mark and held(code, self.mark)
 
         def finish(steps: int, marks: int) -> None:
             code.assign(inputs, inputs + self.packed_bytes(steps))

@@ -44,7 +44,8 @@ class SlidingTile:
 
     rows: int
     columns: Span
-    channels: int
+    channels: int  # of the source
+    multiplier: int  # outputs of each
     source_width: int
     width: int
     padded_rows: bool
@@ -74,15 +75,19 @@ class SlidingTile:
         records = np.hstack([problem.scaling.records(problem.bias * self._gain), packed])
         return np.pad(records, [(0, 0), (0, self.record_bytes - records.shape[1])]).tobytes()
 
+    def _kept(self, code: Builder, values: list[Expression]) -> list[Expression]:
+        """In registers, unless a lone pixel would use each only once."""
+        return list(code.settle(tuple(values))) if self.width > 1 else values
+
     def _products(self, code: Builder, record: Expression) -> Products:
         base, taps = record + layout.SCALING_BYTES, self.rows * self.columns.taps
         if self.weights == "pairs":
-            words = [code.settle(tree.load(4, base, index)) for index in range((taps + 1) // 2)]
-            return lambda values, tap, total: self._dot(values, words, tap, total)
+            words = self._kept(code, [tree.load(4, base, at) for at in range((taps + 1) // 2)])
+            return lambda values, tap, total: self._dot(code, values, words, tap, total)
         weights: list[Expression] = [tree.load(4, base, index) for index in range(taps)]
         if self.weights != "words":
             load = "load1s" if self.weights == "bytes" else "load2s"
-            weights = [code.settle(intrinsic(load, base, index)) for index in range(taps)]
+            weights = self._kept(code, [intrinsic(load, base, index) for index in range(taps)])
 
         def add(values: Sequence[Expression], tap: int, total: Expression) -> Expression:
             for row, value in enumerate(values):
@@ -92,7 +97,12 @@ class SlidingTile:
         return add
 
     def _dot(
-        self, values: Sequence[Expression], words: list[Expression], tap: int, total: Expression
+        self,
+        code: Builder,
+        values: Sequence[Expression],
+        words: list[Expression],
+        tap: int,
+        total: Expression,
     ) -> Expression:
         pairs = self.rows // 2
         for index, value in enumerate(values):
@@ -100,7 +110,7 @@ class SlidingTile:
             if index == pairs:
                 name, word = ("by_low+", "by_top+")[tap % 2], self.columns.taps * pairs + tap // 2
             if value != 0:
-                total = intrinsic(name, value, words[word], total)
+                total = code.settle(intrinsic(name, value, words[word], total))
         return total
 
     def _new_columns(self, output: int) -> range:
@@ -119,12 +129,10 @@ class SlidingTile:
         values: list[Expression],
     ) -> None:
         """`sums` are those of `output` and the outputs after it."""
-        loaded = list(code.settle(tuple(values)))
+        loaded = self._kept(code, values)
         if self.weights == "pairs":
-            pairs = (
-                code.settle(a | b << 16) for a, b in zip(loaded[::2], loaded[1::2], strict=False)
-            )
-            loaded = [*pairs, *loaded[self.rows - self.rows % 2 :]]
+            pairs = [a | b << 16 for a, b in zip(loaded[::2], loaded[1::2], strict=False)]
+            loaded = [*self._kept(code, pairs), *loaded[self.rows - self.rows % 2 :]]
         for ahead in range(len(sums)):
             window = self.columns.positions(output + ahead)
             if column in window:
@@ -139,7 +147,7 @@ class SlidingTile:
         fill: Expression,
         output: Output,
     ) -> None:
-        channels = self.channels
+        channels, outputs = self.channels, self.channels * self.multiplier
         products = self._products(code, record)
         bias = code.call(bias_of, record)
         bias = bias if self.weights == "words" else code.settle(bias)
@@ -158,7 +166,7 @@ class SlidingTile:
             total = code.settle(sums.pop(0))
             sums.append(bias)
             forms = (total >> 2, total) if self._gain == 4 else (total, total << 2)
-            code.store(1, to, channels * index, code.call(requantize_by, *forms, factor, output))
+            code.store(1, to, outputs * index, code.call(requantize_by, *forms, factor, output))
 
         read(0, range(-self.columns.padding, self._new_columns(0).start), rows, 0)
         steady = [
@@ -172,8 +180,8 @@ class SlidingTile:
             make(index, rows, 0, target)
         if looped:
             carried = [code.variable(total) for total in sums[:-1]]
-            advance = channels * self.unroll
-            reach = advance * self.columns.stride
+            advance = outputs * self.unroll
+            reach = channels * self.unroll * self.columns.stride
             cursors = [
                 (target, advance),
                 *([(0, reach)] if self.indexed else [(r, reach) for r in rows]),
@@ -205,8 +213,16 @@ def slide_channels(code: Builder, call: Expression, tile: SlidingTile) -> None:
                     code.assign(row, blank)
     target = code.call(load_address, call, layout.CALL_OUTPUT) + first
     record = code.call(load_address, call, layout.CALL_WEIGHTS)
-    pointers = [(target, 1), (record, tile.record_bytes), *((row + first, 1) for row in rows)]
-    with stepping(code, count, pointers) as (target, record, *sources):
+    first, size = code.settle(code.divide(first, tile.multiplier)), tile.record_bytes
+    pointers = [(target, tile.multiplier), (record, size * tile.multiplier)]
+    # With one pixel to a row, an index for all rows is cheaper than moving a pointer for each.
+    lone = tile.width == 1
+    pointers += [(first, 1)] if lone else [(row + first, 1) for row in rows]
+    with (
+        stepping(code, count, pointers) as (targets, records, *sources),
+        stepping(code, tile.multiplier, [(targets, 1), (records, size)]) as (target, record),
+    ):
+        sources = [row + sources[0] for row in rows] if lone else sources
         tile.slide(code, record, sources, target, fill, output)
 
 
@@ -220,12 +236,13 @@ def sliding_layer(problem: Problem, core: NativeCore, roomy: bool) -> NativeLaye
     if few_registers:
         weights = "words" if width <= 8 else "bytes"
     written_out = roomy and width * window.taps <= 72
-    rows = window.rows
+    rows, multiplier = window.rows, problem.result.channels // problem.source.channels
     last_row = rows.positions(problem.result.height - 1)[-1]
     tile = SlidingTile(
         rows=rows.taps,
         columns=window.columns,
         channels=problem.source.channels,
+        multiplier=multiplier,
         source_width=problem.source.width,
         width=width,
         padded_rows=rows.padding > 0 or last_row >= problem.source.height,
@@ -238,8 +255,8 @@ def sliding_layer(problem: Problem, core: NativeCore, roomy: bool) -> NativeLaye
         "slide_channels",
         problem.parameters,
         tile.pack(problem),
-        block_channels=1,
-        block_bytes=tile.record_bytes,
+        block_channels=multiplier,
+        block_bytes=tile.record_bytes * multiplier,
         scratch_bytes=aligned(problem.source.row_bytes, 16) * tile.padded_rows,
         cycles=int(problem.result.size * per_value),
         cycles_per_pass=problem.source.row_bytes * 2,

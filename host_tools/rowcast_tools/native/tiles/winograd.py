@@ -241,7 +241,7 @@ class WinogradTile(Tile):
         size = 4 * POSITIONS
         if whole:
             with stepping(code, whole * size, [(parked, size), (pixel, OUTPUTS * step)]) as at:
-                write_run(*at, OUTPUTS)
+                write_run(at[0], at[1], OUTPUTS)
         if left:
             write_run(parked + whole * size, pixel + whole * OUTPUTS * step, left)
 
