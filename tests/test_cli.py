@@ -142,6 +142,15 @@ def test_a_profile_file_describes_a_board(tmp_path):
 
 
 def test_the_benchmark_sets_a_model_beside_its_baselines():
-    (model,) = rowcast("benchmark", corpus.folder("."), "--only", "mlperf_ad", "--json")["models"]
+    parts = ("--part", "models", "--part", "layers")
+    found = rowcast("benchmark", corpus.folder("."), *parts, "--only", "mlperf_ad", "--json")
+    (model,), (dense,) = found["models"], found["layers"]
     assert model["cycles"] > model["macs"]
     assert model["cmsis_nn_cycles"] and model["tflm_arena_bytes"]
+    assert (dense["op"], dense["layers"]) == ("FULLY_CONNECTED", 10)
+
+
+def test_the_benchmark_prints_a_table_for_each_part():
+    printed = rowcast("benchmark", "--part", "shapes", "--only", "1x1x333")
+    assert "## shapes" in printed and "| dense, 1x1x333 to 7 |" in printed
+    assert "needs --port" in refusal("benchmark", "--part", "runtime")

@@ -15,7 +15,7 @@ from cameras import mirror, on_micropython
 from rowcast.classes import top_k
 from rowcast.detections import boxes
 from rowcast.heat_maps import HeatMap, centroids
-from rowcast_tools import benchmark_decoders
+from rowcast_tools import run_benchmark
 from rowcast_tools.graph import Node, Port, Shape, Tensor
 from rowcast_tools.ops import Reshape
 
@@ -184,7 +184,7 @@ answers = [[list(each) for each in rows] for rows in answers]
 
 
 def test_the_benchmark_runs_every_case_on_a_board(port):
-    rows = benchmark_decoders(port)
+    rows = run_benchmark(parts=["decoders"], port=port)["decoders"]
     assert {row["case"].split()[0].strip(":") for row in rows} == {
         *("top_k", "centroids", "yolov3", "yolov5", "yolov8", "warp")
     }

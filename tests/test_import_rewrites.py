@@ -9,7 +9,7 @@ from oracle import Oracle
 from random_layers import conv, image, start
 from random_models import EDGE_MODELS
 from rowcast.kernels import KERNELS
-from rowcast_tools import Options, benchmark_ops
+from rowcast_tools import run_benchmark
 from rowcast_tools.benchmarking.ops import OP_NAMES, op_graph
 from rowcast_tools.graph import Span
 from rowcast_tools.importers.tflite import import_tflite
@@ -158,7 +158,7 @@ def test_the_benchmark_covers_the_kernels_of_ops():
 
 
 def test_the_benchmark_times_an_op_without_its_input():
-    rows = benchmark_ops(Options(board="pico"), ["slice", "int8 input"])
+    rows = run_benchmark(parts=["ops"], only=["slice", "int8 input"])["ops"]
     assert [row["op"] for row in rows] == [
         "slice channels",
         "int8 input",

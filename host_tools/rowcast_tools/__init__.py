@@ -7,10 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .benchmarking.camera import benchmark_camera as benchmark_camera
-    from .benchmarking.decoders import benchmark_decoders as benchmark_decoders
-    from .benchmarking.models import benchmark_models as benchmark_models
-    from .benchmarking.ops import benchmark_ops as benchmark_ops
+    from .benchmarking.parts import run_benchmark as run_benchmark
     from .boards import load_board as load_board
     from .building import Activation as Activation
     from .building import compile_network as compile_network
@@ -42,10 +39,7 @@ _HOMES = {
     "Options": "options",
     "Result": "running.results",
     "RowcastError": "errors",
-    "benchmark_camera": "benchmarking.camera",
-    "benchmark_decoders": "benchmarking.decoders",
-    "benchmark_models": "benchmarking.models",
-    "benchmark_ops": "benchmarking.ops",
+    "run_benchmark": "benchmarking.parts",
     "best_classes": "running.decoding",
     "check_model": "checking",
     "compile_model": "compiler",

@@ -14,6 +14,7 @@ from rowcast.bundle import Bundle
 from .boards import CORES
 from .compiler import compile_program
 from .emulator.engine import EmulatedEngine
+from .native.cores import NATIVE_CORES
 from .options import Options
 from .packing.container import BundleFile, open_bundle
 from .running import Input, frame_of
@@ -38,6 +39,8 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, 
     kernel_cycles = sum(tally.kernels.values())
     cycles = kernel_cycles + tally.sequencer + tally.bytecode + tally.reads
 
+    limit = NATIVE_CORES[core].least_cycles_per_mac
+
     def milliseconds(count: int) -> float:
         return round(count / (1000 * board.clock_mhz), 3)
 
@@ -46,6 +49,7 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, 
             **{key: layer[key] for key in ("name", "op", "shape", "macs")},
             "cycles": tally.kernels[index],
             "ms": milliseconds(tally.kernels[index]),
+            "least_cycles": round(layer["macs"] * limit),
         }
         for index, layer in enumerate(opened.report["layers"])
         if index
@@ -61,6 +65,7 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, 
         "bytecode_cycles": tally.bytecode,
         "read_cycles": tally.reads,
         "instructions": tally.instructions,
+        "least_cycles_per_mac": limit,
         "macs": opened.report["macs"],
         "layers": layers,
     }

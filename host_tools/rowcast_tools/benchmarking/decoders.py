@@ -2,49 +2,31 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiler import compile_program
-from ..deploy.connection import connect
-from ..deploy.detection import board_at
-from ..deploy.scripts import call
-from ..deploy.verification import bundle_on_board
-from ..graph import Graph, Port
+from ..graph import Port
 from ..options import Options
-from ..packing.container import open_bundle
-from ..stage import Program
 from .camera import SIDE, mirror
+from .stopwatch import Case, time_cases
 
-_CHUNK_BYTES = 768
 _OBJECTS = 4
 _ANCHORS = [[(10, 14), (23, 27), (37, 58)]]
 _LOGIT_SCALE = 0.06
 
 
-class _Case(NamedTuple):
-    name: str
-    graph: Graph
-    frame: bytes
-    timed: str  # an expression, with `net` loaded and the frame already run
-    options: Options = Options()
-    labels: tuple[str, ...] = ()
-
-
-def _head(name: str, stored: NDArray[Any], timed: str, scale: float = 1 / 256) -> _Case:
+def _head(name: str, stored: NDArray[Any], timed: str, scale: float = 1 / 256) -> Case:
     """A network that takes a picture, and whose output is the frame's bytes in that shape."""
     graph = mirror((2, stored.size // 2, 1), scale, -128 * (scale != _LOGIT_SCALE))
     graph = replace(graph, outputs=(Port("", 1, (1, *stored.shape), "int8"),))
-    return _Case(name, graph, stored.astype(np.uint8).tobytes(), timed)
+    return Case(name, graph, stored.astype(np.uint8).tobytes(), timed)
 
 
-def _decoders() -> Iterator[_Case]:
+def _decoders() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     classes = _head("top_k: 5 of 1,000", rng.integers(0, 256, 1000), "top_k(net)")
     yield classes
@@ -68,30 +50,17 @@ def _decoders() -> Iterator[_Case]:
     yield _head("yolov8: a list of 756", np.delete(listed, 4, 1).T, "boxes(net, 'yolov8')")
 
 
-def _warps() -> Iterator[_Case]:
+def _warps() -> Iterator[Case]:
     graph, frame = mirror((SIDE, SIDE, 1)), np.random.default_rng(0).bytes(160 * 120)
     for angle in (0, 30):
         for source, rows in (("buffer", 0), ("stream", 120), ("stream", 60), ("stream", 0)):
             options = Options(camera="gray:160x120", warp=True, warp_rows=rows, source=source)
             held = "a buffer" if source == "buffer" else f"a stream, {rows} rows in the arena"
             timed = f"net.warp.crop(80, 60, 80, angle={angle}) or net.run({source})"
-            yield _Case(f"warp at {angle} degrees: {held}", graph, frame, timed, options)
+            yield Case(f"warp at {angle} degrees: {held}", graph, frame, timed, options)
 
 
 def benchmark_decoders(
     port: str | None = None, progress: Callable[[int, int], None] = lambda done, total: None
 ) -> list[dict[str, Any]]:
-    """A row for each case, in milliseconds. The board needs the runtime: `rowcast flash`."""
-    rows, cases = [], [*_decoders(), *_warps()]
-    with connect(port) as connection, tempfile.TemporaryDirectory() as folder:
-        board, bundle = board_at(connection), Path(folder, "benchmark.rcb")
-        for name, graph, frame, timed, options, labels in cases:
-            program = Program(graph, labels)
-            bundle.write_bytes(compile_program(program, replace(options, board=board)))
-            with bundle_on_board(connection, open_bundle(bundle)) as path:
-                connection.require("receiver", "answer_timing")
-                timing = call("time_answer", path, len(frame), _CHUNK_BYTES, timed)
-                printed = connection.feed(timing, frame, _CHUNK_BYTES)
-            rows.append({"case": name, "ms": int(printed.split()[-1]) / 1000})
-            progress(len(rows), len(cases))
-    return rows
+    return time_cases(port, [*_decoders(), *_warps()], progress)

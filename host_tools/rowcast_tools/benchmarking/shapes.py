@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,14 +97,20 @@ def graph_of(case: Case) -> Graph:
     return Graph(nodes, ports[0], ports[1:])
 
 
-def measure_shapes() -> Iterator[dict[str, Any]]:
+def benchmark_shapes(
+    only: Sequence[str], progress: Callable[[int, int], None]
+) -> list[dict[str, Any]]:
     """The layer's own cycles per MAC, as native code on each board and as viper on a Pico."""
     targets = {board: Options(board=board, weights="mapped") for board in _BOARDS}
     targets["pico, viper"] = Options(weights="mapped", kernels="viper")
-    for case in CASES:
-        row: dict[str, Any] = {"Layer": str(case)}
+    cases = [case for case in CASES if not only or any(part in str(case) for part in only)]
+    rows = []
+    for case in cases:
+        row: dict[str, Any] = {"layer": str(case)}
         for name, options in targets.items():
             layers = profile_program(Program(graph_of(case)), options)["layers"]
             cycles = sum(layer["cycles"] for layer in layers if layer["macs"])
             row[name] = cycles / sum(layer["macs"] for layer in layers)
-        yield row
+        rows.append(row)
+        progress(len(rows), len(cases))
+    return rows

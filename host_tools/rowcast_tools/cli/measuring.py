@@ -8,6 +8,7 @@ import click
 
 import rowcast_tools
 
+from ..benchmarking import PARTS
 from ..options import Options
 from .compiling import compile_options
 from .output import console, json_option, print_json, progress
@@ -29,17 +30,28 @@ def profile_command(bundle: str, source: str | None, as_json: bool) -> None:
 
 
 @click.command("benchmark")
-@click.argument("corpus", envvar="ROWCAST_CORPUS")
-@click.option("--only", multiple=True, help="Only models whose name holds this. Repeatable.")
+@click.argument("corpus", envvar="ROWCAST_CORPUS", required=False)
+@click.option(
+    "--part", "parts", type=click.Choice([*PARTS]), multiple=True, help="Only this. Repeatable."
+)
+@click.option("--only", multiple=True, help="Only models, shapes or ops whose name holds this.")
+@click.option("--port", help="A board with the runtime, on which to time its API too.")
 @compile_options
 @json_option
-def benchmark_command(corpus: str, only: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Give RAM and cycles for each model in CORPUS/models, beside CORPUS/baselines."""
-    from ..reports.timing import benchmark_table
+def benchmark_command(
+    corpus: str | None,
+    parts: tuple[str, ...],
+    only: tuple[str, ...],
+    port: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Time every feature, and each model in CORPUS/models beside CORPUS/baselines."""
+    from ..reports.timing import benchmark_tables
 
     with progress("Measuring") as update:
-        benchmark = rowcast_tools.benchmark_models(corpus, Options(**flags), only, update)
+        benchmark = rowcast_tools.run_benchmark(corpus, parts, Options(**flags), only, port, update)
     if as_json:
         print_json(benchmark)
     else:
-        click.echo(benchmark_table(benchmark))
+        click.echo(benchmark_tables(benchmark))

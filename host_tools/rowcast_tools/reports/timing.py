@@ -19,7 +19,9 @@ def frame_time(profile: Mapping[str, Any]) -> str:
 
 
 def profile_page(profile: Mapping[str, Any]) -> RenderableType:
-    rows = table("Layer", "Op", "Shape", "Cycles", "ms", "Share", "Per MAC", text_columns=2)
+    rows = table(
+        "Layer", "Op", "Shape", "Cycles", "ms", "Share", "Per MAC", "Of limit", text_columns=2
+    )
 
     def figures(cycles: int) -> tuple[str, str, str]:
         share = cycles / profile["cycles"]
@@ -27,51 +29,46 @@ def profile_page(profile: Mapping[str, Any]) -> RenderableType:
 
     for index, layer in enumerate(profile["layers"], 1):
         per_mac = f"{layer['cycles'] / layer['macs']:.2f}" if layer["macs"] else ""
+        of_limit = f"{layer['least_cycles'] / layer['cycles']:.0%}" if layer["least_cycles"] else ""
         shape = dimensions(layer["shape"])
-        rows.add_row(str(index), layer["op"], shape, *figures(layer["cycles"]), per_mac)
+        rows.add_row(str(index), layer["op"], shape, *figures(layer["cycles"]), per_mac, of_limit)
     for part in ("sequencer", "bytecode", "read"):
         rows.add_row("", part, "", *figures(profile[f"{part}_cycles"]))
-    return Group(rows, "", frame_time(profile))
+    limit = (
+        f"The limit is {profile['least_cycles_per_mac']:g} cycles per MAC: the core's multiplier "
+        "and adder alone, two products at a time."
+    )
+    return Group(rows, "", limit, frame_time(profile))
 
 
-def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
-    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
-
-    def line(cells: Sequence[str]) -> str:
-        padded = [cells[0].ljust(widths[0]), *map(str.rjust, cells[1:], widths[1:])]
-        return f"| {' | '.join(padded)} |"
-
-    return "\n".join(map(line, [headings, rule, *rows]))
+def _cell(value: object) -> str:
+    if isinstance(value, (int, float)):
+        return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
+    return "" if value is None else str(value)
 
 
-def benchmark_table(benchmark: Mapping[str, Any]) -> str:
+def markdown_table(rows: Sequence[Mapping[str, Any]]) -> str:
+    """The first row's keys are the headings."""
+    headings = [key.replace("_", " ") for key in rows[0]]
+    cells = [headings, *([*map(_cell, row.values())] for row in rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    sides = ["<" if isinstance(value, str) else ">" for value in rows[0].values()]
+    columns = list(zip(sides, widths, strict=True))
+    cells.insert(1, ["-" * (width - 1) + "-:"[side == ">"] for side, width in columns])
+    forms = [f"{side}{width}" for side, width in columns]
+    return "\n".join(f"| {' | '.join(map(format, line, forms))} |" for line in cells)
+
+
+def benchmark_tables(benchmark: Mapping[str, Any]) -> str:
     """Markdown, so that the docs can take it as it is."""
-
-    def cell(value: float | None, form: str, unit: float = 1) -> str:
-        return "" if value is None else format(value / unit, form)
-
-    measured = [model for model in benchmark["models"] if "error" not in model]
-    rows = [
-        [
-            model["model"],
-            *(cell(model[key], ",.0f") for key in ("arena_bytes", "ram_bytes", "tflm_arena_bytes")),
-            *(
-                cell(model[key], ".2f", 1e6)
-                for key in ("cycles", "cmsis_nn_cycles", "emlearn_cycles")
-            ),
-            cell(model["cmsis_nn_cycles"], ".2f", model["cycles"]),
-            cell(model["compile_seconds"], ".1f"),
-        ]
-        for model in measured
-    ]
-    headings = (
-        "Model", "Arena", "All RAM", "TFLM arena", "M cycles", "CMSIS-NN", "emlearn", "Speed-up",
-        "Compile s",
-    )  # fmt: skip
-    refused = [
-        f"{model['model']} is refused: {model['error'].splitlines()[0]}"
-        for model in benchmark["models"]
-        if "error" in model
-    ]
-    return "\n".join([markdown_table(headings, rows), "", *refused]).strip()
+    parts = [f"Unless a table names others, its cycles are emulated, for {benchmark['board']}."]
+    for name, rows in benchmark.items():
+        if name != "board":
+            measured = [row for row in rows if "error" not in row]
+            parts += [f"## {name}", markdown_table(measured) if measured else "Nothing to measure."]
+            parts += [
+                f"{row['model']} is refused: {row['error'].splitlines()[0]}"
+                for row in rows
+                if "error" in row
+            ]
+    return "\n\n".join(parts)

@@ -25,6 +25,7 @@ def time_answer(path: str, size: int, chunk_bytes: int, expression: str) -> None
         Receiver(size, chunk_bytes).readinto(frame)
         net.run(frame)
         names = {"net": net, "buffer": frame, "stream": io.BytesIO(frame)}
+        names.update({"rowcast": rowcast, "path": path})
         names.update({"top_k": top_k, "boxes": boxes, "centroids": centroids})
         timed = eval("lambda: " + expression, names)
         gc.collect()
