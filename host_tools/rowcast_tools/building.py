@@ -85,8 +85,9 @@ class Activation:
         """Over the rows and columns."""
         return self._then("mean", Reduce("mean", (1, 2))).reshape(1, -1)
 
-    def upsample(self, factor: int) -> Activation:
-        rows, columns = (np.arange(size * factor) // factor for size in image_shape(self.shape)[:2])
+    def upsample(self, factor: Pair) -> Activation:
+        sides = zip(image_shape(self.shape)[:2], _pair(factor), strict=True)
+        rows, columns = (np.arange(size * times) // times for size, times in sides)
         return self._then("upsample", moves.resizing(self.shape, rows, columns))
 
     def reshape(self, *shape: int) -> Activation:

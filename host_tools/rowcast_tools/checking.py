@@ -14,9 +14,12 @@ from .errors import RowcastError
 from .graph import Graph
 from .importers import program_from, read_source
 from .importers.network.programs import outline, samples_needed
-from .importers.problems import ModelError
+from .importers.network.steps import Network
+from .importers.problems import ModelError, Problem, Problems
+from .native.cores import NATIVE_CORES
 from .options import Options
 from .packing.container import inspect_bundle
+from .runtime.viper_backend import ViperBackend
 from .stage import Program
 
 
@@ -27,13 +30,15 @@ def check_model(model: str | Path, options: Options | None = None) -> dict[str, 
     try:
         source = read_source(Path(model), options)
         network = source.model
-        need = (
-            not isinstance(network, Graph) and options.calibrate is None and samples_needed(network)
-        )
-        if need and not isinstance(network, Graph):
+        if (
+            isinstance(network, Network)
+            and options.calibrate is None
+            and (need := samples_needed(network))
+        ):
             report["needs"] = f"It {need}"
-            source = source._replace(model=outline(network, source.name))
+            source = source._replace(model=outline(network, options, source.name))
         program = program_from(source, options)
+        _check_layers(program.graph, source.name)
     except ModelError as error:
         problems = [finding._asdict() for finding in error.findings]
         return {**report, "problems": problems, "error": str(error)}
@@ -55,16 +60,30 @@ def check_model(model: str | Path, options: Options | None = None) -> dict[str, 
     }
 
 
+def _check_layers(graph: Graph, name: str) -> None:
+    """A layer may be sound in the file, and still have numbers that its kernel cannot hold."""
+    problems, target = Problems(), ViperBackend(load_board("pico").architecture)
+    for node in graph.nodes:
+        try:
+            node.op.lower(graph.source_tensors(node), node.tensor, target)
+        except RowcastError as error:
+            cause, _, remedy = str(error).partition(". ")
+            problems.add(Problem(f"A layer cannot run: {cause}", remedy), f"layer {node.name}")
+    if problems:
+        raise problems.error(name)
+
+
 class _Sizes:
     def __init__(self, program: Program, options: Options) -> None:
         self._program = program
-        # Viper bundles are the ones that every board runs.
-        self._options = replace(options, kernels=options.kernels or "viper", ram=None, arena=None)
+        self._options = replace(options, ram=None, arena=None)
         self._smallest: dict[tuple[str, str], dict[str, Any]] = {}
 
     def verdict(self, board: Board) -> dict[str, Any]:
-        options = replace(self._options, board=board)
-        key = (board.architecture, options.weights or board.weights)
+        # Viper bundles are the ones that every board runs.
+        is_native = self._options.kernels == "native" and board.core in NATIVE_CORES
+        options = replace(self._options, board=board, kernels="native" if is_native else "viper")
+        key = (board.core if is_native else board.architecture, options.weights or board.weights)
         if key not in self._smallest:
             self._smallest[key] = self._compiled(replace(options, ram="min"))
         report = self._smallest[key]

@@ -13,7 +13,7 @@ from ..ops import Add, Divide, Maximum, Minimum, Multiply, Prelu, SquaredDiffere
 from ..ops.pairwise import Operands, Pairwise
 from .builder import Constant, GraphBuilder, Quantization, Value
 from .layers import Result, check_factor, requantizer, reshape
-from .layouts import Dimensions, check_size, collapsed, natural_shape
+from .layouts import broadcast, collapsed, natural_shape
 from .movement import written_out
 from .problems import Problem
 from .tables import Chain, add_chain, chain_of, common_chain, look_up
@@ -77,7 +77,7 @@ def _combine(
     builder: GraphBuilder, op: Pairwise, first: Operand, second: Operand, result: Result
 ) -> Value:
     """Puts the largest computed operand first, and works in the order of axes that it has."""
-    dimensions = _broadcast(first.dimensions, second.dimensions)
+    dimensions = broadcast(first.dimensions, second.dimensions)
     if not isinstance(op, Multiply):
         coarsest = max(first.quantization.scale, second.quantization.scale)
         check_factor(coarsest / result.quantization.scale)
@@ -152,15 +152,6 @@ def _weight(operand: Operand) -> int:
 def _of_rank(builder: GraphBuilder, value: Value, rank: int) -> Value:
     missing = rank - len(value.dimensions)
     return reshape(builder, value, (1,) * missing + value.dimensions) if missing else value
-
-
-def _broadcast(first: Dimensions, second: Dimensions) -> Dimensions:
-    try:
-        dimensions = np.broadcast_shapes(first, second)
-    except ValueError:
-        raise Problem(f"{list(first)} and {list(second)} do not broadcast") from None
-    check_size(dimensions)
-    return dimensions
 
 
 def _tensors(first: Operand, second: Operand, result: Result) -> Operands:

@@ -166,7 +166,7 @@ def _convolve(
     dimensions: Dimensions,
     result: Result,
 ) -> Value:
-    is_wide = ((op.weights < -128) | (op.weights > 127)).any(axis=(1, 2, 3))
+    is_wide = np.array([each.min() < -128 or each.max() > 127 for each in op.weights])
     tensors = builder.node_of(source).tensor, Tensor(shape, *result.quantization)
     is_wide[op.oversized(*tensors)] = True
     wide = np.flatnonzero(is_wide)

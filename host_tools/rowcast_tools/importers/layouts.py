@@ -7,6 +7,7 @@ from itertools import accumulate, groupby
 from operator import mul
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ..graph import Shape, Span, Window
@@ -54,6 +55,15 @@ def check_size(dimensions: Dimensions) -> None:
             f"on {MAX_RANK} axes",
             "Use a smaller model or input.",
         )
+
+
+def broadcast(first: Dimensions, second: Dimensions) -> Dimensions:
+    try:
+        dimensions = np.broadcast_shapes(first, second)
+    except ValueError:
+        raise Problem(f"{list(first)} and {list(second)} do not broadcast") from None
+    check_size(dimensions)
+    return dimensions
 
 
 def settled_input(stated: Sequence[int], given: Dimensions | None) -> Dimensions:

@@ -13,7 +13,7 @@ from .. import arithmetic, layers
 from ..builder import GraphBuilder, Quantization, Value
 from ..functions import BINARY, STEEP, leaky_relu
 from ..layers import Result, Slide
-from ..layouts import check_size, natural_shape
+from ..layouts import broadcast, natural_shape
 from ..problems import Problem
 from ..tables import not_one_tensor
 from ..values import levels_of, quantization_for
@@ -164,7 +164,7 @@ def with_constant(
 ) -> Step:
     """`kind` is WithConstant's. The constant `is_first` in 1 - x, and may come quantised."""
     add = partial(sketch.add, name)
-    check_size(np.broadcast_shapes(constant.shape, source.dimensions))
+    broadcast(constant.shape, source.dimensions)
     if constant.size == 1 and kind in ("maximum", "minimum"):
         bounds = (constant.item(), np.inf) if kind == "maximum" else (-np.inf, constant.item())
         return add(Identity(), source, bounds=bounds)

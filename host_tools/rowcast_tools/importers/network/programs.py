@@ -9,7 +9,7 @@ from ...stage import Program
 from .agreement import agreement
 from .calibration import calibrate
 from .quantizing import quantized, unsettled
-from .samples import Samples
+from .samples import Samples, pixel_range
 from .steps import Network, Range
 
 _SAMPLES_COMPARED = 100
@@ -22,9 +22,9 @@ def program_of(network: Network, options: Options, name: str) -> Program:
             raise RowcastError(f"{name} {need}")
         return Program(quantized(network, {}, name).graph)
     samples = Samples(network, options)
-    outline(network, name)  # any problem should come before the wait
+    outline(network, options, name)  # any problem should come before the wait
     ranges = calibrate(network, samples.each)
-    if pixels := samples.pixel_range:
+    if pixels := pixel_range(network, options):
         _check_pixels(ranges[network.input], pixels)
         ranges[network.input] = pixels
     result = quantized(network, ranges, name)
@@ -33,9 +33,11 @@ def program_of(network: Network, options: Options, name: str) -> Program:
     return Program(result.graph, report={"quantization": {**counts, **report}})
 
 
-def outline(network: Network, name: str) -> Graph:
+def outline(network: Network, options: Options, name: str) -> Graph:
     """The graph under arbitrary ranges. Its sizes are right, and its values mean nothing."""
-    return quantized(network, dict.fromkeys(network.steps, (0.0, 1.0)), name).graph
+    ranges = dict.fromkeys(network.steps, (0.0, 1.0))
+    ranges[network.input] = pixel_range(network, options) or (0.0, 1.0)
+    return quantized(network, ranges, name).graph
 
 
 def samples_needed(network: Network) -> str | None:

@@ -32,6 +32,28 @@ def evenly(items: Sequence[Item], limit: int) -> list[Item]:
     return [items[place * len(items) // count] for place in range(count)]
 
 
+def pixel_range(network: Network, options: Options) -> Range | None:
+    """All that a pixel can become, if the options say. The samples may lack black or white."""
+    shape = _picture_shape(network)
+    normalisation = shape and stated_normalisation(options, shape.channels)
+    if not normalisation:
+        return None
+    ends = normalisation.reals(np.array([[0], [255]]))
+    return float(ends.min()), float(ends.max())
+
+
+def _picture_shape(network: Network) -> Shape | None:
+    sizes = list(network.input.dimensions)
+    if network.given.channels_first:
+        sizes.append(sizes.pop(1))
+    if len(sizes) == 4 and sizes[:2] == [1, 1] and sizes[3] > 3:
+        del sizes[0]
+    if len(sizes) == 3 and sizes[0] == 1:
+        sizes.append(1)
+    is_picture = len(sizes) == 4 and sizes[0] == 1 and sizes[3] in (1, 3)
+    return Shape(*sizes[1:]) if is_picture else None
+
+
 class Samples:
     """Reads each sample again on every pass, so that their number costs no memory."""
 
@@ -64,28 +86,6 @@ class Samples:
         )
         return (read() for read in shown)
 
-    @property
-    def pixel_range(self) -> Range | None:
-        """All that a pixel can become, if the options say. The samples may lack black or white."""
-        shape = self._picture
-        normalisation = shape and stated_normalisation(self._options, shape.channels)
-        if not normalisation:
-            return None
-        ends = normalisation.reals(np.array([[0], [255]]))
-        return float(ends.min()), float(ends.max())
-
-    @property
-    def _picture(self) -> Shape | None:
-        sizes = list(self._dimensions)
-        if self._network.given.channels_first:
-            sizes.append(sizes.pop(1))
-        if len(sizes) == 4 and sizes[:2] == [1, 1] and sizes[3] > 3:
-            del sizes[0]
-        if len(sizes) == 3 and sizes[0] == 1:
-            sizes.append(1)
-        is_picture = len(sizes) == 4 and sizes[0] == 1 and sizes[3] in (1, 3)
-        return Shape(*sizes[1:]) if is_picture else None
-
     def _readers_of(self, path: Path) -> list[Callable[[], NDArray[Any]]]:
         if path.suffix.lower() == ".npy":
             try:
@@ -94,7 +94,7 @@ class Samples:
                 raise RowcastError(
                     f"Cannot read {path}: {error}. Save it with numpy.save."
                 ) from None
-        shape = self._picture
+        shape = _picture_shape(self._network)
         if shape is None:
             raise RowcastError(
                 f"{path} is a picture, but the model's input, of shape {self._dimensions}, is "
