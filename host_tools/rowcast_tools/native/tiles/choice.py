@@ -102,6 +102,7 @@ class _Chooser:
                     channels=channels,
                     unroll=self.unroll(1, min(8, 20 // channels)),
                     product_cycles=core.product_cycles + core.weight_cycles,
+                    skips_zeros=channels > 2 and not self.problem.parameters[layout.IN_FILL],
                 )
         elif isa.has("add_carry"):
             if (pairs := (pixels + 1) // 2) <= 3:

@@ -21,6 +21,7 @@ class ScalarTile(Tile):
     """A block is its scaling records, then each input's weights side by side."""
 
     product_cycles: float
+    skips_zeros: bool  # worth a test after a ReLU, which leaves about half its values at zero
     reads_in_place = True
 
     def packed_bytes(self, depth: Expression) -> Expression:
@@ -42,7 +43,8 @@ class ScalarTile(Tile):
         with stepping(code, depth, strides) as (inputs, factors):
             for step in range(self.unroll):
                 value = code.settle(tree.load(1, inputs, step))
-                for channel, total in enumerate(sums):
-                    weight = intrinsic("load1s", factors, step * self.channels + channel)
-                    code.assign(total, weight * value + total)
+                with code.when(value if self.skips_zeros else 1):
+                    for channel, total in enumerate(sums):
+                        weight = intrinsic("load1s", factors, step * self.channels + channel)
+                        code.assign(total, weight * value + total)
         return [[total] for total in sums]
