@@ -238,7 +238,7 @@ class Network:
     def output(self, index: int = 0) -> array[float]:
         """A copy of an output's real values."""
         scale, zero = self._outputs[index][2:4]
-        return array("f", [(value - zero) * scale for value in self._stored(index)])
+        return array("f", ((value - zero) * scale for value in self._stored(index)))
 
     def top(self, index: int = 0) -> tuple[Any, float]:
         """The best class (its label, or else its number) and its real value."""
