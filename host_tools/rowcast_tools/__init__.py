@@ -22,9 +22,11 @@ if TYPE_CHECKING:
     from .deploy import flash_runtime as flash_runtime
     from .deploy import push_bundle as push_bundle
     from .errors import RowcastError as RowcastError
+    from .native.listing import disassemble_layer as disassemble_layer
     from .options import Options as Options
     from .packing.container import inspect_bundle as inspect_bundle
     from .profiling import profile_bundle as profile_bundle
+    from .reports.page import write_html_report as write_html_report
     from .running import run_bundle as run_bundle
     from .running.decoding import best_classes as best_classes
     from .running.decoding import find_objects as find_objects
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from .running.picturing import save_inputs as save_inputs
     from .running.results import Result as Result
     from .running.results import save_results as save_results
+    from .sharing import shared_arena as shared_arena
 
 _HOMES = {
     "Activation": "building",
@@ -44,6 +47,7 @@ _HOMES = {
     "check_model": "checking",
     "compile_model": "compiler",
     "compile_network": "building",
+    "disassemble_layer": "native.listing",
     "draw_objects": "running.picturing",
     "evaluate_bundle": "running.evaluating",
     "evaluate_network": "building",
@@ -61,6 +65,8 @@ _HOMES = {
     "run_two_stage_demo": "demo",
     "save_inputs": "running.picturing",
     "save_results": "running.results",
+    "shared_arena": "sharing",
+    "write_html_report": "reports.page",
 }
 
 

@@ -81,7 +81,7 @@ class Candidate:
         return Packed(self, plan, tables, manifest, ram)
 
     def within(self, budget: Budget) -> Packed | None:
-        if self.planner.smallest.arena_bytes > budget.arena:
+        if not self.planner.is_possible or self.planner.smallest.arena_bytes > budget.arena:
             return None
         smallest = self.smallest
         if smallest.ram_bytes > budget.ram:

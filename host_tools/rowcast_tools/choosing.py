@@ -28,7 +28,7 @@ class Chooser:
     def __init__(
         self, program: Program, backends: Sequence[Backend], board: Board, options: Options
     ) -> None:
-        self._program, self._backends, self._board, self._options = (
+        self._program, self._backends, self._board, self.options = (
             program,
             backends,
             board,
@@ -45,16 +45,24 @@ class Chooser:
         self.may_tile = self.plain[0].routes[0].rules.method == "auto" and not fixed_rings
 
     def _candidates(self, graph: Graph) -> list[Candidate]:
-        routes = routes_of(graph, rules_of(self._program, graph, self._board, self._options))
+        routes = routes_of(graph, rules_of(self._program, graph, self._board, self.options))
         return [Candidate(self._program, routes, each, self._board) for each in self._backends]
 
     @cached_property
-    def _frugal(self) -> list[Candidate]:
-        graph = None if self._options.source == "endless" else accumulate_dense(self._graph)
-        forms = self._candidates(graph) if graph else []
-        return [form for form in forms if form.planner.is_possible]
+    def frugal(self) -> list[Candidate]:
+        """With dense layers that take their input by rows: smaller, but slower."""
+        graph = None if self.options.source == "endless" else accumulate_dense(self._graph)
+        return self._candidates(graph) if graph else []
 
     def choose(self) -> Packed:
+        if not self.plain[0].planner.is_possible:
+            # The quickest kernels want the most scratch, so small pieces may rule only them out.
+            self.plain = [each for each in self.plain if each.planner.is_possible] or self.plain[
+                -1:
+            ]
+            self._backends = [each.backend for each in self.plain]
+            if not self.plain[0].planner.is_possible:
+                raise RowcastError(self.plain[0].planner.obstacle())
         for budget in self._budgets:
             self.budget = budget
             if packed := self._within_budget():
@@ -62,14 +70,14 @@ class Chooser:
         raise self._refusal()
 
     def _within_budget(self) -> Packed | None:
-        may_tile = self.may_tile and "min" not in (self._options.ram, self._options.arena)
+        may_tile = self.may_tile and "min" not in (self.options.ram, self.options.arena)
         if self.budget.priority == "ram":
-            packed = self._least([*self.plain, *self._frugal])
+            packed = self._least([*self.plain, *self.frugal])
             return packed or (self._with_tiles() if may_tile else None)
         packed = self._quickest(self.plain)
         if packed and packed.owner is self.plain[0]:
             return packed
-        fits = filter(None, (packed, self._quickest(self._frugal)))
+        fits = filter(None, (packed, self._quickest(self.frugal)))
         packed = min(fits, key=lambda each: self.budget.cost(each.plan), default=None)
         if not may_tile:
             return packed
@@ -77,7 +85,8 @@ class Chooser:
         return packed and (self._quicker_in_tiles(packed) or packed)
 
     def _least(self, candidates: Sequence[Candidate]) -> Packed | None:
-        if self._options.arena == "min":
+        if self.options.arena == "min":
+            candidates = [each for each in candidates if each.planner.is_possible]
             by_arena = sorted(candidates, key=lambda each: each.planner.smallest.arena_bytes)
             return next(filter(None, (each.within(self.budget) for each in by_arena)), None)
         fits = filter(None, (each.within(self.budget) for each in candidates))
@@ -87,6 +96,8 @@ class Chooser:
         budget, fits = self.budget, list[Packed]()
         allowed = float("inf")
         for candidate in candidates:
+            if not candidate.planner.is_possible:
+                continue
             if fits and self._least_cost(candidate) > allowed:
                 break  # the back ends only get slower
             if packed := candidate.within(budget):
@@ -103,20 +114,20 @@ class Chooser:
         if number not in self._searches:
             plain = self.plain[number]
             planner = plain.planner
-            if self._options.source == "buffer" and not plain.routes[0].rules.buffered:
+            if self.options.source == "buffer" and not plain.routes[0].rules.buffered:
                 planner = Planner([self._buffered_route], plain.layers)
             self._searches[number] = TileSearch(planner)
         return self._searches[number]
 
     @cached_property
     def _buffered_route(self) -> Route:
-        return self.plain[0].routes[0].buffered()
+        return self.plain[0].routes[0].changed(buffered=True)
 
     def _tiled_candidate(self, number: int, tilings: tuple[Tiling, ...]) -> Candidate:
         if (number, tilings) not in self._tiled:
             graph = tiled(self._graph, tilings)
-            rules = rules_of(self._program, graph, self._board, self._options)
-            if self._options.source == "buffer" and (not tilings or tilings[0].start == 1):
+            rules = rules_of(self._program, graph, self._board, self.options)
+            if self.options.source == "buffer" and (not tilings or tilings[0].start == 1):
                 rules = replace(rules, buffered=True)
             routes = routes_of(graph, rules, reorder=False)
             candidate = Candidate(self._program, routes, self._backends[number], self._board)
@@ -134,6 +145,8 @@ class Chooser:
         return [last] if counts_all else sorted({0, last})
 
     def _overhead(self, number: int, tiles: Tiles | None = None) -> int:
+        if not self.plain[number].planner.is_possible:
+            return UNLIMITED
         smallest = self.plain[number].smallest
         tables = _TABLE_BYTES_PER_NODE * tiles.extra_nodes if tiles else 0
         return smallest.ram_bytes - smallest.plan.arena_bytes + tables
@@ -168,6 +181,8 @@ class Chooser:
                 candidate = self._tiled_candidate(number, tiles.tilings)
                 if packed := candidate.within(budget):
                     return packed if budget.cost(packed.plan) <= wanted else None
+                if not candidate.planner.is_possible:
+                    break
                 limit = tiles.arena_bytes - max(1, candidate.smallest.ram_bytes - budget.ram)
         return None
 
@@ -175,6 +190,8 @@ class Chooser:
         """The least --ram, or --arena, that `choose` meets: tiles' estimates must fit it too."""
 
         def needed(candidate: Candidate) -> int:
+            if not candidate.planner.is_possible:
+                return UNLIMITED
             if counts_all:
                 return candidate.smallest.ram_bytes
             return candidate.planner.smallest.arena_bytes
@@ -182,7 +199,7 @@ class Chooser:
         def overhead(number: int, tiles: Tiles | None = None) -> int:
             return self._overhead(number, tiles) if counts_all else 0
 
-        best = min([*self.plain, *self._frugal], key=needed)
+        best = min([*self.plain, *self.frugal], key=needed)
         least = needed(best)
         for number in reversed(self._backends_to_tile(counts_all)) if self.may_tile else ():
             ladder = self.search(number).ladder(least - 1 - overhead(number))
@@ -195,7 +212,7 @@ class Chooser:
         return least, best
 
     def _refusal(self) -> RowcastError:
-        options, rules = self._options, self.plain[0].routes[0].rules
+        options, rules = self.options, self.plain[0].routes[0].rules
         asked = "that budget"
         if options.ram is None and options.arena is None:
             asked = f"the {self.budget.ram:,} bytes that {self._board.name} has free"

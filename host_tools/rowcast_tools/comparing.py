@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from .candidates import Packed
+from .candidates import Candidate, Packed
 from .choosing import Chooser
-from .errors import RowcastError
 from .planning import Plan, Planner
 from .rules import UNLIMITED
 
@@ -17,18 +17,16 @@ _TILE_SHARE = 0.9
 def comparison(chooser: Chooser, packed: Packed) -> dict[str, Any]:
     number = [each.backend for each in chooser.plain].index(packed.owner.backend)
     plain = chooser.plain[number]
-    methods: dict[str, dict[str, int] | None] = {}
-    for name, method in (("page", "page"), ("band", "band"), ("mixed", "auto")):
-        known = method == plain.routes[0].rules.method
-        try:
-            planner = plain.planner if known else Planner(plain.routes, plain.layers, method)
-            methods[name] = _figures(planner.smallest)
-        except RowcastError:  # the user's rings or pieces rule it out
-            methods[name] = None
+    forms = [plain, *(each for each in chooser.frugal if each.backend == plain.backend)]
+    methods = {
+        name: _smallest(forms, method)
+        for name, method in (("page", "page"), ("band", "band"), ("mixed", "auto"))
+    }
     methods["tiled"] = _figures(packed.plan) if packed.owner.tiles else None
     if chooser.may_tile and not packed.owner.tiles:
         methods["tiled"] = _with_tiles(chooser, number)
     return {
+        "call_ms": int(chooser.options.call_ms),
         "priority": chooser.budget.priority,
         "method": _method(packed),
         "methods": methods,
@@ -36,6 +34,18 @@ def comparison(chooser: Chooser, packed: Packed) -> dict[str, Any]:
         "tiles": packed.owner.tiles,
         "curve": (plain if packed.owner.tiles else packed.owner).planner.curve(),
     }
+
+
+def _smallest(forms: Sequence[Candidate], method: str) -> dict[str, int] | None:
+    """None if the user's rings or pieces rule the method out."""
+    planners = (
+        each.planner
+        if method == each.routes[0].rules.method
+        else Planner(each.routes, each.layers, method)
+        for each in forms
+    )
+    plans = [planner.smallest for planner in planners if planner.is_possible]
+    return _figures(min(plans, key=lambda plan: plan.arena_bytes)) if plans else None
 
 
 def _figures(plan: Plan) -> dict[str, int]:

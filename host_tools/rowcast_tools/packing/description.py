@@ -87,6 +87,8 @@ def report_of(
         "source": "buffer" if plan.rules.buffered else "buffer or stream",
         "planned_cycles": plan.cycles,
         "planned_latency": plan.latency,
+        "longest_call": dict(zip(("cycles", "layer"), plan.longest_call, strict=True)),
+        "frame_bytes": graph.nodes[0].tensor.shape.size,
         "macs_executed": sum(layer["macs"] for layer in described),
         "input": _port(graph, graph.input),
         "outputs": [_port(graph, port) for port in graph.outputs],

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..errors import RowcastError
 from ..layer import aligned
 from .plan import Call, Placement, Plan, Read, Segment, Stage, Step
 from .schedule import Schedule
@@ -12,8 +11,8 @@ from .space import Block, Space
 from .workload import MOST_PIECES, MOVE_CYCLES_PER_BYTE, Workload
 
 
-class SmallPieces(RowcastError):
-    pass
+class SmallPieces(Exception):
+    """A row, a scratch or a window is longer than a piece, or the pieces are too many."""
 
 
 def lay_out(work: Workload, segments: Sequence[Segment], method: str) -> Plan:
@@ -35,6 +34,7 @@ class _Builder:
         self.stages: list[Stage] = []
         self.whole = [(0, work.base)]  # extents that must not be split between pieces
         self.moved = 0
+        self.longest_call = (0, 0)
         for segment in segments:
             self.space.release(segment.start)
             self.add(segment, work.route.schedule(segment.stop, method))
@@ -83,6 +83,8 @@ class _Builder:
                 tuple(rings.get(source, 0) for source in task.sources),
             )
             window += work.resident[node]
+            call = work.call_cycles(node, segment.pass_channels)
+            self.longest_call = max(self.longest_call, (call, task.node))
             if work.rules.piece_bytes and not task.external:
                 size, rows = task.shape.row_bytes, range(schedule.ring_rows[node])
                 self.whole += [(rings[node] + row * size, size) for row in rows]
@@ -187,11 +189,7 @@ class _Builder:
         longest = max(size for _, size in self.whole)
         spacing = (largest - longest) & -4
         if spacing < self.work.base or self.top > spacing * MOST_PIECES:
-            least = aligned(max(2 * longest, longest + self.top // MOST_PIECES + 4))
-            raise SmallPieces(
-                f"Pieces of {largest:,} bytes are too small: one row or window takes {longest:,}, "
-                f"and an arena has {MOST_PIECES} pieces at most. Try --pieces {least}."
-            )
+            raise SmallPieces
         sizes = [4] * -(-self.top // spacing)
         for offset, size in set(self.whole):
             if size:
@@ -217,4 +215,5 @@ class _Builder:
             *self.pieces(),
             cycles,
             min(cycles, cycles - last.cycles + last.latency),
+            self.longest_call,
         )

@@ -105,6 +105,7 @@ class Plan:
     pieces: tuple[int, ...]  # the size of each piece
     cycles: int
     latency: int  # cycles until the last output's first row
+    longest_call: tuple[int, int]  # its cycles and its node
 
     @property
     def arena_bytes(self) -> int:

@@ -6,8 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 
-from ..errors import RowcastError
-from ..layer import Layer
+from ..layer import Layer, aligned
 from .layout import SmallPieces, lay_out
 from .plan import Plan, Segment
 from .routes import Route
@@ -21,11 +20,11 @@ _CURVE_TOLERANCE = 0.001  # it ends where more RAM buys next to nothing
 class Planner:
     def __init__(self, routes: Sequence[Route], layers: Sequence[Layer], method: str = "") -> None:
         self._method = method or routes[0].rules.method
+        self._layers = layers
         self.works = [Workload(route, layers) for route in routes]
         self.choices = [candidates(work, self._method) for work in self.works]
         self._peaks = [smallest_peak(choices) for choices in self.choices]
         self.least = min(self._peaks)
-        self.is_possible = self.least < IMPOSSIBLE
 
     @cached_property
     def _limits(self) -> list[int]:
@@ -47,10 +46,21 @@ class Planner:
         return lay_out(self.works[number], segments, self._method)
 
     @cached_property
+    def _smallest(self) -> Plan | None:
+        try:
+            return self._plan(self.least) if self.least < IMPOSSIBLE else None
+        except SmallPieces:
+            return None
+
+    @property
+    def is_possible(self) -> bool:
+        """False if the user's rings or pieces allow no plan."""
+        return self._smallest is not None
+
+    @property
     def smallest(self) -> Plan:
-        if not self.is_possible:
-            raise RowcastError(self._obstacle())
-        return self._plan(self.least)
+        assert self._smallest, "ask is_possible first"
+        return self._smallest
 
     def least_cycles(self, to_first_row: bool = False) -> int:
         """With no limit on the arena."""
@@ -90,10 +100,15 @@ class Planner:
             points[max(each.size for each in path)] = cycles
         return sorted(points.items())
 
-    def _obstacle(self) -> str:
+    def obstacle(self) -> str:
         """Why the rules allow no plan at all."""
         route = self.works[0].route
         rules, whole = route.rules, route.schedule(len(route.tasks), "band")
+        if rules.piece_bytes and self._takes_pieces(0):
+            size = rules.piece_bytes
+            while not self._takes_pieces(size):
+                size = aligned(size + size // 4, 256)
+            return f"Pieces of {rules.piece_bytes:,} bytes are too small. Try --pieces {size}."
         for position, rows in whole.refused.items():
             node = route.tasks[position].node
             if node in rules.ring_rows or self._method == "band":
@@ -101,9 +116,8 @@ class Planner:
                     f"Layer {route.graph.nodes[node].name!r} needs a ring of {rows} rows, and "
                     f"--rings gives it {whole.ring_rows[position]}. Raise it, or leave it out."
                 )
-        if rules.piece_bytes:
-            return (
-                f"Pieces of {rules.piece_bytes:,} bytes are too small for this network's weights. "
-                "Raise --pieces, or use --method auto or --weights mapped."
-            )
         return f"No {self._method} plan has the heights that --rings sets. Raise or drop them."
+
+    def _takes_pieces(self, size: int) -> bool:
+        routes = [work.route.changed(piece_bytes=size) for work in self.works]
+        return Planner(routes, self._layers, self._method).is_possible

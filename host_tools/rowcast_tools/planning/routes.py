@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
 from ..graph import Graph
 from ..layer import aligned
@@ -37,10 +38,9 @@ class Route:
         self.held = list(accumulate(changes))  # pages alive across the cut before each position
         self._schedules: dict[tuple[int, int], Schedule] = {}
 
-    def buffered(self) -> Route:
-        """The same route with the frame in a buffer, which changes only the first segment."""
-        order = [task.node for task in self.tasks]
-        route = Route(self.graph, order, replace(self.rules, buffered=True))
+    def changed(self, **rules: Any) -> Route:
+        """Under other rules for the frame or the pieces, on which no later schedule depends."""
+        route = Route(self.graph, [task.node for task in self.tasks], replace(self.rules, **rules))
         route._schedules = {key: each for key, each in self._schedules.items() if key[0]}
         return route
 

@@ -68,6 +68,13 @@ class Workload:
             for first in range(0, channels, width)
         ]
 
+    def call_cycles(self, index: int, pass_channels: int) -> int:
+        """The node's longest kernel call."""
+        task, layer, parts = self.tasks[index], self.layers[index], self.parts[index]
+        channels = pass_channels or (parts[0].channels if parts else task.shape.channels)
+        shared = (layer.cycles - layer.cycles_per_pass) * channels // task.shape.channels
+        return (layer.cycles_per_pass + shared) // task.units
+
     def shared_scratch(self, index: int) -> int:
         return 0 if self.layers[index].keeps_scratch else self.scratch[index]
 

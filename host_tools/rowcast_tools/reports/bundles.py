@@ -13,23 +13,40 @@ from . import dimensions, table
 
 Report = Mapping[str, Any]
 _MAP_COLUMNS = 48
+_NAME_COLUMNS = 16
 _PARTS = {"page": ("#", "cyan"), "band": ("=", "green"), "other": (":", "yellow")}
 
 
 def summary(name: str, report: Report) -> RenderableType:
+    return _grid(facts(name, report))
+
+
+def facts(name: str, report: Report) -> dict[str, str]:
     board, ram = report["board"], report["ram"]
+    needs_buffer = report["source"] == "buffer" and "warp" not in report
     lines = {
         "Bundle": f"{name}, for {board['name']}, with {report['kernels']} kernels",
         "RAM": f"{report['ram_bytes']:,} bytes: {ram['arena']:,} of arena, {ram['code']:,} of "
         f"code, {ram['tables']:,} of tables. "
-        + _verdict(report["ram_bytes"], board["heap_bytes"], "heap"),
+        + _verdict(report["ram_bytes"], board["heap_bytes"], "heap")
+        + _beside_frame(report),
         "Flash": f"{report['bundle_bytes']:,} bytes. "
         + _verdict(report["bundle_bytes"], board["flash_bytes"], "filesystem"),
         "Weights": _weights(report),
-        "Work": f"{report['macs_executed']:,} MACs per frame",
-        "Frames": _frames(report),
+        "Work": _work(report),
+        "Frames": _frames(report) + ". It needs a buffer, not a stream" * needs_buffer,
         "Outputs": ", ".join(f"{p['dtype']} {dimensions(p['shape'])}" for p in report["outputs"]),
     }
+    if "taps" in report:
+        lines["Taps"] = ", ".join(f"{tap} is output {n}" for tap, n in report["taps"].items())
+    if len(report["pieces"]) > 1:
+        lines["Pieces"] = ", ".join(map(str, report["pieces"]))
+    if milliseconds(report["longest_call"]["cycles"], report) > report["plan"]["call_ms"]:
+        lines["Note"] = f"{_longest_call(report)}, and cannot be split further."
+    return lines
+
+
+def _grid(lines: Mapping[str, str]) -> RenderableType:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold")
     grid.add_column(overflow="fold")
@@ -42,6 +59,89 @@ def _verdict(needed: int, available: int, place: str) -> str:
     return (
         f"It {'fits' if needed <= available else 'does NOT fit'} the stock {place} ({available:,})."
     )
+
+
+def _beside_frame(report: Report) -> str:
+    spare, frame = report["board"]["heap_bytes"] - report["ram_bytes"], report["frame_bytes"]
+    if not 0 <= spare < frame:
+        return ""
+    remedy = "keep it outside the heap" if report["source"] == "buffer" else "pass a stream"
+    return f" A whole frame ({frame:,}) does not fit beside it, so {remedy}."
+
+
+def _work(report: Report) -> str:
+    text = f"{report['macs_executed']:,} MACs per frame"
+    if "hop_rows" in report:
+        return f"an output for every {report['hop_rows']} rows of an endless signal"
+    if report["plan"]["tiles"]:
+        share = report["macs_executed"] / max(1, report["macs"])
+        return f"{text}, in tiles: {share:.1%} of the model's"
+    return text
+
+
+def milliseconds(cycles: float, report: Report) -> float:
+    return float(cycles / (1000 * report["board"]["clock_mhz"]))
+
+
+def _longest_call(report: Report) -> str:
+    call = report["longest_call"]
+    time = milliseconds(call["cycles"], report)
+    return f"One call of layer {call['layer']} takes about {time:,.1f} ms"
+
+
+def plan_facts(report: Report) -> dict[str, str]:
+    plan = report["plan"]
+    lines = {"Plan": f"{plan['method'].capitalize()}, for {plan['priority']}. {plan['reason']}"}
+    if plan["tiles"]:
+        lines["Tiles"] = "; ".join(
+            f"{each['layers']} layers in {each['columns']} across by {each['rows']} down"
+            for each in plan["tiles"]
+        )
+    return {**lines, "Longest call": f"{_longest_call(report)}."}
+
+
+METHOD_HEADINGS = ("Method", "Arena", "Frame, ms", "First row, ms")
+
+
+def method_rows(report: Report) -> list[tuple[str, str, str, str]]:
+    """This plan, then each method's smallest. Times are the planner's estimates."""
+    own = {"cycles": report["planned_cycles"], "latency": report["planned_latency"], **report}
+    methods = report["plan"]["methods"]
+    smallest = {f"smallest {name}": methods[name] for name in ("page", "band", "mixed")}
+    plans = {"this plan": own, **smallest, "tiled": methods["tiled"]}
+
+    def row(name: str, plan: Report | None) -> tuple[str, str, str, str]:
+        if plan is None:
+            return name, "none", "", ""
+        whole, first = (f"{milliseconds(plan[key], report):,.1f}" for key in ("cycles", "latency"))
+        return name, f"{plan['arena_bytes']:,}", whole, first
+
+    return [row(*each) for each in plans.items()]
+
+
+def plan_table(report: Report) -> RenderableType:
+    methods = table(*METHOD_HEADINGS)
+    for row in method_rows(report):
+        methods.add_row(*row)
+    return Group(_grid(plan_facts(report)), "", methods, "Times are the planner's estimates.")
+
+
+def sharing_table(shared: Report) -> RenderableType:
+    bundles = table("Bundle", "Arena")
+    for bundle in shared["bundles"]:
+        bundles.add_row(bundle["path"], f"{bundle['arena_bytes']:,}")
+    sizes = shared["pieces"]
+    arena = f"[bytearray(size) for size in {sizes}]" if sizes[1:] else f"bytearray({sizes[0]})"
+    lines = {
+        "Arena": f"{shared['arena_bytes']:,} bytes. Pass each load() the same arena={arena}",
+        "RAM": f"at most {shared['ram_bytes']:,} bytes with all of them loaded",
+    }
+    return Group(bundles, "", _grid(lines))
+
+
+def rows_kept(layer: Report) -> str:
+    rows = layer["ring"][1]
+    return "page" if rows == layer["shape"][0] else str(rows)
 
 
 def _weights(report: Report) -> str:
@@ -63,16 +163,23 @@ def _frames(report: Report) -> str:
     return text
 
 
+def _ending(name: str) -> str:
+    """Exporters' names are long paths that differ near the end."""
+    return name if len(name) <= _NAME_COLUMNS else "..." + name[3 - _NAME_COLUMNS :]
+
+
 def layer_table(report: Report) -> RenderableType:
-    layers = table("Layer", "Op", "Shape", "Rows kept", "Weights", "MACs", text_columns=2)
+    layers = table("Layer", "Name", "Op", "Shape", "Rows", "Weights", "MACs", text_columns=3)
+    for column in layers.columns[2:]:
+        column.no_wrap = True
     last_of_segment = {segment["last"] for segment in report["segments"]}
     for index, layer in enumerate(report["layers"]):
-        rows = layer["ring"][1]
         layers.add_row(
             str(index),
+            _ending(layer["name"]),
             layer["op"],
             dimensions(layer["shape"]),
-            "page" if rows == layer["shape"][0] else str(rows),
+            rows_kept(layer),
             f"{layer['weight_bytes']:,}",
             f"{layer['macs']:,}",
             end_section=index in last_of_segment,

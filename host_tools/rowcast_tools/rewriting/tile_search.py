@@ -23,6 +23,7 @@ from .tiles import Tiling, add_tile
 _COLUMNS = (2, 3, 4, 6, 8, 12)
 _ROWS = (2, 4, 8)
 _ENDS_PER_START = 8
+_LEAST_WIDTH = 4  # a narrower map is no use to split
 _LONGEST_RUN = 48
 _MOST_COPIES = 400  # nodes that one run may become
 _CROP = Layer("move", weights=bytes(28))
@@ -55,8 +56,12 @@ class TileSearch:
         self.planned = 0
 
     def _is_waist(self, cut: int) -> bool:
+        """Little is alive there, or the maps end there while they are still shrinking."""
         held = self._held
-        return cut in (1, len(self._tasks)) or held[cut] <= min(held[cut - 1], held[cut + 1])
+        if cut in (1, len(self._tasks)):
+            return True
+        maps_end = self._tasks[cut].shape.width < _LEAST_WIDTH
+        return held[cut] <= held[cut - 1] and (held[cut] <= held[cut + 1] or maps_end)
 
     def _runs_from(self, start: int) -> Iterator[list[Tiling]]:
         """For each end, ever finer tilings: columns first, then rows."""
