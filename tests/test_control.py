@@ -58,6 +58,18 @@ def test_a_frame_whose_arena_was_taken_cannot_go_on(tmp_path):
             first.step()
 
 
+def test_many_loads_do_not_confuse_whose_arena_it_is(tmp_path):
+    bundle = build(tmp_path, dense(image(1, 1, 2), 2).to_bytes(), kernels="viper")
+    arena = bytearray(bundle.report["arena_bytes"])
+    with rowcast.load(bundle.path, arena) as first:
+        first.run(bytes(2))
+        for _ in range(300):
+            with rowcast.load(bundle.path, arena) as other:
+                other.run(bytes(2))
+            with pytest.raises(rowcast.Error, match="no outputs"):
+                first.raw()
+
+
 def test_other_tasks_run_during_a_frame_and_may_cancel_it(net):
     async def main():
         cancelled = asyncio.create_task(asynchronous.run(net, OTHER, 0))

@@ -87,7 +87,7 @@ class Feeder:
                 self._looping = False
                 self._endless.after = self._after
             network.step(None)
-        elif network._arena[4 * layout.CONTROL_OWNER] != network._serial:
+        elif not network._owns_arena():
             network.abort()
             raise Error("another network used the arena in mid-frame: push the frame again")
         self._wanted[_ALL] = row

@@ -123,7 +123,7 @@ MAX_NESTING = 8
 ADDRESS_BYTES = 8
 CONTROL_REGIONS = 0
 CONTROL_POSITION = 10
-CONTROL_OWNER = 11  # its low byte names the network that used the arena last
+CONTROL_OWNER = 11  # its low half names the network that used the arena last
 CONTROL_PASS_START = 12
 CONTROL_LOOPS = 13  # MAX_NESTING 16-bit counters
 # The rest of it describes the call that a kernel is to make.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from typing import Any
 
@@ -41,6 +42,7 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> Any:
     network.frame_bytes = manifest["frame_bytes"]
     for name, value in manifest.get("attributes", {}).items():
         setattr(network, name, value)
+    network._serial = Network._serial = Network._serial + 2 & 0xFFFF
     network.hooks = []
     network.abort()
     network._spare = (bytearray(32), bytearray(1))
@@ -48,6 +50,15 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> Any:
         window[0] += 0 if window[1] else bundle.locate(layout.SECTION_WEIGHTS)[0]
     manifest["hooks"] = [(_hook(entry[0]), entry[1:]) for entry in manifest["hooks"]]
     return arena
+
+
+def shortage(manifest: Any) -> Error:
+    gc.collect()
+    return Error(
+        "out of memory: it needs %d bytes, %d in one piece, and %d are free: load it earlier, "
+        "or compile with a lower --ram or with --pieces"
+        % (manifest["ram"], max(manifest["pieces"]), gc.mem_free())  # type: ignore[attr-defined]
+    )
 
 
 def _hook(name: str) -> Any:

@@ -10,8 +10,6 @@ from typing import Any
 
 from . import layout
 
-_loaded = 0
-
 if sys.implementation.name == "micropython":
     from io import BytesIO
 
@@ -64,12 +62,8 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
         if not manifest or not isinstance(error, MemoryError):
             raise
     del network
-    gc.collect()
-    raise Error(
-        "out of memory: it needs %d bytes, %d in one piece, and %d are free: "
-        "load it earlier, or compile with a lower --ram"
-        % (manifest["ram"], manifest["arena"], gc.mem_free())  # type: ignore[attr-defined]
-    )
+    # The message is the loader's, so that it takes no heap while all is well.
+    raise __import__("rowcast.loader", None, None, ("fill",)).shortage(manifest)
 
 
 class Network:
@@ -79,6 +73,7 @@ class Network:
     taps: dict[str, int]  # the output index of each layer that --tap kept
     hooks: Any
     on_row: Any  # set it to take the outputs named by --by-rows
+    _serial = 1  # odd, and differs among 32,768 loads. The class has the latest
     _file: Any = None
     _manifest: Any = None
     _frame: Any  # the frame in progress
@@ -94,8 +89,6 @@ class Network:
     _outputs: Any
 
     def _settle(self, arena: Any) -> None:
-        global _loaded
-        self._serial = _loaded = _loaded % 255 + 1
         manifest = self._manifest
         size = manifest["arena"]
         self._arena = memoryview(bytearray(size) if arena is None else arena)[:size]
@@ -118,6 +111,10 @@ class Network:
     def _view(self, start: int, size: int) -> Any:
         return self._arena[start : start + size]
 
+    def _owns_arena(self) -> Any:
+        low = self._arena[4 * layout.CONTROL_OWNER]
+        return low | self._arena[4 * layout.CONTROL_OWNER + 1] << 8 == self._serial
+
     def run(self, frame: Any) -> None:
         """`frame` is a buffer of `frame_bytes` bytes, or a stream with readinto()."""
         self.start(frame)
@@ -134,11 +131,12 @@ class Network:
         elif not self._frame_rows:
             raise Error("this plan needs a buffer: pass one, or use --source stream")
         arena = self._arena
-        kept = arena[4 * layout.CONTROL_OWNER] == self._serial
+        kept = self._owns_arena()
         for hook in self.hooks:
             hook.prepare(kept)
         self._start(arena, self._tables, self._weights, 0 if streaming else frame)
-        arena[4 * layout.CONTROL_OWNER] = self._serial
+        arena[4 * layout.CONTROL_OWNER] = self._serial & 255
+        arena[4 * layout.CONTROL_OWNER + 1] = self._serial >> 8
         self._frame = frame
 
     def step(self, ms: int | None = 10) -> bool:
@@ -148,7 +146,7 @@ class Network:
         advance = self._advance
         kernels = self._kernels
         frame = self._frame
-        if frame is None or arena[4 * layout.CONTROL_OWNER] != self._serial:
+        if frame is None or not self._owns_arena():
             raise Error("no frame in this arena: start() one")
         self._frame = None  # an exception ends the frame
         began = _ticks()
@@ -218,7 +216,7 @@ class Network:
             target = self._spare[len(row) - filled < 32]
 
     def _stored(self, index: int) -> Any:
-        if not self._finished or self._arena[4 * layout.CONTROL_OWNER] != self._serial:
+        if not self._finished or not self._owns_arena():
             raise Error("no outputs: read them after run(), before the arena is reused")
         return self._view(*self._outputs[index][:2])
 

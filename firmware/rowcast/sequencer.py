@@ -32,8 +32,8 @@ def advance(control: int) -> int:
         step = ptr16(sequence)[position]
         kind = step >> layout.STEP_SHIFT
         operand = step - (kind << layout.STEP_SHIFT)
+        position += 1
         if kind == layout.STEP_RUN:
-            position += 1
             action = _prepare_unit(control, tables, operand)
             if (
                 ptr16(sequence)[position]
@@ -41,20 +41,19 @@ def advance(control: int) -> int:
             ):
                 action = -1
         elif kind == layout.STEP_REPEAT:
-            counter = control + 4 * layout.CONTROL_LOOPS + 2 * ptr16(sequence)[position + 2]
+            counter = control + 4 * layout.CONTROL_LOOPS + 2 * ptr16(sequence)[position + 1]
             rounds = ptr16(counter)[0] + 1
-            if rounds == ptr16(sequence)[position + 1]:
+            if rounds == ptr16(sequence)[position]:
                 rounds = 0
-                position += 3
+                position += 2
             else:
-                position -= operand
+                position -= operand + 1
             ptr16(counter)[0] = rounds
         elif kind == layout.STEP_ACT:
-            position += 1
             action = operand
         else:
             action = _long_step(control, operand, sequence + 2 * position)
-            position += layout.LONG_FIELDS
+            position += layout.LONG_FIELDS - 1
     ptr32(control)[layout.CONTROL_POSITION] = position
     return action
 
@@ -66,9 +65,9 @@ def _number(fields: int, index: int) -> int:
 
 @viper
 def _long_step(control: int, operand: int, fields: int) -> int:
-    first = _number(fields, 1)
-    second = _number(fields, 3)
-    third = _number(fields, 5)
+    first = _number(fields, 0)
+    second = _number(fields, 2)
+    third = _number(fields, 4)
     if operand == layout.LONG_PART:
         ptr32(control)[layout.CALL_FIRST_CHANNEL] = (
             ptr32(control)[layout.CALL_FIRST_CHANNEL] + first
