@@ -133,6 +133,28 @@ def channels_first_shuffle():
 
 
 @edge()
+def constant_mask():
+    flow = image(4, 3, 5)
+    mask = constant(flow, _noise(*flow.shape) > 0.5, dtype="bool")
+    others = _like(flow, depthwise), constant(flow, 0.3, quantization=flow.quantization)
+    return tuple(ops.select(mask, flow, other) for other in others)
+
+
+@edge()
+def mask_from_floats():
+    flow = image(8, 8, 4)
+    floats = flow.dequantize()
+    mask = binary("GREATER", floats, constant(floats, 0.2))
+    return ops.select(mask, flow, constant(flow, 0.1, quantization=flow.quantization))
+
+
+@edge()
+def gathered():
+    flow, indices = conv(image(4, 3, 2), 3), np.array([[[0, 3], [0, 1]], [[0, 1], [0, 0]]])
+    return ops.moved(flow, "GATHER_ND", lambda x: x[indices[..., 0], indices[..., 1]], [indices])
+
+
+@edge()
 def squeeze_and_excite():
     flow = conv(image(6, 5, 2), 8)
     gate = unary(dense(dense(flow.mean(1, 2), 3, activation="RELU"), 8), "LOGISTIC")

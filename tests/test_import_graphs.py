@@ -11,6 +11,7 @@ from random_models import EDGE_MODELS
 from rowcast_tools.graph import Span
 from rowcast_tools.importers import import_model
 from rowcast_tools.importers.tflite import import_tflite
+from rowcast_tools.importers.tflite.sparsity import Compressed, Sparsity
 
 
 def graph_of(flow, *more):
@@ -131,3 +132,11 @@ def test_real_models_import_quickly_and_need_no_copies(name):
     graph = import_model(path)
     assert time.process_time() - began < 0.5
     assert not {"Reshape", "Lookup", "MaxPool"} & set(kinds(graph))
+
+
+def test_a_tensor_of_sparse_blocks_is_filled_in():
+    dense = np.array([[1, 0, 2, 3], [0, 4, 0, 0], [0, 0, 5, 0], [0, 0, 0, 6]])
+    blocks = Compressed(np.array([0, 2, 3]), np.array([0, 1, 1]))
+    values = np.array([1, 0, 0, 4, 2, 3, 0, 0, 5, 0, 0, 6])
+    found = Sparsity([0, 1, 2, 3], [0, 1], [2, blocks, 2, 2]).filled(values, (4, 4))
+    np.testing.assert_array_equal(found, dense)

@@ -55,6 +55,13 @@ def test_integer_edges_and_weights_quantised_in_the_graph(tmp_path):
     assert np.abs(np.rint(found / 0.05) - 5 - wanted).max() <= 1
 
 
+def test_a_steep_scale_for_each_channel_is_within_one_step(tmp_path):
+    net, gains = Net((1, 9, 4)), np.array([900.0, 1, -2, 0.5])
+    source = net.Mul(rounded(net, "x", 1.0), gains)
+    path = net.save(tmp_path / "net.onnx", rounded(net, net.Add(source, 0.3), 0.1))
+    assert max(layer_errors(path, net.samples(1)[0]).values()) <= 1
+
+
 def test_a_layer_left_in_float_needs_samples(tmp_path):
     net = Net()
     path = net.save(

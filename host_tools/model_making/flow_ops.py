@@ -20,11 +20,11 @@ _OPTIONS = {"ADD": "AddOptions", "SUB": "SubOptions", "MUL": "MulOptions", "DIV"
 
 
 def constant(flow: Flow, values: ArrayLike, **result: Any) -> Flow:
-    """A constant of `flow`'s dtype."""
-    reals, dtype = np.asarray(values, np.float64), flow.tensor.dtype
+    """A constant, by default of `flow`'s dtype."""
+    reals, dtype = np.asarray(values, np.float64), result.get("dtype", flow.tensor.dtype)
     tensor = activation_tensor(flow.writer, reals[None], dtype, result.get("quantization"))
     stored = reals
-    if dtype != "float32":
+    if dtype not in ("float32", "bool"):
         limits = np.iinfo(dtype)
         steps = np.rint(reals / np.asarray(tensor.scale)) + np.asarray(tensor.zero_point)
         stored = steps.clip(limits.min, limits.max)

@@ -85,6 +85,12 @@ def settled_input(stated: Sequence[int], given: Dimensions | None) -> Dimensions
     return sizes
 
 
+def gathered(values: NDArray[Any], indices: NDArray[Any]) -> NDArray[Any]:
+    """The last axis of `indices` holds a position on the first axes of `values`."""
+    check_size((*indices.shape[:-1], *values.shape[indices.shape[-1] :]))
+    return np.asarray(values[*np.moveaxis(indices, -1, 0)])
+
+
 def collapsed(values: NDArray[Any]) -> NDArray[Any]:
     """With a size of 1 on each axis along which nothing changes."""
     for axis in range(values.ndim):

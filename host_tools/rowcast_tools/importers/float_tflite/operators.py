@@ -23,7 +23,7 @@ from ..tflite.indexing import PICKS, REARRANGEMENTS, Picks, reshaped_dimensions,
 from ..tflite.moving import bilinear_positions, nearest_positions
 from ..tflite.operands import ACTIVATION_RANGES, Operands
 from ..tflite.reader import FileTensor
-from ..tflite.real_functions import PER_VALUE
+from ..tflite.real_functions import PER_VALUE, SELECTS
 from ..tflite.tensors import ON_INDICES, real_values, weight_scales
 
 _RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
@@ -166,6 +166,19 @@ def _function(function: Callable[..., Any], operands: RealOperands) -> Step:
     return mapped(operands.sketch, operands.name, operands.operator.kind, function, given)
 
 
+def _select(operands: RealOperands) -> Step:
+    if not operands.tensor(0).data:
+        return _function(np.where, operands)
+    mask, combine = operands.reals(0), partial(with_constant, operands.sketch, operands.name)
+    steps, fixed = [], np.zeros(())
+    for place, shares in ((1, mask), (2, 1 - mask)):
+        if operands.tensor(place).data:
+            fixed = np.where(shares, operands.reals(place), 0)
+        else:
+            steps.append(combine("mul", operands.step(place), shares))
+    return operands.add(Binary("add"), *steps) if steps[1:] else combine("add", steps[0], fixed)
+
+
 def _leaky_relu(operands: RealOperands) -> Step:
     return _function(partial(functions.leaky_relu, alpha=operands.option("Alpha")), operands)
 
@@ -254,6 +267,7 @@ TRANSLATORS: dict[str, Callable[[RealOperands], Step | list[Step]]] = {
     **dict.fromkeys(_RESHAPES, _reshape),
     **dict.fromkeys(("PAD", "PADV2"), _pad),
     **dict.fromkeys(("SPLIT", "SPLIT_V", "UNPACK"), _split),
+    **dict.fromkeys(SELECTS, _select),
     "ADD_N": _sum,
     "ARG_MAX": _arg_max,
     "ARG_MIN": _arg_max,

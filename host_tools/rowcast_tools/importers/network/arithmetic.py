@@ -15,7 +15,7 @@ from ..functions import BINARY, STEEP, leaky_relu
 from ..layers import Result, Slide
 from ..layouts import broadcast, natural_shape
 from ..problems import Problem
-from ..tables import not_one_tensor
+from ..tables import Chain, add_chain, not_one_tensor
 from ..values import levels_of, quantization_for
 from .steps import Floats, Identity, Operation, PerValue, Sketch, Step, constant_of
 from .weighted import Conv, Reals
@@ -99,6 +99,13 @@ class Affine(PerValue):
         # A depthwise layer of one tap scales each channel, and rounds only once.
         (source,), (scale, offset) = sources, np.broadcast_arrays(self.scale, self.offset)
         image = layers.reshape(builder, source, (1, *natural_shape(source.dimensions)))
+        if abs(scale).max() * source.quantization.scale > 127 * result.quantization.scale:
+            # Its bias would be coarser than the result's steps.
+            table = result.clamp.apply(
+                constant_of(self.reach(sources).T, result.quantization).values
+            )
+            chain = Chain(builder.held_as(source, natural_shape(source.dimensions)), table)
+            return add_chain(builder, chain, result.name, result.quantization)
         depthwise = Conv(scale.reshape(-1, 1, 1, 1), offset, None, Slide(1), Slide(1))
         return layers.reshape(builder, depthwise.lower(builder, [image], result), source.dimensions)
 

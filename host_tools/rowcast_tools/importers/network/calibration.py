@@ -1,9 +1,9 @@
-"""Chooses each step's range from the values that real samples give it."""
+"""Chooses each step's range, and corrects its bias, from the values that real samples give it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from .arithmetic import Binary
 from .moves import Concatenate
 from .reductions import ArgMax, Softmax
 from .steps import Floats, Network, Operation, Range, Step
+from .weighted import Conv, Dense
 
 _BINS = 4096
 # Each end of a range may shrink to one of these shares of its extreme.
@@ -22,17 +23,26 @@ _SHARES = np.geomspace(1, 1 / 32, 31)
 _CLIPPING_COST = 4
 
 
-def calibrate(
-    network: Network, samples: Callable[[str], Iterable[NDArray[Any]]]
-) -> dict[Step, Range]:
+class Calibration(NamedTuple):
+    """`operations` stand in for those of some steps when they are quantised."""
+
+    ranges: dict[Step, Range]
+    operations: Mapping[Step, Operation] = {}
+
+
+def calibrate(network: Network, samples: Callable[[str], Iterable[NDArray[Any]]]) -> Calibration:
     """Goes through the samples twice: for each step's extremes, then for its histogram."""
     extremes = _extremes(network, samples("Finding ranges"))
     readers = network.readers()
     # An output's rare extremes are its answers, and the input's are what the user gave.
     inner = [step for step in network.steps[1:] if not _reaches_caller(step, readers)]
     counts = {step: np.zeros(_BINS) for step in inner if step.quantization is None}
-    for sample in samples("Calibrating"):
+    layers = {s: s.operation for s in network.steps if isinstance(s.operation, Conv | Dense)}
+    means = {step: np.zeros(step.sources[0].dimensions, np.float32) for step in layers}
+    for seen, sample in enumerate(samples("Calibrating"), 1):
         values = network.evaluate(sample)
+        for step, mean in means.items():
+            mean += (values[step.sources[0]] - mean) / seen
         for step, tally in counts.items():
             low, high = extremes[step]
             bins = (values[step].ravel() - low) * ((_BINS - 1) / (high - low or 1)) + 0.5
@@ -41,7 +51,8 @@ def calibrate(
         step: _least_error(extremes[step], tally, _only_table(readers[step]))
         for step, tally in counts.items()
     }
-    return extremes | clipped
+    unbiased = {step: layer.unbiased(means[step]) for step, layer in layers.items()}
+    return Calibration(extremes | clipped, unbiased)
 
 
 def _extremes(network: Network, samples: Iterable[NDArray[Any]]) -> dict[Step, Range]:

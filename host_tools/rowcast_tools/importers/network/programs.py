@@ -7,7 +7,7 @@ from ...graph import Graph
 from ...options import Options
 from ...stage import Program
 from .agreement import agreement
-from .calibration import calibrate
+from .calibration import Calibration, calibrate
 from .quantizing import quantized, unsettled
 from .samples import Samples, pixel_range
 from .steps import Network, Range
@@ -20,14 +20,14 @@ def program_of(network: Network, options: Options, name: str) -> Program:
     if options.calibrate is None:
         if need := samples_needed(network):
             raise RowcastError(f"{name} {need}")
-        return Program(quantized(network, {}, name).graph)
+        return Program(quantized(network, Calibration({}), name).graph)
     samples = Samples(network, options)
     outline(network, options, name)  # any problem should come before the wait
-    ranges = calibrate(network, samples.each)
+    calibration = calibrate(network, samples.each)
     if pixels := pixel_range(network, options):
-        _check_pixels(ranges[network.input], pixels)
-        ranges[network.input] = pixels
-    result = quantized(network, ranges, name)
+        _check_pixels(calibration.ranges[network.input], pixels)
+        calibration.ranges[network.input] = pixels
+    result = quantized(network, calibration, name)
     report = agreement(network, result, samples.each("Comparing", _SAMPLES_COMPARED))
     counts = {"samples_found": samples.found, "samples_used": len(samples)}
     return Program(result.graph, report={"quantization": {**counts, **report}})
@@ -37,7 +37,7 @@ def outline(network: Network, options: Options, name: str) -> Graph:
     """The graph under arbitrary ranges. Its sizes are right, and its values mean nothing."""
     ranges = dict.fromkeys(network.steps, (0.0, 1.0))
     ranges[network.input] = pixel_range(network, options) or (0.0, 1.0)
-    return quantized(network, ranges, name).graph
+    return quantized(network, Calibration(ranges), name).graph
 
 
 def samples_needed(network: Network) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,8 +14,9 @@ from ..builder import GraphBuilder, Quantization, Value
 from ..layers import Result
 from ..problems import Problems
 from ..values import TRUTH, quantization_for
+from .calibration import Calibration
 from .moves import Concatenate
-from .steps import Identity, Network, Range, Step
+from .steps import Identity, Network, Step
 from .weighted import Weighted
 
 
@@ -39,8 +39,9 @@ def unsettled(network: Network) -> list[Step]:
     ]
 
 
-def quantized(network: Network, ranges: Mapping[Step, Range], name: str) -> Quantized:
-    """`ranges` must cover the unsettled steps."""
+def quantized(network: Network, calibration: Calibration, name: str) -> Quantized:
+    """The calibration's ranges must cover the unsettled steps."""
+    ranges, operations = calibration
     wanted = _shared(network, {step: quantization_for(*each) for step, each in ranges.items()})
     wanted.update({each.step: TRUTH for each in network.outputs if each.dtype == "bool"})
     wanted.update({step: step.quantization for step in network.steps if step.quantization})
@@ -50,7 +51,12 @@ def quantized(network: Network, ranges: Mapping[Step, Range], name: str) -> Quan
         if all(source in values for source in step.sources):
             with problems.noting(f"layer {step.name}"):
                 sources = [values[source] for source in step.sources]
-                values[step] = _lowered(builder, step, sources, wanted.get(step))
+                values[step] = _lowered(
+                    builder,
+                    replace(step, operation=operations.get(step, step.operation)),
+                    sources,
+                    wanted.get(step),
+                )
     if problems:
         raise problems.error(name)
     graph = builder.finish(

@@ -50,11 +50,22 @@ class Weighted(Operation):
     def reach(self, sources: Sequence[Value]) -> Any:
         return None
 
-    def filters(self, source_scale: float, result: Result) -> Filters:
+    @property
+    def _steps(self) -> Reals:
+        """Of each channel's int8 weights."""
         largest = np.abs(self.weights).reshape(len(self.weights), -1).max(axis=1)
-        scales = np.abs(largest / 127 if self.scales is None else self.scales).astype(np.float64)
+        return np.abs(largest / 127 if self.scales is None else self.scales).astype(np.float64)
+
+    def unbiased(self, mean: Floats) -> Self:
+        """With a bias that makes up for rounding the weights, on an input with this mean."""
+        steps = np.where(self._steps > 0, self._steps, 1)
+        errors = (np.rint(self.weights.T / steps) * steps).T - self.weights
+        drift = replace(self, weights=errors, bias=0 * self.bias).evaluate(mean)
+        return replace(self, bias=self.bias - drift.reshape(-1, len(steps)).mean(axis=0))
+
+    def filters(self, source_scale: float, result: Result) -> Filters:
         least = np.maximum(np.abs(self.bias) / _MAX_BIAS, result.quantization.scale * _LEAST_FACTOR)
-        scales = np.maximum(scales, least / source_scale)
+        scales = np.maximum(self._steps, least / source_scale)
         weights = np.rint(self.weights.T / scales).T
         bias = np.rint(self.bias / (scales * source_scale)).astype(np.int32)
         factors = scales * source_scale / result.quantization.scale

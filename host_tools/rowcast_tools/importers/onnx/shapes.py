@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..layouts import check_size
+from ..layouts import check_size, gathered
 from ..network.moves import Concatenate, Literal, Pad, Rearrange, Take, mirrored, resizing
 from ..problems import Problem
 from .operands import Call, Constant
@@ -120,9 +120,8 @@ def _gather(call: Call) -> View:
 def _gather_nd(call: Call) -> View:
     if call.attributes.get("batch_dims"):
         raise Problem("GatherND has batch dimensions", "Export it without batch_dims.")
-    view, indices = call.view(), call.constant(1).values
-    check_size((*indices.shape[:-1], *view.shape[indices.shape[-1] :]))
-    places = view.places[*np.moveaxis(indices, -1, 0)]
+    view = call.view()
+    places = gathered(view.places, call.constant(1).values)
     return replace(View.of(call.add(Rearrange.of(places), view.step)), dtype=view.dtype)
 
 

@@ -5,13 +5,14 @@ from functools import partial
 import numpy as np
 
 from ...ops.scaling import Scaling
-from ..arithmetic import rescaled
-from ..builder import Value
+from ..arithmetic import Operand, maximum, minimum, rescaled
+from ..builder import Constant, Value
 from ..layers import check_factor
 from ..tables import Chain, add_chain, common_chain, not_one_tensor
 from ..values import TRUTH
 from .operands import Converter, Int8Operands
 from .real_functions import COMPARISONS, PER_VALUE, SELECTS
+from .tensors import stored_values
 
 _COMPARED_BITS = 8  # TFLite Micro rounds the real values to this many fraction bits
 _LOGIC = ("LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR")
@@ -19,6 +20,8 @@ _LOGIC = ("LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR")
 
 def _choose(arity: int, operands: Int8Operands) -> Value:
     kind, builder = operands.operator.kind, operands.builder
+    if kind in SELECTS and operands.tensor(0).data:
+        return _masked(operands)
     given = [operands.operand(place) for place in range(arity)]
     if kind in SELECTS:
         given[1:] = (rescaled(builder, each, operands.result) for each in given[1:])
@@ -41,6 +44,24 @@ def _choose(arity: int, operands: Int8Operands) -> Value:
     return add_chain(builder, chain, operands.name, quantization).transposed(axes)
 
 
+def _masked(operands: Int8Operands) -> Value:
+    """Under a constant mask, each choice is the least int8 value wherever the other is taken."""
+    builder, result = operands.builder, operands.result
+    mask = stored_values(operands.tensor(0), "mask", "bool")
+    parts: list[Operand] = []
+    for place, taken in ((1, mask), (2, ~mask)):
+        choice = rescaled(builder, operands.operand(place), result)
+        limits = Constant(np.where(taken, 127, -128).astype(np.int8), result.quantization)
+        if isinstance(choice, Constant):
+            with operands.suiting(mask.shape):
+                parts.append(limits._replace(values=np.minimum(choice.values, limits.values)))
+        else:
+            parts.append(
+                minimum(builder, choice, limits, result._replace(name=f"{result.name}/part"))
+            )
+    return maximum(builder, parts[0], parts[1], result)
+
+
 _NOTES = "On functions of one tensor, and single numbers"
 _BOOL = ("bool",)
 CONVERTERS = {
@@ -49,5 +70,13 @@ CONVERTERS = {
         kind: Converter(partial(_choose, 2 - ("NOT" in kind)), "a table", _NOTES, _BOOL, _BOOL)
         for kind in _LOGIC
     },
-    **dict.fromkeys(SELECTS, Converter(partial(_choose, 3), "a table", _NOTES, _BOOL)),
+    **dict.fromkeys(
+        SELECTS,
+        Converter(
+            partial(_choose, 3),
+            "a table, or arithmetic",
+            f"{_NOTES}; or with a constant mask",
+            _BOOL,
+        ),
+    ),
 }

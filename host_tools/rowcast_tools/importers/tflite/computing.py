@@ -105,7 +105,9 @@ def _dequantize(operands: Int8Operands) -> Value:
 
 def _index(smallest: bool) -> Converter:
     notes = "Any axis; as an output"
-    return Converter(partial(_arg_max, smallest), "a search", notes, results=("int32", "int64"))
+    return Converter(
+        partial(_arg_max, smallest), "a search", notes, EDGE_DTYPES, ("int32", "int64")
+    )
 
 
 def _pairwise(layer: Callable[[GraphBuilder, Operand, Operand, Result], Value]) -> Converter:

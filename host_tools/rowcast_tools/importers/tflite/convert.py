@@ -122,7 +122,9 @@ class _Conversion(Walk):
     def _value_of(self, tensor: FileTensor) -> Value:
         self.check_written(tensor)
         if tensor not in self._values and tensor in self._stretches:
-            raise IN_FLOATS
+            if tensor.dtype != "bool":
+                raise IN_FLOATS
+            self._values[tensor] = self._stretches.spanning(self._builder, tensor)
         if tensor not in self._values:
             # Its operator has a problem. A stand-in lets its readers report their own too.
             quantization, shape = activation_quantization(tensor), natural_shape(tensor.dimensions)

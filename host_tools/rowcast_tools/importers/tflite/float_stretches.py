@@ -55,8 +55,8 @@ class FloatStretches:
         for tensor in map(operands.tensor, range(len(operator.inputs))):
             if tensor in self._floats:
                 tables.append(self._floats[tensor].table)
-            elif tensor.data and (reals := real_values(tensor, "float32")).size == 1:
-                tables.append(reals.ravel())
+            elif tensor.dtype == "float32" and len(tensor.data) == 4:
+                tables.append(real_values(tensor, "float32").ravel())
             else:
                 return False
         limits = ACTIVATION_RANGES.get(operands.activation, (-np.inf, np.inf))

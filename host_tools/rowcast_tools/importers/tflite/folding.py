@@ -34,6 +34,7 @@ _MOVES: dict[str, Callable[[Operands, Array], Array]] = {
     **dict.fromkeys(PICKS, _pick),
     **REARRANGEMENTS,
     **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), _reshape),
+    "DENSIFY": lambda operands, values: values,
     "TRANSPOSE": lambda operands, values: values.transpose(operands.integers(1, "order")),
 }
 
@@ -129,4 +130,4 @@ def _stored(tensor: FileTensor, reals: Array) -> Array:
 def _filled(tensor: FileTensor, values: Array) -> FileTensor:
     check_size(values.shape)
     data = values.astype(np.dtype(tensor.dtype).newbyteorder("<")).tobytes()
-    return replace(tensor, dimensions=values.shape, data=memoryview(data))
+    return replace(tensor, dimensions=values.shape, data=memoryview(data), sparsity=None)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..layouts import Dimensions, check_size
+from ..layouts import Dimensions, check_size, gathered
 from ..problems import Problem
 from .operands import Operands
 
@@ -145,9 +145,15 @@ def _broadcast_to(operands: Operands, values: Array) -> Array:
     return np.broadcast_to(values, dimensions)
 
 
+def _gather_nd(operands: Operands, values: Array) -> Array:
+    indices = np.reshape(operands.integers(1, "indices"), operands.tensor(1).dimensions)
+    return gathered(values, indices)
+
+
 REARRANGEMENTS: dict[str, Callable[[Operands, Array], Array]] = {
     "BROADCAST_TO": _broadcast_to,
     "DEPTH_TO_SPACE": _depth_to_space,
+    "GATHER_ND": _gather_nd,
     "SPACE_TO_DEPTH": _space_to_depth,
 }
 

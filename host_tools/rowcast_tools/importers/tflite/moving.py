@@ -140,18 +140,25 @@ def _resize(bilinear: bool, operands: Int8Operands) -> Value:
 
 
 # Moves also take the floats before the first QUANTIZE and after a DEQUANTIZE.
-_ANY = EDGE_DTYPES
+_ANY = (*EDGE_DTYPES, "bool")
 _INDICES_TOO = (*_ANY, "int32", "int64")
 _RESIZE_NOTES = "Any size; aligned corners or half-pixel centres"
-_PICK_NOTES = {"GATHER": "Constant indices", "STRIDED_SLICE": "Every mask; negative strides"}
+_NOTES = {
+    "GATHER": "Constant indices",
+    "GATHER_ND": "Constant indices",
+    "STRIDED_SLICE": "Every mask; negative strides",
+}
 
 CONVERTERS = {
     **{
         kind: Converter(_reshape, "nothing, or a copy", "", _INDICES_TOO, _INDICES_TOO)
         for kind in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
     },
-    **{kind: Converter(_pick, _MOVE, _PICK_NOTES.get(kind, ""), _ANY, _ANY) for kind in PICKS},
-    **{kind: Converter(_rearrange, _MOVE, "", _ANY, _ANY) for kind in REARRANGEMENTS},
+    **{kind: Converter(_pick, _MOVE, _NOTES.get(kind, ""), _ANY, _ANY) for kind in PICKS},
+    **{
+        kind: Converter(_rearrange, _MOVE, _NOTES.get(kind, ""), _ANY, _ANY)
+        for kind in REARRANGEMENTS
+    },
     "TRANSPOSE": Converter(
         _transpose, "nothing, or a move", "Put off until an op needs the order", _ANY, _ANY
     ),

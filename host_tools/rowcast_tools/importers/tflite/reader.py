@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ..layouts import Dimensions
 from ..limits import MAX_OPERATORS, MAX_RANK, MAX_TENSOR_VALUES, MAX_TENSORS
 from ..problems import Problem, printable
+from .sparsity import Compressed, Sparsity
 
 NOT_IN_FILE = -1  # the index of a tensor that a rewrite made
 
@@ -45,7 +46,7 @@ class FileTensor:
     quantized_axis: int
     has_unknown_quantization: bool
     free_axes: tuple[int, ...]  # those past the batch for which the file has no size
-    is_sparse: bool
+    sparsity: Sparsity | None
     is_variable: bool
     is_loose: bool = False  # its dimensions are only a placeholder
 
@@ -125,10 +126,33 @@ def _tensor(index: int, tensor: Any, model: Any, data: memoryview) -> FileTensor
             for axis, (free, size) in enumerate(zip(signature, dimensions, strict=False))
             if axis and free < 0 and size <= 1
         ),
-        is_sparse=tensor.Sparsity() is not None,
+        sparsity=_sparsity(tensor.Sparsity()),
         is_variable=tensor.IsVariable(),
         is_loose=min(signature, default=0) < 0 or not dimensions,
     )
+
+
+def _sparsity(table: Any) -> Sparsity | None:
+    if table is None:
+        return None
+
+    def indices(level: Any, name: str) -> NDArray[Any]:
+        kind = enum_names(tflite.SparseIndexVector).get(getattr(level, f"{name}Type")(), "")
+        found = getattr(level, name)()
+        if found is None or not hasattr(tflite, kind):
+            raise Problem(_DAMAGED, _FETCH_AGAIN)
+        vector = getattr(tflite, kind)()
+        vector.Init(found.Bytes, found.Pos)
+        return _vector(vector, "Values")
+
+    count = _limited(table.DimMetadataLength(), 2 * MAX_RANK, "axes in one tensor")
+    levels = [
+        Compressed(indices(level, "ArraySegments"), indices(level, "ArrayIndices"))
+        if level.Format()
+        else level.DenseSize()
+        for level in map(table.DimMetadata, range(count))
+    ]
+    return Sparsity(_operands(table, "TraversalOrder"), _operands(table, "BlockMap"), levels)
 
 
 def _has_unknown_fields(quantization: Any) -> bool:

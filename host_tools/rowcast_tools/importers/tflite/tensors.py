@@ -27,8 +27,6 @@ ON_INDICES = Problem("An op computes on int32 or int64 values", "End the model b
 def check_tensor(tensor: FileTensor) -> None:
     if tensor.is_variable:
         raise Problem("The model is stateful: it has variable tensors", STATELESS)
-    if tensor.is_sparse:
-        raise Problem("A tensor is stored sparse", "Convert without EXPERIMENTAL_SPARSITY.")
     if tensor.has_unknown_quantization:
         raise Problem("A tensor has quantisation fields that Rowcast does not know", REQUANTIZE)
 
@@ -77,6 +75,13 @@ def stored_values(tensor: FileTensor, role: str, *dtypes: str) -> NDArray[Any]:
         raise Problem(f"The {role} tensor is {tensor.dtype}, not {dtypes[0]}", _FULL_INT8)
     is_packed, dimensions = tensor.dtype == "int4", tensor.dimensions
     dtype, count = np.dtype("int8" if is_packed else tensor.dtype), math.prod(dimensions)
+    if tensor.sparsity and not is_packed:
+        try:
+            return tensor.sparsity.filled(
+                np.frombuffer(tensor.data, dtype.newbyteorder("<")), dimensions
+            )
+        except (ValueError, IndexError):
+            raise Problem(f"The {role} tensor's sparse indices do not suit its values") from None
     size = (count + 1) // 2 if is_packed else count * dtype.itemsize
     if min(dimensions, default=1) < 1 or len(tensor.data) != size:
         raise Problem(f"The {role} tensor has {len(tensor.data)} bytes for {list(dimensions)}")
