@@ -47,7 +47,7 @@ class Net:
             attributes.setdefault("pads", [size // 2] * 4)
         return self.Conv(source, weights, self.weights(outputs) / 4, **attributes)
 
-    def save(self, path, outputs):
+    def model(self, outputs):
         outputs = [outputs] if isinstance(outputs, str) else outputs
         kind = helper.np_dtype_to_tensor_dtype(self.dtype)
         graph = helper.make_graph(
@@ -58,8 +58,10 @@ class Net:
             self.constants,
         )
         opsets = [helper.make_opsetid("", self.opset)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
-        onnx.save(onnx.shape_inference.infer_shapes(model), path)
+        return helper.make_model(graph, opset_imports=opsets, ir_version=9)
+
+    def save(self, path, outputs):
+        onnx.save(onnx.shape_inference.infer_shapes(self.model(outputs)), path)
         return path
 
     def samples(self, count=8):

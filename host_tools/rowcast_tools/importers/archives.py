@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import lzma
 import re
 import zipfile
 import zlib
@@ -22,6 +23,7 @@ _LABEL_ARRAY = re.compile(
     rb"ei_classifier_inferencing_categories\w*\[\]\s*=\s*\{(.*?)\};", re.DOTALL
 )
 _STRING = re.compile(rb'"((?:[^"\\]|\\.)*)"')
+_UNPACKING_ERRORS = (zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError)
 
 
 class Unpacked(NamedTuple):
@@ -38,7 +40,7 @@ def unpack(path: Path, data: bytes) -> Unpacked:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             return _Archive(path, archive).unpack()
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+    except (zipfile.BadZipFile, *_UNPACKING_ERRORS) as error:
         raise RowcastError(
             f"Cannot unpack the zip archive {path}: {error}. Download it again, or unzip it "
             "and pass the model inside."

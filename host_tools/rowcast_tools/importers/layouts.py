@@ -49,7 +49,7 @@ def check_size(dimensions: Dimensions) -> None:
         raise Problem(
             f"A tensor has the shape {list(dimensions)}", "Give the model a larger input."
         )
-    if math.prod(dimensions) > MAX_TENSOR_VALUES or len(dimensions) > MAX_RANK:
+    if math.prod(map(int, dimensions)) > MAX_TENSOR_VALUES or len(dimensions) > MAX_RANK:
         raise Problem(
             f"A tensor of {list(dimensions)} is over the limit of {MAX_TENSOR_VALUES:,} values "
             f"on {MAX_RANK} axes",

@@ -51,7 +51,8 @@ class RealOperands(Operands):
         tensor = self.tensor(place)
         values = real_values(tensor, "float32", "float16", "int8", "uint8", "int32", "bool")
         scales = tensor.scales if tensor.dtype == "int32" and len(tensor.scales) else 1
-        return np.asarray(values, np.float64) * scales
+        with np.errstate(invalid="ignore"):  # a NaN is refused where it is used
+            return np.asarray(values, np.float64) * scales
 
     def add(self, operation: Operation, *sources: Step, **fields: Any) -> Step:
         return self.sketch.add(self.name, operation, *sources, **fields)

@@ -11,7 +11,7 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
-from ..limits import MAX_OPERATORS
+from ..limits import MAX_FILE_BYTES, MAX_OPERATORS
 from ..problems import Problem, printable
 
 _FETCH_AGAIN = "Download or export the model again."
@@ -26,6 +26,7 @@ def read_model(data: bytes, folder: Path) -> onnx.ModelProto:
     if not (model.graph.output and model.opset_import):
         raise Problem("The ONNX file is truncated or damaged", _FETCH_AGAIN)
     try:
+        _check_external_size(model, folder)
         onnx.load_external_data_for_model(model, str(folder))
     except (onnx.checker.ValidationError, OSError, ValueError) as error:
         raise Problem(
@@ -38,6 +39,15 @@ def read_model(data: bytes, folder: Path) -> onnx.ModelProto:
     if len(model.graph.node) > 4 * MAX_OPERATORS:
         raise Problem(f"The model has over {4 * MAX_OPERATORS:,} nodes", "Use a smaller model.")
     return model
+
+
+def _check_external_size(model: onnx.ModelProto, folder: Path) -> None:
+    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
+    paths = {folder / str(entry.value) for entry in entries if entry.key == "location"}
+    if sum(path.stat().st_size for path in paths) > MAX_FILE_BYTES:
+        raise Problem(
+            f"The weights are over the limit of {MAX_FILE_BYTES >> 20} MB", "Use a smaller model."
+        )
 
 
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:

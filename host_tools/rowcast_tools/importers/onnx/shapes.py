@@ -169,7 +169,7 @@ def _resize(call: Call) -> View:
         factors[axes], shape[axes] = sizes / shape[axes], sizes
     else:
         factors[axes] = call.setting("scales", 1 if is_old else 2)
-        shape = np.floor(shape * factors + 1e-4).astype(int)
+        shape = np.array([int(size + 1e-4) for size in shape * factors], np.int64)
     if tuple(shape) == view.shape:
         return view
     order = channels_last(4) if (factors[:2] == 1).all() else (0, 1, 2, 3)

@@ -84,6 +84,8 @@ def _bias(call: Call, outputs: int) -> NDArray[np.float64]:
 
 def _conv(call: Call) -> View:
     image, constant = _image(call), call.constant(1)
+    if constant.values.ndim != len(call.view().shape):
+        raise Problem(f"Conv has weights of rank {constant.values.ndim}, unlike its input")
     weights, scales = _as_image(constant.values), _scales(constant, _as_image)
     if weights.shape[3] == image.shape[3]:
         source, order = held_for_weights(call.sketch, image)

@@ -106,6 +106,8 @@ def real_values(tensor: FileTensor, *dtypes: str) -> NDArray[Any]:
     scales = weight_scales(tensor, tensor.quantized_axis).reshape(shape)
     if len(tensor.zero_points) != scales.size:
         raise Problem("A constant lacks a zero point for each scale", REQUANTIZE)
+    if not -128 <= tensor.zero_points.min() <= tensor.zero_points.max() <= 255:
+        raise Problem("A constant has a zero point outside its type's range", REQUANTIZE)
     return np.asarray((values - tensor.zero_points.reshape(scales.shape)) * scales, np.float32)
 
 
