@@ -3,6 +3,7 @@
 These tests flash the runtime, and remove every other file that they write.
 """
 
+import re
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from bundles import assert_outputs_match, build
 from oracle import Oracle
 from random_layers import conv, dense, depthwise, image
 from random_models import inputs_for, random_model
+from rowcast import layout
 from rowcast_tools.boards import load_board
 from rowcast_tools.deploy import push_bundle
 from rowcast_tools.deploy.connection import connect
@@ -21,6 +23,7 @@ from rowcast_tools.deploy.scripts import call
 from rowcast_tools.deploy.storage import Storage
 from rowcast_tools.errors import RowcastError
 from rowcast_tools.running.remote import run_on_port
+from rowcast_tools.runtime.build import is_wide
 
 NAME = "rowcast test's ñet.rcb"
 
@@ -66,6 +69,66 @@ def heap_taken(path, frame):
     net.run(frame)
     gc.collect()
     return before - gc.mem_free()
+"""
+
+SOAK = """
+import gc
+
+def soak(frames):
+    frame = bytearray(net.frame_bytes)
+    gc.collect()
+    before = gc.mem_alloc()
+    for number in range(frames):
+        frame[0] = number & 255
+        net.run(frame)
+        net.top()
+    gc.collect()
+    return before, gc.mem_alloc()
+"""
+
+# Overwrites all that the collector thinks is free.
+SCRIBBLE = """
+import gc
+
+def scribble():
+    gc.collect()
+    chain, size = None, 4096
+    while size:
+        try:
+            chain = (chain, b"\\xff" * size)
+        except MemoryError:
+            size //= 8
+    chain = None
+    gc.collect()
+"""
+
+# Fills the heap from the bottom.
+LEAVE = """
+import gc
+ballast = [None] * 16
+
+def leave(free):
+    for place in range(len(ballast)):
+        gc.collect()
+        size = gc.mem_free() - free
+        while size > 256 and not ballast[place]:
+            try:
+                ballast[place] = bytearray(size)
+            except MemoryError:
+                size -= size // 8
+"""
+
+LOAD_TWICE = """
+import rowcast
+
+def load_twice(free):
+    leave(free)
+    try:
+        rowcast.load(path)
+    except rowcast.Error as error:
+        ballast.clear()
+        rowcast.load(path).run(bytes(48 * 48))
+        return str(error)
 """
 
 
@@ -242,20 +305,50 @@ def test_a_callers_arena_must_be_large_enough_and_is_never_overrun(bench):
         assert connection.evaluate("bytes(memory[:64] + memory[-64:])") == b"U" * 128
 
 
-def test_running_out_of_memory_at_load_leaves_the_board_usable(bench):
+@pytest.mark.parametrize("kernels", [None, "viper"])
+def test_ten_thousand_frames_leave_the_heap_as_it_was(bench, kernels):
+    model = dense(image(2, 2, 1).reshape(1, -1), 2).to_bytes()
+    with bench.loaded(bench.build(model, labels=["no", "yes"], kernels=kernels)) as connection:
+        connection.execute(SOAK)
+        connection.execute("soak(1)")
+        before, after = connection.evaluate("soak(10_000)", seconds=600)
+    assert after <= before
+
+
+@pytest.mark.parametrize("kernels", [None, "viper"])
+def test_loaded_code_survives_collections(bench, kernels):
+    model = classifier()
+    tensor = inputs_for(model)[0]
+    expected = Oracle(model).run(tensor).outputs[0].ravel().tolist()
+    with bench.loaded(bench.build(model, kernels=kernels)) as connection:
+        connection.execute(f"{SCRIBBLE}frame = {tensor.tobytes()!r}")
+        # The second load finds the code that the first one left.
+        for reload in ("pass", "del net\nscribble()\nnet = rowcast.load(path)"):
+            connection.execute(f"{reload}\nscribble()\nnet.run(frame)")
+            assert connection.evaluate("list(net.raw())") == expected
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+def test_running_out_of_memory_at_load_leaves_the_board_usable(bench, share):
     bundle = bench.build(conv(image(48, 48, 1), 16).to_bytes())
-    assert bundle.report["arena_bytes"] > 32_000
-    fill_heap = (
-        "import gc, rowcast\n"
-        "ballast = []\n"
-        "while (gc.collect(), gc.mem_free())[1] > 24_000:\n"
-        "    ballast.append(bytearray(max(1024, gc.mem_free() // 16)))"
-    )
+    needed = bundle.report["ram_bytes"]
+    left = int(share * bundle.report["arena_bytes"])
     with bench.holding(bundle.path.read_bytes()) as connection:
-        connection.execute(fill_heap)
-        message = f"out of memory: it needs {bundle.report['ram_bytes']} bytes"
-        assert_refused(connection, "rowcast.load(path)", message)
-        connection.execute("ballast.clear()\nrowcast.load(path).run(bytes(48 * 48))")
+        connection.execute(f"{LEAVE}{LOAD_TWICE}")
+        message = connection.evaluate(f"load_twice({left})")
+    first, *_, free = map(int, re.findall(r"\d+", message))
+    assert message.startswith("out of memory") and abs(free - left) < 1024
+    assert first == needed or (first == layout.LOADING_BYTES and share < 0.8)
+
+
+@pytest.mark.parametrize("kernels", [None, "viper"])
+def test_a_load_borrows_no_more_than_it_says(bench, kernels):
+    bundle = bench.build(conv(conv(image(32, 32, 1), 8), 8).to_bytes(), kernels=kernels)
+    borrowed = layout.LOADING_BYTES * (2 if is_wide(bench.architecture) else 1)
+    with bench.holding(bundle.path.read_bytes()) as connection:
+        connection.execute(f"{LEAVE}leave({bundle.report['ram_bytes'] + borrowed})")
+        connection.execute("import rowcast\nnet = rowcast.load(path)")
+        assert connection.evaluate("net.frame_bytes") == 32 * 32
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,16 @@ from . import layout
 from .network import Error
 
 
+def _open(path: Any) -> Any:
+    """`rowcast push` puts a bundle with mapped weights in ROMFS, under the same name."""
+    for place in (path, "/rom/%s" % path):
+        try:
+            return open(place, "rb")
+        except OSError:
+            pass
+    raise Error("cannot open %s: check the name, or use `rowcast push`" % path)
+
+
 class Bundle:
     """`source` is a path, or a buffer that holds the file's bytes."""
 
@@ -20,10 +30,7 @@ class Bundle:
         if not isinstance(source, str) and not hasattr(source, "__fspath__"):
             self.view = memoryview(source)
         else:
-            try:
-                self.file = open(source, "rb")
-            except OSError:
-                raise Error("cannot open %s: check the name, or use `rowcast push`" % source)
+            self.file = _open(source)
             try:
                 self.view = memoryview(self.file)  # a file in ROMFS
             except TypeError:
@@ -44,17 +51,25 @@ class Bundle:
         intact = count == layout.SECTIONS and len(self.read(size - 1, 2)) == 1
         self._directory = self.read(layout.HEADER_BYTES, layout.SECTIONS * layout.SECTION_BYTES)
         intact = intact and crc32(self._directory) == checksum
+        block = bytearray(1024)
         for index in range(layout.SECTIONS):
-            intact = intact and self._checksum(index) == self.locate(index)[2]
+            intact = intact and self._is_intact(index, size, block)
         if not intact:
             raise Error("the bundle is damaged or cut short: compile and push it again")
 
-    def _checksum(self, index: int) -> int:
-        offset, size, _ = self.locate(index)
+    def _is_intact(self, index: int, end: int, block: bytearray) -> bool:
+        offset, size, expected = self.locate(index)
+        if offset + size > end:
+            return False
+        if self.view is not None:
+            return crc32(self.view[offset : offset + size]) == expected
+        # One block, used again: garbage would scatter what load() keeps, and split the heap.
         checksum = 0
-        for start in range(0, size, 1024):
-            checksum = crc32(self.read(offset + start, min(1024, size - start)), checksum)
-        return checksum
+        self.file.seek(offset)
+        for _ in range(size // len(block)):
+            self.file.readinto(block)
+            checksum = crc32(block, checksum)
+        return crc32(self.file.read(size % len(block)), checksum) == expected
 
     def locate(self, index: int) -> tuple[int, ...]:
         """A section's offset, size and checksum."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .bundle import Bundle
-from .network import Error, forget
+from .network import Error
 
 
 def _function(name: str) -> Any:
@@ -30,4 +30,3 @@ class Engine:
         # The one function has run each unit by the time it names it, so a kernel has no work.
         self.start = self.advance = function_of(bundle, manifest["native"])
         self.kernels = [len] * len(manifest["kernels"])
-        forget("native")

@@ -6,6 +6,7 @@ them, so this module is never loaded on a board.
 
 MAGIC = b"RCST"
 FORMAT_VERSION = 1
+LOADING_BYTES = 12288  # heap that load() borrows, for its own modules and the manifest
 MAX_BUNDLE_BYTES = 1 << 26
 
 # Header: magic, version, section count, file size, checksum of the directory that follows.

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from typing import Any
 
 from . import layout
 from .bundle import Bundle
-from .network import Error, Network
+from .network import Error, Network, forget
 
 if sys.implementation.name == "micropython":
     from .engine import Engine
@@ -17,9 +16,10 @@ else:
 
 
 def fill(network: Network, source: Any, arena: Any, engine: Any) -> Any:
-    """Sets all that does not depend on where the arena is. Returns the caller's first piece."""
+    """Sets all that does not depend on where the arena is. Returns the arena's first piece."""
     bundle = Bundle(source)
     network._file = bundle.file
+    forget()  # before each step: what is kept among garbage would split the heap
     network._manifest = manifest = bundle.manifest()
     if manifest["windows"] and not bundle.file:
         raise Error("this bundle reads its weights from a file: load it by its path")
@@ -30,6 +30,8 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> Any:
         for piece, size in zip(pieces, manifest["pieces"]):
             _check_arena(piece, size)
         arena = pieces[0]
+    forget()
+    arena = bytearray(manifest["arena"]) if arena is None else arena
     linked = (engine or Engine)(bundle, manifest)
     network._start, network._advance = linked.start, linked.advance
     network._kernels = linked.kernels
@@ -52,12 +54,12 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> Any:
     return arena
 
 
-def shortage(manifest: Any) -> Error:
-    gc.collect()
+def shortage(manifest: Any, free: int) -> Error:
+    forget("loader", "bundle", "engine")
     return Error(
-        "out of memory: it needs %d bytes, %d in one piece, and %d are free: load it earlier, "
-        "or compile with a lower --ram or with --pieces"
-        % (manifest["ram"], max(manifest["pieces"]), gc.mem_free())  # type: ignore[attr-defined]
+        "out of memory: it needs %d bytes (%d in one piece), %d more while it loads, and %d were "
+        "free: load it earlier, or compile with a lower --ram or with --pieces"
+        % (manifest["ram"], manifest["arena"], layout.LOADING_BYTES, free)
     )
 
 

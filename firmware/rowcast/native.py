@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import sys
 from typing import Any
@@ -25,6 +26,7 @@ def function_of(bundle: Bundle, native: Any) -> Any:
         vfs.mount(_Folder(name, _CodeFile(bundle, native["bytes"])), _FOLDER)
         sys.path.insert(0, _FOLDER)
         try:
+            gc.collect()
             __import__(name)
         except ValueError:
             raise Error("this firmware cannot load native code: flash a build that can")
@@ -79,6 +81,10 @@ class _CodeFile(io.IOBase):
 
     def readinto(self, buffer: Any) -> int:
         count = min(len(buffer), self._end - self._position)
-        buffer[:count] = self._bundle.read(self._position, count)
+        if self._bundle.view is None:  # read() would leave garbage as large as the code
+            self._bundle.file.seek(self._position)
+            self._bundle.file.readinto(buffer)
+        else:
+            buffer[:count] = self._bundle.read(self._position, count)
         self._position += count
         return count

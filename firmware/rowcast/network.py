@@ -47,23 +47,29 @@ class Error(Exception):
 def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
     """Checks a bundle (a path or a buffer) and allocates all that it will ever need."""
     network = Network()
+    forget()
+    free = gc.mem_free() if hasattr(gc, "mem_free") else 0
     try:
         try:
             arena = __import__("rowcast.loader", None, None, ("fill",)).fill(
                 network, source, arena, engine
             )
         finally:
-            forget("loader", "bundle", "engine")
+            forget("loader", "bundle", "engine", "native")
         network._settle(arena)
         return network
     except BaseException as error:
         network.close()
-        manifest = network._manifest
-        if not manifest or not isinstance(error, MemoryError):
+        if not isinstance(error, MemoryError):
             raise
-    del network
+    manifest = network._manifest
+    network = arena = None  # type: ignore[assignment]
+    if not manifest:
+        raise Error(
+            "out of memory: it needs over %d bytes, %d were free" % (layout.LOADING_BYTES, free)
+        )
     # The message is the loader's, so that it takes no heap while all is well.
-    raise __import__("rowcast.loader", None, None, ("fill",)).shortage(manifest)
+    raise __import__("rowcast.loader", None, None, ("fill",)).shortage(manifest, free)
 
 
 class Network:
@@ -91,7 +97,7 @@ class Network:
     def _settle(self, arena: Any) -> None:
         manifest = self._manifest
         size = manifest["arena"]
-        self._arena = memoryview(bytearray(size) if arena is None else arena)[:size]
+        self._arena = memoryview(arena)[:size]
         if self._start(self._arena, self._tables, self._weights, 0):
             raise Error("align the arena and a mapped bundle to 4 bytes")
         for hook, arguments in manifest["hooks"]:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import tomllib
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from rowcast.layout import LOADING_BYTES
 
 from .errors import RowcastError
 
@@ -41,6 +44,11 @@ class Board:
     def architecture(self) -> str:
         return CORES[self.core].architecture
 
+    @property
+    def network_bytes(self) -> int:
+        """The most RAM that a network may take, and still load."""
+        return self.heap_bytes - LOADING_BYTES
+
 
 def board_names() -> list[str]:
     folders = files("rowcast_boards").iterdir()
@@ -48,9 +56,13 @@ def board_names() -> list[str]:
 
 
 def load_board(name: str | Path | Board) -> Board:
-    """A built-in board by name, or a profile file by path."""
+    """A built-in board by name, a profile file by path, or "auto" to ask the only board."""
     if isinstance(name, Board):
         return name
+    if name == "auto":
+        from .deploy import detect_board  # which imports this module
+
+        return detect_board()
     built_in = name in board_names()
     path = files("rowcast_boards") / str(name) / "board.toml" if built_in else Path(name)
     try:
@@ -58,13 +70,20 @@ def load_board(name: str | Path | Board) -> Board:
     except OSError:
         raise RowcastError(
             f"There is no board or profile file called {str(name)!r}. "
-            f"Choose one of {', '.join(board_names())}, or give the path of a profile."
+            f"Choose one of {', '.join(board_names())} or auto, or give the path of a profile."
         ) from None
     except ValueError as error:
         raise RowcastError(
             f"The board profile {name} is not valid: {error}. "
             "Save it as UTF-8 TOML with the keys in docs/boards.md."
         ) from None
+
+
+def profile_text(board: Board) -> str:
+    """The file that `load_board` reads back as this board."""
+    return "".join(
+        f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in asdict(board).items()
+    )
 
 
 def _validated(profile: dict[str, Any]) -> Board:

@@ -14,7 +14,7 @@ from .packing.description import manifest_of
 from .packing.tables import Tables, pack_tables
 from .planning import Plan, Planner, Route
 from .rules import Budget
-from .runtime.build import CORE_MODULES, LOADING_MODULES, compiled_module
+from .runtime.build import CORE_MODULES, compiled_module
 from .runtime.heap import Heap
 from .stage import Backend, Code, Program
 
@@ -71,11 +71,9 @@ class Candidate:
         names |= {name for hook in manifest["hooks"] for name in (hook[0], "hooks")}
         heap = Heap(architecture)
         kept = [compiled_module(name, architecture) for name in sorted(names)]
-        loader = heap.modules(compiled_module(name, architecture) for name in LOADING_MODULES)
         ram = {
             "arena": plan.arena_bytes,
-            # The loader is gone before the arena comes, so only the larger counts.
-            "code": heap.modules([*kept, *self.code.modules]) + max(0, loader - plan.arena_bytes),
+            "code": heap.modules([*kept, *self.code.modules]),
             "tables": heap.network(manifest, tables.data, self.labels) - plan.arena_bytes,
         }
         return Packed(self, plan, tables, manifest, ram)

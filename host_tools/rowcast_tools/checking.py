@@ -88,11 +88,11 @@ class _Sizes:
             self._smallest[key] = self._compiled(replace(options, ram="min"))
         report = self._smallest[key]
         fits_flash = report["bundle_bytes"] <= board.flash_bytes
-        if fits_flash and report["ram_bytes"] > board.heap_bytes:
+        if fits_flash and report["ram_bytes"] > board.network_bytes:
             # A plan that computes some values twice may still fit.
             with suppress(RowcastError):
                 report = self._compiled(options)
-        fits_ram = report["ram_bytes"] <= board.heap_bytes
+        fits_ram = report["ram_bytes"] <= board.network_bytes
         return {
             "board": board.name,
             "fits": fits_ram and fits_flash,

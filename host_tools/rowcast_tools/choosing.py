@@ -215,7 +215,7 @@ class Chooser:
         options, rules = self.options, self.plain[0].routes[0].rules
         asked = "that budget"
         if options.ram is None and options.arena is None:
-            asked = f"the {self.budget.ram:,} bytes that {self._board.name} has free"
+            asked = f"the {self.budget.ram:,} bytes that {self._board.name} has free for it"
         arena, candidate = self._smallest(counts_all=False)
         ram, _ = self._smallest(counts_all=True)
         hints = [] if rules.mapped else ["--weights mapped"]

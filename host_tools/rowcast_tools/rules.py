@@ -43,10 +43,10 @@ def budgets_of(program: Program, options: Options, board: Board) -> list[Budget]
 
     if options.ram is None and options.arena is None:
         frame = program.graph.nodes[0].tensor.shape.size * (options.source == "buffer")
-        spares = sorted({frame + _CALLER_BYTES, _CALLER_BYTES, 0}, reverse=True)
+        roomy = min(board.heap_bytes - frame - _CALLER_BYTES, board.network_bytes)
         return [
-            Budget(board.heap_bytes - spare, UNLIMITED, options.priority, _DEFAULT_TOLERANCE)
-            for spare in spares
+            Budget(ram, UNLIMITED, options.priority, _DEFAULT_TOLERANCE)
+            for ram in sorted({roomy, board.network_bytes})
         ]
     priority = "ram" if "min" in (options.ram, options.arena) else options.priority
     caps = cap(options.ram, "--ram"), cap(options.arena, "--arena")

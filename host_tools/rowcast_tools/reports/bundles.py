@@ -9,6 +9,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from rowcast.layout import LOADING_BYTES
+
 from . import dimensions, table
 
 Report = Mapping[str, Any]
@@ -27,8 +29,8 @@ def facts(name: str, report: Report) -> dict[str, str]:
     lines = {
         "Bundle": f"{name}, for {board['name']}, with {report['kernels']} kernels",
         "RAM": f"{report['ram_bytes']:,} bytes: {ram['arena']:,} of arena, {ram['code']:,} of "
-        f"code, {ram['tables']:,} of tables. "
-        + _verdict(report["ram_bytes"], board["heap_bytes"], "heap")
+        f"code, {ram['tables']:,} of tables. Loading borrows {LOADING_BYTES:,} more. "
+        + _verdict(report["ram_bytes"] + LOADING_BYTES, board["heap_bytes"], "heap")
         + _beside_frame(report),
         "Flash": f"{report['bundle_bytes']:,} bytes. "
         + _verdict(report["bundle_bytes"], board["flash_bytes"], "filesystem"),
@@ -64,7 +66,7 @@ def _verdict(needed: int, available: int, place: str) -> str:
 def _beside_frame(report: Report) -> str:
     spare, frame = report["board"]["heap_bytes"] - report["ram_bytes"], report["frame_bytes"]
     if not 0 <= spare < frame:
-        return ""
+        return f" A frame takes {frame:,}."
     remedy = "keep it outside the heap" if report["source"] == "buffer" else "pass a stream"
     return f" A whole frame ({frame:,}) does not fit beside it, so {remedy}."
 

@@ -16,8 +16,6 @@ from .mpy import cross_compile
 from .viper_source import viper_module
 
 CORE_MODULES = ("__init__",)
-# In RAM only while a network loads, before its arena is allocated.
-LOADING_MODULES = ("loader", "bundle", "engine")
 VIPER_FUNCTIONS: dict[str, Any] = {
     "start": sequencer.start,
     "advance": sequencer.advance,

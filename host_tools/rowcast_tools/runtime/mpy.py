@@ -44,7 +44,7 @@ def cross_compile(source: str, name: str, architecture: str) -> bytes:
         path.write_text(source, encoding="utf-8")
         # -O3 leaves out line numbers, which would point into generated source.
         arguments = ("-O3", f"-march={architecture}", "-s", name, str(path))
-        process = mpy_cross.run(*arguments, stderr=subprocess.PIPE, text=True)
+        process = mpy_cross.run(*arguments, stderr=subprocess.PIPE, encoding="utf-8")
         complaint = process.communicate()[1]
         if process.returncode:
             raise RowcastError(
