@@ -18,6 +18,7 @@ from deploying import (
     write,
 )
 from random_layers import conv, image
+from rowcast_tools import load_board
 from rowcast_tools.deploy import blank, install, verify_bundle
 
 UF2 = b"UF2\nWQ]\x9e".ljust(1024, b"\0")
@@ -41,6 +42,19 @@ def test_step_by_step(board, tmp_path):
     assert json.loads(rowcast("flash", "--json"))["sent_bytes"] == 0
     assert json.loads(rowcast("push", bundle, "--json"))["self_tested"]
     assert "passed its self-test" in rowcast("verify", bundle)
+
+
+def test_board_auto_asks_the_board(board, new_board, tmp_path):
+    small = new_board(heap_bytes=200_000)
+    (tmp_path / "small.toml").write_text(rowcast("detect", "--port", small.port), "utf-8")
+    heaps = []
+    for flags in (("--board", "auto"), ("--port", small.port), ("--board", "small.toml")):
+        report = json.loads(rowcast("compile", "net.tflite", "--json", *flags))
+        heaps.append(report["board"]["heap_bytes"])
+    assert heaps[0] == load_board("auto").heap_bytes > 200_000 > heaps[1] == heaps[2]
+    assert "--board auto" in rowcast("compile", "x", "--board", "pico", "--port", "a0", status=2)
+    rowcast("export", "out", "--board", "auto")
+    assert "ov7670-yuv:" in rowcast("new", "--port", small.port, "--camera", "ov7670-yuv")
 
 
 def test_deploy_says_what_it_did_and_then_sends_nothing(board):

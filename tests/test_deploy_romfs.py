@@ -138,6 +138,15 @@ def test_deploy_maps_the_weights_if_they_fit(rom_board, tmp_path):
         self_test(board, path)
 
 
+def test_a_name_loads_the_newest_copy_wherever_that_is(rom_board, tmp_path):
+    board = rom_board()
+    for outputs, weights, hidden in ((2, "file", 0), (3, "mapped", 0), (4, "file", 1)):
+        outcome = push_bundle(large_bundle(tmp_path, outputs, weights=weights).path, board.port)
+        assert bool(outcome["hidden_copy"]) == hidden
+        shape = execute(board, "import rowcast\nprint(rowcast.load('net.rcb').shape())")
+        assert shape == f"(1, {outputs})"
+
+
 def test_detection_prefers_a_romfs_with_more_room_than_the_files(new_board):
     profile = detect_board(new_board(flash_blocks=16, rom=b"\xff" * ROM_BYTES).port)
     assert (profile.weights, profile.flash_bytes) == ("mapped", ROM_BYTES - 4096)

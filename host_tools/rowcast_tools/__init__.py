@@ -7,7 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .benchmarking.camera import benchmark_camera as benchmark_camera
+    from .benchmarking.decoders import benchmark_decoders as benchmark_decoders
+    from .benchmarking.models import benchmark_models as benchmark_models
+    from .benchmarking.ops import benchmark_ops as benchmark_ops
     from .benchmarking.parts import run_benchmark as run_benchmark
+    from .boards import Board as Board
     from .boards import load_board as load_board
     from .building import Activation as Activation
     from .building import compile_network as compile_network
@@ -19,8 +24,15 @@ if TYPE_CHECKING:
     from .compiler import compile_model as compile_model
     from .demo import run_demo as run_demo
     from .demo import run_two_stage_demo as run_two_stage_demo
+    from .deploy import detect_board as detect_board
     from .deploy import flash_runtime as flash_runtime
     from .deploy import push_bundle as push_bundle
+    from .deploy import verify_bundle as verify_bundle
+    from .deploy.bench import bench_bundle as bench_bundle
+    from .deploy.blank import install_micropython as install_micropython
+    from .deploy.deployment import deploy_model as deploy_model
+    from .deploy.export import export_folder as export_folder
+    from .deploy.starter import write_starter as write_starter
     from .errors import RowcastError as RowcastError
     from .native.listing import disassemble_layer as disassemble_layer
     from .options import Options as Options
@@ -39,34 +51,46 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Activation": "building",
+    "Board": "boards",
     "Options": "options",
     "Result": "running.results",
     "RowcastError": "errors",
-    "run_benchmark": "benchmarking.parts",
+    "bench_bundle": "deploy.bench",
+    "benchmark_camera": "benchmarking.camera",
+    "benchmark_decoders": "benchmarking.decoders",
+    "benchmark_models": "benchmarking.models",
+    "benchmark_ops": "benchmarking.ops",
     "best_classes": "running.decoding",
     "check_model": "checking",
     "compile_model": "compiler",
     "compile_network": "building",
+    "deploy_model": "deploy.deployment",
+    "detect_board": "deploy",
     "disassemble_layer": "native.listing",
     "draw_objects": "running.picturing",
     "evaluate_bundle": "running.evaluating",
     "evaluate_network": "building",
+    "export_folder": "deploy.export",
     "feature_plane": "building",
     "find_objects": "running.decoding",
     "flash_runtime": "deploy",
     "inspect_bundle": "packing.container",
+    "install_micropython": "deploy.blank",
     "load_board": "boards",
     "network_input": "building",
     "preview_frame": "camera.previews",
     "profile_bundle": "profiling",
     "push_bundle": "deploy",
+    "run_benchmark": "benchmarking.parts",
     "run_bundle": "running",
     "run_demo": "demo",
     "run_two_stage_demo": "demo",
     "save_inputs": "running.picturing",
     "save_results": "running.results",
     "shared_arena": "sharing",
+    "verify_bundle": "deploy",
     "write_html_report": "reports.page",
+    "write_starter": "deploy.starter",
 }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from pkgutil import iter_modules
 from typing import Any
 
@@ -28,6 +29,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="rowcast")
 def main() -> None:
     """Run int8 CNNs row by row on stock MicroPython boards. Start with `rowcast demo`."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A pipe on Windows has a code page, which cannot spell every label or file name.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 for _module in iter_modules(__path__):

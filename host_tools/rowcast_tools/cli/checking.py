@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from ..options import Options
+from .asking import board_port
 from .compiling import compile_options
 from .output import console, json_option, print_json
 
@@ -15,6 +16,7 @@ from .output import console, json_option, print_json
 @click.command("check")
 @click.argument("model")
 @compile_options
+@board_port
 @json_option
 def check_command(model: str, as_json: bool, **flags: Any) -> None:
     """List every problem with MODEL, or the boards that it fits."""

@@ -13,6 +13,7 @@ import rowcast_tools
 
 from ..options import Options
 from ..options.declaration import flag_of
+from .asking import board_port
 from .output import console, json_option, print_json
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -38,6 +39,7 @@ def compile_options(command: Command) -> Command:
 @click.argument("model")
 @click.option("-o", "--output", help="The bundle to write. [default: MODEL's name with .rcb]")
 @compile_options
+@board_port
 @json_option
 def compile_command(model: str, output: str | None, as_json: bool, **flags: Any) -> None:
     """Plan MODEL for a board, and write a bundle."""

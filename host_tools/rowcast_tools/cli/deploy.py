@@ -5,12 +5,17 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from functools import cache
 from typing import Any
 
 import click
 
+import rowcast_tools
+
+from ..boards import Board, profile_text
 from ..options import Options
+from .asking import board_port
 from .compiling import Command, compile_options
 from .output import console, json_option, print_json, progress
 
@@ -64,12 +69,11 @@ def deploy(
     **flags: Any,
 ) -> None:
     """Compile MODEL for the board, install it with the runtime, and self-test it."""
-    from ..deploy.deployment import deploy_model
     from ..reports.bundles import summary
 
     options, confirm = Options(**flags), confirmation(yes)
     with _sending("Deploying") as update:
-        outcome = deploy_model(
+        outcome = rowcast_tools.deploy_model(
             model, port, options, output, main, confirm, update, transport, force
         )
     if as_json:
@@ -77,8 +81,10 @@ def deploy(
         return
     console.print(summary(outcome["bundle"], outcome["report"]))
     for note in outcome["notes"]:
-        console.print(note)
+        click.echo(note)
     _print_pushed(outcome)
+    if main:
+        click.echo(f"{main} is the board's main.py, and starts at the next reset.")
 
 
 @click.command()
@@ -99,19 +105,16 @@ def flash(
     as_json: bool,
 ) -> None:
     """Install the runtime on a board."""
-    from ..deploy import flash_runtime
-    from ..deploy.blank import install_micropython
-
     if image:
-        install_micropython(image, confirmation(yes), port, drive, erase, transport)
+        rowcast_tools.install_micropython(image, confirmation(yes), port, drive, erase, transport)
     elif drive or erase:
         raise click.UsageError("--drive and --erase need --image.")
     with _sending("Flashing the runtime") as update:
-        outcome = flash_runtime(port, update, transport, force)
+        outcome = rowcast_tools.flash_runtime(port, update, transport, force)
     if as_json:
         print_json(outcome)
         return
-    console.print(
+    click.echo(
         f"The runtime {'is now' if outcome['sent_bytes'] else 'was already'} in {outcome['path']} "
         f"on {outcome['port']}: {outcome['runtime_bytes']:,} bytes, for MicroPython "
         f"{outcome['micropython']} on {outcome['architecture']}."
@@ -124,10 +127,8 @@ def flash(
 @connection_options
 def push(bundle: str, force: bool, port: str | None, transport: str, as_json: bool) -> None:
     """Copy a bundle to a board, and self-test it there."""
-    from ..deploy import push_bundle
-
     with _sending("Pushing the bundle") as update:
-        outcome = push_bundle(bundle, port, update, transport, force)
+        outcome = rowcast_tools.push_bundle(bundle, port, update, transport, force)
     if as_json:
         print_json(outcome)
     else:
@@ -136,20 +137,20 @@ def push(bundle: str, force: bool, port: str | None, transport: str, as_json: bo
 
 def _print_pushed(outcome: dict[str, Any]) -> None:
     tested = ", and it passed its self-test" if outcome["self_tested"] else ""
-    console.print(
+    click.echo(
         f"{outcome['path']} {'is now' if outcome['sent_bytes'] else 'was already'} "
         f"on {outcome['port']}: {outcome['bundle_bytes']:,} bytes{tested}."
     )
     if outcome["weights_in_ram"]:
-        console.print(
+        click.echo(
             "The board has no writable ROMFS, so the weights will be read into RAM. "
             "Compile with --weights file to leave them in flash."
         )
-    if outcome["other_copy"]:
-        console.print(f"{outcome['other_copy']} is still there. Check which your program loads.")
+    if outcome["hidden_copy"]:
+        click.echo(f"The older {outcome['hidden_copy']} is still there, but this copy comes first.")
     if not outcome["has_runtime"]:
-        console.print("The board has no runtime yet. Install it with `rowcast flash`.")
-    console.print(f"Load it with: net = rowcast.load({outcome['path']!r})")
+        click.echo("The board has no runtime yet. Install it with `rowcast flash`.")
+    click.echo(f"Load it with: net = rowcast.load({outcome['name']!r})")
 
 
 @click.command()
@@ -157,15 +158,13 @@ def _print_pushed(outcome: dict[str, Any]) -> None:
 @connection_options
 def verify(bundle: str, port: str | None, transport: str, as_json: bool) -> None:
     """Run a bundle's self-test on a board."""
-    from ..deploy import verify_bundle
-
-    outcome = verify_bundle(bundle, port, transport)
+    outcome = rowcast_tools.verify_bundle(bundle, port, transport)
     if as_json:
         print_json(outcome)
         return
-    console.print(f"{bundle} passed its self-test on {outcome['port']}.")
+    click.echo(f"{bundle} passed its self-test on {outcome['port']}.")
     if not outcome["path"]:
-        console.print("That was a temporary copy. Install it with `rowcast push`.")
+        click.echo("That was a temporary copy. Install it with `rowcast push`.")
 
 
 @click.command()
@@ -173,10 +172,9 @@ def verify(bundle: str, port: str | None, transport: str, as_json: bool) -> None
 @connection_options
 def bench(bundle: str, port: str | None, transport: str, as_json: bool) -> None:
     """Time each layer on a board, beside the prediction."""
-    from ..deploy.bench import bench_bundle
     from ..reports.bench import bench_page
 
-    outcome = bench_bundle(bundle, port, transport)
+    outcome = rowcast_tools.bench_bundle(bundle, port, transport)
     if as_json:
         print_json(outcome)
     else:
@@ -184,40 +182,51 @@ def bench(bundle: str, port: str | None, transport: str, as_json: bool) -> None:
 
 
 @click.command()
+@connection_options
+def detect(port: str | None, transport: str, as_json: bool) -> None:
+    """Ask a board what it is, and print the answer as a profile for --board."""
+    board = rowcast_tools.detect_board(port, transport)
+    if as_json:
+        print_json(asdict(board))
+    else:
+        click.echo(profile_text(board), nl=False)
+
+
+@click.command()
 @click.option("-o", "--output", default="main.py", show_default=True, help="The program to write.")
-@click.option("--board", default="pico", show_default=True, help="A board's name or a profile.")
+@click.option("--board", default="pico", show_default=True, help="A name, a profile or auto.")
+@board_port
 @click.option("--camera", help="A driver's preset and a size, such as esp32-rgb565:qqvga.")
 @click.option("--bundle", default="net.rcb", show_default=True, help="Its name on the board.")
 @yes_option
 @json_option
-def new(output: str, board: str, camera: str | None, bundle: str, yes: bool, as_json: bool) -> None:
+def new(
+    output: str, board: str | Board, camera: str | None, bundle: str, yes: bool, as_json: bool
+) -> None:
     """Write a main.py that runs a network on a camera's frames."""
-    from ..deploy.starter import write_starter
-
-    outcome = write_starter(output, board, camera, bundle, confirmation(yes))
+    outcome = rowcast_tools.write_starter(output, board, camera, bundle, confirmation(yes))
     if as_json:
         print_json(outcome)
     else:
-        console.print(f"Wrote {output}. Install it with:\n{outcome['command']}", soft_wrap=True)
+        click.echo(f"Wrote {output}. Install it with:\n{outcome['command']}")
 
 
 @click.command()
 @click.argument("folder")
 @click.argument("bundles", nargs=-1)
-@click.option("--board", help="A board's name or a profile file. [default: the first bundle's]")
+@click.option("--board", help="A name, a profile or auto. [default: the first bundle's]")
+@board_port
 @click.option("--frozen", is_flag=True, help="Write a manifest for a firmware build instead.")
 @json_option
 def export(
-    folder: str, bundles: tuple[str, ...], board: str | None, frozen: bool, as_json: bool
+    folder: str, bundles: tuple[str, ...], board: str | Board | None, frozen: bool, as_json: bool
 ) -> None:
     """Write the runtime and BUNDLES to FOLDER, for mpremote or a firmware build."""
-    from ..deploy.export import export_folder
-
-    outcome = export_folder(folder, bundles, board, frozen)
+    outcome = rowcast_tools.export_folder(folder, bundles, board, frozen)
     if as_json:
         print_json(outcome)
         return
-    console.print(
+    click.echo(
         f"Wrote {len(outcome['files'])} files to {folder}. "
         + (
             "Build MicroPython with FROZEN_MANIFEST set to the full path of its manifest.py."
@@ -226,4 +235,4 @@ def export(
         )
     )
     for source in outcome["sources"]:
-        console.print(f"Load with: net = rowcast.load({source})")
+        click.echo(f"Load with: net = rowcast.load({source})")

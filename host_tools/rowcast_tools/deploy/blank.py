@@ -57,7 +57,7 @@ def install_micropython(
     else:
         start = _esp_start(image, data)
         if not find_spec("esptool"):
-            raise RowcastError("An ESP32 image needs esptool. Run `pip install esptool`.")
+            raise RowcastError("An ESP32 image needs esptool. Run `pip install 'rowcast[esp]'`.")
         device = device_of(resolve_port(port))
         _agree(confirm, image, erase)
         _run_esptool(image, start, device, erase)

@@ -99,7 +99,8 @@ class Connection:
         return self.evaluate(call(function, *arguments))
 
     def free_heap(self) -> int:
-        return int(self.execute("import gc\ngc.collect()\nprint(gc.mem_free())"))
+        self.execute("import gc")
+        return int(self.evaluate("(gc.collect(), gc.mem_free())[1]"))
 
     def chunk_bytes(self) -> int:
         # A chunk is in RAM as text and as bytes, and base64 works in threes.

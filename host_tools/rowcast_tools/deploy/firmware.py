@@ -12,6 +12,7 @@ from ..runtime.mpy import ARCHITECTURES
 QUESTION = (
     "import sys\n"
     "i = sys.implementation\n"
+    "print()\n"
     "print((i.name, tuple(i.version)[:3], getattr(i, '_mpy', 0), sys.path))\n"
 )
 _MPY_VERSION = (6, 3)
@@ -41,7 +42,7 @@ class Firmware:
 
 def firmware_of(answer: str) -> Firmware:
     """Reads what QUESTION printed, and refuses firmware that cannot load the runtime."""
-    name, numbers, mpy, search_path = ast.literal_eval(answer.strip())
+    name, numbers, mpy, search_path = ast.literal_eval(answer.strip().rpartition("\n")[2])
     version = ".".join(map(str, numbers))
     mpy_version, architecture = (mpy & 255, mpy >> 8 & 3), mpy >> 10 & 15
     if name != "micropython":

@@ -136,18 +136,20 @@ class Installation:
         storage.switch(change)
         if rom and isinstance(place, Extent):
             rom.switch()
+        # `rowcast.load` looks among the files first, so an older copy there would hide this one.
+        in_files, in_rom = (posixpath.join(folder, name) for folder in (storage.home, MOUNT))
+        if rom and storage.starts_with(in_files, layout.MAGIC):
+            storage.ask("remove", in_files)
         return {
+            "name": name,
             "path": self._path,
             "bundle_bytes": len(data),
             "sent_bytes": sent,
             "has_runtime": has_runtime,
             "self_tested": tested,
-            "other_copy": next(filter(storage.exists, self._other_places(name)), None),
+            "hidden_copy": in_rom if not rom and storage.exists(in_rom) else None,
             "weights_in_ram": bundle.manifest["mapped"] and not rom,
         }
-
-    def _other_places(self, name: str) -> set[str]:
-        return {posixpath.join(each, name) for each in (self._storage.home, MOUNT)} - {self._path}
 
     @property
     def _new_runtime(self) -> str | None:

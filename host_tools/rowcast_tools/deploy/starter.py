@@ -8,11 +8,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..boards import board_names, load_board
+from ..boards import Board, board_names, load_board
 from ..camera.formats import SIZES, split_camera
 from ..errors import RowcastError
 from ..files import write_whole
 from .install import Confirm
+from .scripts import call
 
 
 class _Recipe(NamedTuple):
@@ -61,14 +62,6 @@ _RECIPES = (
     ),
 )
 _EXAMPLES_LOAD = 'net = rowcast.load("person.rcb")'
-_LOAD = """\
-import os
-
-{imports}
-
-BUNDLE = {name!a}
-# A bundle with mapped weights is in ROMFS, where the board has that.
-net = rowcast.load(BUNDLE if BUNDLE in os.listdir() else "/rom/" + BUNDLE)"""
 _WITHOUT_CAMERA = f"""\
 import rowcast
 
@@ -83,7 +76,7 @@ print(*net.top())
 
 def write_starter(
     output: str | Path = "main.py",
-    board: str = "pico",
+    board: str | Path | Board = "pico",
     camera: str | None = None,
     bundle: str = "net.rcb",
     confirm: Confirm | None = None,
@@ -91,15 +84,14 @@ def write_starter(
     """The outcome's `command` deploys a model that suits the program."""
     name, bundle = load_board(board).name, Path(bundle).name
     body, flags = _adapted(camera, name) if camera else (_WITHOUT_CAMERA, ())
-    imports, _, rest = body.partition(_EXAMPLES_LOAD)
+    body = body.lstrip().replace(_EXAMPLES_LOAD, f"net = {call('rowcast.load', bundle)}")
     command = shlex.join(
         ["rowcast", "deploy", "MODEL", "-o", bundle, *flags, "--main", str(output)]
     )
     comment = command.encode("unicode_escape").decode()
-    program = f"# {comment}\n{_LOAD.format(imports=imports.strip(), name=bundle)}{rest}"
     if Path(output).exists() and not (confirm and confirm(f"Replace {output}?")):
         raise RowcastError(f"{output} exists. Choose another name with -o, or add --yes.")
-    write_whole(output, program.encode())
+    write_whole(output, f"# {comment}\n{body}".encode())
     return {"path": str(output), "command": command}
 
 

@@ -11,7 +11,7 @@ from .declaration import option
 
 @dataclass(frozen=True, kw_only=True)
 class TargetOptions:
-    board: str | Path | Board = option("A board's name or a profile file.", "pico")
+    board: str | Path | Board = option("A board's name, a profile file, or auto to ask it.", "pico")
     weights: str | None = option(
         "Where the weights live. By default, as the board offers.", choices=("file", "mapped")
     )
