@@ -247,10 +247,7 @@ class Network:
     def top(self, index: int = 0) -> tuple[Any, float]:
         """The best class (its label, or else its number) and its real value."""
         stored = self._stored(index)
-        best = 0
-        for position in range(len(stored)):
-            if stored[position] > stored[best]:
-                best = position
+        best = bytes(stored).find(bytes((max(stored),)))
         _, _, scale, zero, _, shape = self._outputs[index]
         return self.label(best % shape[-1]), (stored[best] - zero) * scale
 
