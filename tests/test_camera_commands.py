@@ -8,9 +8,10 @@ from PIL import Image
 
 import corpus
 from bundles import build
-from cameras import mirror, on_micropython
+from cameras import mirror
 from oracle import Oracle
-from rowcast_tools import RowcastError, run_bundle
+from rowcast import load
+from rowcast_tools import RowcastError, run_bundle, save_inputs
 from rowcast_tools.camera.formats import FORMATS, parse_camera
 from rowcast_tools.camera.pictures import encode_frame
 from rowcast_tools.options import Options
@@ -166,9 +167,10 @@ def test_a_preview_shows_both_byte_orders():
     assert "takes 800" in refusal("preview", "frame.raw", "--camera", "rgb565:20x20")
 
 
-def test_person_detect_from_a_qvga_stream(micropython_on_path):
+@pytest.mark.parametrize("budget", [(), ("--ram", "min")], ids=str)
+def test_person_detect_from_a_qvga_stream(budget):
     model = corpus.model_path("tflm_person_detect")
-    common = ("compile", model, "-o", "net.rcb", "--board", "unix", "--ram", "min", "--json")
+    common = ("compile", model, "-o", "net.rcb", "--board", "pico", *budget, "--json")
     plain = rowcast(*common)
     report = rowcast(*common, "--camera", "rgb565be:320x240", "--source", "stream")
     assert report["arena_bytes"] - plain["arena_bytes"] <= 3 * 1024
@@ -177,23 +179,14 @@ def test_person_detect_from_a_qvga_stream(micropython_on_path):
         picture = Image.frombytes("L", (96, 96), path.read_bytes()).resize((320, 240))
         frame = encode_frame(picture, parse_camera("rgb565be:320x240"), Options())
         Path("frames", path.name).write_bytes(frame)
-    results = rowcast(
-        "run", "net.rcb", "frames", "--on", "micropython", "--save-input", "seen", "--json"
-    )["results"]
-    program = f"""
-import rowcast
-net = rowcast.load("net.rcb")
-for name in {[each["input"] for each in results]}:
-    with open(name, "rb") as stream:
-        net.run(stream)
-    print(list(net.raw()))
-"""
-    oracle, streamed = Oracle(model.read_bytes()), on_micropython(Path(), program).splitlines()
-    for result, line in zip(results, streamed, strict=True):
-        tensor = (np.asarray(Image.open(result["saved_input"])) ^ 0x80).view(np.int8)
-        (expected,) = oracle.run(tensor.reshape(1, 96, 96, 1)).outputs
-        assert result["outputs"][0] == expected.tolist()
-        assert line == str(expected[0].tolist())
+    frames, oracle = sorted(Path("frames").iterdir()), Oracle(model.read_bytes())
+    with load("net.rcb") as net:
+        for frame, saved in zip(frames, save_inputs("net.rcb", frames, "seen"), strict=True):
+            tensor = (np.asarray(Image.open(saved)) ^ 0x80).view(np.int8)
+            (expected,) = oracle.run(tensor.reshape(1, 96, 96, 1)).outputs
+            with frame.open("rb") as stream:
+                net.run(stream)
+            assert list(net.raw()) == expected[0].tolist()
 
 
 def test_the_two_stage_demo_finds_and_reads_its_digits():

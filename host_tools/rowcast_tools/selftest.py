@@ -18,6 +18,7 @@ from .stage import Program
 
 _MOST_SEEDS = 12
 _SEARCH_MACS = 200_000_000  # bounds the time that the search adds to a compile
+_MACS_PER_FRAME_BYTE = 20  # as much time as it takes to make and scale one
 _ENOUGH_LEVELS = 8
 _FLOAT_BITS = 20  # some ports keep only 22
 
@@ -35,7 +36,8 @@ def attach_self_test(program: Program) -> Program:
     graph, readings = program.graph, _readings(program.graph)
     values = sum(graph.nodes[port.node].tensor.shape.size for port in graph.outputs)
     trials = []
-    for seed in range(max(2, min(_MOST_SEEDS, _SEARCH_MACS // (graph.macs + 1)))):
+    work = graph.macs + _MACS_PER_FRAME_BYTE * graph.nodes[0].tensor.shape.size
+    for seed in range(max(2, min(_MOST_SEEDS, _SEARCH_MACS // work))):
         computed = graph.evaluate(seeded_frame(graph, seed, readings))
         outputs = [computed[port.node] for port in graph.outputs]
         trials.append(_Trial(sum(map(_free_levels, outputs)), seed, outputs))

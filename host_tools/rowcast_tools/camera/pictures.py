@@ -106,13 +106,17 @@ def encode_frame(picture: Picture, camera: Camera, options: Options) -> bytes:
         readings = np.interp(grey, (0, 255), thermal_range(camera, options))
         whole = readings if camera.format == "float32" else np.rint(readings)
         return bytes(whole.astype(THERMAL_TYPES[camera.format]).tobytes())
-    colours = np.asarray(picture.convert("RGB"), np.int64)
+    colours = np.asarray(picture.convert("RGB"))
     frame = np.zeros(camera.shape, np.uint8)
     if pixels.family == "rgb888":
         frame[..., pixels.parts] = colours
     elif pixels.family == "rgb565":
-        word = (colours * (31, 63, 31) + 127) // 255 @ (1 << 11, 1 << 5, 1)
-        frame[..., pixels.parts] = np.stack([word >> 8, word & 255], -1)
+        red, green, blue = (
+            (colours[..., part].astype(np.uint16) * most + 127) // 255
+            for part, most in enumerate((31, 63, 31))
+        )
+        frame[..., pixels.parts[0]] = red << 3 | green >> 3
+        frame[..., pixels.parts[1]] = (green & 7) << 5 | blue
     elif pixels.family == "bayer":
         y, x = np.indices(colours.shape[:2])
         frame[..., 0] = colours[y, x, ((x ^ pixels.parts[0]) & 1) + ((y ^ pixels.parts[1]) & 1)]

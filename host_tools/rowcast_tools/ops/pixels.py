@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,15 @@ def stored(values: Int8Array) -> Integers:
 
 def levels(values: NDArray[np.integer]) -> Int8Array:
     return (values.astype(np.int64) - STORED_OFFSET).astype(np.int8)
+
+
+@cache
+def _rgb565_table(channels: int) -> Integers:
+    word = np.arange(1 << 16)
+    fields = np.stack([word >> 11, word >> 5 & 63, word & 31], -1)
+    if channels == 3:
+        return np.asarray(fields * pixels.RGB565_GAINS + (0, pixels.RGB565_GREEN_NUDGE, 0))
+    return np.asarray(fields @ pixels.RGB565_LUMA, np.int64)[:, None]
 
 
 @dataclass(frozen=True)
@@ -61,11 +71,8 @@ class Pixels:
         if reader == "yuv":
             return self._from_yuv(source)
         if self.family == "rgb565":
-            word = source[..., self.parts[0]] << 8 | source[..., self.parts[1]]
-            fields = np.stack([word >> 11, word >> 5 & 63, word & 31], -1)
-            if channels == 3:
-                return np.asarray(fields * pixels.RGB565_GAINS + (0, pixels.RGB565_GREEN_NUDGE, 0))
-            return np.asarray(fields @ pixels.RGB565_LUMA, np.int64)[..., None]
+            words = source[..., self.parts[0]] << 8 | source[..., self.parts[1]]
+            return np.asarray(_rgb565_table(channels)[words])
         if self.family == "bayer":
             colours = self._demosaic(source[..., 0])
         else:

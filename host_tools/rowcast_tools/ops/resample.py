@@ -54,7 +54,7 @@ class Taps:
     def blend(self, values: Integers) -> Integers:
         """Along the first axis."""
         terms = (
-            values.take(self.first + tap, 0, mode="clip") * self.weights[:, tap, None, None]
+            values[(self.first + tap).clip(0, len(values) - 1)] * self.weights[:, tap, None, None]
             for tap in range(self.count)
         )
         return np.asarray(sum(terms))
