@@ -237,7 +237,7 @@ def test_the_library_is_the_first_writable_one_on_the_path():
         ("armv7emsp", 0x411FD210, 0x01111131, "cortex-m33"),
         ("armv7emsp", 0x411FD210, 0x01111110, "cortex-m3"),
         ("xtensawin", 0, 0, "xtensa"),
-        ("xtensa", 0, 0, "x64"),
+        ("xtensa", 0, 0, "lx106"),
         ("rv32imc", 0, 0, "rv32imc"),
     ],
 )

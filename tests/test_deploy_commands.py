@@ -19,7 +19,11 @@ from deploying import (
 )
 from random_layers import conv, image
 from rowcast_tools import load_board
+from rowcast_tools.boards import CORES
 from rowcast_tools.deploy import blank, install, verify_bundle
+from rowcast_tools.deploy.detection import core_of
+from rowcast_tools.deploy.runtime import stamped_runtime
+from rowcast_tools.runtime.mpy import ARCHITECTURES, accepting
 
 UF2 = b"UF2\nWQ]\x9e".ljust(1024, b"\0")
 
@@ -116,6 +120,15 @@ def test_plain_mpremote_installs_an_exported_folder(board, tmp_path, words):
     command = [sys.executable, "-m", "mpremote", "connect", board.port, *words.split()]
     subprocess.run(command, cwd="out", check=True, capture_output=True, timeout=120)
     assert verify_bundle(bundle, board.port)["path"] == "/net.rcb"
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES[1:])
+def test_every_architecture_gets_a_runtime_that_its_firmware_accepts(architecture):
+    lowest, highest = accepting(CORES[core_of(architecture)].architecture)
+    assert lowest <= ARCHITECTURES.index(architecture) <= highest
+    files = stamped_runtime(architecture)
+    named = {data[2] >> 2 for name, data in files.items() if name.endswith(".mpy")}
+    assert named == {0, ARCHITECTURES.index(architecture)}  # bytecode names none
 
 
 def test_export_overwrites_only_its_own_files(board, tmp_path):

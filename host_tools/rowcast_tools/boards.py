@@ -27,7 +27,8 @@ CORES = {
     "cortex-m33": Core("armv7em", "cortex-m4"),
     "rv32imc": Core("rv32imc", "rv32imc"),
     "xtensa": Core("xtensawin", None),
-    "x64": Core("x64", None),
+    **{name: Core(name, None) for name in ("x64", "x86", "armv6")},
+    "lx106": Core("xtensa", None),
 }
 
 

@@ -229,7 +229,8 @@ def export(
     click.echo(
         f"Wrote {len(outcome['files'])} files to {folder}. "
         + (
-            "Build MicroPython with FROZEN_MANIFEST set to the full path of its manifest.py."
+            "Build MicroPython with FROZEN_MANIFEST set to the full path of its manifest.py. "
+            "Before 1.29, also name its rowcast_bundles in USER_C_MODULES."
             if frozen
             else "In that folder, run `mpremote mip install package.json`."
         )

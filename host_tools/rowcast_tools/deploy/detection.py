@@ -15,7 +15,6 @@ _PARTS = {0xC24: "cortex-m4", 0xC27: "cortex-m7"}
 _FIRST_ARMV8M_MAINLINE, _FULL_SIMD = 0xD21, 3
 # Each runs the code of those before it.
 _THUMB = ("armv6m", "armv7m", "armv7em")
-_WITHOUT_BACK_END = "x64"
 _UNKNOWN_CLOCK_MHZ = 100
 _ROOMY_ROM_BYTES = 512 << 10
 
@@ -60,8 +59,7 @@ def core_of(architecture: str, cpuid: int = 0, isar3: int = 0) -> str:
         if part >= _FIRST_ARMV8M_MAINLINE and isar3 >> 4 & 15 >= _FULL_SIMD:
             return "cortex-m33"
         return _PARTS.get(part, "cortex-m3")
-    cores = (name for name, core in CORES.items() if core.architecture == architecture)
-    return next(cores, _WITHOUT_BACK_END)
+    return next(name for name, core in CORES.items() if core.architecture == architecture)
 
 
 def refuse_foreign(bundle: BundleFile, core: str, remedy: str = "--board auto") -> None:

@@ -40,10 +40,10 @@ def unpack(path: Path, data: bytes) -> Unpacked:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             return _Archive(path, archive).unpack()
-    except (zipfile.BadZipFile, *_UNPACKING_ERRORS) as error:
+    except (zipfile.BadZipFile, MemoryError, *_UNPACKING_ERRORS) as error:
         raise RowcastError(
-            f"Cannot unpack the zip archive {path}: {error}. Download it again, or unzip it "
-            "and pass the model inside."
+            f"Cannot unpack the zip archive {path}: {str(error) or 'it is damaged'}. "
+            "Download it again, or unzip it and pass the model inside."
         ) from None
 
 

@@ -31,7 +31,7 @@ MODULES = (
 
 
 def is_wide(architecture: str) -> bool:
-    return architecture in ("x64", "rv64imc")
+    return architecture == "x64"
 
 
 @cache

@@ -16,7 +16,7 @@ from ..errors import RowcastError
 # In the order that `sys.implementation._mpy >> 10 & 15` numbers them.
 ARCHITECTURES = (
     "", "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp",
-    "xtensa", "xtensawin", "rv32imc", "rv64imc",
+    "xtensa", "xtensawin", "rv32imc",
 )  # fmt: skip
 # How machine code in a version 6.3 file reaches the firmware: from its function object to its
 # module (a word index), to that module's constants, whose first is the table of helpers.
