@@ -1,15 +1,25 @@
 """The checker catches a plan that has been spoilt on purpose."""
 
+import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from bundles import assert_outputs_match, build
 from random_layers import conv, dense, depthwise, image
+from random_models import inputs_for, random_model, waisted_model
+from rowcast import layout
+from rowcast.bundle import Bundle
+from rowcast_tools import budgeting, load_board
 from rowcast_tools.checker import UnsafePlan, check
 from rowcast_tools.importers.tflite import import_tflite
+from rowcast_tools.packing.container import join_sections
 from rowcast_tools.packing.tables import pack_tables
 from rowcast_tools.planning import Planner, Read, Rules, routes_of
 from rowcast_tools.runtime.viper_backend import ViperBackend
+
+CHANGES = 60
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +76,28 @@ def test_a_spoilt_plan_is_refused(planned, problem):
     plan = SPOILT[problem](plan)
     with pytest.raises(UnsafePlan, match=problem):
         check(graph, layers, pack_tables(graph, layers, plan), plan.pieces)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_changed_field_is_refused_or_harmless(tmp_path, monkeypatch, seed):
+    rng, checked = random.Random(seed), []
+    monkeypatch.setattr(budgeting, "check", lambda *given: checked.extend(given) or check(*given))
+    model = (random_model, waisted_model)[seed % 2](seed)
+    board = replace(load_board("pico"), clock_mhz=rng.choice([2, 125]))
+    options = {"weights": rng.choice(["file", "mapped"]), "pieces": rng.choice([None, 4000])}
+    bundle = build(tmp_path, model, board=board, kernels="viper", ram="min", **options)
+    graph, layers, tables, pieces = checked
+    original = Bundle(bundle.path.read_bytes())
+    sections = {index: bytes(original.section(index)) for index in range(layout.SECTIONS)}
+    refused = 0
+    for _ in range(CHANGES):
+        fields = np.frombuffer(tables.data, "<u2").copy()
+        fields[rng.randrange(len(fields))] += np.uint16(rng.choice([1, 4, 64, 0xFFFC, 0xFFFF]))
+        try:
+            check(graph, layers, replace(tables, data=fields.tobytes()), pieces)
+        except UnsafePlan:
+            refused += 1
+            continue
+        bundle.path.write_bytes(join_sections(sections | {layout.SECTION_TABLES: fields.tobytes()}))
+        assert_outputs_match(bundle, model, inputs_for(model)[:1])
+    assert refused > CHANGES / 2

@@ -70,7 +70,8 @@ def test_a_thousand_rounds_of_loading_leave_free_memory_unchanged(bench):
     with two_bundles(bench) as connection:
         connection.execute(ROUNDS)
         # The first rounds import the kernels.
-        _, before, after = connection.evaluate("[free_after(count) for count in (3, 3, 1000)]")
+        rounds = "[free_after(count) for count in (3, 3, 1000)]"
+        _, before, after = connection.evaluate(rounds, seconds=3600)
     print(f"free bytes before and after: {before}, {after}")
     assert after == before
 

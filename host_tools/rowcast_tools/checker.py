@@ -47,6 +47,11 @@ class _Replay:
         self.fields: list[int] = np.frombuffer(tables.data, "<u2").tolist()
         self.words: list[int] = np.frombuffer(tables.data, "<u4", len(tables.data) // 4).tolist()
         self.require(self.words[layout.TABLES_NODES] == len(layers), "the node count is wrong")
+        starts = (layout.TABLES_BUFFERS, layout.TABLES_COUNTERS, layout.TABLES_PIECE_BYTES)
+        odd = self.words[layout.TABLES_SEQUENCE] % 2 or any(self.words[at] % 4 for at in starts)
+        self.require(not odd, "a table is not aligned")
+        piecing = self.words[layout.TABLES_PIECE_BYTES], self.words[layout.TABLES_PIECES]
+        self.require(piecing == tables.piecing, "the tables and the manifest differ on the pieces")
         self.first_free = self.words[layout.TABLES_COUNTERS] + layout.COUNTER_BYTES * len(layers)
         self.require(self.first_free <= pieces[0], "the counters lie outside the arena")
         self.spacing = self.words[layout.TABLES_PIECE_BYTES]
@@ -91,6 +96,12 @@ class _Replay:
 
     def check_record(self, index: int) -> None:
         node, layer, spans = self.graph.nodes[index], self.layers[index], self.spans[index]
+        self.require(self.buffer(index, layout.BUFFER_RECORD) % 2 == 0, "a table is not aligned")
+        # The sequencer resolves these even for a kernel that uses neither.
+        for word in (layout.BUFFER_WEIGHTS, layout.BUFFER_SCRATCH):
+            region, offset = divmod(self.buffer(index, word), 1 << layout.REGION_SHIFT)
+            known = region == layout.REGION_WEIGHTS or (not region and offset <= len(self.owners))
+            self.require(known, "a buffer lies outside the arena")
         shape_fields = (layout.NODE_ROWS, layout.NODE_WIDTH, layout.NODE_CHANNELS)
         expected = {**dict(zip(shape_fields, node.tensor.shape, strict=True)), **layer.parameters}
         expected |= {layout.NODE_SOURCES: len(spans), layout.NODE_ROWS: self.units[index]}

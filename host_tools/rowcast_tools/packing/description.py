@@ -10,7 +10,7 @@ from ..boards import Board
 from ..graph import STORED_OFFSET, Graph, Port
 from ..layer import Layer
 from ..planning import Plan
-from .tables import Tables, first_piece_slot, ring_rows
+from .tables import Tables, ring_rows
 
 
 def manifest_of(
@@ -27,8 +27,7 @@ def manifest_of(
     hooks: list[tuple[Any, ...]] = []
     if plan.piece_spacing:
         pages = [(n, at, graph.nodes[n].tensor.shape.row_bytes) for n, at in plan.outputs.items()]
-        slot = first_piece_slot(plan)
-        hooks.append(("pieces", plan.piece_spacing, slot, pages))
+        hooks.append(("pieces", *tables.piecing, pages))
     for node, delivers in tables.hooks:
         layer, shape = layers[node], graph.nodes[node].tensor.shape
         state = layer.scratch(shape.channels) * (layer.keeps_scratch == "always")

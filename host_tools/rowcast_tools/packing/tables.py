@@ -28,6 +28,7 @@ class Tables:
     hooks: list[Call]
     outputs: dict[int, int]  # each output page's final offset
     frame_rows: list[tuple[int, int]]  # where a stream's rows go; none if it needs a buffer
+    piecing: tuple[int, int]  # the pieces' spacing, and the first one's address slot
 
 
 def node_fields(node: Node, layer: Layer) -> dict[int, int]:
@@ -89,30 +90,29 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
             entry[layout.BUFFER_WEIGHTS] = region | weights.position(layer.padded_weights)
         buffers += _pack(node, "I", entry)
         records += _node_record(node, layer, placement, kernels)
+    slot = plan.counters // layout.ADDRESS_BYTES - MOST_PIECES if plan.piece_spacing else 0
     header = {
         layout.TABLES_NODES: len(layers),
         layout.TABLES_SEQUENCE: records_at + len(records),
         layout.TABLES_BUFFERS: buffers_at,
         layout.TABLES_COUNTERS: plan.counters,
         layout.TABLES_PIECE_BYTES: plan.piece_spacing,
-        layout.TABLES_PIECES: first_piece_slot(plan),
+        layout.TABLES_PIECES: slot,
     }
     fields = sequence.encode(steps)
     order = struct.pack(f"<{len(fields)}H", *fields)
     data = _pack(graph.nodes[0], "I", header) + buffers + records + order
     frame_rows = [] if plan.rules.buffered else ring_rows(graph, plan, 0)
-    stored = bytes(weights.data)
-    return Tables(data, stored, kernels, list(windows), hooks, dict(plan.outputs), frame_rows)
+    stored, outputs = bytes(weights.data), dict(plan.outputs)
+    return Tables(
+        data, stored, kernels, list(windows), hooks, outputs, frame_rows, (plan.piece_spacing, slot)
+    )
 
 
 def ring_rows(graph: Graph, plan: Plan, node: int) -> list[tuple[int, int]]:
     """The offset and size of each row of a node's ring."""
     size, placement = graph.nodes[node].tensor.shape.row_bytes, plan.placements[node]
     return [(placement.ring + slot * size, size) for slot in range(placement.ring_rows)]
-
-
-def first_piece_slot(plan: Plan) -> int:
-    return plan.counters // layout.ADDRESS_BYTES - MOST_PIECES if plan.piece_spacing else 0
 
 
 def _steps(
