@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from model_making import flow_ops as ops
-from model_making.tflite_writer import ModelWriter
+from model_making.tflite_writer import ModelWriter, OperatorSpec
 from onnx_models import decibels, network_in, real_outputs
 from oracle import litert_outputs
 from random_layers import conv, image
@@ -12,6 +12,7 @@ from random_models import EDGE_MODELS
 from rowcast_tools import Options, RowcastError
 from rowcast_tools.importers import import_model
 from rowcast_tools.importers.float_tflite.operators import TRANSLATORS
+from rowcast_tools.importers.tflite import import_tflite
 from rowcast_tools.importers.tflite.converters import CONVERTERS
 
 # LiteRT refuses the first two in floats. A softmax has steps of 1/256, too coarse for the last.
@@ -56,7 +57,7 @@ def test_each_edge_model_in_floats(tmp_path, monkeypatch, name):
     for output, expected, found in zip(
         network.outputs, wanted, real_outputs(graph, samples[0]), strict=True
     ):
-        np.testing.assert_allclose(values[output.step], expected, rtol=1e-2, atol=1e-2)
+        np.testing.assert_allclose(values[output.step], expected, rtol=1e-3, atol=1e-4)
         if expected.dtype == np.float32 and expected.any():
             assert decibels(expected, found) > 20
 
@@ -84,3 +85,15 @@ def test_a_quotient_of_unknown_range_needs_samples(tmp_path):
     (path := tmp_path / "net.tflite").write_bytes(partly_float("DIV").to_bytes())
     with pytest.raises(RowcastError, match=r"layers in float, such as div.*--calibrate"):
         import_model(path)
+
+
+def test_weights_that_the_model_itself_quantises_by_channel():
+    """Quantisation-aware training gives these, when the converter has no optimisations."""
+    flow = conv(image(4, 3, 2), 3)
+    writer, weights = flow.writer, flow.writer.tensors[1]
+    reals = np.frombuffer(weights.data, np.int8).reshape(3, -1) * np.reshape(weights.scale, (3, 1))
+    given = writer.constant(reals.reshape(weights.shape).astype(np.float32))
+    wanted = import_tflite(flow.to_bytes()).graph.nodes[2].op.weights
+    weights.data = b""
+    writer.operators.insert(0, OperatorSpec("QUANTIZE", [given.index], [weights.index]))
+    np.testing.assert_array_equal(import_tflite(flow.to_bytes()).graph.nodes[2].op.weights, wanted)

@@ -31,7 +31,7 @@ def rsqrt(x: Any) -> Any:
 
 
 def logistic(x: Any) -> Any:
-    return np.tanh(x / 2) / 2 + 0.5
+    return np.exp(-np.logaddexp(0, -x))
 
 
 def swish(x: Any, alpha: float = 1.0) -> Any:

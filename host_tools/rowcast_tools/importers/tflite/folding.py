@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ...graph import STORED_OFFSET, Shape, Tensor
-from ...ops.elementwise import quantize
 from ..layouts import Dimensions, check_size
 from .indexing import PICKS, REARRANGEMENTS, Array, reshaped_dimensions
 from .operands import ACTIVATION_RANGES, Operands
 from .reader import FileOperator, FileTensor
 from .real_functions import PER_VALUE
-from .tensors import QUANTIZED_DTYPES, activation_quantization, real_values, stored_values
+from .tensors import QUANTIZED_DTYPES, coding_of, real_values, stored_values
 
 _DTYPES = ("int32", "int64", "int8", "uint8", "int16", "float32", "float16", "bool")
 
@@ -121,10 +119,10 @@ def fold(operands: Operands, dimensions_of: Callable[[FileTensor], Dimensions]) 
 def _stored(tensor: FileTensor, reals: Array) -> Array:
     if tensor.dtype not in QUANTIZED_DTYPES or not len(tensor.scales):
         return reals
-    levels = quantize(
-        reals.astype(np.float32), Tensor(Shape(1, 1, 1), *activation_quantization(tensor))
-    )
-    return levels.astype(np.int16) + STORED_OFFSET * (tensor.dtype == "uint8")
+    scales, zero_points = coding_of(tensor, reals.ndim)
+    levels = np.sign(reals) * np.floor(np.abs(reals.astype(np.float32) / scales) + 0.5)
+    limits = np.iinfo(tensor.dtype)
+    return np.asarray(np.clip(np.nan_to_num(levels) + zero_points, limits.min, limits.max))
 
 
 def _filled(tensor: FileTensor, values: Array) -> FileTensor:

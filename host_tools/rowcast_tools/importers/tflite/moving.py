@@ -123,7 +123,11 @@ def nearest_positions(operands: Operands, size: int, count: int) -> NDArray[np.f
 
 
 def bilinear_positions(operands: Operands, size: int, count: int) -> NDArray[np.float64]:
+    """The int8 kernel rounds its step, and the float one does not."""
     shrink = int(bool(operands.option("AlignCorners")) and count > 1)
+    if operands.output.dtype == "float32":
+        half = operands.option("HalfPixelCenters") / 2
+        return (np.arange(count) + half) * (size - shrink) / (count - shrink) - half
     step = (ONE_PIXEL * (size - shrink) + (count - shrink) // 2) // (count - shrink)
     start = step // 2 - ONE_PIXEL // 2 if operands.option("HalfPixelCenters") else 0
     return (np.arange(count) * step + start) / ONE_PIXEL

@@ -102,13 +102,19 @@ def real_values(tensor: FileTensor, *dtypes: str) -> NDArray[Any]:
     values = stored_values(tensor, "constant", *dtypes)
     if tensor.dtype not in QUANTIZED_DTYPES or not len(tensor.scales):
         return values
-    shape = [-1 if axis == tensor.quantized_axis else 1 for axis in range(values.ndim)]
+    scales, zero_points = coding_of(tensor, values.ndim)
+    return np.asarray((values - zero_points) * scales, np.float32)
+
+
+def coding_of(tensor: FileTensor, rank: int) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """A constant's scales and zero points, shaped to broadcast over it."""
+    shape = [-1 if axis == tensor.quantized_axis else 1 for axis in range(rank)]
     scales = weight_scales(tensor, tensor.quantized_axis).reshape(shape)
     if len(tensor.zero_points) != scales.size:
         raise Problem("A constant lacks a zero point for each scale", REQUANTIZE)
     if not -128 <= tensor.zero_points.min() <= tensor.zero_points.max() <= 255:
         raise Problem("A constant has a zero point outside its type's range", REQUANTIZE)
-    return np.asarray((values - tensor.zero_points.reshape(scales.shape)) * scales, np.float32)
+    return scales, tensor.zero_points.reshape(scales.shape)
 
 
 def weight_scales(tensor: FileTensor, axis: int) -> NDArray[np.float32]:
