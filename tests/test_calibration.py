@@ -51,6 +51,29 @@ def test_the_layer_that_loses_most_is_named(tmp_path):
     assert report["outputs"][0]["snr_db"] < 15
 
 
+@pytest.mark.parametrize("head", ["yolov8", "yolov5"])
+def test_boxes_in_pixels_never_drown_the_scores(tmp_path, head):
+    net, sides = Net((1, 3, 32, 48)), np.array([48.0, 32] * 2)
+
+    def part(channels):
+        rows = net.Reshape(net.conv(inputs=3, outputs=channels, strides=[8, 8]), [1, channels, -1])
+        return net.Sigmoid(rows if head == "yolov8" else net.Transpose(rows, perm=[0, 2, 1]))
+
+    if head == "yolov8":
+        joined = net.Concat(net.Mul(part(4), sides[:, None]), part(2), axis=1)
+    else:
+        parts = [[net.Mul(part(2), sides[:2]), net.Mul(part(2), 40.0), part(2)] for _ in range(2)]
+        joined = net.Concat(*(net.Concat(*each, axis=2) for each in parts), axis=1)
+    path, samples = net.save(tmp_path / "net.onnx", joined), net.samples()
+    with pytest.raises(RowcastError, match="add --box-fractions"):
+        import_model(path, Options(calibrate=samples))
+    graph = import_model(path, Options(calibrate=samples, box_fractions=True))
+    ((wanted,),), (found,) = reference(path, samples[:1]), real_outputs(graph, samples[0])
+    divisors = np.append(sides, [1, 1])
+    wanted /= divisors[:, None] if head == "yolov8" else divisors
+    assert np.abs(found - wanted).max() < 0.03
+
+
 @pytest.fixture
 def colour_model(tmp_path):
     net = Net((1, 3, 6, 8))

@@ -18,7 +18,9 @@ from .exports import describe_foreign, saved_model
 from .float_tflite import is_float, read_float_tflite
 from .layouts import Dimensions
 from .limits import MAX_FILE_BYTES
+from .network.joins import with_box_fractions
 from .network.programs import program_of
+from .network.samples import picture_shape
 from .network.steps import Network
 from .problems import ModelError
 from .tflite import import_tflite, is_tflite, prepared_model
@@ -59,6 +61,15 @@ def program_from(source: Source, options: Options) -> Program:
 
 
 def read_source(path: Path, options: Options) -> Source:
+    source = _source_in(path, options)
+    if not options.box_fractions:
+        return source
+    if isinstance(source.model, Graph):
+        raise RowcastError("--box-fractions is for float models, and this is int8. Leave it out.")
+    return source._replace(model=with_box_fractions(source.model, picture_shape(source.model)))
+
+
+def _source_in(path: Path, options: Options) -> Source:
     data = _read(path)
     labels: Sequence[str] = ()
     if is_archive(data):

@@ -22,3 +22,6 @@ class ModelOptions:
     output_tensor: Sequence[str] = option(
         "Ends the model at this tensor instead. Repeat it for more outputs.", ()
     )
+    box_fractions: bool = option(
+        "Give a float YOLO model's boxes as fractions of its input, not in pixels.", False
+    )

@@ -8,6 +8,7 @@ from ...options import Options
 from ...stage import Program
 from .agreement import agreement
 from .calibration import Calibration, calibrate
+from .joins import check_joins
 from .quantizing import quantized, unsettled
 from .samples import Samples, pixel_range
 from .steps import Network, Range
@@ -27,6 +28,7 @@ def program_of(network: Network, options: Options, name: str) -> Program:
     if pixels := pixel_range(network, options):
         _check_pixels(calibration.ranges[network.input], pixels)
         calibration.ranges[network.input] = pixels
+    check_joins(network, calibration.ranges)
     result = quantized(network, calibration, name)
     report = agreement(network, result, samples.each("Comparing", _SAMPLES_COMPARED))
     counts = {"samples_found": samples.found, "samples_used": len(samples)}

@@ -34,7 +34,7 @@ def evenly(items: Sequence[Item], limit: int) -> list[Item]:
 
 def pixel_range(network: Network, options: Options) -> Range | None:
     """All that a pixel can become, if the options say. The samples may lack black or white."""
-    shape = _picture_shape(network)
+    shape = picture_shape(network)
     normalisation = shape and stated_normalisation(options, shape.channels)
     if not normalisation:
         return None
@@ -42,7 +42,7 @@ def pixel_range(network: Network, options: Options) -> Range | None:
     return float(ends.min()), float(ends.max())
 
 
-def _picture_shape(network: Network) -> Shape | None:
+def picture_shape(network: Network) -> Shape | None:
     sizes = list(network.input.dimensions)
     if network.given.channels_first:
         sizes.append(sizes.pop(1))
@@ -94,7 +94,7 @@ class Samples:
                 raise RowcastError(
                     f"Cannot read {path}: {error}. Save it with numpy.save."
                 ) from None
-        shape = _picture_shape(self._network)
+        shape = picture_shape(self._network)
         if shape is None:
             raise RowcastError(
                 f"{path} is a picture, but the model's input, of shape {self._dimensions}, is "
