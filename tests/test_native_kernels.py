@@ -9,9 +9,13 @@ import corpus
 from bundles import assert_layers_match, assert_outputs_match, build
 from random_layers import conv, depthwise, image
 from random_models import EDGE_MODELS, inputs_for, random_model
+from rowcast import layout
 from rowcast_tools import compiler, load_board
+from rowcast_tools.layer import Problem
 from rowcast_tools.native.backend import NativeBackend, Style
 from rowcast_tools.native.tiles import choice
+from rowcast_tools.native.tiles.lines import fit_lines
+from rowcast_tools.ops.scaling import Scaling
 
 CORES = ("cortex-m0plus", "cortex-m3", "cortex-m4", "rv32imc", "xtensa")
 
@@ -81,6 +85,20 @@ def test_lanes_hold_the_worst_weights_and_inputs(tmp_path, board, pattern, core)
     # So coarse a scale keeps every result inside its range, where an overflow would show.
     flow = image(2, 7, 200).conv(weights, weight_scale=0.01, quantization=(5.0, 0))
     assert_layers_match(tmp_path, flow.to_bytes(), board=board(core))
+
+
+@pytest.mark.parametrize("exponent", range(-12, -1, 2))
+@pytest.mark.parametrize(("zero", "highest"), [(0, 255), (0, 170), (131, 255)])
+def test_a_line_equals_the_exact_scaling_for_every_sum(exponent, zero, highest):
+    factors = np.random.default_rng(zero - exponent).uniform(0.5, 1, 4) * 2.0**exponent
+    scaling, weights = Scaling.of(factors), np.full((4, 12), 127)
+    fields = {layout.OUT_ZERO: zero, layout.OUT_LOWEST: zero, layout.OUT_HIGHEST: highest}
+    lines = fit_lines(Problem(weights, scaling, np.zeros(4, int), 1, None, None, None, fields))
+    sums = np.arange(255 * 12 * 127 + 1)[:, None]
+    coarse, fine, offset, limit = lines.T
+    found = np.where(sums < limit, sums * coarse + (sums * fine >> 13) + offset >> 24, highest)
+    np.testing.assert_array_equal(found, np.minimum(scaling.apply(sums) + zero, highest))
+    assert ((limit - 1) * fine < 1 << 32).all()
 
 
 @pytest.mark.parametrize("board_name", ["pico", "pyboard", "pico2-riscv", "esp32"])

@@ -86,7 +86,7 @@ def _cases() -> Iterator[_Case]:
         yield _Case("inspect --html", size, f"inspect {bundle} --html page.html", page)
         yield _Case("profile", size, f"profile {bundle}", partial(tools.profile_bundle, bundle))
         yield _running("run", f"{size}, a 12-megapixel JPEG", bundle, "photo.jpg")
-    for size, arena in (("64x48", 3000), ("640x480", 8000)):
+    for size, arena in (("64x48", 3000), ("200x152", 9000)):
         tiled = {"input_size": size, "arena": arena, "weights": "mapped"}
         yield _compiling("compile in tiles", size, "finder.tflite", "tiled.rcb", **tiled)
     for layers in (10, 100):

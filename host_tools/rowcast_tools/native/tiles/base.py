@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from rowcast import layout
 from rowcast.kernels.memory import parameter
-from rowcast.kernels.scaling import Output, factor_of, requantize_by
+from rowcast.kernels.scaling import Output
 
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Operation, Variable
 from ...ops.scaling import Int64Array, Scaling
 from ..library import nearby
+from .lines import LINE_BYTES, line_records, requantizer
 
 BLOCK_WORDS = layout.CONV_DEPTH + 1  # a parameter: the size of one block of weights
 
@@ -32,6 +33,7 @@ class Blocks:
     bias: Int64Array
     scaling: Scaling
     used_channels: int
+    lines: Int64Array | None = None  # in place of the scaling, for a tile that goes `by_line`
     groupings: dict[int, NDArray[np.bool_]] = field(default_factory=dict)  # for lane tiles to reuse
 
     def part(self, blocks: slice, channels: int) -> Blocks:
@@ -43,6 +45,7 @@ class Blocks:
         """Each block's scaling records. A bias is kept modulo 2**32."""
         flat = Scaling(*(each.ravel() for each in self.scaling))
         records = flat.records(bias.ravel().astype(np.int32))
+        records = records if self.lines is None else line_records(self.lines, bias)
         return [block.tobytes() for block in records.reshape(len(bias), -1)]
 
 
@@ -55,12 +58,17 @@ class Tile(ABC):
     rest: int = 0  # or else, the channels of a last block that has narrower code of its own
     grouped: bool = False
     packs_rows: bool = False
+    by_line: bool = False  # only tiles that go through `each_channel` can
     reads_in_place: ClassVar[bool] = False
     step: ClassVar[int] = 1  # inputs per step
 
     @property
     def depth_multiple(self) -> int:
         return self.step * self.unroll
+
+    @property
+    def record_bytes(self) -> int:
+        return LINE_BYTES if self.by_line else layout.SCALING_BYTES
 
     @property
     def narrowed(self) -> Tile:
@@ -163,7 +171,7 @@ class Tile(ABC):
             code.assign(last, end)
         with code.repeat("!=", cursor, last):
             yield record
-            code.assign(record, record + layout.SCALING_BYTES)
+            code.assign(record, record + self.record_bytes)
             code.assign(cursor, cursor + 1)
 
     def write(
@@ -175,10 +183,9 @@ class Tile(ABC):
         step: Expression,
         output: Output,
     ) -> None:
-        factor = shared_factor(code, record)
+        requantize = requantizer(code, record, output, self.by_line)
         for pixel, total in enumerate(sums[: self.pixels]):
-            byte = code.call(requantize_by, *self.split(total), factor, output)
-            code.store(1, address, step * pixel, byte)
+            code.store(1, address, step * pixel, requantize(*self.split(total)))
 
     @staticmethod
     def bias(weights: Expression, channel: int) -> Expression:
@@ -206,9 +213,3 @@ def largest_divisor(number: Expression, most: int, fallback: int = 1) -> int:
     if not isinstance(number, int):
         return fallback
     return max(each for each in range(1, most + 1) if number % each == 0)
-
-
-def shared_factor(code: Builder, record: Expression) -> tuple[Expression, ...]:
-    """A channel's scaling, worked out once for all its pixels. What goes unused costs nothing."""
-    _, *parts = code.call(factor_of, record)
-    return record, *(code.assign(Variable("factor"), part) for part in parts)

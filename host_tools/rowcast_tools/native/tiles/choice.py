@@ -16,6 +16,7 @@ from ..layers import NativeLayer
 from .base import BLOCK_WORDS, Blocks, Tile
 from .dsp import REGISTERS, DspTile, may_scale
 from .lanes import GroupedLanes
+from .lines import fit_lines
 from .scalar import ScalarTile
 from .thumb_lanes import ThumbLanes, rounds_by_carry
 from .winograd import GROWTH, OUTPUTS, TAPS, DspWinograd, ThumbWinograd, WinogradTile, is_exact
@@ -213,14 +214,21 @@ def convolution_layer(
     chooser = _Chooser(problem, core, roomy, transforms)
     row = min(chooser.rows(), key=chooser.price)
     tile, *tails = (each for each, _ in row)
-    layer = chooser.layer_for(tile)
-    blocks = [block for each, part in chooser.parts(tile) for block in each.blocks(part)]
+    layer, parts = chooser.layer_for(tile), chooser.parts(tile)
+    lines = fit_lines(problem) if roomy and isinstance(tile, ThumbLanes | ThumbWinograd) else None
+    if lines is not None:
+        tile = replace(tile, by_line=True)
+        padding = [(0, 0), (0, -chooser.outputs % tile.channels), (0, 0)]
+        parts = [
+            (tile, replace(layer, lines=np.pad(lines.reshape(problem.groups, -1, 4), padding)))
+        ]
+    blocks = [block for each, part in parts for block in each.blocks(part)]
     size, depth = aligned(max(map(len, blocks))), layer.weights.shape[2]
     columns, packed = problem.window.columns, tile.packed_bytes(depth)
     assert isinstance(packed, int)
-    lines = tile.pixels * (columns.taps * chooser.inputs if tile.packs_rows else depth)
+    staged = tile.pixels * (columns.taps * chooser.inputs if tile.packs_rows else depth)
     if tile.packs_rows and problem.groups == 1 and columns.extent == columns.taps:
-        lines = ((tile.pixels - 1) * columns.stride + columns.taps) * chooser.inputs
+        staged = ((tile.pixels - 1) * columns.stride + columns.taps) * chooser.inputs
     stages = not tile.packs_rows or problem.parameters[layout.WINDOW_PADDED] or problem.groups > 1
     stages = stages or problem.window.columns.dilation > 1
     gathering, rest = (problem.result.height * each for each in chooser.row_cycles(row))
@@ -237,7 +245,7 @@ def convolution_layer(
         b"".join(block.ljust(size, b"\0") for block in blocks),
         block_channels=chooser.outputs if grouped else tile.channels,
         block_bytes=size * (len(blocks) // problem.groups if grouped else 1),
-        scratch_bytes=packed + max(tile.spare_bytes, lines if stages else 0),
+        scratch_bytes=packed + max(tile.spare_bytes, staged if stages else 0),
         cycles=int(gathering + rest),
         cycles_per_pass=0 if grouped else int(gathering),
         arguments=(("tile", tile), ("tails", tuple(tails))),

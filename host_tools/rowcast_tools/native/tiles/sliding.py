@@ -13,17 +13,19 @@ import numpy as np
 
 from rowcast import layout
 from rowcast.kernels.memory import channel_range, fill_bytes, load_address, parameter, source_row
-from rowcast.kernels.scaling import Output, bias_of, output_of, requantize_by
+from rowcast.kernels.scaling import Output, bias_of, output_of
 
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Operation
 from ...graph import Span
 from ...layer import Problem, aligned
+from ...ops.scaling import Int64Array
 from ..cores import NativeCore
 from ..layers import NativeLayer
 from ..library import intrinsic
-from .base import shared_factor, stepping
+from .base import stepping
+from .lines import LINE_BYTES, fit_lines, line_records, requantizer
 
 # The values under one column of the window, and a tap: the sum with their products added.
 Products = Callable[[Sequence[Expression], int, Expression], Expression]
@@ -52,6 +54,11 @@ class SlidingTile:
     weights: str
     unroll: int
     indexed: bool  # loads can add two registers
+    by_line: bool
+
+    @property
+    def _scaling_bytes(self) -> int:
+        return LINE_BYTES if self.by_line else layout.SCALING_BYTES
 
     @property
     def _open_sums(self) -> int:
@@ -64,15 +71,17 @@ class SlidingTile:
     @property
     def record_bytes(self) -> int:
         size = np.dtype(_WEIGHT_TYPES[self.weights]).itemsize
-        return layout.SCALING_BYTES + aligned(size * self.rows * self.columns.taps)
+        return self._scaling_bytes + aligned(size * self.rows * self.columns.taps)
 
-    def pack(self, problem: Problem) -> bytes:
+    def pack(self, problem: Problem, lines: Int64Array | None) -> bytes:
         weights = problem.weights.reshape(-1, self.rows, self.columns.taps).transpose(0, 2, 1)
         paired = self.rows - self.rows % 2 if self.weights == "pairs" else self.rows
         parts = [each.reshape(len(weights), -1) for each in np.split(weights, [paired], axis=2)]
         ordered = np.hstack(parts) * self._gain
         packed = np.ascontiguousarray(ordered, _WEIGHT_TYPES[self.weights]).view(np.uint8)
-        records = np.hstack([problem.scaling.records(problem.bias * self._gain), packed])
+        bias = problem.bias * self._gain
+        scaling = problem.scaling.records(bias) if lines is None else line_records(lines, bias)
+        records = np.hstack([scaling, packed])
         return np.pad(records, [(0, 0), (0, self.record_bytes - records.shape[1])]).tobytes()
 
     def _kept(self, code: Builder, values: list[Expression]) -> list[Expression]:
@@ -80,7 +89,7 @@ class SlidingTile:
         return list(code.settle(tuple(values))) if self.width > 1 else values
 
     def _products(self, code: Builder, record: Expression) -> Products:
-        base, taps = record + layout.SCALING_BYTES, self.rows * self.columns.taps
+        base, taps = record + self._scaling_bytes, self.rows * self.columns.taps
         if self.weights == "pairs":
             words = self._kept(code, [tree.load(4, base, at) for at in range((taps + 1) // 2)])
             return lambda values, tap, total: self._dot(code, values, words, tap, total)
@@ -151,7 +160,7 @@ class SlidingTile:
         products = self._products(code, record)
         bias = code.call(bias_of, record)
         bias = bias if self.weights == "words" else code.settle(bias)
-        factor = shared_factor(code, record)
+        requantize = requantizer(code, record, output, self.by_line)
         sums: list[Expression] = [bias] * self._open_sums
 
         def read(index: int, columns: range, rows: Sequence[Expression], shift: Expression) -> None:
@@ -166,7 +175,7 @@ class SlidingTile:
             total = code.settle(sums.pop(0))
             sums.append(bias)
             forms = (total >> 2, total) if self._gain == 4 else (total, total << 2)
-            code.store(1, to, outputs * index, code.call(requantize_by, *forms, factor, output))
+            code.store(1, to, outputs * index, requantize(*forms))
 
         read(0, range(-self.columns.padding, self._new_columns(0).start), rows, 0)
         steady = [
@@ -238,6 +247,7 @@ def sliding_layer(problem: Problem, core: NativeCore, roomy: bool) -> NativeLaye
     written_out = roomy and width * window.taps <= 72
     rows, multiplier = window.rows, problem.result.channels // problem.source.channels
     last_row = rows.positions(problem.result.height - 1)[-1]
+    lines = fit_lines(problem) if roomy and few_registers else None
     tile = SlidingTile(
         rows=rows.taps,
         columns=window.columns,
@@ -249,12 +259,13 @@ def sliding_layer(problem: Problem, core: NativeCore, roomy: bool) -> NativeLaye
         weights=weights,
         unroll=width if written_out else 2 if roomy and window.taps <= 9 else 1,
         indexed=few_registers,
+        by_line=lines is not None,
     )
     per_value = window.taps * core.sliding_cycles + core.value_cycles + 40 / width
     return NativeLayer(
         "slide_channels",
         problem.parameters,
-        tile.pack(problem),
+        tile.pack(problem, lines),
         block_channels=multiplier,
         block_bytes=tile.record_bytes * multiplier,
         scratch_bytes=aligned(problem.source.row_bytes, 16) * tile.padded_rows,

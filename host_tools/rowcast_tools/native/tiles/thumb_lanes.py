@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rowcast import layout
 from rowcast.kernels.scaling import Output
 
 from ...expansion.builder import Builder
@@ -64,7 +63,7 @@ class ThumbLanes(PairedPixels):
         step: Expression,
         output: Output,
     ) -> None:
-        weights = code.variable(block - patch + self.channels * layout.SCALING_BYTES)
+        weights = code.variable(block - patch + self.channels * self.record_bytes)
         patch_end = code.variable(patch + self.packed_bytes(depth))
         emit = self._once if depth == self.step * self.unroll else self._in_a_loop
         with self.each_channel(code, block, cursor, end) as record:

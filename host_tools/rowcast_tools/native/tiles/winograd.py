@@ -14,7 +14,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from rowcast import layout
 from rowcast.kernels.scaling import Output
 
 from ...expansion import tree
@@ -213,7 +212,7 @@ class WinogradTile(Tile):
         output: Output,
     ) -> None:
         parked = patch + self.packed_bytes(depth)
-        self._park_sums(code, patch, block + self.channels * layout.SCALING_BYTES, parked)
+        self._park_sums(code, patch, block + self.channels * self.record_bytes, parked)
         slot = code.variable(parked)
         with self.each_channel(code, block, cursor, end) as record:
             self._finish(code, slot, record, cursor, step, output)
@@ -291,7 +290,7 @@ class ThumbWinograd(WinogradTile):
         output: Output,
     ) -> None:
         parked = patch + self.packed_bytes(depth)
-        factors = code.variable(block - patch + self.channels * layout.SCALING_BYTES)
+        factors = code.variable(block - patch + self.channels * self.record_bytes)
         with self.each_channel(code, block, cursor, end) as record:
             inputs = code.variable(patch)
             with stepping(code, 4 * POSITIONS, [(parked, 4)]) as (slot,):
