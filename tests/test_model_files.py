@@ -125,6 +125,15 @@ def test_check_says_which_boards_a_float_model_fits_without_samples(tmp_path):
     assert "no: flash" in rowcast("check", path).stdout
 
 
+def test_compile_prints_what_quantising_cost(tmp_path):
+    net = Net()
+    path = net.save(tmp_path / "net.onnx", net.conv())
+    np.save(tmp_path / "samples.npy", net.samples(3))
+    printed = rowcast("compile", path, "-o", tmp_path / "net.rcb", "--calibrate", tmp_path).stdout
+    for words in ("from 3 of 3 samples", "signal to noise", "Conv0_0: from"):
+        assert words in printed
+
+
 def test_a_tflite_input_of_open_size(tmp_path):
     flow = conv(image(1, 1, 2), 3, stride=2).pool("MAX", 2, padding="SAME").dequantize()
     for tensor in flow.writer.tensors:

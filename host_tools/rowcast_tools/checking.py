@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from rowcast.layout import LOADING_BYTES
+
 from .boards import Board, board_names, load_board
 from .compiler import compile_program
 from .errors import RowcastError
@@ -88,15 +90,15 @@ class _Sizes:
             self._smallest[key] = self._compiled(replace(options, ram="min"))
         report = self._smallest[key]
         fits_flash = report["bundle_bytes"] <= board.flash_bytes
-        if fits_flash and report["ram_bytes"] > board.network_bytes:
+        if fits_flash and report["ram_bytes"] + LOADING_BYTES > board.network_bytes:
             # A plan that computes some values twice may still fit.
             with suppress(RowcastError):
                 report = self._compiled(options)
-        fits_ram = report["ram_bytes"] <= board.network_bytes
+        fits_ram = report["ram_bytes"] + LOADING_BYTES <= board.network_bytes
         return {
             "board": board.name,
             "fits": fits_ram and fits_flash,
-            "ram_bytes": report["ram_bytes"],
+            "ram_bytes": report["ram_bytes"] + LOADING_BYTES,
             "heap_bytes": board.heap_bytes,
             "bundle_bytes": report["bundle_bytes"],
             "flash_bytes": board.flash_bytes,

@@ -12,6 +12,7 @@ from rich.text import Text
 from rowcast.layout import LOADING_BYTES
 
 from . import dimensions, table
+from .models import quantization_lines
 
 Report = Mapping[str, Any]
 _MAP_COLUMNS = 48
@@ -38,6 +39,7 @@ def facts(name: str, report: Report) -> dict[str, str]:
         "Work": _work(report),
         "Frames": _frames(report) + ". It needs a buffer, not a stream" * needs_buffer,
         "Outputs": ", ".join(f"{p['dtype']} {dimensions(p['shape'])}" for p in report["outputs"]),
+        **quantization_lines(report),
     }
     if "taps" in report:
         lines["Taps"] = ", ".join(f"{tap} is output {n}" for tap, n in report["taps"].items())
