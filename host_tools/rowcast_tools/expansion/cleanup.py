@@ -19,19 +19,25 @@ def trace_liveness(
 
     Returns what is live before `block`, given `live` after it.
     """
-    for statement in reversed(block):
-        visit(statement, live)
-        reads = frozenset(tree.variables(statement.operands))
-        if isinstance(statement, tree.While):
-            live |= reads
-            while not (entering := trace_liveness(statement.blocks[0], live, visit)) <= live:
-                live |= entering
-            live = entering if isinstance(statement, tree.DoWhile) else live
-        elif statement.blocks:
-            live = reads.union(*(trace_liveness(each, live, visit) for each in statement.blocks))
-        elif not _is_dead(statement, live):
-            live = live.difference(statement.targets) | reads
-    return live
+    # What a loop needed last time it still needs, so nested loops do not multiply the passes.
+    needed: dict[Statement, Live] = defaultdict(frozenset)
+
+    def trace(block: list[Statement], live: Live) -> Live:
+        for statement in reversed(block):
+            visit(statement, live)
+            if isinstance(statement, tree.While):
+                live |= statement.reads | needed[statement]
+                while not (entering := trace(statement.blocks[0], live)) <= live:
+                    live |= entering
+                needed[statement] = live
+                live = entering if isinstance(statement, tree.DoWhile) else live
+            elif statement.blocks:
+                live = statement.reads.union(*(trace(each, live) for each in statement.blocks))
+            elif not _is_dead(statement, live):
+                live = live.difference(statement.targets) | statement.reads
+        return live
+
+    return trace(block, live)
 
 
 def _is_dead(statement: Statement, live: Live) -> bool:
@@ -61,7 +67,7 @@ def _drop_dead(block: list[Statement], after: dict[Statement, Live]) -> list[Sta
         if isinstance(statement, tree.If) and not any(blocks):
             continue
         if not _is_dead(statement, after[statement]):
-            kept.append(replace(statement, blocks=blocks))
+            kept.append(replace(statement, blocks=blocks) if blocks else statement)
     return kept
 
 
@@ -70,7 +76,7 @@ def _forward(block: list[Statement], mentions: Counter[Variable]) -> list[Statem
     result: list[Statement] = []
     for statement in block:
         blocks = tuple(_forward(each, mentions) for each in statement.blocks)
-        statement = replace(statement, blocks=blocks)
+        statement = replace(statement, blocks=blocks) if blocks else statement
         while result and isinstance(result[-1], tree.Assign):
             (variable,), (value,) = result[-1].targets, result[-1].operands
             if (
@@ -101,15 +107,14 @@ def _is_lone_operand(variable: Variable, value: tree.Expression) -> bool:
 def find_clashes(body: list[Statement]) -> dict[Variable, set[Variable]]:
     """For each variable, those that hold another value at some time while it is live."""
     clashes: dict[Variable, set[Variable]] = defaultdict(set)
-
-    def note(statement: Statement, live: Live) -> None:
+    after: dict[Statement, Live] = {}
+    trace_liveness(body, frozenset(), after.__setitem__)
+    for statement, live in after.items():
         same = statement.operands if isinstance(statement, tree.Assign) else ()
         for target in statement.targets:
             for other in live.union(statement.targets).difference(same, [target]):
                 clashes[target].add(other)
                 clashes[other].add(target)
-
-    trace_liveness(body, frozenset(), note)
     return clashes
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 
@@ -47,6 +48,10 @@ class Statement:
     operands: tuple[Expression, ...]
     targets: tuple[Variable, ...] = ()
     blocks: tuple[list[Statement], ...] = ()
+
+    @cached_property
+    def reads(self) -> frozenset[Variable]:
+        return frozenset(variables(self.operands))
 
 
 class Assign(Statement):
