@@ -7,10 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .benchmarking.camera import benchmark_camera as benchmark_camera
-    from .benchmarking.decoders import benchmark_decoders as benchmark_decoders
-    from .benchmarking.models import benchmark_models as benchmark_models
-    from .benchmarking.ops import benchmark_ops as benchmark_ops
     from .benchmarking.parts import run_benchmark as run_benchmark
     from .boards import Board as Board
     from .boards import load_board as load_board
@@ -56,10 +52,6 @@ _HOMES = {
     "Result": "running.results",
     "RowcastError": "errors",
     "bench_bundle": "deploy.bench",
-    "benchmark_camera": "benchmarking.camera",
-    "benchmark_decoders": "benchmarking.decoders",
-    "benchmark_models": "benchmarking.models",
-    "benchmark_ops": "benchmarking.ops",
     "best_classes": "running.decoding",
     "check_model": "checking",
     "compile_model": "compiler",
