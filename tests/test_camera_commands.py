@@ -157,6 +157,15 @@ def test_objects_are_listed_and_drawn(tmp_path):
     assert "check the anchors" in refusal(*arguments[:4], "yolov3", "--anchors", "1,2,3,4")
 
 
+def test_a_heat_map_may_have_no_background(tmp_path):
+    build(tmp_path, mirror((4, 4, 3)), camera="rgb888:4x4")
+    Image.new("RGB", (4, 4), "yellow").save("a.png")
+    for choice, labels in (("0", [1]), ("1", [0]), ("none", [1, 0])):
+        arguments = ("--decode", "centroids", "--background", choice, "--json")
+        (result,) = rowcast("run", "net.rcb", "a.png", *arguments)["results"]
+        assert [each["label"] for each in result["objects"]] == labels
+
+
 def test_a_preview_shows_both_byte_orders():
     frame = encode_frame(Image.fromarray(SCENE), parse_camera("rgb565le:24x16"), Options())
     Path("frame.raw").write_bytes(frame)

@@ -16,6 +16,12 @@ on_option = click.option(
 _SHARE = click.FloatRange(0, 1)
 
 
+def _channel(_context: click.Context, _parameter: click.Parameter, text: str) -> int | None:
+    if text != "none" and not text.isdecimal():
+        raise click.BadParameter("Give a channel's number, or none.")
+    return None if text == "none" else int(text)
+
+
 @click.command("run")
 @click.argument("bundle")
 @click.argument("inputs", nargs=-1, required=True)
@@ -35,6 +41,13 @@ _SHARE = click.FloatRange(0, 1)
     "--channels-first/--channels-last",
     default=None,
     help="Whether the outputs are NCHW. [default: as the model's input is]",
+)
+@click.option(
+    "--background",
+    default="0",
+    callback=_channel,
+    metavar="CHANNEL|none",
+    help="The channel of a heat map that is no class. [default: 0]",
 )
 @click.option("--draw", metavar="FOLDER", help="Write each frame with its objects marked.")
 @json_option

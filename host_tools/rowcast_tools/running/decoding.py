@@ -44,10 +44,12 @@ def find_objects(
     overlap: float = 0.45,
     anchors: str | Anchors | None = None,
     channels_first: bool | None = None,
+    background: int | None = 0,
 ) -> list[Found]:
     """Best first, in the frame's pixels. `kind` is centroids, yolov3, yolov5 or yolov8.
 
     The threshold is by default the decoder's own, and the layout that of the model's input.
+    `background` is the channel of a heat map that is no class.
     """
     settings: dict[str, Any] = {"channels_first": channels_first}
     if threshold is not None:
@@ -56,7 +58,7 @@ def find_objects(
         settings["threshold"] = threshold
     try:
         if kind == "centroids":
-            return centroids(_Finished(result), **settings)
+            return centroids(_Finished(result), background=background, **settings)
         return boxes(_Finished(result), kind, _sizes(anchors), overlap=overlap, **settings)
     except rowcast.Error as error:
         raise RowcastError(f"Cannot decode as {kind}: {error}.") from None
