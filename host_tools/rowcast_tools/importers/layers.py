@@ -152,6 +152,8 @@ def convolution(
     groups, spare = divmod(channels, weights.shape[3])
     if spare or outputs % groups:
         raise Problem(f"Weights of {list(weights.shape)} do not suit {channels} input channels")
+    if np.abs(weights.astype(np.int32)).max() > 255:
+        raise Problem("A weight is over 255 steps from its zero point", "Quantise it to 8 bits.")
     source, window, shape, dimensions = _windowed(builder, source, rows, columns, outputs)
     weights = weights.reshape(outputs, window.rows.taps, window.columns.taps, -1)
     op = Convolution(window, cast(Int8Array, weights), bias, factors, groups, result.clamp)

@@ -112,7 +112,7 @@ def coding_of(tensor: FileTensor, rank: int) -> tuple[NDArray[np.float32], NDArr
     scales = weight_scales(tensor, tensor.quantized_axis).reshape(shape)
     if len(tensor.zero_points) != scales.size:
         raise Problem("A constant lacks a zero point for each scale", REQUANTIZE)
-    if not -128 <= tensor.zero_points.min() <= tensor.zero_points.max() <= 255:
+    if (tensor.zero_points.astype(tensor.dtype) != tensor.zero_points).any():
         raise Problem("A constant has a zero point outside its type's range", REQUANTIZE)
     return scales, tensor.zero_points.reshape(scales.shape)
 
