@@ -174,6 +174,19 @@ def test_a_program_that_ignores_ctrl_c(new_board, monkeypatch, transport):
         flash_runtime(board.port, transport=transport)
 
 
+def test_a_board_still_waiting_for_a_cut_transfer_answers_at_once(new_board):
+    board = new_board()
+
+    def swallow_one_request(data):
+        if b"\x01" in data:
+            os.write(board._near, b"\x04KeyboardInterrupt: \r\n\x04>")
+            board.tamper = bytes
+        return data.replace(b"\x01", b"")
+
+    board.tamper = swallow_one_request
+    assert detect_board(board.port).core
+
+
 def test_a_port_that_never_answers(new_board, monkeypatch, capsys):
     board = new_board()
     board.tamper = lambda data: b""

@@ -21,6 +21,7 @@ from .transports import TRANSPORTS, Transport
 REPLY_SECONDS = 10
 WORK_SECONDS = 60
 _MAX_CHUNK_BYTES = 12288
+_COMMAND_ENDED, _ENTER_RAW_REPL = b"\x04>", b"\r\x01"
 
 _BUSY = (
     "A program is running at {port}, and Ctrl-C does not stop it. If it is main.py, start the "
@@ -62,6 +63,9 @@ class Connection:
                 raise TimeoutError("timed out")
             data: bytes = read(size)
             heard.extend(data)
+            if data and heard.endswith(_COMMAND_ENDED):
+                # A transfer that was cut short has swallowed the request, along with Ctrl-C.
+                serial.write(_ENTER_RAW_REPL)
             return data
 
         def message() -> str:
