@@ -81,7 +81,7 @@ def release_runtime(monkeypatch, **modules):
     built = runtime.runtime_files
     changed = {f"rowcast/{name}.mpy": data for name, data in modules.items()}
     monkeypatch.setattr(runtime, "digest", lambda: "another")
-    monkeypatch.setattr(runtime, "runtime_files", lambda target: built(target) | changed)
+    monkeypatch.setattr(runtime, "runtime_files", lambda *target: built(*target) | changed)
 
 
 def rowcast(*arguments, status=0):

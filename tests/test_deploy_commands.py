@@ -70,14 +70,20 @@ def test_deploy_says_what_it_did_and_then_sends_nothing(board):
     assert json.loads(rowcast("deploy", "net.tflite", "--json"))["sent_bytes"] == 0
 
 
-def test_deploy_leaves_out_unused_kernels_where_flash_is_short(board, new_board):
-    small = new_board(flash_blocks=44)
-    assert "bytes of flash" in rowcast("flash", "--port", small.port, status=1)
-    for sends in (True, False):
-        outcome = json.loads(rowcast("deploy", "net.tflite", "--port", small.port, "--json"))
-        assert "only this network's kernels" in outcome["notes"][0]
-        assert bool(outcome["sent_bytes"]) == sends
-    self_test(small)
+def test_deploy_installs_only_the_kernels_in_use_and_later_commands_add_theirs(
+    board, new_board, tmp_path
+):
+    small = new_board(flash_blocks=64)
+    port = ("--port", small.port)
+    assert "bytes of flash" in rowcast("flash", *port, status=1)
+    rowcast("deploy", "net.tflite", *port)
+    pooled = build(tmp_path, image(4, 4, 1).pool("MAX", 2, 2).to_bytes(), "pool.rcb", board="unix")
+    rowcast("push", pooled.path, *port)
+    scores = build(tmp_path, image(1, 1, 4).softmax().to_bytes(), "scores.rcb", board="unix")
+    rowcast("verify", scores.path, *port)
+    assert json.loads(rowcast("deploy", "net.tflite", "--json", *port))["sent_bytes"] == 0
+    for path in ("/net.rcb", "/pool.rcb"):
+        self_test(small, path)
 
 
 def test_deploy_falls_back_to_viper_if_native_code_fails_there(board, monkeypatch):

@@ -14,7 +14,7 @@ from .connection import connect
 from .detection import board_at
 from .install import Confirm, Installation
 from .romfs import NoRoomInRom
-from .storage import NoRoomInFiles, Progress
+from .storage import Progress
 from .verification import SelfTestError
 
 
@@ -36,7 +36,6 @@ def deploy_model(
     """
     options, output = options or Options(board="auto"), output or f"{Path(model).stem}.rcb"
     program, notes = _read_program(main) if main else None, []
-    lean = False
     with connect(port, transport) as connection:
         if options.board == "auto":
             options = replace(options, board=board_at(connection, whole_flash=True))
@@ -44,7 +43,7 @@ def deploy_model(
             report = compile_model(model, output, options)
             bundle = open_bundle(output)
             installation = Installation(connection, progress, force)
-            installation.add_runtime(bundle if lean else None)
+            installation.add_runtime(bundle)
             installation.add_bundle(bundle)
             if program is not None:
                 installation.add_program(program, confirm)
@@ -57,11 +56,6 @@ def deploy_model(
                     raise
                 notes.append("The bundle does not fit the ROMFS, so it reads weights from a file.")
                 options = replace(options, weights="file")
-            except NoRoomInFiles:
-                if lean:
-                    raise
-                notes.append("Flash is short, so the runtime has only this network's kernels.")
-                lean = True
             except SelfTestError:
                 if options.kernels or "native" not in bundle.manifest:
                     raise

@@ -113,9 +113,10 @@ class Installation:
 
     def _install(self, bundle: BundleFile) -> dict[str, Any]:
         storage, change, rom = self._storage, self._change, self._rom
-        has_runtime = bool(self._runtime or imported_runtime(storage).path)
-        if has_runtime and not self._runtime and not self._force:
-            require_runtime(storage)
+        found = imported_runtime(storage)
+        has_runtime = bool(self._runtime or found.path)
+        if not self._runtime and (found.is_current if self._force else has_runtime):
+            require_runtime(storage, bundle)
         data, name = bundle.path.read_bytes(), bundle.path.name
         place: str | Extent = self._path
         sent = change.sent_bytes

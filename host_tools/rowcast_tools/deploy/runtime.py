@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Iterable
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
@@ -13,11 +14,11 @@ import rowcast
 
 from ..errors import RowcastError
 from ..packing.container import BundleFile
-from ..runtime.build import runtime_files
+from ..runtime.build import MODULES, runtime_files
 from .scripts import script
 from .storage import Change, Storage, staged_path
 
-_PACKAGE = "rowcast"
+_PACKAGE, _KERNEL = "rowcast", "viper_"
 
 
 @cache
@@ -28,18 +29,21 @@ def digest() -> str:
     return sha256("\n".join([version("rowcast"), *sources]).encode()).hexdigest()[:16]
 
 
-def stamped_runtime(architecture: str, only_for: BundleFile | None = None) -> dict[str, bytes]:
-    """Each file's path under a folder on `sys.path`, and its contents.
+def stamped_runtime(architecture: str, modules: Iterable[str] = MODULES) -> dict[str, bytes]:
+    """Each file's path under a folder on `sys.path`, and its contents."""
+    stamp = f"DIGEST = {digest()!r}\n".encode()
+    return runtime_files(architecture, modules) | {f"{_PACKAGE}/stamp.py": stamp}
 
-    `only_for` leaves out the viper kernels that this bundle does not use.
-    """
-    files = runtime_files(architecture)
-    if only_for:
-        manifest, prefix = only_for.manifest, f"{_PACKAGE}/viper_"
-        used = () if "native" in manifest else ("start", "advance", *manifest["kernels"])
-        wanted = {f"{prefix}{name}.mpy" for name in used}
-        files = {n: files[n] for n in files if n in wanted or not n.startswith(prefix)}
-    return files | {f"{_PACKAGE}/stamp.py": f"DIGEST = {digest()!r}\n".encode()}
+
+def _kernels_of(bundle: BundleFile) -> set[str]:
+    """The runtime's viper modules that it loads."""
+    manifest = bundle.manifest
+    names = () if "native" in manifest else ("start", "advance", *manifest["kernels"])
+    return {_KERNEL + name for name in names}
+
+
+def _modules_in(storage: Storage, folder: str) -> set[str]:
+    return {name.removesuffix(".mpy") for name in storage.ask("names_in", folder)}
 
 
 class Imported(NamedTuple):
@@ -57,7 +61,8 @@ def imported_runtime(storage: Storage) -> Imported:
     return Imported(*storage.ask("imported_runtime"))
 
 
-def require_runtime(storage: Storage) -> None:
+def require_runtime(storage: Storage, bundle: BundleFile) -> None:
+    """Refuses another version's. Adds to this version's any kernels that the bundle misses."""
     found = imported_runtime(storage)
     if not found.is_current:
         problem = (
@@ -67,12 +72,23 @@ def require_runtime(storage: Storage) -> None:
             f"The board has {problem}. "
             f"Install this one with `rowcast flash --port {storage.connection.port}`."
         )
+    folder, change = posixpath.dirname(found.path or ""), Change()
+    present = _modules_in(storage, folder)
+    if "stamp.py" in present:  # a frozen runtime has no folder, and has every kernel
+        missing = sorted((_kernels_of(bundle) - present) & set(MODULES))
+        for name, data in runtime_files(storage.connection.firmware.architecture, missing).items():
+            change.replace(posixpath.join(folder, posixpath.basename(name)), data)
+    if change.sends:
+        with storage.tidy(folder):
+            storage.stage(change)
+            storage.switch(change)
 
 
 class RuntimeUpdate:
     """Adds to a change what it takes to make the board's runtime current, if anything.
 
     The new package is built whole beside the old one, since a mix of the two might not run.
+    With `only_for`, it has only the viper kernels that this bundle uses or the board has now.
     """
 
     def __init__(self, storage: Storage, change: Change, only_for: BundleFile | None) -> None:
@@ -82,7 +98,9 @@ class RuntimeUpdate:
         self.folder = posixpath.join(self._library, _PACKAGE)
         self.found = imported_runtime(storage)
         self.staged_root: str | None = None  # the folder to put on sys.path to try the new one
-        files = stamped_runtime(firmware.architecture, only_for)
+        kept = _kernels_of(only_for) | _modules_in(storage, self.folder) if only_for else MODULES
+        modules = [name for name in MODULES if name in kept or not name.startswith(_KERNEL)]
+        files = stamped_runtime(firmware.architecture, modules)
         self.size = sum(map(len, files.values()))
         if self.found.path and posixpath.dirname(self.found.path) != self.folder:
             self._accept_other(self.found.path)

@@ -30,10 +30,6 @@ def staged_path(folder: str, name: str) -> str:
     return posixpath.join(folder, f".rowcast-{name}.partial")
 
 
-class NoRoomInFiles(RowcastError):
-    pass
-
-
 class Space(NamedTuple):
     total: int
     free: int
@@ -134,7 +130,7 @@ class Storage:
         blocks = sum(-(-size // (block - _BLOCK_OVERHEAD)) for size in sizes.values())
         blocks += _FOLDER_BLOCKS * len(set(map(posixpath.dirname, sizes)) - {self.home})
         if blocks * block > free:
-            raise NoRoomInFiles(
+            raise RowcastError(
                 f"This needs {blocks * block:,} bytes of flash, and the board has "
                 f"{free:,} free. Remove files with `mpremote rm` (an old copy "
                 "is kept until the new one is whole), or use a smaller model."

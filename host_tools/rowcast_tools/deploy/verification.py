@@ -62,7 +62,7 @@ def bundle_on_board(connection: Connection, bundle: BundleFile) -> Iterator[str]
     """
     refuse_foreign(bundle, core_at(connection))
     storage, data = Storage(connection), bundle.path.read_bytes()
-    require_runtime(storage)
+    require_runtime(storage, bundle)
     for folder in (MOUNT, storage.home):
         path = posixpath.join(folder, bundle.path.name)
         if storage.holds(path, data):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
 from pkgutil import iter_modules
 from typing import Any
@@ -47,6 +48,6 @@ def compiled_module(module: str, architecture: str) -> bytes:
     return cross_compile(module_source(module, is_wide(architecture)), module, architecture)
 
 
-def runtime_files(architecture: str) -> dict[str, bytes]:
+def runtime_files(architecture: str, modules: Iterable[str] = MODULES) -> dict[str, bytes]:
     """Each file's path under a folder on `sys.path`, and its contents."""
-    return {f"rowcast/{module}.mpy": compiled_module(module, architecture) for module in MODULES}
+    return {f"rowcast/{module}.mpy": compiled_module(module, architecture) for module in modules}
