@@ -8,7 +8,7 @@ from typing import Any
 
 from . import hooks, layout
 from .network import Error, Network
-from .warp_store import Cache, spread
+from .warp_store import Cache, copy, spread
 
 REACH = 2047  # pixels. Within it, a position is a small int on every port.
 
@@ -30,6 +30,7 @@ class Hook(hooks.Hook):
         self._store = self._frame = self._file = None
         self._loaded = self._spent = False
         self._head = bytearray(28)
+        self._kernel_head = self.state[plan["head_at"] :]
         self._aim(plan["view"], plan["words"])
         network.warp = self
         network.view = self._view
@@ -103,7 +104,7 @@ class Hook(hooks.Hook):
             self._loaded = False
             self._load(self._frame)
             self._loaded = True
-        spread(self.state, self._plan["head_at"], self._head, 0, 1, len(self._head), 0)
+        copy(self._kernel_head, self._head, len(self._head))
         self.network.view = self._view
         self._cache.begin(self._words)
 
@@ -114,8 +115,7 @@ class Hook(hooks.Hook):
         buffer_row = start = 0
         lower = None
         if not hasattr(frame, "readinto"):
-            for row in range(self.upper_rows):
-                self._keep(row, frame, row * self._row_bytes)
+            self._copy_upper(frame)
         elif hasattr(frame, "seek"):
             start = self.offset
             frame.seek(start)
@@ -134,24 +134,28 @@ class Hook(hooks.Hook):
         self._head[25] = buffer_row >> 8
         self._head[26] = lower is not None
 
+    def _copy_upper(self, buffer: Any) -> None:
+        if not self._plan["bank_bytes"]:
+            copy(self._upper, buffer, len(self._upper))
+            return
+        for row in range(self.upper_rows):
+            self._bank(row, buffer, row * self._row_bytes)
+
     def _read_upper(self, stream: Any) -> None:
         if not self._plan["bank_bytes"]:
             Network._fetch(self.network, stream, self._upper)
             return
         for row in range(self.upper_rows):
             Network._fetch(self.network, stream, self._row)
-            self._keep(row, self._row, 0)
+            self._bank(row, self._row, 0)
 
-    def _keep(self, row: int, source: Any, start: int) -> None:
+    def _bank(self, row: int, source: Any, start: int) -> None:
         plan = self._plan
         bank = plan["bank_bytes"]
-        if not bank:
-            spread(self._upper, row * self._row_bytes, source, start, 1, self._row_bytes, 0)
-            return
         width = plan["width"]
         size = plan["pixel_bytes"]
         at = plan["upper_at"] + (row & 1) * 2 * bank + (row >> 1) * (width + 1 >> 1) * size
-        spread(self.state, at, source, start, width, size, bank)
+        spread(self.state, source, at, start, width, size, bank)
 
     def _spill(self, stream: Any) -> Any:
         """Moves the rest of a stream to the store. Returns what the cache is to read, if any."""

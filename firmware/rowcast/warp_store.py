@@ -26,15 +26,31 @@ _FIGURES = (
 
 
 @micropython.viper  # type: ignore[untyped-decorator]
-def spread(target: ptr8, at: int, source: ptr8, start: int, count: int, size: int, odd: int):  # type: ignore[no-untyped-def]
+def copy(target: ptr8, source: ptr8, count: int):  # type: ignore[no-untyped-def]
+    """Unlike a slice's assignment, it takes any kind of buffer and allocates nothing."""
+    while count & 3:
+        count -= 1
+        target[count] = source[count]
+    while count:
+        count -= 4
+        target[count] = source[count]
+        target[count + 1] = source[count + 1]
+        target[count + 2] = source[count + 2]
+        target[count + 3] = source[count + 3]
+
+
+@micropython.viper  # type: ignore[untyped-decorator]
+def spread(target: ptr8, source: ptr8, at: int, start: int, count: int, size: int, odd: int):  # type: ignore[no-untyped-def]
     """Copies `count` items of `size` bytes. Every second one goes `odd` bytes further on."""
-    for item in range(count):
-        place = (item >> 1) * size + (item & 1) * odd + at
-        stop = start + size
-        while start < stop:
-            target[place] = source[start]
-            place += 1
-            start += 1
+    stop = count * size + start
+    step = 2 * size
+    for part in range(step):
+        place = at + part if part < size else at + part - size + odd
+        position = start + part
+        while position < stop:
+            target[place] = source[position]
+            place += size
+            position += step
 
 
 @micropython.viper  # type: ignore[untyped-decorator]
