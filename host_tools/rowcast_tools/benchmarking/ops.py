@@ -175,13 +175,14 @@ def benchmark_ops(options: Options | None = None, only: Sequence[str] = ()) -> l
         graph = op_graph(name)
         timed = profile_program(Program(graph), options or Options())["layers"][name in _LAYERS :]
         cycles = sum(layer["cycles"] for layer in timed if layer["name"] != "operand")
+        values = graph.nodes[1].tensor.shape.size
         rows.append(
             {
                 "op": name,
                 "macs": graph.macs,
                 "cycles": cycles,
-                "cycles_per_value": round(cycles / graph.nodes[1].tensor.shape.size, 1),
-                "cycles_per_mac": round(cycles / graph.macs, 2) if graph.macs else None,
+                "cycles_per_value": round(cycles / values, 1),
+                "cycles_per_mac": round(cycles / graph.macs, 2) if graph.macs >= values else None,
             }
         )
     return rows

@@ -18,6 +18,7 @@ from .limits import MAX_FILE_BYTES
 _MODEL_SUFFIXES = (".tflite", ".lite", ".onnx")
 # Edge Impulse's C++ and Arduino libraries hold the model and the labels as C arrays.
 _MODEL_HEADER = re.compile(r"tflite-model/[^/]*\.(h|cpp)$")
+_LABEL_HEADERS = ("model_variables.h", "model_metadata.h")
 _MODEL_ARRAY = re.compile(rb"\{\s*((?:0x[0-9a-fA-F]{2},\s*){4}0x54,\s*0x46,\s*0x4[cC],[^}]*)\}")
 _LABEL_ARRAY = re.compile(
     rb"ei_classifier_inferencing_categories\w*\[\]\s*=\s*\{(.*?)\};", re.DOTALL
@@ -94,9 +95,9 @@ class _Archive:
             if base == "labels.txt":
                 return parse_labels(self._read(name), f"{self._path}'s labels.txt")
         for name, base in self._files.items():
-            if base == "model_variables.h" and (array := _LABEL_ARRAY.search(self._read(name))):
+            if base in _LABEL_HEADERS and (array := _LABEL_ARRAY.search(self._read(name))):
                 lines = (re.sub(rb"\\(.)", rb"\1", each) for each in _STRING.findall(array[1]))
-                return parse_labels(b"\n".join(lines), f"{self._path}'s model_variables.h")
+                return parse_labels(b"\n".join(lines), f"{self._path}'s {base}")
         return []
 
     def _describe(self) -> str:

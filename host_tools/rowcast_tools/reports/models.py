@@ -37,10 +37,15 @@ def quantization_lines(report: Report) -> dict[str, str]:
         + ". About 100 give safer ranges" * (found["samples_used"] < _FEW_SAMPLES),
         "Agreement": "\n".join(agreement),
         "Lose most": "\n".join(
-            f"{layer['name']}: from {layer['snr_db_before']} to {layer['snr_db']} dB"
+            f"{_short(layer['name'])}: from {layer['snr_db_before']} to {layer['snr_db']} dB"
             for layer in found["worst_layers"]
         ),
     }
+
+
+def _short(name: str) -> str:
+    """TFLite's converter joins the names of all that it fuses into a layer."""
+    return name.partition(";")[0]
 
 
 def _output(output: Report) -> str:
