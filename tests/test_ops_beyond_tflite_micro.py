@@ -12,6 +12,7 @@ from oracle import Oracle, as_held, litert
 from random_layers import conv, dense, depthwise, image, start, transposed_conv
 from random_models import inputs_for
 from rowcast_tools import run_bundle
+from rowcast_tools.benchmarking.ops import op_graph
 from rowcast_tools.importers.tflite import import_tflite
 from rowcast_tools.importers.tflite.converters import CONVERTERS
 from rowcast_tools.importers.tflite.real_functions import BINARY, UNARY
@@ -220,3 +221,13 @@ def test_division(tmp_path, divisor):
             return np.nan_to_num(top / bottom).clip(-99, 99)
 
     assert_near(tmp_path, binary("DIV", first, second, quantization=(0.04, 5)), quotient)
+
+
+@pytest.mark.parametrize("kernels", ["native", "viper"])
+@pytest.mark.parametrize("board", ["pico", "pyboard", "esp32c3", "esp32"])
+@pytest.mark.parametrize("name", ["divide", "log softmax", "arg max"])
+def test_every_back_end_agrees_with_numpy(tmp_path, name, board, kernels):
+    graph = op_graph(name)
+    frame = np.random.default_rng(0).bytes(graph.nodes[0].tensor.shape.size)
+    ((found,),) = run_in_emulator(build(tmp_path, graph, board=board, kernels=kernels), [frame])
+    assert found == graph.evaluate(frame)[-1].tobytes()
