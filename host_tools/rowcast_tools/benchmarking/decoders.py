@@ -36,7 +36,7 @@ def _decoders() -> Iterator[Case]:
         for place in range(0, 3 * _OBJECTS, 3):
             heat[place : place + 2, place : place + 2, 1 + place % 2] = 220
         yield _head(f"centroids: {side}x{side}x3", heat, "centroids(net)")
-    # Each object is found three times over, as by neighbouring cells.
+    # Each object has three candidates.
     grid, listed = rng.integers(60, 90, (12, 12, 3, 8)), rng.integers(0, 30, (756, 8))
     for place in range(0, 3 * _OBJECTS, 3):
         grid[place, place] = (128, 128, 128, 128, 200, 200, 60, 60)
