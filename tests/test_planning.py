@@ -206,6 +206,12 @@ def test_no_call_lasts_over_50_ms_on_a_pico(tmp_path, kernels, channels):
     assert engines[0].longest < 50 * 125_000 < engines[0].tally.kernels[2]
 
 
+def test_no_loop_ends_between_a_unit_and_its_first_call(tmp_path):
+    model = conv(conv(conv(image(6, 16, 8), 8), 8), 8).to_bytes()
+    bundle = build(tmp_path, model, kernels="viper", weights="mapped", method="band", call_ms=1)
+    assert_outputs_match(bundle, model, inputs_for(model)[:1])
+
+
 def unroll(fields):
     steps, rounds, position = [], {}, 0
     while fields[position] != sequence.act(layout.ACTION_END)[0]:

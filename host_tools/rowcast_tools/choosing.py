@@ -12,6 +12,7 @@ from .errors import RowcastError
 from .graph import Graph
 from .options import Options
 from .planning import Planner, Route, routes_of
+from .planning.workload import Workload
 from .rewriting.accumulation import accumulate_dense, accumulate_pools
 from .rewriting.ranges import trimmed
 from .rewriting.tile_search import Tiles, TileSearch
@@ -96,8 +97,6 @@ class Chooser:
         budget, fits = self.budget, list[Packed]()
         allowed = float("inf")
         for candidate in candidates:
-            if not candidate.planner.is_possible:
-                continue
             if fits and self._least_cost(candidate) > allowed:
                 break  # the back ends only get slower
             if packed := candidate.within(budget):
@@ -107,7 +106,9 @@ class Chooser:
         return min(close, key=lambda packed: packed.ram_bytes, default=None)
 
     def _least_cost(self, candidate: Candidate) -> int:
-        return candidate.planner.least_cycles(self.budget.priority == "latency")
+        if self.budget.priority == "latency" and candidate.planner.is_possible:
+            return candidate.planner.least_latency
+        return Workload(candidate.routes[0], candidate.layers).least_cycles
 
     def search(self, number: int) -> TileSearch:
         """The search for tiles under one back end."""

@@ -49,7 +49,7 @@ def budgets_of(program: Program, options: Options, board: Board) -> list[Budget]
             for ram in sorted({roomy, board.network_bytes})
         ]
     priority = "ram" if "min" in (options.ram, options.arena) else options.priority
-    caps = cap(options.ram, "--ram"), cap(options.arena, "--arena")
+    caps = cap(options.ram, "--ram"), min(cap(options.arena, "--arena"), UNLIMITED)
     return [Budget(*caps, priority, _BUDGET_TOLERANCE)]
 
 

@@ -8,6 +8,7 @@ PARTS = {
     "ops": None,
     "camera": None,
     "host": None,
+    "planning": None,
     "runtime": "--port",
     "decoders": "--port",
 }

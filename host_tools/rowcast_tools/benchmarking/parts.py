@@ -16,6 +16,7 @@ from .decoders import benchmark_decoders
 from .host import benchmark_host
 from .models import benchmark_layers, benchmark_models
 from .ops import benchmark_ops
+from .planning import benchmark_planning
 from .shapes import benchmark_shapes
 
 
@@ -43,6 +44,7 @@ def run_benchmark(
         "ops": lambda: benchmark_ops(settings, only),
         "camera": lambda: benchmark_camera(str(settings.board), progress),
         "host": lambda: benchmark_host(progress),
+        "planning": lambda: benchmark_planning(progress),
         "runtime": lambda: benchmark_board(port, progress),
         "decoders": lambda: benchmark_decoders(port, progress),
     }

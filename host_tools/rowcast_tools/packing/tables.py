@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from rowcast import layout
 
@@ -122,14 +123,18 @@ def _steps(
         return sequence.act(layout.ACTION_READ, windows.setdefault((offset, size), len(windows)))
 
     position = -1
+    unit: tuple[int, ...] = ()
     start = size = 0  # a read that may yet grow
-    for step in plan.steps:
+    for step, following in pairwise((*plan.steps, None)):
         wanted = weights.position(step.data, position) if isinstance(step, Read) else -1
         joins = isinstance(step, Read) and (step.offset, wanted) == (start + size, position)
         if size and (plan.piece_spacing or not joins):
             yield read(start, size)
             size = 0
         match step:
+            case int() if isinstance(following, Part):
+                # The sequencer looks just past a unit for its first part, so no loop may end there.
+                unit = (sequence.step(layout.STEP_RUN, step),)
             case int():
                 yield (sequence.step(layout.STEP_RUN, step),)
             case Read(offset, data):
@@ -143,7 +148,8 @@ def _steps(
                 last = length - 4
                 yield sequence.long_step(layout.LONG_MOVE_UP, source + last, target + last, length)
             case Part():
-                yield sequence.long_step(layout.LONG_PART, *step)
+                yield unit + sequence.long_step(layout.LONG_PART, *step)
+                unit = ()
             case Call():
                 number = 1 + bool(plan.piece_spacing) + hooks.index(step)
                 yield sequence.act(layout.ACTION_END, number)

@@ -62,9 +62,10 @@ class Planner:
         assert self._smallest, "ask is_possible first"
         return self._smallest
 
-    def least_cycles(self, to_first_row: bool = False) -> int:
+    @property
+    def least_latency(self) -> int:
         """With no limit on the arena."""
-        return self._best(IMPOSSIBLE - 1, to_first_row)[0]
+        return self._best(IMPOSSIBLE - 1, to_first_row=True)[0]
 
     def _least_limit(self, most: int, tolerance: float, to_first_row: bool) -> int:
         limits = [limit for limit in self._limits if limit <= most] or [self.least]

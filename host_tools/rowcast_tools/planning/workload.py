@@ -43,6 +43,11 @@ class Workload:
                 self.states[index] = self.base
                 self.base += self.scratch[index]
 
+    @property
+    def least_cycles(self) -> int:
+        """No plan is quicker."""
+        return sum(self.cycles) + int(costs.READ_PER_BYTE * sum(self.resident))
+
     def blocks(self, index: int) -> int:
         """The most passes or calls that the node's channels can be split into."""
         task, layer = self.tasks[index], self.layers[index]
