@@ -15,8 +15,7 @@ else:
     from .desktop import engine_for as Engine  # type: ignore[assignment]
 
 
-def fill(network: Network, source: Any, arena: Any, engine: Any) -> Any:
-    """Sets all that does not depend on where the arena is. Returns the arena's first piece."""
+def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
     bundle = Bundle(source)
     network._file = bundle.file
     forget()  # before each step: what is kept among garbage would split the heap
@@ -48,10 +47,19 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> Any:
     network.hooks = []
     network.abort()
     network._spare = (bytearray(32), bytearray(1))
-    for window in manifest["windows"]:
-        window[0] += 0 if window[1] else bundle.locate(layout.SECTION_WEIGHTS)[0]
-    manifest["hooks"] = [(_hook(entry[0]), entry[1:]) for entry in manifest["hooks"]]
-    return arena
+    network._arena = memoryview(arena)[: manifest["arena"]]
+    if linked.start(network._arena, network._tables, network._weights, 0):
+        raise Error("align the arena and a mapped bundle to 4 bytes")
+    for entry in manifest["hooks"]:
+        forget()
+        network.hooks.append(_hook(entry[0])(network, manifest, *entry[1:]))
+    # Slicing allocates, so every view that a frame needs is made here.
+    weights_at = bundle.locate(layout.SECTION_WEIGHTS)[0]
+    for extents in (manifest["windows"], manifest["frame_rows"]):
+        for index, (start, size) in enumerate(extents):
+            extents[index] = network._view(start, size) if size else weights_at + start
+    network._windows, network._frame_rows = manifest["windows"], manifest["frame_rows"]
+    network._manifest = None
 
 
 def shortage(manifest: Any, free: int) -> Error:

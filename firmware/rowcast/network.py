@@ -51,12 +51,9 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
     free = gc.mem_free() if hasattr(gc, "mem_free") else 0
     try:
         try:
-            arena = __import__("rowcast.loader", None, None, ("fill",)).fill(
-                network, source, arena, engine
-            )
+            __import__("rowcast.loader", None, None, ("fill",)).fill(network, source, arena, engine)
         finally:
             forget("loader", "bundle", "engine", "native")
-        network._settle(arena)
         return network
     except BaseException as error:
         network.close()
@@ -93,26 +90,9 @@ class Network:
     _labels: bytes
     _weights: Any
     _outputs: Any
-
-    def _settle(self, arena: Any) -> None:
-        manifest = self._manifest
-        size = manifest["arena"]
-        self._arena = memoryview(arena)[:size]
-        if self._start(self._arena, self._tables, self._weights, 0):
-            raise Error("align the arena and a mapped bundle to 4 bytes")
-        for hook, arguments in manifest["hooks"]:
-            self.hooks.append(hook(self, manifest, *arguments))
-        # Slicing allocates, so every view that a frame needs is made here.
-        self._windows = self._views(manifest["windows"])
-        self._frame_rows = self._views(manifest["frame_rows"])
-        self._manifest = None
-
-    def _views(self, extents: Any) -> Any:
-        """Replaces each extent by its view. An empty one is a position in the file."""
-        for index in range(len(extents)):
-            start, size = extents[index]
-            extents[index] = self._view(start, size) if size else start
-        return extents
+    _arena: Any
+    _windows: Any
+    _frame_rows: Any
 
     def _view(self, start: int, size: int) -> Any:
         return self._arena[start : start + size]

@@ -13,7 +13,7 @@ class Hook(hooks.Hook):
 
     def __init__(self, network: Any, manifest: Any, node: int, ring: Any, height: int) -> None:
         super().__init__(network, manifest, node, 0, 0)
-        self.rows = network._views(ring)
+        self.rows = [network._view(start, size) for start, size in ring]
         self.height = height
         self.steady_row = manifest.get("steady_row")
         self.index = [output[0] for output in network._outputs].index(-1 - node)
