@@ -132,6 +132,7 @@ CLASSIFIER = dense(conv(image(8, 8, 1), 2).reshape(1, -1), 3).to_bytes()
     [
         (MODEL, {"input_size": "big"}, "like 320x240"),
         (MODEL, {"input_size": "99999x4"}, "at most 4096"),
+        (conv(image(4, 4, 1), 4).to_bytes(), {"input_size": "4096x4096"}, "the limit is"),
         (MODEL, {"input_size": "2x2"}, "smaller than its window"),
         (CLASSIFIER, {"input_size": "16x16"}, "fully convolutional"),
         (MODEL, {"region": "8,8,9,1"}, "not a part of the model's 16x16"),

@@ -15,6 +15,7 @@ from .ranges import Box, narrowed
 from .resizing import port_at, resized
 
 _LONGEST_SIDE = 4096
+_MOST_VALUES = 1 << 25  # the self-test computes each map whole, in about 60 bytes a value
 
 
 def resize_input(program: Program, options: Options) -> Program:
@@ -27,7 +28,14 @@ def resize_input(program: Program, options: Options) -> Program:
             f"--input-size {options.input_size} is not a size. Write it like 320x240, "
             f"with sides of at most {_LONGEST_SIDE}."
         )
-    return replace(program, graph=resized(program.graph, int(match[1]), int(match[2])))
+    graph = resized(program.graph, int(match[1]), int(match[2]))
+    largest = max(graph.nodes, key=lambda node: node.tensor.shape.size)
+    if largest.tensor.shape.size > _MOST_VALUES:
+        raise RowcastError(
+            f"At that size, layer {largest.name!r} would be {largest.tensor.shape}, and the limit "
+            f"is {_MOST_VALUES:,} values. Give a smaller --input-size."
+        )
+    return replace(program, graph=graph)
 
 
 def select_outputs(program: Program, options: Options) -> Program:
