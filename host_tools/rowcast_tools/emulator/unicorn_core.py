@@ -34,6 +34,7 @@ _RISCV = _Convention(
     (riscv.UC_RISCV_REG_A0, riscv.UC_RISCV_REG_A1, riscv.UC_RISCV_REG_A2, riscv.UC_RISCV_REG_A3),
     riscv.UC_RISCV_REG_SP, riscv.UC_RISCV_REG_RA, riscv.UC_RISCV_REG_PC, 0, bytes.fromhex("8280"),
 )  # fmt: skip
+_TRANSLATION_BYTES = 32 << 20  # by default, each core reserves a gigabyte
 _ARM_MODELS = {
     "cortex-m0plus": arm.UC_CPU_ARM_CORTEX_M0,
     "cortex-m3": arm.UC_CPU_ARM_CORTEX_M3,
@@ -52,6 +53,7 @@ class UnicornCore(Core):
         else:
             self._convention = _RISCV
             self._cpu = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
+        self._cpu.ctl_set_tcg_buffer_size(_TRANSLATION_BYTES)
         self.code_bit, self.identity = (
             self._convention.code_bit,
             self._convention.return_instruction,
