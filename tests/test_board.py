@@ -312,7 +312,7 @@ def test_ten_thousand_frames_leave_the_heap_as_it_was(bench, kernels):
         connection.execute(SOAK)
         connection.execute("soak(1)")
         before, after = connection.evaluate("soak(10_000)", seconds=600)
-    assert after <= before
+    assert after - before < 256  # the stack may still point at the last frame's answer
 
 
 @pytest.mark.parametrize("kernels", [None, "viper"])

@@ -23,7 +23,7 @@ from rowcast_tools.boards import CORES
 from rowcast_tools.deploy import blank, install, verify_bundle
 from rowcast_tools.deploy.detection import core_of
 from rowcast_tools.deploy.runtime import stamped_runtime
-from rowcast_tools.runtime.mpy import ARCHITECTURES, accepting
+from rowcast_tools.runtime.mpy import ARCHITECTURES, accepting, parse
 
 UF2 = b"UF2\nWQ]\x9e".ljust(1024, b"\0")
 
@@ -153,12 +153,21 @@ def test_a_frozen_export_holds_the_bundle_aligned(board, tmp_path):
     source = (tmp_path / "out/rowcast_bundles/rowcast_bundles.c").read_text()
     values = source.partition("aligned(4))) = {")[2].partition("}")[0]
     assert bytes(map(int, values.split(","))) == path.read_bytes()
+    for module in (tmp_path / "out/lib/rowcast").glob("*.mpy"):
+        assert parse(module.read_bytes()).names[0] == f"rowcast/{module.stem}.py".encode()
     named = []
     functions = dict.fromkeys(("include", "freeze", "c_module"), named.append)
     exec((tmp_path / "out/manifest.py").read_text(), functions)
     assert [(tmp_path / "out" / name).is_dir() for name in named] == [False, True, True]
     refusal = rowcast("export", "out", large_bundle(tmp_path, 2).path, "--frozen", status=1)
     assert "--weights mapped" in refusal
+
+
+def test_viper_is_not_frozen_where_it_would_be_misaligned(board, tmp_path):
+    path = large_bundle(tmp_path, 2, weights="mapped").path
+    arguments = ("export", "out", "--frozen", "--board", "pico")
+    assert "--kernels native" in rowcast(*arguments, path, status=1)
+    assert "viper_" not in rowcast(*arguments, "--json")
 
 
 def boot_drive(folder, name):

@@ -14,8 +14,9 @@ from ..boards import Board, load_board
 from ..errors import RowcastError
 from ..files import write_whole
 from ..packing.container import BundleFile, open_bundle
+from ..runtime.build import can_freeze_viper, freezable_files, runtime_files
 from .detection import refuse_foreign
-from .runtime import stamped_runtime
+from .runtime import stamp_file
 
 _MODULE = "rowcast_bundles"
 _MARK = ".rowcast-export"
@@ -58,10 +59,19 @@ def export_folder(
     profile = opened[0].board if board is None else load_board(board)
     for bundle in opened:
         refuse_foreign(bundle, profile.core, "that --board")
+        if (
+            frozen
+            and "native" not in bundle.manifest
+            and not can_freeze_viper(profile.architecture)
+        ):
+            raise RowcastError(
+                f"{bundle.path} uses viper kernels, which cannot be frozen for {profile.core}. "
+                "Compile it with --kernels native."
+            )
     named = {_identifier(each) if frozen else each.path.name: each for each in opened}
     if len(named) < len(opened):
         raise RowcastError("Two of the bundles would have the same name. Rename one.")
-    runtime = stamped_runtime(profile.architecture)
+    runtime = (freezable_files if frozen else runtime_files)(profile.architecture) | stamp_file()
     contents = {f"lib/{name}": data for name, data in runtime.items()}
     contents |= _for_freezing(named) if frozen else _for_copying(named, list(runtime))
     _replace_export(Path(folder), contents)

@@ -29,10 +29,13 @@ def digest() -> str:
     return sha256("\n".join([version("rowcast"), *sources]).encode()).hexdigest()[:16]
 
 
+def stamp_file() -> dict[str, bytes]:
+    return {f"{_PACKAGE}/stamp.py": f"DIGEST = {digest()!r}\n".encode()}
+
+
 def stamped_runtime(architecture: str, modules: Iterable[str] = MODULES) -> dict[str, bytes]:
     """Each file's path under a folder on `sys.path`, and its contents."""
-    stamp = f"DIGEST = {digest()!r}\n".encode()
-    return runtime_files(architecture, modules) | {f"{_PACKAGE}/stamp.py": stamp}
+    return runtime_files(architecture, modules) | stamp_file()
 
 
 def _kernels_of(bundle: BundleFile) -> set[str]:
@@ -74,7 +77,7 @@ def require_runtime(storage: Storage, bundle: BundleFile) -> None:
         )
     folder, change = posixpath.dirname(found.path or ""), Change()
     present = _modules_in(storage, folder)
-    if "stamp.py" in present:  # a frozen runtime has no folder, and has every kernel
+    if "stamp.py" in present:  # a frozen runtime has no folder to add to
         missing = sorted((_kernels_of(bundle) - present) & set(MODULES))
         for name, data in runtime_files(storage.connection.firmware.architecture, missing).items():
             change.replace(posixpath.join(folder, posixpath.basename(name)), data)

@@ -48,6 +48,23 @@ def compiled_module(module: str, architecture: str) -> bytes:
     return cross_compile(module_source(module, is_wide(architecture)), module, architecture)
 
 
+def can_freeze_viper(architecture: str) -> bool:
+    """MicroPython aligns frozen Thumb code to 2 bytes, and ARMv6-M's constants need 4."""
+    return architecture != "armv6m"
+
+
+def freezable_files(architecture: str) -> dict[str, bytes]:
+    """A frozen module is found by its source's name, so here that is its whole path."""
+    wide = is_wide(architecture)
+    return {
+        f"rowcast/{module}.mpy": cross_compile(
+            module_source(module, wide), f"rowcast/{module}.py", architecture
+        )
+        for module in MODULES
+        if can_freeze_viper(architecture) or not module.startswith("viper_")
+    }
+
+
 def runtime_files(architecture: str, modules: Iterable[str] = MODULES) -> dict[str, bytes]:
     """Each file's path under a folder on `sys.path`, and its contents."""
     return {f"rowcast/{module}.mpy": compiled_module(module, architecture) for module in modules}
