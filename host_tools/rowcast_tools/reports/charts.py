@@ -160,7 +160,7 @@ def ram_against_speed(report: Report) -> Element:
     sizes, times = zip(*curve, *named.values(), strict=True)
     spread = max(max(times) - min(times), max(times) / 50)
     plot = _Plot(
-        _Axis("arena, bytes", 0, 1.12 * max(sizes)),
+        _Axis("arena, bytes", 0, 1.15 * max(sizes)),
         _Axis("ms per frame", max(0, min(times) - spread / 4), max(times) + spread / 4),
     )
     # A budget between two plans buys the smaller one, so the curve goes in steps.
@@ -175,12 +175,12 @@ def ram_against_speed(report: Report) -> Element:
     marks += [dot(*each, 2.5, "page") for each in curve]
     labelled: list[tuple[float, float]] = []
     for name, (size, time) in named.items():
-        x, y = plot.x(size), plot.y(time) - 9
+        x, y = plot.x(size) + 5, plot.y(time) - 6
         while any(abs(x - a) < 50 and abs(y - b) < 12 for a, b in labelled):
             y -= 12
         labelled.append((x, y))
         marks.append(dot(size, time, 4.5, "weights" if name == "this plan" else "control"))
-        marks.append(tag("text", name, x=x, y=y, text_anchor="middle", class_="label"))
+        marks.append(tag("text", name, x=x, y=y, class_="label"))
     return plot.draw("The time that a frame takes with each size of arena", marks)
 
 
