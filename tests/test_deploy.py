@@ -305,6 +305,22 @@ def test_a_failed_self_test_keeps_the_old_bundle(working, tmp_path, monkeypatch)
     assert checksums(working)["/net.rcb"] == crc32(path.read_bytes())
 
 
+def test_a_board_that_dies_in_the_self_test_keeps_the_old_bundle(working, tmp_path):
+    before = checksums(working)
+
+    def die_at_the_test(data):
+        if b"rowcast.selftest" in data:
+            working.unplug_at = 0
+        return data
+
+    working.tamper = die_at_the_test
+    with pytest.raises(RowcastError, match=r"running a self-test.*--kernels viper"):
+        push_bundle(large_bundle(tmp_path, 4).path, working.port)
+    working.tamper = bytes
+    working.replug()
+    assert before.items() <= checksums(working).items()
+
+
 def test_a_stale_runtime_is_noticed(working, tmp_path, monkeypatch):
     bundle = large_bundle(tmp_path, 3)
     release_runtime(monkeypatch)

@@ -47,11 +47,16 @@ def self_test_failure(
         steps.append(call("check", place))
     try:
         connection.execute("\n".join(steps), seconds)
+        failure = None
     except BoardError as error:
-        return str(error)
-    finally:
-        connection.reset()
-    return None
+        failure = str(error)
+    except RowcastError as error:
+        raise RowcastError(
+            f"{error} It was running a self-test, and nothing was replaced. "
+            "If it stops there again, compile with --kernels viper."
+        ) from None
+    connection.reset()
+    return failure
 
 
 @contextmanager
