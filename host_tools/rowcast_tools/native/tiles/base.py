@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,18 @@ class Blocks:
         records = flat.records(bias.ravel().astype(np.int32))
         records = records if self.lines is None else line_records(self.lines, bias)
         return [block.tobytes() for block in records.reshape(len(bias), -1)]
+
+
+class Work(NamedTuple):
+    """A patch, the block of weights to apply to it, and where the results go."""
+
+    patch: Expression
+    depth: Expression
+    block: Variable
+    cursor: Variable  # the first pixel's next channel
+    end: Variable
+    step: Expression  # between pixels
+    output: Output
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,27 +143,19 @@ class Tile(ABC):
             for name in (layout.CONV_DEPTH, layout.NODE_CHANNELS, BLOCK_WORDS)
         )
         block, cursor, end = map(code.variable, (weights, pixel, pixel + channels))
+        work = Work(patch, depth, block, cursor, end, step, output)
         stop = code.variable(end - self.rest) if self.rest else end
         any_whole = Operation("<", (cursor, stop)) if self.rest else 1
         with code.when(any_whole), code.repeat("<", cursor, stop):
-            self.multiply_block(code, patch, depth, block, cursor, end, step, output)
+            self.multiply_block(code, work)
             code.assign(block, block + words * 4)
         if self.rest:
             with code.when(Operation("<", (cursor, end))):
-                self.narrowed.multiply_block(code, patch, depth, block, cursor, end, step, output)
+                self.narrowed.multiply_block(code, work)
 
-    def multiply_block(
-        self,
-        code: Builder,
-        patch: Expression,
-        depth: Expression,
-        block: Variable,
-        cursor: Variable,
-        end: Variable,
-        step: Expression,
-        output: Output,
-    ) -> None:
+    def multiply_block(self, code: Builder, work: Work) -> None:
         """Writes the block's channels of each pixel, and moves `cursor` past them."""
+        patch, depth, block, cursor, end, step, output = work
         totals = self.sums(code, patch, depth, block)
         records, pixel = nearby(code, block), nearby(code, cursor)
         for channel, sums in enumerate(totals):

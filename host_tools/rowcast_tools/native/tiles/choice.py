@@ -24,6 +24,7 @@ from .winograd import GROWTH, OUTPUTS, TAPS, DspWinograd, ThumbWinograd, Winogra
 _GATHER_CYCLES = 25  # per window row of a tile
 # Larger weights cost RAM and flash, and repay it only in a layer with many pixels.
 _ADDED_BYTES_PER_PIXEL = 128
+_ROOMY_BLOCK = 4096  # bytes. From a file, a dense layer's block can be most of the arena
 _WORTH_A_TAIL = 0.97  # a second tile doubles the code
 
 
@@ -36,7 +37,7 @@ def _least_waste(steps: int, most: int) -> int:
 class _Chooser:
     """`roomy` spends code on speed. Otherwise tiles are short, and alike so that layers share.
 
-    `transforms` spends weights on speed too.
+    `transforms` spends weights, and RAM for them, on speed too.
     """
 
     problem: Problem
@@ -186,6 +187,9 @@ class _Chooser:
         width = self.problem.result.width
         sizes = range(1, min(width, 8) + 1) if self.roomy else [min(width, 4)]
         for tile in (self.fitted(each) for pixels in sizes for each in self.tiles(pixels)):
+            block = tile.channels * self.problem.weights.shape[1]
+            if tile.pixels == 1 < tile.channels and block > _ROOMY_BLOCK and not self.transforms:
+                continue
             whole, left = divmod(width, tile.pixels)
             yield [(tile, whole + bool(left))]
             if not self.roomy or isinstance(tile, ThumbLanes):

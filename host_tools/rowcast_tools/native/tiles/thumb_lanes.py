@@ -12,14 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rowcast.kernels.scaling import Output
-
 from ...expansion.builder import Builder
-from ...expansion.tree import Expression, Variable
+from ...expansion.tree import Expression
 from ..isa.thumb import LINK
 from ..library import nearby
 from ..selection import LOOP_WEIGHT, Selector
-from .base import Blocks
+from .base import Blocks, Work
 from .lanes import HALF_RANGE, PairedPixels
 
 _FIRST, _SECOND, _FIRST_WEIGHT, _SECOND_WEIGHT, _PATCH, _WEIGHTS = range(6)
@@ -52,17 +50,8 @@ class ThumbLanes(PairedPixels):
         multiplying = layer.used_channels * (layer.weights.shape[2] / 2 * step + 40)
         return self.pack_cycles * 2 * self.pairs, multiplying
 
-    def multiply_block(
-        self,
-        code: Builder,
-        patch: Expression,
-        depth: Expression,
-        block: Variable,
-        cursor: Variable,
-        end: Variable,
-        step: Expression,
-        output: Output,
-    ) -> None:
+    def multiply_block(self, code: Builder, work: Work) -> None:
+        patch, depth, block, cursor, end, step, output = work
         weights = code.variable(block - patch + self.channels * self.record_bytes)
         patch_end = code.variable(patch + self.packed_bytes(depth))
         emit = self._once if depth == self.step * self.unroll else self._in_a_loop

@@ -21,7 +21,7 @@ from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Variable
 from ..library import held, intrinsic
 from ..selection import LOOP_WEIGHT, Selector
-from .base import Blocks, Tile, stepping
+from .base import Blocks, Tile, Work, stepping
 
 TAPS, OUTPUTS, POSITIONS = 3, 4, 6
 GROWTH = 4  # in the bytes of a weight
@@ -200,17 +200,8 @@ class WinogradTile(Tile):
             for index, total in enumerate(sums):
                 code.store(4, slot, index * POSITIONS, total)
 
-    def multiply_block(
-        self,
-        code: Builder,
-        patch: Expression,
-        depth: Expression,
-        block: Variable,
-        cursor: Variable,
-        end: Variable,
-        step: Expression,
-        output: Output,
-    ) -> None:
+    def multiply_block(self, code: Builder, work: Work) -> None:
+        patch, depth, block, cursor, end, step, output = work
         parked = patch + self.packed_bytes(depth)
         self._park_sums(code, patch, block + self.channels * self.record_bytes, parked)
         slot = code.variable(parked)
@@ -278,17 +269,8 @@ class ThumbWinograd(WinogradTile):
     def _step_cycles(self) -> float:
         return self.channels * (3 + 3 * self.runs + 3 / self.unroll)
 
-    def multiply_block(
-        self,
-        code: Builder,
-        patch: Expression,
-        depth: Expression,
-        block: Variable,
-        cursor: Variable,
-        end: Variable,
-        step: Expression,
-        output: Output,
-    ) -> None:
+    def multiply_block(self, code: Builder, work: Work) -> None:
+        patch, depth, block, cursor, end, step, output = work
         parked = patch + self.packed_bytes(depth)
         factors = code.variable(block - patch + self.channels * self.record_bytes)
         with self.each_channel(code, block, cursor, end) as record:
