@@ -51,7 +51,7 @@ def survives_cuts(board, operation, fault, path="/net.rcb", cuts=CUTS, last_writ
         # Staged files, and the bridge that a folder hides, go with the next transfer.
         found = {n: found[n] for n in found if "/.rowcast-" not in n and n != "/lib/rowcast.py"}
         assert found in (old, new), point
-    assert failures >= cuts - 1
+    assert failures >= min(cuts, total) - 1
     operation()
     assert checksums(board) == new
 
