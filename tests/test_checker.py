@@ -92,7 +92,8 @@ def test_any_changed_field_is_refused_or_harmless(tmp_path, monkeypatch, seed):
     refused = 0
     for _ in range(CHANGES):
         fields = np.frombuffer(tables.data, "<u2").copy()
-        fields[rng.randrange(len(fields))] += np.uint16(rng.choice([1, 4, 64, 0xFFFC, 0xFFFF]))
+        index = rng.randrange(len(fields))
+        fields[index] = (int(fields[index]) + rng.choice([1, 4, 64, -4, -1])) & 0xFFFF
         try:
             check(graph, layers, replace(tables, data=fields.tobytes()), pieces)
         except UnsafePlan:
