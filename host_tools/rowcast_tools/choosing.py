@@ -78,12 +78,18 @@ class Chooser:
         packed = self._quickest(self.plain)
         if packed and packed.owner is self.plain[0]:
             return packed
-        fits = filter(None, (packed, self._quickest(self.frugal)))
-        packed = min(fits, key=lambda each: self.budget.cost(each.plan), default=None)
+        if not packed or self._frugal_is_smaller(packed.owner):
+            fits = filter(None, (packed, self._quickest(self.frugal)))
+            packed = min(fits, key=lambda each: self.budget.cost(each.plan), default=None)
         if not may_tile:
             return packed
         packed = packed or self._with_tiles()
         return packed and (self._quicker_in_tiles(packed) or packed)
+
+    def _frugal_is_smaller(self, plain: Candidate) -> bool:
+        """If it is not under one back end, the others are not worth compiling."""
+        forms = (each for each in self.frugal if each.backend == plain.backend)
+        return any(each.planner.least < plain.planner.least for each in forms)
 
     def _least(self, candidates: Sequence[Candidate]) -> Packed | None:
         if self.options.arena == "min":
