@@ -84,8 +84,8 @@ def _work(report: Report) -> str:
         return f"an output for every {report['hop_rows']} rows of an endless signal"
     if report["plan"]["tiles"]:
         share = report["macs_executed"] / max(1, report["macs"])
-        return f"{text}, in tiles: {share:.1%} of the model's"
-    return text
+        text += f", in tiles: {share:.1%} of the model's"
+    return f"{text}. The planner estimates {milliseconds(report['planned_cycles'], report):,.0f} ms"
 
 
 def milliseconds(cycles: float, report: Report) -> float:
