@@ -23,7 +23,7 @@ from .stage import Program
 
 
 def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, Any]:
-    """Without an input, it uses seeded noise. The count depends only a little on the data."""
+    """Without an input, it uses seeded noise. Real data changes the count a little."""
     opened = open_bundle(bundle)
     board, core = opened.board, emulated_core(opened)
     frame = frame_of(_noise(opened) if input is None else input, opened)

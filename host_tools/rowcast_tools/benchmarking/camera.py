@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..boards import Board
 from ..graph import Graph, Node, Port, Shape, Tensor
 from ..ops import Frame, Reshape
 from ..options import Options
@@ -42,9 +43,7 @@ def _cases() -> Iterator[tuple[int, dict[str, Any]]]:
             yield channels, {"camera": f"{name}:160x120", "warp": True}
 
 
-def benchmark_camera(
-    board: str = "pico", progress: Callable[[int, int], None] = lambda done, total: None
-) -> list[dict[str, Any]]:
+def benchmark_camera(board: Board, progress: Callable[[int, int], None]) -> list[dict[str, Any]]:
     """A row for each set of options. The cycles are the emulator's, with the sequencer's."""
     rows, cases = [], list(_cases())
     for channels, options in cases:

@@ -42,7 +42,7 @@ def run_benchmark(
         "layers": lambda: benchmark_layers(folder, settings, only, progress),
         "shapes": lambda: benchmark_shapes(only, progress),
         "ops": lambda: benchmark_ops(settings, only),
-        "camera": lambda: benchmark_camera(str(settings.board), progress),
+        "camera": lambda: benchmark_camera(board, progress),
         "host": lambda: benchmark_host(progress),
         "planning": lambda: benchmark_planning(progress),
         "runtime": lambda: benchmark_board(port, progress),
