@@ -44,7 +44,6 @@ REGION_TABLES = 1
 REGION_WEIGHTS = 2
 REGION_FRAME = 3
 REGION_SPARE = 4  # a buffer that a hook binds
-REGIONS = 5
 
 # Structure table: a record of 16-bit fields per node. Its sources lie just before it.
 NODE_KERNEL = 0
