@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import RowcastError
-from ..graph import Graph, Node, Op, Port, Shape, Span, Window
+from ..graph import Graph, Node, Op, Port, Shape, Window
 from ..ops import Gather, Planes
 from ..ops.pooling import Pool
 from ..ops.windows import WindowOp
 from .ranges import windows_of
+from .sliding import slid
 
 
 def resized(graph: Graph, width: int, height: int) -> Graph:
@@ -68,7 +69,7 @@ def _at_size(graph: Graph, node: Node, sources: list[Shape]) -> tuple[Op, Shape]
         return op, shape
     if isinstance(op, WindowOp):
         spans, pools = (op.window.rows, op.window.columns), (isinstance(op, Pool),) * 2
-        (rows, height), (columns, width) = map(_slid, spans, before[0], shape, sources[0], pools)
+        (rows, height), (columns, width) = map(slid, spans, before[0], shape, sources[0], pools)
         if min(height, width) < 1:
             raise RowcastError(
                 f"At that size, layer {node.name!r} gets {sources[0]}, which is smaller than its "
@@ -96,24 +97,3 @@ def _at_size(graph: Graph, node: Node, sources: list[Shape]) -> tuple[Op, Shape]
 
 def _repeated(shape: Shape, rows: int, columns: int) -> np.typing.NDArray[np.int64]:
     return np.arange(shape.size).reshape(shape).repeat(rows, 0).repeat(columns, 1)
-
-
-def _slid(span: Span, before: int, made: int, now: int, is_pool: bool) -> tuple[Span, int]:
-    """The span and the result's length for a source of `now`. The padding's rule is inferred."""
-
-    def same(length: int) -> tuple[int, int]:
-        count = -(-length // span.stride)
-        return max(0, (count - 1) * span.stride + span.extent - length) // 2, count
-
-    def count(length: int, after: int) -> int:
-        return (span.padding + length + after - span.extent) // span.stride + 1
-
-    if is_pool and made == 1 and span.taps == before > 1 and not span.padding:
-        return replace(span, taps=now), 1
-    if not span.padding and count(before, 0) == made:
-        return span, count(now, 0)
-    if same(before) == (span.padding, made):
-        padding, length = same(now)
-        return replace(span, padding=padding), length
-    least = max(0, span.positions(made - 1)[-1] + 1 - before)
-    return span, count(now, span.padding if count(before, span.padding) == made else least)
