@@ -39,6 +39,8 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
     network._labels = bytes(bundle.section(layout.SECTION_LABELS))
     network._weights = bundle.section(layout.SECTION_WEIGHTS) if manifest["mapped"] else 0
     network._outputs = manifest["outputs"]
+    for output in network._outputs:
+        _add_class_axis(output)
     network.taps = manifest["taps"]
     network.frame_bytes = manifest["frame_bytes"]
     for name, value in manifest.get("attributes", {}).items():
@@ -69,6 +71,13 @@ def shortage(manifest: Any, free: int) -> Error:
         "free: load it earlier, or compile with a lower --ram or with --pieces"
         % (manifest["ram"], manifest["arena"], layout.LOADING_BYTES, free)
     )
+
+
+def _add_class_axis(output: Any) -> None:
+    """Adds the class step and the number of classes to an output's entry, if it leaves them out."""
+    shape = output[5]
+    classes = shape[1] if shape[2:] == [1, 1] else shape[-1] if shape else 1
+    output.extend([1, classes][len(output) - 6 :])
 
 
 def _hook(name: str) -> Any:

@@ -228,8 +228,8 @@ class Network:
         """The best class (its label, or else its number) and its real value."""
         stored = self._stored(index)
         best = bytes(stored).find(bytes((max(stored),)))
-        _, _, scale, zero, _, shape = self._outputs[index]
-        return self.label(best % shape[-1]), (stored[best] - zero) * scale
+        _, _, scale, zero, _, _, class_step, classes = self._outputs[index][:8]
+        return self.label(best // class_step % classes), (stored[best] - zero) * scale
 
     def label(self, number: int) -> Any:
         start = 0
