@@ -140,8 +140,10 @@ class _Replay:
                 self.require(action == layout.ACTION_END, "an action is unknown")
                 self.call_hook(*self.tables.hooks[number - 1 - bool(self.spacing)])
         self.require(self.unfinished is None, "a layer's last pass is missing")
-        whole_frame = self.made[0] == self.units[0] or not self.tables.frame_rows
-        self.require(whole_frame, "part of the frame is left unread")
+        # The next frame starts from what these leave behind: a place in a stream, or their state.
+        for index in [0] * bool(self.tables.frame_rows) + self.states:
+            finished = self.made[index] == self.units[index]
+            self.require(finished, f"{self.graph.nodes[index].name} stops before the frame's end")
         for port in self.graph.outputs:
             height = self.graph.nodes[port.node].tensor.shape.height
             if self.delivered[port.node] != height:

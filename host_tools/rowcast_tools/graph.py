@@ -51,6 +51,8 @@ class Op(ABC):
 
     # It reads the frame anywhere, given the first row's address. So the frame must be a buffer.
     roams = False
+    # It has work to do at the end of a frame, so it makes every row, even those that nothing reads.
+    finishes_frame = False
 
     @property
     def label(self) -> str:

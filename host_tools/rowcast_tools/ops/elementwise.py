@@ -29,6 +29,8 @@ def _copy(source: Tensor, result: Tensor, target: Target, flip: int = 0) -> Laye
 class Frame(Op):
     """The caller's bytes. As on the board, byte `b` stands for the int8 value `b - 128`."""
 
+    finishes_frame = True  # a stream must be left where the next frame starts
+
     def evaluate(
         self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
     ) -> Int8Array:

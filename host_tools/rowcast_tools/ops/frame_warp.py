@@ -39,6 +39,7 @@ class FrameWarp(Op):
     swaps_colours: bool = False
     label = "warp"
     roams = True
+    finishes_frame = True  # it reads a stream on to the frame's end
 
     @property
     def _words(self) -> list[int]:

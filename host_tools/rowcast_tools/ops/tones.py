@@ -106,6 +106,7 @@ class AutoContrast(Op):
     black: int = 0
     span: int = 255
     label = "contrast"
+    finishes_frame = True  # it works out the next frame's levels
 
     @property
     def _inside(self) -> tuple[slice, slice]:

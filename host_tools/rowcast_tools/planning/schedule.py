@@ -33,6 +33,7 @@ class Task:
         self.shape = tensor.shape
         self.units = op.units(tensors, tensor)
         self.accumulates = self.units != tensor.shape.height
+        self.finishes_frame = op.finishes_frame
         self.delivers = node in rules.by_rows
         self.external = rules.buffered and not node
         self.page_bytes = 0 if self.external else aligned(tensor.shape.size)
@@ -83,8 +84,8 @@ def pull_rows(tasks: Sequence[Task], nodes: range, rules: Rules) -> Schedule:
         if tasks[node].last_reader >= nodes.stop or tasks[node].delivers
         for unit in range(tasks[node].units)
     )
-    if start == 0:
-        goals.append((1, 0, tasks[0].units - 1))  # a stream must be left at a frame's end
+    # Readers finish before their sources, whose rings would otherwise run ahead of them.
+    goals += [(1, -n, tasks[n].units - 1) for n in reversed(nodes) if tasks[n].finishes_frame]
     made = [tasks[node].units if tasks[node].external else 0 for node in nodes]
     ring_rows = dict.fromkeys(nodes, 1)
     lasting = {0, *pages}
