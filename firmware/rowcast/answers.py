@@ -44,6 +44,14 @@ def best_under(values: ptr8, position: int, stop: int, step: int, limit: int) ->
     return best
 
 
+def class_axis(entry: Any) -> tuple[int, int]:
+    """For an output in the manifest: the step from one class to the next, and their count."""
+    if len(entry) > 7:
+        return entry[6], entry[7]
+    shape = tuple(entry[5]) or (1,)
+    return 1, shape[1] if shape[2:] == (1, 1) else shape[-1]
+
+
 class Output:
     """One of a network's outputs. A real value is `(stored - zero) * scale`."""
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from .answers import Output, best_under
+from .answers import Output, best_under, class_axis
 
 
 def top_k(net: Any, count: int = 5, index: int = 0) -> list[tuple[Any, float]]:
     """The best labels and their real values, best first. Of equals, the earlier class wins."""
     output = Output(net, index)
     values = net._stored(index)
-    classes = output.shape[-1] if output.shape else 1
+    step, classes = class_axis(net._outputs[index])
     best: list[tuple[Any, float]] = []
     position, value = len(values), 256
     for _ in range(min(count, len(values))):
@@ -20,5 +20,5 @@ def top_k(net: Any, count: int = 5, index: int = 0) -> list[tuple[Any, float]]:
         if position < 0 or values[position] < value:
             position = best_under(values, 0, len(values), 1, value)
         value = values[position]
-        best.append((net.label(position % classes), output.real(value)))
+        best.append((net.label(position // step % classes), output.real(value)))
     return best

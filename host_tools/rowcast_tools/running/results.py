@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rowcast.answers import class_axis
+
 from ..files import write_whole
 from ..graph import to_stored
 from ..packing.container import BundleFile
@@ -22,6 +24,7 @@ class Result:
     scores: list[NDArray[np.float32]]  # the same as real values
     label: str | int  # the first output's best class
     score: float
+    class_number: int  # the number of that class
     # For the decoders: each output as it lies in the arena, and what it means.
     stored: list[bytes] = field(repr=False)
     bundle: BundleFile = field(repr=False)
@@ -40,9 +43,10 @@ def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
         scores.append(np.asarray(steps * port["scale"], np.float32).reshape(port["shape"]))
         values = levels if port["dtype"] in ("int8", "uint8") else scores[-1]
         outputs.append(values.astype(port["dtype"]).reshape(port["shape"]))
-    best = int(scores[0].argmax()) % np.atleast_1d(scores[0]).shape[-1]
+    step, classes = class_axis(bundle.manifest["outputs"][0])
+    best = int(scores[0].argmax()) // step % classes
     label = bundle.labels[best] if best < len(bundle.labels) else best
-    return Result(outputs, scores, label, float(scores[0].max()), stored, bundle)
+    return Result(outputs, scores, label, float(scores[0].max()), best, stored, bundle)
 
 
 def save_results(path: str | Path, results: Sequence[Result]) -> None:
