@@ -114,9 +114,11 @@ def test_person_detect_tells_people_from_animals():
     ],
 )
 def test_a_refused_compile_keeps_the_old_bundle(tmp_path, flags, problem):
-    (tmp_path / "digits.rcb").write_bytes(b"old")
+    (tmp_path / "digits.rcb").write_bytes(b"RCST\1\0old")
     assert problem in refusal("compile", DIGITS, *flags)
-    assert [(p.name, p.read_bytes()) for p in tmp_path.iterdir()] == [("digits.rcb", b"old")]
+    assert [(p.name, p.read_bytes()) for p in tmp_path.iterdir()] == [
+        ("digits.rcb", b"RCST\1\0old")
+    ]
 
 
 def test_bad_inputs_and_bundles_are_named(tmp_path):

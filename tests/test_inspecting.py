@@ -73,7 +73,7 @@ def test_the_page_can_show_counted_cycles(tmp_path):
 
 def test_a_page_that_cannot_be_written_is_refused(tmp_path):
     bundle = compiled(tmp_path / "net.rcb", kernels="viper")
-    assert "overwrite the bundle" in rowcast("inspect", bundle, "--html", bundle, status=1)
+    assert "overwrite the input" in rowcast("inspect", bundle, "--html", bundle, status=1)
     assert "Cannot write" in rowcast("inspect", bundle, "--html", tmp_path / "no/a.html", status=1)
     assert [path.name for path in tmp_path.iterdir()] == ["net.rcb"]
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .compiler import compile_program
-from .files import write_whole
+from .files import BUNDLE, guard, write_whole
 from .importers import Source, functions, program_from
 from .importers.layers import Slide
 from .importers.layouts import image_shape
@@ -208,8 +208,9 @@ def compile_network(
     outputs: Activation | Sequence[Activation], bundle: str | Path, options: Options
 ) -> dict[str, Any]:
     """Like `compile_model`. `options.calibrate` is a folder, or the input tensors themselves."""
+    guard(BUNDLE, bundle, inputs=[options.labels])
     program = program_from(Source("The network", _network(outputs)), options)
-    write_whole(bundle, compile_program(program, options))
+    write_whole(bundle, compile_program(program, options), BUNDLE)
     return inspect_bundle(bundle)
 
 

@@ -9,8 +9,7 @@ from .backends import backends_for
 from .boards import load_board
 from .budgeting import make_bundle
 from .camera import attach_camera
-from .errors import RowcastError
-from .files import write_whole
+from .files import BUNDLE, guard, write_whole
 from .importers import load_program
 from .options import Options
 from .packing.container import inspect_bundle
@@ -23,10 +22,9 @@ def compile_model(
     model: str | Path, output: str | Path, options: Options | None = None
 ) -> dict[str, Any]:
     """Writes the bundle, and returns what `inspect_bundle` says of it."""
-    if Path(output).resolve() == Path(model).resolve():
-        raise RowcastError("The bundle would overwrite the model. Give -o another name.")
     options = options or Options()
-    write_whole(output, compile_program(load_program(Path(model), options), options))
+    guard(BUNDLE, output, inputs=(model, options.labels))
+    write_whole(output, compile_program(load_program(Path(model), options), options), BUNDLE)
     return inspect_bundle(output)
 
 

@@ -1,15 +1,78 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and never over one that the user would miss."""
 
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
+
+from rowcast import layout
 
 from .errors import RowcastError
 
+HEAD_BYTES = 512
 
-def write_whole(path: str | Path, data: bytes) -> None:
-    partial = Path(f"{path}.{os.getpid()}.partial")
+
+class Kind(NamedTuple):
+    """A kind of output. `recognises` takes a file's path and its first `HEAD_BYTES`."""
+
+    name: str
+    recognises: Callable[[Path, bytes], bool]
+
+    def may_replace(self, path: str | Path, head: bytes) -> bool:
+        """An empty file, such as `mktemp` makes, has nothing to lose."""
+        return not head or self.recognises(Path(path), head)
+
+
+def _starting(pattern: bytes) -> Callable[[Path, bytes], bool]:
+    return lambda _, head: bool(re.match(pattern, head, re.DOTALL))
+
+
+def _is_program(path: Path, head: bytes) -> bool:
+    # A list of labels is valid Python too, so the text alone cannot tell.
+    is_text = b"\0" not in head or head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return is_text and (path.suffix.lower() == ".py" or head.startswith(b"# rowcast "))
+
+
+# The format's number follows the magic, and its high byte tells a bundle from text.
+BUNDLE = Kind("a bundle", _starting(layout.MAGIC + rb".\0"))
+PICTURE = Kind("a PNG picture", _starting(rb"\x89PNG\r\n"))
+ARRAYS = Kind("an .npz file", _starting(rb"PK\x03\x04.{26}[^\0]*\.npy"))
+PAGE = Kind("a web page", _starting(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype )?html"))
+PROGRAM = Kind("a Python program", _is_program)
+
+
+def guard(kind: Kind, *outputs: str | Path, inputs: Iterable[object] = ()) -> None:
+    """Refuses an output that is one of the inputs, a file of another kind, or unwritable.
+
+    Call it before any slow work. Inputs that are not the paths of files are passed over.
+    """
+    sources = {_identity(each): each for each in inputs if isinstance(each, (str, Path))}
+    for path in map(Path, outputs):
+        try:
+            if not (identity := _identity(path)):
+                os.stat(f"{path.parent}{os.sep}")
+            elif identity in sources:
+                raise RowcastError(
+                    f"Writing {path} would overwrite the input {sources[identity]}. "
+                    "Write to another place."
+                )
+            elif not (path.is_file() and kind.may_replace(path, _head(path))):
+                raise RowcastError(
+                    f"{path} is not {kind.name}, and would be overwritten. "
+                    "Write to another place, or remove it first."
+                )
+        except OSError as error:
+            raise _unwritable(path, error.strerror) from None
+        if not os.access(path.parent, os.W_OK):
+            raise _unwritable(path, "Permission denied")
+
+
+def write_whole(path: str | Path, data: bytes, kind: Kind = PROGRAM) -> None:
+    guard(kind, path)
+    partial = Path(f"{Path(path)}.{os.getpid()}.partial")
     try:
         try:
             partial.write_bytes(data)
@@ -17,6 +80,22 @@ def write_whole(path: str | Path, data: bytes) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise RowcastError(
-            f"Cannot write {path}: {error.strerror}. Choose a file in a writable folder."
-        ) from None
+        raise _unwritable(path, error.strerror) from None
+
+
+def _identity(path: str | Path) -> tuple[int, int] | None:
+    """The same for every link to a file, and for every spelling of its path."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(HEAD_BYTES)
+
+
+def _unwritable(path: str | Path, cause: str | None) -> RowcastError:
+    return RowcastError(f"Cannot write {path}: {cause}. Choose a file in a writable folder.")

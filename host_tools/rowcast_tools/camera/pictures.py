@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..errors import RowcastError
-from ..files import write_whole
+from ..files import PICTURE, write_whole
 from ..options import Options
 from .formats import THERMAL_TYPES, Camera
 from .geometry import Geometry
@@ -78,7 +78,7 @@ def enlarged(picture: Picture) -> Picture:
 def save_picture(path: str | Path, picture: Picture) -> None:
     data = io.BytesIO()
     picture.save(data, "PNG")
-    write_whole(path, data.getvalue())
+    write_whole(path, data.getvalue(), PICTURE)
 
 
 def scene_of(picture: Picture, camera: Camera, geometry: Geometry) -> Picture:

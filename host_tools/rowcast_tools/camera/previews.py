@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ..errors import RowcastError
+from ..files import PICTURE, guard
 from ..options import Options
 from .formats import THERMAL_TYPES, Camera, formats_like, parse_camera, split_camera
 from .inputs import read_raw_frame
@@ -34,8 +35,7 @@ def preview_frame(frame: str | Path, camera: str, output: str | Path) -> dict[st
     cameras = [parse_camera(f"{each}:{size}") for each in formats_like(name)]
     if cameras[0].format in THERMAL_TYPES:
         raise RowcastError("Thermal frames have one order. Use `rowcast run --save-input`.")
-    if Path(output).resolve() == Path(frame).resolve():
-        raise RowcastError("The picture would overwrite the frame. Give -o another name.")
+    guard(PICTURE, output, inputs=[frame])
     try:
         data = read_raw_frame(Path(frame), {cameras[0].shape.size: camera})
     except OSError as error:

@@ -64,14 +64,22 @@ def run_command(
     **decoding: Any,
 ) -> None:
     """Run BUNDLE on pictures, raw frames, .npy tensors, or folders of them."""
+    from ..files import ARRAYS, guard
     from ..reports.runs import result_json, result_table
     from ..running.inputs import expand_inputs
+    from ..running.picturing import picture_paths
 
     if not decode and (draw or decoding["anchors"] or decoding["threshold"] is not None):
         raise rowcast_tools.RowcastError(
             "--draw, --threshold and --anchors need --decode. Say how to read the outputs."
         )
     sources = expand_inputs(inputs)
+    # Whatever would be refused after the run is refused now.
+    for folder, ending in ((save_input, "input"), (draw, "found")):
+        if folder:
+            picture_paths(bundle, sources, folder, ending)
+    if save:
+        guard(ARRAYS, save, inputs=[bundle, *sources])
     results, entries, found = [], [], []
     with progress("Running") as update:
         for source, result in zip(

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..compiler import compile_model
 from ..errors import RowcastError
+from ..files import BUNDLE, guard
 from ..options import Options
 from ..packing.container import open_bundle
 from .connection import connect
@@ -35,6 +36,7 @@ def deploy_model(
     if the board cannot take it, and the outcome's `notes` say so.
     """
     options, output = options or Options(board="auto"), output or f"{Path(model).stem}.rcb"
+    guard(BUNDLE, output, inputs=(model, main, options.labels))
     program, notes = _read_program(main) if main else None, []
     with connect(port, transport) as connection:
         if options.board == "auto":

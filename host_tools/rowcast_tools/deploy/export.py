@@ -9,10 +9,11 @@ from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from ..boards import Board, load_board
 from ..errors import RowcastError
-from ..files import write_whole
+from ..files import Kind, guard, write_whole
 from ..packing.container import BundleFile, open_bundle
 from ..runtime.build import can_freeze_viper, freezable_files, runtime_files
 from .detection import refuse_foreign
@@ -74,7 +75,7 @@ def export_folder(
     runtime = (freezable_files if frozen else runtime_files)(profile.architecture) | stamp_file()
     contents = {f"lib/{name}": data for name, data in runtime.items()}
     contents |= _for_freezing(named) if frozen else _for_copying(named, list(runtime))
-    _replace_export(Path(folder), contents)
+    _replace_export(Path(folder), contents, bundles)
     sources = [f"{_MODULE}.{name}" if frozen else repr(name) for name in named]
     return {"folder": str(folder), "files": sorted(contents), "sources": sources}
 
@@ -116,27 +117,42 @@ def _for_freezing(bundles: dict[str, BundleFile]) -> dict[str, bytes]:
     }
 
 
-def _replace_export(folder: Path, contents: dict[str, bytes]) -> None:
-    """The mark lists the files of the last export, which are the only ones that may go."""
+def _replace_export(folder: Path, contents: dict[str, bytes], inputs: Sequence[str | Path]) -> None:
+    """The mark lists what earlier exports wrote. Only those files may go, and only if unedited."""
     mark = folder / _MARK
     try:
-        ours = (
-            {folder / name for name in mark.read_text("utf-8").splitlines()}
-            if mark.exists()
-            else set()
-        )
-        for name, data in contents.items():
-            path = folder / name
-            if path.exists() and path not in ours and path.read_bytes() != data:
-                raise RowcastError(f"{path} would be overwritten. Export to another folder.")
-        for path in set(folder.glob("lib/rowcast/*")) & ours:
-            path.unlink()
-        for name in contents:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        lines = mark.read_text("utf-8", "replace").splitlines() if mark.exists() else []
+        ours = {folder / line.partition("\t")[0]: line for line in lines if _is_true(folder, line)}
+        kind = Kind("as an earlier export left it", lambda path, _: path in ours or path == mark)
+        changed = {
+            folder / name: data
+            for name, data in contents.items()
+            if not _is_true(folder, _mark_line(name, data))
+        }
+        guard(kind, *filter(Path.exists, changed), inputs=inputs)
+        for path in set(folder.glob("lib/rowcast/*")) & set(ours):
+            if path.relative_to(folder).as_posix() not in contents:
+                path.unlink()
+        for path in changed:
+            path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise RowcastError(
             f"Cannot write to {folder}: {error.strerror}. Choose a writable folder."
         ) from None
-    write_whole(mark, "\n".join(contents).encode())
-    for name, data in contents.items():
-        write_whole(folder / name, data)
+    # With the old lines beside the new, an export that is cut short can be repeated.
+    lines = [_mark_line(name, data) for name, data in contents.items()]
+    lines += [line for line in ours.values() if "\t" in line]
+    write_whole(mark, "\n".join(dict.fromkeys(lines)).encode(errors="replace"), kind)
+    for path, data in changed.items():
+        write_whole(path, data, kind)
+
+
+def _mark_line(name: str, data: bytes) -> str:
+    return f"{name}\t{crc32(data)}"
+
+
+def _is_true(folder: Path, line: str) -> bool:
+    """Whether the file is as that line of the mark says. A line may lack its checksum."""
+    name = line.partition("\t")[0]
+    path = folder / name
+    return path.is_file() and line in (name, _mark_line(name, path.read_bytes()))

@@ -9,8 +9,7 @@ from xml.etree.ElementTree import Element, tostring
 from rowcast import layout
 from rowcast.bundle import Bundle
 
-from ..errors import RowcastError
-from ..files import write_whole
+from ..files import PAGE, guard, write_whole
 from ..packing.container import BundleFile, open_bundle
 from ..profiling import profile_bundle
 from . import charts, dimensions
@@ -53,8 +52,7 @@ svg line {{ stroke: var(--rule); stroke-width: .5 }} svg rect {{ stroke: Canvas;
 def write_html_report(bundle: str | Path, output: str | Path, measure: bool = False) -> None:
     """With `measure`, each layer's cycles are counted in the emulator, not estimated."""
     opened = open_bundle(bundle)
-    if Path(output).resolve() == opened.path.resolve():
-        raise RowcastError("The report would overwrite the bundle. Give --html another name.")
+    guard(PAGE, output, inputs=[bundle])
     cycles = [layer["planned_cycles"] for layer in opened.report["layers"]]
     method = "the planner's estimates"
     if measure:
@@ -71,7 +69,7 @@ def write_html_report(bundle: str | Path, output: str | Path, measure: bool = Fa
     page = tostring(
         tag("html", head, _body(opened, cycles, method), lang="en"), "unicode", method="html"
     )
-    write_whole(output, f"<!DOCTYPE html>\n{page}\n".encode(errors="replace"))
+    write_whole(output, f"<!DOCTYPE html>\n{page}\n".encode(errors="replace"), PAGE)
 
 
 def _body(bundle: BundleFile, cycles: Sequence[int], method: str) -> Element:

@@ -14,6 +14,7 @@ from ..camera.inputs import Intake
 from ..camera.pictures import Picture, enlarged, save_picture
 from ..camera.previews import frame_picture
 from ..errors import RowcastError
+from ..files import PICTURE, guard
 from ..packing.container import open_bundle
 from . import frame_of
 from .inputs import Input, expand_inputs
@@ -25,7 +26,8 @@ def save_inputs(bundle: str | Path, inputs: Iterable[Input], folder: str | Path)
     """The pixels that the model gets from each of `run_bundle`'s inputs, as NAME.input.png."""
     opened, sources = open_bundle(bundle), expand_inputs(inputs)
     frames = (frame_of(source, opened) for source in sources)
-    return _save_all(Intake(opened.report).pictures_seen(frames), sources, Path(folder), "input")
+    paths = picture_paths(bundle, sources, folder, "input")
+    return _save_all(Intake(opened.report).pictures_seen(frames), paths)
 
 
 def draw_objects(
@@ -41,7 +43,7 @@ def draw_objects(
         scenes = (frame_picture(frame, camera, intake.options) for frame in frames)
     else:
         scenes = (picture for picture in intake.pictures_seen(frames))
-    return _save_all(map(_marked, scenes, found), sources, Path(folder), "found")
+    return _save_all(map(_marked, scenes, found), picture_paths(bundle, sources, folder, "found"))
 
 
 def _marked(scene: Picture, objects: list[Found]) -> Picture:
@@ -56,20 +58,29 @@ def _marked(scene: Picture, objects: list[Found]) -> Picture:
     return picture
 
 
-def _save_all(
-    pictures: Iterable[Picture], inputs: Sequence[Input], folder: Path, kind: str
+def picture_paths(
+    bundle: str | Path, inputs: Sequence[Input], folder: str | Path, ending: str
 ) -> list[Path]:
+    """Where each input's picture may safely go. It makes the folder."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise RowcastError(
             f"Cannot make {folder}: {error.strerror}. Name another folder."
         ) from None
     paths, seen = [], Counter[str]()
-    for source, picture in zip(inputs, pictures, strict=True):
+    for source in inputs:
         stem = Path(source).stem if isinstance(source, (str, Path)) else "frame"
         seen[stem.casefold()] += 1
         copy = seen[stem.casefold()]
-        paths.append(folder / f"{stem}.{kind}{copy if copy > 1 else ''}.png")
-        save_picture(paths[-1], picture)
+        paths.append(Path(folder, f"{stem}.{ending}{copy if copy > 1 else ''}.png"))
+    # A picture that Pillow opened remembers its file.
+    files = [getattr(source, "filename", source) for source in inputs]
+    guard(PICTURE, *paths, inputs=[bundle, *files])
+    return paths
+
+
+def _save_all(pictures: Iterable[Picture], paths: list[Path]) -> list[Path]:
+    for path, picture in zip(paths, pictures, strict=True):
+        save_picture(path, picture)
     return paths

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rowcast.answers import class_axis
 
-from ..files import write_whole
+from ..files import ARRAYS, write_whole
 from ..graph import to_stored
 from ..packing.container import BundleFile
 
@@ -57,4 +57,4 @@ def save_results(path: str | Path, results: Sequence[Result]) -> None:
     }
     archive = io.BytesIO()
     np.savez(archive, **arrays)
-    write_whole(path, archive.getvalue())
+    write_whole(path, archive.getvalue(), ARRAYS)
