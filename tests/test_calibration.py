@@ -35,6 +35,7 @@ def test_quantising_loses_at_most_a_point_on_real_digits(tmp_path):
     options = Options(calibrate=tmp_path / "photos", pixel_range="0,1")
     report = compile_model(path, tmp_path / "net.rcb", options)["quantization"]
     assert (report["samples_used"], report["outputs"][0]["top1"]) == (100, 1.0)
+    assert report["accuracy"]["quantized"] == report["accuracy"]["float"] > 0.95
     before = np.mean([each[0].argmax() for each in reference(path, images[1000:])] == labels[1000:])
     results = run_bundle(tmp_path / "net.rcb", list(images[1000:]))
     assert np.mean([each.label for each in results] == labels[1000:]) >= before - 0.01 > 0.9
@@ -46,7 +47,8 @@ def test_the_layer_that_loses_most_is_named(tmp_path):
     loud = net.Conv(net.conv(), net.weights(4, 4, 1, 1) * gains)
     last = net.Conv(loud, net.weights(4, 4, 1, 1) / gains.swapaxes(0, 1))
     path = net.save(tmp_path / "net.onnx", net.conv(last))
-    report = load_program(path, Options(calibrate=net.samples())).report["quantization"]
+    options = Options(calibrate=net.samples(), accept_poor=True)
+    report = load_program(path, options).report["quantization"]
     assert report["worst_layers"][0]["name"] == last
     assert report["outputs"][0]["snr_db"] < 15
 
@@ -138,6 +140,7 @@ def test_real_float_models(tmp_path, name, side, pixel_range):
         Image.frombytes("L", (side, side), frame.read_bytes()).save(tmp_path / f"{frame.stem}.png")
     options = Options(calibrate=tmp_path, pixel_range=pixel_range)
     report = load_program(corpus.folder("models") / name, options).report["quantization"]
+    assert report["poor"] == []
     assert np.median([each["snr_db"] for each in report["outputs"]]) > 15
 
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from os.path import realpath
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 from typing import Any
 
 import numpy as np
@@ -33,13 +36,31 @@ _RESAMPLING = {
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Its pictures, tensors and raw frames at any depth, in order. Hidden ones are left out."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in INPUT_SUFFIXES and path.is_file()
-        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    """Its pictures, tensors and raw frames at any depth, in order. Hidden ones are left out.
+
+    Links are followed, but no folder is read twice, and none that `folder` itself lies in.
+    """
+    files, pending, seen = [], deque([folder]), set(Path(realpath(folder)).parents)
+    while pending:
+        current = pending.popleft()
+        if (real := Path(realpath(current))) in seen:
+            continue
+        seen.add(real)
+        try:
+            for path in sorted(each for each in current.iterdir() if each.name[0] != "."):
+                # Unlike is_dir, this raises for a broken link, which may stand for a whole class.
+                mode = path.stat().st_mode
+                if S_ISDIR(mode):
+                    # Links wait, so that a folder goes by its own name if it has one here.
+                    (pending.append if path.is_symlink() else pending.appendleft)(path)
+                elif S_ISREG(mode) and path.suffix.lower() in INPUT_SUFFIXES:
+                    files.append(path)
+        except OSError as error:
+            raise RowcastError(
+                f"Cannot read {error.filename}: {error.strerror}. Check the path, and mend or "
+                "remove any broken link."
+            ) from None
+    return sorted(files)
 
 
 def fitted(picture: Picture, shape: Shape, options: Options) -> NDArray[np.uint8]:

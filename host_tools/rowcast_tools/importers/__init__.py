@@ -50,7 +50,9 @@ def load_program(path: Path, options: Options) -> Program:
 
 def program_from(source: Source, options: Options) -> Program:
     name, model, labels = source
-    program = Program(model) if isinstance(model, Graph) else program_of(model, options, name)
+    program = (
+        Program(model) if isinstance(model, Graph) else program_of(model, options, name, labels)
+    )
     graph = program.graph
     if options.labels is not None:
         return replace(program, labels=labels_for(graph, options.labels))

@@ -16,6 +16,10 @@ class ModelOptions:
     calibrate: str | Path | Iterable[Any] | None = option(
         "A folder of typical pictures or .npy tensors, from which to quantise a float model."
     )
+    accept_poor: bool = option(
+        "Use a quantised model even if it follows the original poorly, or scores near chance.",
+        False,
+    )
     input_shape: str | Sequence[int] | None = option(
         "Sets the input's dimensions, symbolic ones included, such as 1x3x96x96."
     )

@@ -11,8 +11,6 @@ from rich.table import Table
 from . import dimensions, table
 
 Report = Mapping[str, Any]
-_POOR_TOP1 = 0.95
-_POOR_DECIBELS = 15
 _FEW_SAMPLES = 20
 _OUTPUTS_SHOWN = 4
 
@@ -30,12 +28,12 @@ def quantization_lines(report: Report) -> dict[str, str]:
     ]
     if len(outputs) > _OUTPUTS_SHOWN:
         agreement.append(f"and {len(outputs) - _OUTPUTS_SHOWN} outputs that agree better")
-    if any(map(_is_poor, outputs)):
-        agreement.append("That is poor. Check the samples and their range, or train for int8.")
     return {
         "Quantised": used
         + ". About 100 give safer ranges" * (found["samples_used"] < _FEW_SAMPLES),
         "Agreement": "\n".join(agreement),
+        **_accuracy(found),
+        **({"Poor": "\n".join(found["poor"][:_OUTPUTS_SHOWN])} if found.get("poor") else {}),
         "Lose most": "\n".join(
             f"{_short(layer['name'])}: from {layer['snr_db_before']} to {layer['snr_db']} dB"
             for layer in found["worst_layers"]
@@ -53,11 +51,11 @@ def _output(output: Report) -> str:
     return text if output["top1"] is None else f"{text}, same best class {output['top1']:.0%}"
 
 
-def _is_poor(output: Report) -> bool:
-    return bool(
-        output["snr_db"] < _POOR_DECIBELS
-        or (output["top1"] is not None and output["top1"] < _POOR_TOP1)
-    )
+def _accuracy(found: Report) -> dict[str, str]:
+    if accuracy := found.get("accuracy"):
+        text = "float {float:.1%}, int8 {quantized:.1%}, on {samples} labelled samples"
+        return {"Accuracy": text.format_map(accuracy)}
+    return {"Accuracy": f"not measured. {found['unlabelled']}"} if "unlabelled" in found else {}
 
 
 def check_page(report: Report) -> RenderableType:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..camera.inputs import files_in
+from ..class_folders import Classes
 from ..errors import RowcastError
 from ..packing.container import BundleFile, open_bundle
 from . import run_bundle
@@ -22,56 +23,38 @@ def evaluate_bundle(
 ) -> dict[str, Any]:
     """`folder` has a subfolder for each class, named by its label or its number."""
     opened = open_bundle(bundle)
-    names = _class_names(opened)
-    truths = _labelled_files(Path(folder), names)
+    classes = _classes_of(opened)
+    truths = classes.truths(Path(folder), files_in(Path(folder)))
+    if not truths:
+        raise RowcastError(f"{folder} holds no pictures. Put them in a subfolder for each class.")
     # Automatic contrast learns from the frame before, which for a still scene is the same one.
     repeats = 2 if opened.report["frames"]["settings"].get("contrast") == "auto" else 1
     results = run_bundle(bundle, [path for path in truths for _ in range(repeats)], on, progress)
-    answers: dict[int, Counter[str]] = {truth: Counter() for truth in sorted(set(truths.values()))}
+    answers: dict[str, Counter[str]] = {truth.name: Counter() for truth in sorted(truths.values())}
     mistakes = []
     pairs = zip(truths.items(), islice(results, repeats - 1, None, repeats), strict=True)
     for (path, truth), result in pairs:
-        scores = result.scores[0].ravel()
-        # A lone score is the probability of class 1.
-        answer = int(scores.argmax() if len(scores) > 1 else scores[0] >= 0.5)
-        answers[truth][names[answer]] += 1
-        if answer != truth:
-            wrong = {"truth": names[truth], "label": names[answer], "score": result.score}
+        answer = classes.answer(int(result.scores[0].argmax()), result.score)
+        label = truth.name if answer in truth.numbers else classes.name(answer)
+        answers[truth.name][label] += 1
+        if answer not in truth.numbers:
+            wrong = {"truth": truth.name, "label": label, "score": result.score}
             mistakes.append({"input": str(path), **wrong})
     return {
         "on": on,
         "count": len(truths),
         "correct": len(truths) - len(mistakes),
         "accuracy": 1 - len(mistakes) / len(truths),
-        "confusion": {names[truth]: dict(each.most_common()) for truth, each in answers.items()},
+        "confusion": {name: dict(each.most_common()) for name, each in answers.items()},
         "mistakes": mistakes,
     }
 
 
-def _class_names(bundle: BundleFile) -> list[str]:
-    shape = bundle.report["outputs"][0]["shape"]
-    if sum(side > 1 for side in shape) > 1:
+def _classes_of(bundle: BundleFile) -> Classes:
+    port = bundle.report["outputs"][0]
+    if sum(side > 1 for side in port["shape"]) > 1:
         raise RowcastError(
-            f"eval scores classifiers, and this network's output has shape {tuple(shape)}. "
-            "To see what it finds, use `rowcast run --decode` with --draw."
+            "eval scores classifiers, and this network's output has shape "
+            f"{tuple(port['shape'])}. To see what it finds, use `rowcast run --decode` with --draw."
         )
-    classes = max(2, *shape, 1)
-    return bundle.labels if len(bundle.labels) == classes else list(map(str, range(classes)))
-
-
-def _labelled_files(folder: Path, names: list[str]) -> dict[Path, int]:
-    numbers = {str(number): number for number in range(len(names))}
-    numbers |= {name.casefold(): number for number, name in enumerate(names)}
-    truths = {}
-    for path in files_in(folder):
-        name, *rest = path.relative_to(folder).parts
-        if not rest or name.casefold() not in numbers:
-            shown = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
-            raise RowcastError(
-                f"{path} is not in a class's folder. Name each subfolder of {folder} by a label "
-                f"or a class number: {shown}. Labels come from `rowcast compile --labels`."
-            )
-        truths[path] = numbers[name.casefold()]
-    if not truths:
-        raise RowcastError(f"{folder} holds no pictures. Put them in a subfolder for each class.")
-    return truths
+    return Classes(port["shape"], port["dtype"], port["scale"], port["zero_point"], bundle.labels)

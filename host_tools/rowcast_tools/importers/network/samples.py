@@ -17,6 +17,7 @@ from rich.progress import track
 from ...camera.inputs import files_in, fitted, read_raw_frame
 from ...camera.pictures import PICTURE_SUFFIXES, open_picture, picture_of
 from ...camera.tones import ASK_FOR_RANGE, Normalisation, stated_normalisation
+from ...class_folders import Classes, Truth
 from ...errors import RowcastError
 from ...graph import Shape
 from ...options import Options
@@ -60,9 +61,14 @@ class Samples:
     def __init__(self, network: Network, options: Options) -> None:
         self._network, self._options = network, options
         self._dimensions, self._dtype = network.input.dimensions, np.dtype(network.given.dtype)
+        self._files: list[Path] = []
+        self._paths: list[Path] = []  # where each sample that is used comes from
         given = options.calibrate
         if isinstance(given, str | Path):
-            readers = [each for path in _files(Path(given)) for each in self._readers_of(path)]
+            files = {path: self._readers_of(path) for path in _files(Path(given))}
+            readers = [each for in_file in files.values() for each in in_file]
+            self._paths = evenly([path for path in files for _ in files[path]], MAX_SAMPLES)
+            self._files = list(files)
         else:
             tensors = () if given is None else given
             readers = [
@@ -77,6 +83,18 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self._readers)
+
+    @property
+    def are_pictures(self) -> bool:
+        return any(path.suffix.lower() != ".npy" for path in self._files)
+
+    def truths(self, classes: Classes, limit: int) -> list[Truth]:
+        """The class of each sample that `each` gives. Without subfolders there are none."""
+        folder = Path(str(self._options.calibrate))
+        if not any(folder in path.parent.parents for path in self._files):
+            return []
+        truths = classes.truths(folder, self._files)
+        return [truths[path] for path in evenly(self._paths, limit)]
 
     def each(self, description: str, limit: int = MAX_SAMPLES) -> Iterator[NDArray[Any]]:
         """Shows a progress bar on a terminal."""

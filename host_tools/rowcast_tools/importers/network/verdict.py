@@ -1,0 +1,99 @@
+"""Whether a quantised model is fit to use, and what to tell the user if it is not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..problems import Finding, ModelError
+
+_POOR_DECIBELS = 15
+_HARMLESS_PROBABILITY = 1 / 32
+_POOR_CHANGES = 0.05
+_NEAR_CHANCE = 0.25  # of the way from chance to every answer right
+CLEARLY_BETTER = 0.2  # in accuracy
+# Fewer wrong answers than this may be bad luck.
+_FEWEST_WRONG = 3
+_FINDINGS_SHOWN = 4
+_CHECK_PIXELS = "Give the --pixel-range, --mean, --std and --channel-order used in training."
+_CHECK_TENSORS = "Check that the samples are scaled as in training."
+_CHECK_LABELS = "Check too that the labels, and any numbered subfolders, are in the model's order."
+_IMPROVE = (
+    "Give samples that are typical, and scaled as in training. If the input's values differ much "
+    "in size, standardise them before the model and not in it. Or train the model for int8."
+)
+
+
+def faults_in(report: Mapping[str, Any], from_pictures: bool) -> list[Finding]:
+    """`report` is from `agreement`. With no faults, the quantisation is sound."""
+    faults = list(_disagreements(report))
+    if accuracy := report["accuracy"]:
+        fault = _wrong_pixel_range(accuracy) or _near_chance(accuracy, from_pictures)
+        if fault:
+            faults.insert(0, Finding(f"output {report['outputs'][0]['name']}", *fault))
+    return faults
+
+
+def _wrong_pixel_range(accuracy: Mapping[str, Any]) -> tuple[str, str] | None:
+    others = accuracy.get("float_by_pixel_range", {})
+    best = max(others, key=others.get, default=None)
+    gain = others.get(best, 0) - accuracy["float"]
+    if gain < CLEARLY_BETTER or round(gain * accuracy["samples"]) < _FEWEST_WRONG:
+        return None
+    return (
+        f"{_score(accuracy, 'float')}, but {others[best]:.0%} with pixels of {best}",
+        f"The pixel range is wrong. Give --pixel-range {best}, with no --mean or --std.",
+    )
+
+
+def _near_chance(accuracy: Mapping[str, Any], from_pictures: bool) -> tuple[str, str] | None:
+    # With nearly all the samples in one class, a sound model and a constant answer score alike.
+    if accuracy["samples"] - accuracy["largest_class"] < _FEWEST_WRONG:
+        return None
+    checks = f"{_CHECK_PIXELS if from_pictures else _CHECK_TENSORS} {_CHECK_LABELS}"
+    for model, remedy in (("float", checks), ("quantized", _IMPROVE)):
+        chance = accuracy[f"{model}_chance"]
+        if accuracy[model] - chance < _NEAR_CHANCE * (1 - chance):
+            return f"{_score(accuracy, model)}, where chance gets {chance:.0%}", remedy
+    return None
+
+
+def _score(accuracy: Mapping[str, Any], model: str) -> str:
+    return (
+        f"The {'float' if model == 'float' else 'int8'} model gets {accuracy[model]:.0%} of "
+        f"{accuracy['samples']} labelled samples right"
+    )
+
+
+def _disagreements(report: Mapping[str, Any]) -> Iterator[Finding]:
+    for output in sorted(report["outputs"], key=lambda output: output["snr_db"]):
+        place, changed, choices = (
+            f"output {output['name']}",
+            output["choices_changed"],
+            output["choices"],
+        )
+        if _is_noisy(output):
+            cause = f"Signal to noise is {output['snr_db']} dB, below {_POOR_DECIBELS}"
+            yield Finding(place, cause, _IMPROVE)
+        elif changed > _POOR_CHANGES * choices and changed >= min(choices, _FEWEST_WRONG):
+            yield Finding(place, f"The answer changes in {changed} of {choices} cases", _IMPROVE)
+
+
+def _is_noisy(output: Mapping[str, Any]) -> bool:
+    # A probability that stays near 0 has hardly any signal, however well it is kept.
+    if output["holds"] == "probabilities" and output["largest_error"] < _HARMLESS_PROBABILITY:
+        return False
+    # The distance between two indices means nothing.
+    return bool(output["holds"] != "choices" and output["snr_db"] < _POOR_DECIBELS)
+
+
+def refusal(name: str, faults: list[Finding], report: Mapping[str, Any]) -> ModelError:
+    lines = [f"{name} would give wrong answers:"]
+    lines += [f"- {fault.cause} ({fault.node})." for fault in faults[:_FINDINGS_SHOWN]]
+    if len(faults) > _FINDINGS_SHOWN:
+        lines.append(f"- And {len(faults) - _FINDINGS_SHOWN} more.")
+    remedies = dict.fromkeys(fault.remedy for fault in faults)
+    if _IMPROVE in remedies:
+        lines += [f"Most is lost at layer {layer['name']}." for layer in report["worst_layers"][:1]]
+    lines += [*remedies, "To use it as it is, add --accept-poor."]
+    return ModelError("\n".join(lines), faults)
