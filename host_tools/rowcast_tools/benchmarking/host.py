@@ -66,7 +66,9 @@ def _built(layers: int) -> object:
     for _ in range(layers):
         flow = flow.conv(rng.normal(0, 0.17, (8, 3, 3, 8))).relu()
     samples = list(rng.random((20, 16, 16, 8), np.float32))
-    return tools.compile_network(flow, "built.rcb", Options(board="pico2", calibrate=samples))
+    # A hundred random layers leave little but noise, and only the time matters here.
+    options = Options(board="pico2", calibrate=samples, accept_poor=True)
+    return tools.compile_network(flow, "built.rcb", options)
 
 
 def _cases() -> Iterator[_Case]:
