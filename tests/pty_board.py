@@ -19,16 +19,27 @@ _BOOT = Path(__file__).with_name("pty_board_boot.py").read_text("utf-8")
 
 
 class PtyBoard:
-    """`rom` is the first contents of a ROMFS partition, which firmware offers as `rom_style`."""
+    """`rom` is the first contents of a ROMFS partition, which firmware offers as `rom_style`.
+
+    With `card_blocks`, it mounts its flash and an SD card as an OpenMV does.
+    """
 
     def __init__(
-        self, micropython, folder, flash_blocks=352, heap_bytes=400_000, rom=b"", rom_style="device"
+        self,
+        micropython,
+        folder,
+        flash_blocks=352,
+        heap_bytes=400_000,
+        rom=b"",
+        rom_style="device",
+        card_blocks=0,
     ):
         self._folder = folder
-        (folder / "flash.img").write_bytes(bytes(BLOCK_BYTES * flash_blocks))
+        (folder / "flash.img").write_bytes(bytes(BLOCK_BYTES * (flash_blocks + card_blocks)))
         (folder / "rom.img").write_bytes(rom)
         self.cut_power_after(None)
-        boot = f"{_BOOT}\nboot({BLOCK_BYTES}, {flash_blocks}, {len(rom)}, {rom_style!r})\ndel boot"
+        settings = (BLOCK_BYTES, flash_blocks, card_blocks, len(rom), rom_style)
+        boot = f"{_BOOT}\nboot{settings}\ndel boot"
         self._command = [micropython, "-X", f"heapsize={heap_bytes}", "-i", "-c", boot]
         self.tamper = lambda data: data  # sees all that the host sends
         self.received = 0

@@ -1,7 +1,7 @@
 """Runs on the unix port as it starts, and gives it a board's flash, ROMFS and power supply."""
 
 
-def boot(block_bytes, blocks, rom_bytes, rom_style):
+def boot(block_bytes, flash_blocks, card_blocks, rom_bytes, rom_style):
     import os
     import sys
     import time
@@ -26,15 +26,18 @@ def boot(block_bytes, blocks, rom_bytes, rom_style):
     class Flash:
         file, size = image, block_bytes
 
+        def __init__(self, first, blocks):
+            self.first, self.blocks = first, blocks
+
         def readblocks(self, block, data, offset):
-            self.file.seek(block * self.size + offset)
+            self.file.seek((self.first + block) * self.size + offset)
             self.file.readinto(data)
 
         def writeblocks(self, block, data, offset):
-            write(image, block * self.size + offset, data)
+            write(image, (self.first + block) * self.size + offset, data)
 
         def ioctl(self, request, argument):
-            return blocks if request == 4 else block_bytes if request == 5 else 0
+            return self.blocks if request == 4 else block_bytes if request == 5 else 0
 
     class Rom(bytearray):
         def store(self, offset, data):
@@ -61,12 +64,19 @@ def boot(block_bytes, blocks, rom_bytes, rom_style):
             return rom.ioctl(6, offset // block_bytes)
         return block_bytes if request == 6 else rom.writeblocks(0, argument, offset) or 0
 
-    if not any(image.read(2 * block_bytes)):
-        vfs.VfsLfs2.mkfs(Flash(), progsize=256)
+    def mount(folder, first, blocks):
+        image.seek(first * block_bytes)
+        if not any(image.read(2 * block_bytes)):
+            vfs.VfsLfs2.mkfs(Flash(first, blocks), progsize=256)
+        vfs.mount(vfs.VfsLfs2(Flash(first, blocks), progsize=256), folder or "/")
+        os.chdir(folder or "/")
+        sys.path.extend([folder, folder + "/lib"] if folder else ["/lib"])
+
     vfs.umount("/")
-    vfs.mount(vfs.VfsLfs2(Flash(), progsize=256), "/")
-    os.chdir("/")
-    sys.path[:] = ["", ".frozen", "/lib"]
+    sys.path[:] = ["", ".frozen"]
+    mount("/flash" if card_blocks else "", 0, flash_blocks)
+    if card_blocks:
+        mount("/sdcard", flash_blocks, card_blocks)
     if rom_bytes:
         rom = Rom(rom_bytes)
         rom_image.readinto(rom)

@@ -44,10 +44,14 @@ def test_flash_installs_the_runtime_and_then_only_what_differs(new_board):
     assert steps[-1] == (outcome["runtime_bytes"], outcome["runtime_bytes"])
     write(board, "/lib/rowcast/viper_start.mpy", "stale")
     write(board, "/lib/rowcast/dropped.mpy", "from an older version")
-    write(board, "/lib/rowcast/notes.txt", "mine")
+    write(board, "/lib/rowcast/stamp.py", files["rowcast/stamp.py"].decode()[:-1] + " dropped\n")
+    mine = {f"/lib/rowcast/{name}": crc32(b"mine") for name in ("notes.txt", "mine.mpy")}
+    for path in mine:
+        write(board, path, "mine")
     expected = before | {f"/lib/{name}": crc32(files[name]) for name in files}
-    assert 0 < flash_runtime(board.port)["sent_bytes"] - len(files["rowcast/viper_start.mpy"]) < 400
-    assert checksums(board) == expected | {"/lib/rowcast/notes.txt": crc32(b"mine")}
+    differing = len(files["rowcast/viper_start.mpy"] + files["rowcast/stamp.py"])
+    assert 0 < flash_runtime(board.port)["sent_bytes"] - differing < 400
+    assert checksums(board) == expected | mine
     assert flash_runtime(board.port)["sent_bytes"] == 0
 
 
@@ -66,12 +70,44 @@ def test_push_replaces_an_older_bundle(new_board, tmp_path):
         assert checksums(board) == {path: crc32(bundle.path.read_bytes())}
 
 
-def test_push_never_replaces_a_file_that_is_no_bundle(new_board, tmp_path):
-    board = new_board()
-    write(board, "/main.py", "mine")
+@pytest.mark.parametrize("weights", ["file", "mapped"])
+@pytest.mark.parametrize("name", ["main.py", "notes.rcb"])
+def test_push_never_replaces_a_file_that_is_no_bundle(new_board, tmp_path, name, weights):
+    board = new_board(rom=b"\xff" * 40960)
+    write(board, name, "mine")
     with pytest.raises(RowcastError, match="is not a bundle"):
-        push_bundle(large_bundle(tmp_path, 2, "main.py").path, board.port)
-    assert checksums(board) == {"/main.py": crc32(b"mine")}
+        push_bundle(large_bundle(tmp_path, 2, name, weights=weights).path, board.port)
+    assert checksums(board) == {f"/{name}": crc32(b"mine")}
+
+
+def test_flash_keeps_a_users_module_whose_name_a_new_runtime_wants(new_board, monkeypatch):
+    board = new_board()
+    flash_runtime(board.port)
+    write(board, "/lib/rowcast/extra.mpy", "mine")
+    before = checksums(board)
+    release_runtime(monkeypatch, extra=b"ours")
+    with pytest.raises(RowcastError, match=r"extra\.mpy has the name of a new part"):
+        flash_runtime(board.port)
+    assert checksums(board) == before
+
+
+def test_with_an_sd_card_the_runtime_goes_beside_the_bundles(new_board, tmp_path):
+    board = new_board(flash_blocks=16, card_blocks=352)
+    assert flash_runtime(board.port)["path"] == "/sdcard/lib/rowcast"
+    outcome = push_bundle(large_bundle(tmp_path, 3).path, board.port)
+    assert (outcome["path"], outcome["self_tested"]) == ("/sdcard/net.rcb", True)
+
+
+@pytest.mark.parametrize(("flash_blocks", "card_blocks"), [(16, 352), (352, 4)])
+def test_a_runtime_in_flash_stays_there_and_flash_is_measured(new_board, flash_blocks, card_blocks):
+    board = new_board(flash_blocks=flash_blocks, card_blocks=card_blocks)
+    execute(board, "import os\nos.mkdir('/flash/lib')\nos.mkdir('/flash/lib/rowcast')")
+    if flash_blocks > card_blocks:
+        assert flash_runtime(board.port)["path"] == "/flash/lib/rowcast"
+        return
+    with pytest.raises(RowcastError, match=r"has [\d,]+ free in /flash/lib\."):
+        flash_runtime(board.port)
+    assert not checksums(board)
 
 
 def test_push_checks_the_bundle_before_it_looks_for_a_board(tmp_path, monkeypatch):
@@ -233,10 +269,10 @@ def test_unsuitable_firmware(name, version, mpy, message):
         firmware_of(repr((name, version, mpy, ["/lib"])))
 
 
-def test_the_library_is_the_first_writable_one_on_the_path():
+def test_the_libraries_are_the_writable_ones_on_the_path():
     path = ["", ".frozen", "/rom", "/rom/lib", "/flash", "/flash/lib"]
     firmware = firmware_of(repr(("micropython", (1, 23, 0), 0x1F06, path)))
-    assert (firmware.architecture, firmware.library) == ("armv7emsp", "/flash/lib")
+    assert (firmware.architecture, firmware.libraries) == ("armv7emsp", ["/flash/lib"])
 
 
 @pytest.mark.parametrize(

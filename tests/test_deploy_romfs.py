@@ -17,7 +17,7 @@ from deploying import (
 )
 from rowcast_tools.deploy import detect_board, flash_runtime, push_bundle, verify_bundle
 from rowcast_tools.deploy.deployment import deploy_model
-from rowcast_tools.deploy.romfs import Romfs
+from rowcast_tools.deploy.storage import Change, Storage
 from rowcast_tools.errors import RowcastError
 from rowcast_tools.options import Options
 from test_deploy_faults import survives_cuts
@@ -112,14 +112,15 @@ def test_a_cut_cable_leaves_the_old_bundle(rom_board, tmp_path):
 
 
 def test_the_next_push_repairs_an_index_that_lost_power(rom_board, tmp_path, monkeypatch):
-    board, path, switch = rom_board(users_image()), mapped(tmp_path, 3), Romfs.switch
+    board, path, switch = rom_board(users_image()), mapped(tmp_path, 3), Storage.switch
 
-    def lose_power(rom):
+    def lose_power(storage, change):
+        switch(storage, Change(steps=change.steps[:-1]))
         board.cut_power_after(0)
-        switch(rom)
+        switch(storage, change)
 
     with monkeypatch.context() as patch, pytest.raises(RowcastError, match="stopped answering"):
-        patch.setattr(Romfs, "switch", lose_power)
+        patch.setattr(Storage, "switch", lose_power)
         push_bundle(path, board.port)
     board.replug()
     assert not in_rom(board)

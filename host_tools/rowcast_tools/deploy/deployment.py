@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from ..compiler import compile_model
-from ..errors import RowcastError
 from ..files import BUNDLE, guard
 from ..options import Options
 from ..packing.container import open_bundle
 from .connection import connect
 from .detection import board_at
 from .install import Confirm, Installation
+from .programs import check_program, read_program
 from .romfs import NoRoomInRom
 from .storage import Progress
 from .verification import SelfTestError
@@ -37,8 +37,10 @@ def deploy_model(
     """
     options, output = options or Options(board="auto"), output or f"{Path(model).stem}.rcb"
     guard(BUNDLE, output, inputs=(model, main, options.labels))
-    program, notes = _read_program(main) if main else None, []
+    program, notes = read_program(main) if main else None, []
     with connect(port, transport) as connection:
+        if main and program:
+            check_program(connection, program, main)
         if options.board == "auto":
             options = replace(options, board=board_at(connection, whole_flash=True))
         while True:
@@ -48,7 +50,7 @@ def deploy_model(
             installation.add_runtime(bundle)
             installation.add_bundle(bundle)
             if program is not None:
-                installation.add_program(program, confirm)
+                installation.add_program(program.encode(), confirm)
                 confirm = _agreed
             try:
                 outcome = installation.finish()
@@ -71,12 +73,3 @@ def deploy_model(
 def _agreed(question: str) -> bool:
     """The answer on a second attempt, which must not ask again."""
     return True
-
-
-def _read_program(path: str | Path) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise RowcastError(
-            f"Cannot read {path}: {error.strerror}. Write a program with `rowcast new`."
-        ) from None

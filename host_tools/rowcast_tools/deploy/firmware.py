@@ -29,15 +29,15 @@ class Firmware:
     search_path: tuple[str, ...]
 
     @property
-    def library(self) -> str:
-        """The folder that `mip` would install into."""
-        for folder in self.search_path:
-            if folder.endswith("/lib") and not folder.startswith("/rom"):
-                return folder
-        raise RowcastError(
-            "The board has no lib folder on sys.path. Check that it has a filesystem, "
-            "and add `sys.path.append('/lib')` to its boot.py."
-        )
+    def libraries(self) -> list[str]:
+        """The writable lib folders, in the order that `import` searches them."""
+        folders = [f for f in self.search_path if f.endswith("/lib") and not f.startswith("/rom")]
+        if not folders:
+            raise RowcastError(
+                "The board has no lib folder on sys.path. Check that it has a filesystem, "
+                "and add `sys.path.append('/lib')` to its boot.py."
+            )
+        return folders
 
 
 def firmware_of(answer: str) -> Firmware:

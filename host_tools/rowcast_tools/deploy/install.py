@@ -7,9 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rowcast import layout
-
 from ..errors import RowcastError
+from ..files import BUNDLE
 from ..packing.container import BundleFile, open_bundle
 from .connection import Connection, connect
 from .detection import core_at, refuse_foreign
@@ -67,6 +66,7 @@ class Installation:
         self._runtime: RuntimeUpdate | None = None
         self._bundle: BundleFile | None = None
         self._rom: Romfs | None = None
+        self._program: bytes | None = None
         self._path = ""
 
     def add_runtime(self, only_for: BundleFile | None = None) -> RuntimeUpdate:
@@ -78,16 +78,17 @@ class Installation:
         storage, name = self._storage, bundle.path.name
         rom = Romfs(storage) if bundle.manifest["mapped"] else None
         self._bundle, self._rom = bundle, rom if rom and rom.is_writable else None
-        self._path = path = posixpath.join(MOUNT if self._rom else storage.home, name)
-        is_ours = bundle.path.suffix == ".rcb" or storage.starts_with(path, layout.MAGIC)
-        if storage.ask("is_folder", path) or (storage.exists(path) and not is_ours):
-            raise RowcastError(
-                f"The board's {path} is not a bundle, and would be lost. "
-                "Give the bundle another name, which ends in .rcb."
-            )
+        in_files = posixpath.join(storage.home, name)
+        self._path = posixpath.join(MOUNT, name) if self._rom else in_files
+        for path in sorted({in_files, self._path}):
+            if path == storage.program or not storage.may_replace(path, BUNDLE):
+                raise RowcastError(
+                    f"The board's {path} is not a bundle, and would be lost. "
+                    "Give the bundle another name, or remove that with `mpremote rm`."
+                )
 
     def add_program(self, data: bytes, confirm: Confirm | None) -> None:
-        path = posixpath.join(self._storage.home, "main.py")
+        path = self._storage.program
         if self._storage.holds(path, data):
             return
         question = f"Replace the board's {path}? It will be lost."
@@ -96,11 +97,11 @@ class Installation:
                 f"The board has its own {path}, so nothing was changed. "
                 "Save it with `mpremote cp :main.py old_main.py`, and add --yes to replace it."
             )
-        self._change.replace(path, data)
+        self._program = data
 
     def finish(self) -> dict[str, Any]:
         storage, bundle = self._storage, self._bundle
-        folders = [self._connection.firmware.library] if self._runtime else []
+        folders = self._connection.firmware.libraries if self._runtime else []
         with storage.tidy(*folders):
             outcome = self._install(bundle) if bundle else self._install_runtime()
         return self._connection.summary | outcome
@@ -119,7 +120,7 @@ class Installation:
             require_runtime(storage, bundle)
         data, name = bundle.path.read_bytes(), bundle.path.name
         place: str | Extent = self._path
-        sent = change.sent_bytes
+        sent = change.sent_bytes + len(self._program or b"")
         if not (rom.holds(name, data) if rom else storage.holds(self._path, data)):
             sent += len(data)
             place = (
@@ -127,6 +128,12 @@ class Installation:
                 if rom
                 else change.replace(self._path, data)
             )
+        in_files, in_rom = (posixpath.join(folder, name) for folder in (storage.home, MOUNT))
+        if rom and storage.exists(in_files):
+            # `rowcast.load` looks among the files first, so an older copy would hide this one.
+            change.then("storage", "discard", in_files)
+        if self._program is not None:
+            change.end_with_program(storage.program, self._program)
         storage.stage(change, self._progress)
         tested = has_runtime and not self._force
         if tested:
@@ -135,12 +142,8 @@ class Installation:
                 raise SelfTestError(f"{name} failed its self-test. {failure} {_UNCHANGED}")
         self._check_other_bundles()
         storage.switch(change)
-        if rom and isinstance(place, Extent):
-            rom.switch()
-        # `rowcast.load` looks among the files first, so an older copy there would hide this one.
-        in_files, in_rom = (posixpath.join(folder, name) for folder in (storage.home, MOUNT))
-        if rom and storage.starts_with(in_files, layout.MAGIC):
-            storage.ask("remove", in_files)
+        if isinstance(place, Extent):
+            self._connection.reset()  # which mounts the new index
         return {
             "name": name,
             "path": self._path,

@@ -55,7 +55,8 @@ class Romfs:
             if contents and contents[0]:
                 self._storage.ask("remove", self._journal)
             else:
-                self.switch()
+                self._ask("write_index", self._journal)
+                self._connection.reset()  # which mounts the new index
                 contents = self._ask("contents")
         self.is_writable = contents is not None
         entries, headers = contents or ([], [])
@@ -99,7 +100,7 @@ class Romfs:
         return bool(self._ask("checksum", *extent) == crc32(data))
 
     def stage(self, name: str, data: bytes, change: Change, progress: Progress | None) -> Extent:
-        """Writes the data, and adds the new index to the change. `switch` follows the change's."""
+        """Writes the data, and adds the rewriting of the index to the change."""
         self._root[name.encode()] = Extent(0, 0)
         index = self._blocks([Extent(0, len(self._index()))])
         self._used |= index
@@ -120,11 +121,8 @@ class Romfs:
         if not self.holds(name, data) or not all(self._ask("copy_in_rom", *m) for m in moves):
             raise RowcastError(DAMAGED)
         change.replace(self._journal, self._index())
+        change.then("rom", "write_index", self._journal)
         return placed
-
-    def switch(self) -> None:
-        self._ask("write_index", self._journal)
-        self._connection.reset()  # which mounts the new index
 
     def _index(self) -> bytes:
         """The image's records. A last one, of padding, covers the files' data."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterable
 from functools import cache
 from hashlib import sha256
@@ -19,6 +20,7 @@ from .scripts import script
 from .storage import Change, Storage, staged_path
 
 _PACKAGE, _KERNEL = "rowcast", "viper_"
+_STAMP, _MAX_STAMP_BYTES = f"{_PACKAGE}/stamp.py", 4096
 
 
 @cache
@@ -30,7 +32,25 @@ def digest() -> str:
 
 
 def stamp_file() -> dict[str, bytes]:
-    return {f"{_PACKAGE}/stamp.py": f"DIGEST = {digest()!r}\n".encode()}
+    """It lists this version's modules, so that a later one can tell them from the user's."""
+    return {_STAMP: f"DIGEST = {digest()!r}\n# Modules: {' '.join(MODULES)}\n".encode()}
+
+
+def _stamped_files(storage: Storage, library: str) -> set[str]:
+    """The modules that the board's stamp lists, as paths under the library."""
+    stamp = storage.head(f"{library}/{_STAMP}", _MAX_STAMP_BYTES).decode(errors="replace")
+    names = " ".join(re.findall(r"# Modules: (.*)\n", stamp)).split()
+    return {f"{_PACKAGE}/{name}.mpy" for name in names}
+
+
+def _library_of(storage: Storage) -> str:
+    """Where the runtime is now; or else beside the bundles, which may be on an SD card."""
+    libraries = storage.connection.firmware.libraries
+    for library in libraries:
+        if any(storage.exists(f"{library}/{name}") for name in (_PACKAGE, f"{_PACKAGE}.py")):
+            return library
+    beside = posixpath.join(storage.home, "lib")
+    return beside if beside in libraries else libraries[0]
 
 
 def stamped_runtime(architecture: str, modules: Iterable[str] = MODULES) -> dict[str, bytes]:
@@ -96,7 +116,7 @@ class RuntimeUpdate:
 
     def __init__(self, storage: Storage, change: Change, only_for: BundleFile | None) -> None:
         self._storage, firmware = storage, storage.connection.firmware
-        self._library = firmware.library
+        self._library = _library_of(storage)
         self._bridge = posixpath.join(self._library, f"{_PACKAGE}.py")
         self.folder = posixpath.join(self._library, _PACKAGE)
         self.found = imported_runtime(storage)
@@ -128,12 +148,18 @@ class RuntimeUpdate:
             if name not in present or not storage.holds(f"{library}/{name}", data)
         }
         # Modules that this version dropped go. Anything else is the user's, and stays.
-        kept = [name for name in present if name in files or not name.endswith(".mpy")]
+        ours = _stamped_files(storage, library)
+        kept = [name for name in present if name in files or name not in ours]
         for name in kept:
             if name.removesuffix(".py") + ".mpy" in files:
                 raise RowcastError(
                     f"The board's {library}/{name} would hide part of the runtime. "
                     "Rename or remove it."
+                )
+            if ours and name in changed and name not in (*ours, _STAMP):
+                raise RowcastError(
+                    f"The board's {library}/{name} has the name of a new part of the runtime, "
+                    "and would be lost. Rename or remove it."
                 )
         if not changed and len(kept) == len(present):
             return

@@ -29,6 +29,8 @@ _REMEDIES = {
 class BoardError(RowcastError):
     """The board still answers, and what it was asked to do raised an exception."""
 
+    traceback = ""
+
 
 @cache
 def script(*names: str) -> str:
@@ -54,12 +56,15 @@ def call(function: str, *arguments: object) -> str:
 
 def failure(traceback: str) -> BoardError:
     """What to tell the user about an exception that MicroPython printed."""
-    cause = traceback.strip().rpartition("\n")[2]
+    error = BoardError(_explanation(traceback.strip().rpartition("\n")[2]))
+    error.traceback = traceback
+    return error
+
+
+def _explanation(cause: str) -> str:
     if cause.startswith("Error: "):  # rowcast.Error, which names its own remedy
-        return BoardError(f"On the board: {cause.removeprefix('Error: ')}.")
+        return f"On the board: {cause.removeprefix('Error: ')}."
     for pattern, message in _REMEDIES.items():
         if re.match(pattern, cause):
-            return BoardError(message)
-    return BoardError(
-        f"MicroPython failed with {cause}. Reset the board, run `rowcast flash`, and try again."
-    )
+            return message
+    return f"MicroPython failed with {cause}. Reset the board, run `rowcast flash`, and try again."

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from ..errors import RowcastError
+from ..files import HEAD_BYTES, Kind
 from .connection import Connection
-from .scripts import call
+from .scripts import call, script
 
 # Takes the bytes sent so far, and the bytes to send in all.
 Progress = Callable[[int, int], None]
@@ -23,6 +24,8 @@ DAMAGED = (
 )
 _BLOCK_OVERHEAD = 8  # littlefs links a file's blocks with two pointers each, on average
 _FOLDER_BLOCKS = 2
+_FINISHER_MARK = "# An install by rowcast was cut short. This finishes it, and is then replaced.\n"
+_RESTART = "sync()\nif __name__ == '__main__':\n    __import__('machine').soft_reset()\n"
 
 
 def staged_path(folder: str, name: str) -> str:
@@ -38,11 +41,16 @@ class Space(NamedTuple):
 
 @dataclass
 class Change:
-    """Files to write under staged names, and the renames that then put them to use."""
+    """Files to write under staged names, and the switch that then puts them to use.
+
+    The switch does the renames, and then the steps. A step that is done is harmless to repeat.
+    """
 
     sends: dict[str, bytes] = field(default_factory=dict)
     copies: dict[str, tuple[str, int]] = field(default_factory=dict)  # from a path, of a size
     renames: list[tuple[str, str]] = field(default_factory=list)
+    steps: list[str] = field(default_factory=list)
+    scripts: set[str] = field(default_factory=lambda: {"storage"})  # which the switch calls
 
     @property
     def sent_bytes(self) -> int:
@@ -52,8 +60,25 @@ class Change:
         """Returns where the file will be until the switch."""
         staged = staged_path(posixpath.dirname(path), str(len(self.sends)))
         self.sends[staged] = data
-        self.renames.append((staged, path))
+        self.then("storage", "put_in_place", staged, path)
         return staged
+
+    def then(self, name: str, function: str, *arguments: object) -> None:
+        """Adds a step: a function in that file of on_board/."""
+        self.scripts.add(name)
+        self.steps.append(call(function, *arguments))
+
+    def end_with_program(self, path: str, data: bytes) -> None:
+        """While the steps run, the board's program is one that repeats them.
+
+        So after a power cut, no program starts with a bundle that was meant for another.
+        """
+        self.replace(path, data)
+        if len(self.steps) > 1:
+            staged = staged_path(posixpath.dirname(path), "finisher")
+            source = "\n".join([_FINISHER_MARK, script(*sorted(self.scripts)), *self.steps])
+            self.sends[staged] = f"{source}\n{_RESTART}".encode()
+            self.renames.append((staged, path))
 
 
 class Storage:
@@ -61,18 +86,25 @@ class Storage:
         self.connection = connection
         self.ask: Callable[..., Any] = partial(connection.ask, "storage")
         self.home: str = self.ask("os.getcwd")
+        self.program = posixpath.join(self.home, "main.py")
+        if self.head(self.program).startswith(_FINISHER_MARK.encode()):
+            connection.execute(f"exec({call('open', self.program)}.read(), {{'__name__': ''}})")
+            connection.reset()
 
     def exists(self, path: str) -> bool:
         return bool(self.ask("exists", path))
 
-    def starts_with(self, path: str, data: bytes) -> bool:
-        return bool(self.ask("head", path, len(data)) == data)
+    def head(self, path: str, size: int = HEAD_BYTES) -> bytes:
+        return bytes(self.ask("head", path, size))
+
+    def may_replace(self, path: str, kind: Kind) -> bool:
+        return not self.ask("is_folder", path) and kind.may_replace(path, self.head(path))
 
     def holds(self, path: str, data: bytes) -> bool:
         return bool(self.ask("holds", path, len(data), crc32(data)))
 
-    def space(self) -> Space:
-        _, block, blocks, _, free_blocks, *_ = self.ask("os.statvfs", self.home)
+    def space(self, folder: str | None = None) -> Space:
+        _, block, blocks, _, free_blocks, *_ = self.ask("space_at", folder or self.home)
         return Space(block * blocks, block * free_blocks, block)
 
     @contextmanager
@@ -121,20 +153,30 @@ class Storage:
 
     def switch(self, change: Change) -> None:
         """One command, so that a lost connection cannot stop it halfway."""
-        self.ask("rename_all", change.renames)
+        self.connection.require(*sorted(change.scripts))
+        steps = [call("rename_all", change.renames), *change.steps, "sync()"]
+        self.connection.execute("\n".join(steps))
 
     def _check_space(self, sizes: Mapping[str, int]) -> None:
-        _, free, block = self.space()
-        if block <= _BLOCK_OVERHEAD:
-            raise RowcastError("The board has no filesystem. Create or mount one, and try again.")
-        blocks = sum(-(-size // (block - _BLOCK_OVERHEAD)) for size in sizes.values())
-        blocks += _FOLDER_BLOCKS * len(set(map(posixpath.dirname, sizes)) - {self.home})
-        if blocks * block > free:
-            raise RowcastError(
-                f"This needs {blocks * block:,} bytes of flash, and the board has "
-                f"{free:,} free. Remove files with `mpremote rm` (an old copy "
-                "is kept until the new one is whole), or use a smaller model."
-            )
+        """A board with an SD card has two filesystems, which their figures tell apart."""
+        filesystems: dict[Space, list[str]] = {}
+        for folder in sorted(set(map(posixpath.dirname, sizes))):
+            filesystems.setdefault(self.space(folder), []).append(folder)
+        for (_, free, block), folders in filesystems.items():
+            if block <= _BLOCK_OVERHEAD:
+                raise RowcastError(
+                    "The board has no filesystem. Create or mount one, and try again."
+                )
+            here = [size for path, size in sizes.items() if posixpath.dirname(path) in folders]
+            blocks = sum(-(-size // (block - _BLOCK_OVERHEAD)) for size in here)
+            blocks += _FOLDER_BLOCKS * len(set(folders) - {self.home})
+            if blocks * block > free:
+                raise RowcastError(
+                    f"This needs {blocks * block:,} bytes of flash, and the board has {free:,} "
+                    f"free in {folders[0].partition('/.rowcast-')[0] or '/'}. Remove files with "
+                    "`mpremote rm` (an old copy is kept until the new one is whole), "
+                    "or use a smaller model."
+                )
 
     def _remove_staged(self, folders: Iterable[str]) -> None:
         prefix, suffix = staged_path("", "*").split("*")

@@ -129,6 +129,9 @@ def copy_in_rom(source: int, target: int, size: int) -> bool:
 
 def write_index(journal: str) -> None:
     """The file stays until the index is whole, so that a later push can finish the job."""
+    folder, _, name = journal.rpartition("/")
+    if name not in os.listdir(folder or "/"):
+        return
     with open(journal, "rb") as file:
         program(0, os.stat(journal)[6], file)
     os.remove(journal)

@@ -89,9 +89,29 @@ def receive(path: str, size: int, chunk_bytes: int) -> None:
             file.write(chunk)
 
 
+def space_at(path: str) -> "tuple[int, ...]":
+    """Of the filesystem that holds the path, or would hold it."""
+    while path and not exists(path):
+        path = path.rpartition("/")[0]
+    return tuple(os.statvfs(path or "/"))
+
+
 def rename_all(pairs: "list[tuple[str, str]]") -> None:
     for source, target in pairs:
         os.rename(source, target)
+
+
+def put_in_place(staged: str, path: str) -> None:
+    if exists(staged):
+        os.rename(staged, path)
+
+
+def discard(path: str) -> None:
+    if exists(path):
+        os.remove(path)
+
+
+def sync() -> None:
     if hasattr(os, "sync"):
         os.sync()
 
