@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import ctypes
 from importlib import import_module
 from typing import Any
 
 from . import shim
 from .bundle import Bundle
+
+
+def address(buffer: Any) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))
 
 
 def engine_for(bundle: Bundle, manifest: Any) -> Any:

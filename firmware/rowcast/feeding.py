@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from . import layout
-from .network import Error, _has_size
+from .network import Error, _check_not_jpeg, _has_size
 
 if sys.implementation.name == "micropython":
 
@@ -46,7 +46,7 @@ class Feeder:
             self._find_state()
 
     def push(self, rows: Any) -> bool:
-        """Takes whole rows, and runs all that they allow. True if they finish a frame.
+        """Takes whole rows, and runs all that they allow. True if they give new outputs.
 
         Pushing one row, in a buffer of bytes, allocates nothing.
         """
@@ -58,14 +58,15 @@ class Feeder:
         except TypeError:
             raise Error("rows must be in a buffer, not %s" % type(rows).__name__)
         if one_row:
-            return self._push_row(rows)
+            return self._network._alone(Feeder._push_row, self, rows)  # type: ignore[no-any-return]
         if len(rows) % size:
+            _check_not_jpeg(rows)
             raise Error("push whole rows of %d bytes, not %d bytes" % (size, len(rows)))
         finished = False
         for start in range(0, len(rows), size):
-            if finished:
+            if finished and not self._endless:
                 raise Error("those rows run past the frame's end: push each frame's on their own")
-            finished = self._push_row(rows[start : start + size])
+            finished |= self._network._alone(Feeder._push_row, self, rows[start : start + size])
         return finished
 
     def reset(self) -> None:
@@ -79,19 +80,45 @@ class Feeder:
 
     def _push_row(self, row: Any) -> bool:
         network = self._network
-        if network._frame is not self:
-            if self._endless and not network.on_row:
-                raise Error("an endless signal's outputs go to net.on_row: set it first")
-            network.start(self)
-            if self._endless:
-                self._looping = False
-                self._endless.after = self._after
-            network.step(None)
-        elif not network._owns_arena():
+        self._hopped = False
+        try:
+            if network._driver is not self:
+                self._begin(row)
+            elif not network._owns_arena():
+                raise Error("another network used the arena in mid-frame: push the frame again")
+            self._wanted[_ALL] = row
+            if not network._step(None):
+                return self._hopped
+        except BaseException:
             network.abort()
-            raise Error("another network used the arena in mid-frame: push the frame again")
-        self._wanted[_ALL] = row
-        return bool(network.step(None))
+            raise
+        network._let_go()
+        return True
+
+    def _begin(self, row: Any) -> None:
+        network = self._network
+        if self._endless:
+            self._begin_signal()
+        else:
+            _check_not_jpeg(row)
+            network._begin(self)
+            # A signal never ends, so it makes no such claim: no other network could ever run.
+            network._guard[layout.GUARD_CLAIM] = network._serial
+        network._driver = self
+        network._step(None)
+
+    def _begin_signal(self) -> None:
+        """The hook hands each row to this Feeder, and the latest stands for the whole output."""
+        network = self._network
+        self._on_row = network.on_row
+        network.on_row = self._take_hop
+        try:
+            network._begin(self)
+        finally:
+            network.on_row = self._on_row
+        self._looping = False
+        self._endless.page = self._latest
+        self._endless.shape[1] = 1
 
     def _find_state(self) -> None:
         """The bytes that say where the sequencer is, besides the rings' slots."""
@@ -101,7 +128,15 @@ class Feeder:
             rows = header[layout.TABLES_COUNTERS] + node * layout.COUNTER_BYTES
             self._places += [rows, rows + 1]
         self._saved = bytearray(len(self._places))
-        self._after = self._repeat  # binding a method allocates
+        self._latest = bytearray(len(self._endless.rows[0]))
+        self._take_hop = self._hop  # binding a method allocates
+
+    def _hop(self, index: int, y: int, row: Any) -> None:
+        self._latest[_ALL] = row
+        self._hopped = self._network._finished = True
+        self._repeat(y)
+        if self._on_row:
+            self._on_row(index, y, row)
 
     def _repeat(self, y: int) -> None:
         """From the steady row on, each hop is the same: so put the sequencer back after each."""

@@ -12,6 +12,7 @@ MAX_BUNDLE_BYTES = 1 << 26
 # Header: magic, version, section count, file size, checksum of the directory that follows.
 HEADER_FORMAT = "<4sHHII"
 HEADER_BYTES = 16
+HEADER_CHECKSUM = 12
 # Directory entry: offset, size and checksum of one section.
 SECTION_FORMAT = "<III"
 SECTION_BYTES = 12
@@ -149,6 +150,15 @@ ACTION_KERNEL = 0
 ACTION_READ = 1
 ACTION_FETCH = 2
 ACTION_END = 3  # with an operand, it calls hook `operand - 1` and the frame goes on
+
+# Networks that share an arena share a guard, which is a list of these.
+GUARD_IDLE = 0  # what to call after the lock was refused
+GUARD_RELEASE = 1  # and after it was taken
+GUARD_ACQUIRE = 2
+GUARD_CLAIM = 3  # the serial of the network whose frame is being fed or awaited, or 0
+
+SAMPLE_SPACING = 254  # bytes between the words of a read that a board checks: two to a sector
+DIGEST_MASK = 0x3FFFFFFF  # a larger number would be allocated
 
 TICKS_MASK = 0x3FFFFFF  # no port's millisecond clock wraps sooner
 

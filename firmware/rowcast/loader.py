@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import struct
 import sys
+from array import array
 from typing import Any
 
 from . import layout
@@ -11,7 +13,14 @@ from .network import Error, Network, forget
 
 if sys.implementation.name == "micropython":
     from .engine import Engine
+
+    def _address(buffer: Any) -> Any:
+        try:
+            return __import__("uctypes").addressof(buffer)
+        except ImportError:
+            return id(buffer)
 else:
+    from .desktop import address as _address
     from .desktop import engine_for as Engine  # type: ignore[assignment]
 
 
@@ -29,6 +38,9 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
         for piece, size in zip(pieces, manifest["pieces"]):
             _check_arena(piece, size)
         arena = pieces[0]
+    network._guard = _guard_of(arena)
+    lent = [source] * manifest["mapped"] + list(manifest.get("buffers", ()))
+    network._lent = [(each, len(each)) for each in lent if isinstance(each, (bytearray, array))]
     forget()
     arena = bytearray(manifest["arena"]) if arena is None else arena
     linked = (engine or Engine)(bundle, manifest)
@@ -50,18 +62,86 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
     network.abort()
     network._spare = (bytearray(32), bytearray(1))
     network._arena = memoryview(arena)[: manifest["arena"]]
-    if linked.start(network._arena, network._tables, network._weights, 0):
+    # Loading takes the arena over from a frame that is paused, though not from one at work.
+    guard = network._guard
+    release = guard[guard[layout.GUARD_ACQUIRE](0)]
+    try:
+        if release is guard[layout.GUARD_IDLE]:
+            raise Error("the arena is in use: load once that frame has finished")
+        guard[layout.GUARD_CLAIM] = 0
+        _move_in(network, bundle, manifest)
+    finally:
+        release()
+    network._manifest = None
+
+
+def _move_in(network: Network, bundle: Bundle, manifest: Any) -> None:
+    if network._start(network._arena, network._tables, network._weights, 0):
         raise Error("align the arena and a mapped bundle to 4 bytes")
     for entry in manifest["hooks"]:
         forget()
-        network.hooks.append(_hook(entry[0])(network, manifest, *entry[1:]))
+        network.hooks.append(_module(entry[0]).Hook(network, manifest, *entry[1:]))
     # Slicing allocates, so every view that a frame needs is made here.
     weights_at = bundle.locate(layout.SECTION_WEIGHTS)[0]
     for extents in (manifest["windows"], manifest["frame_rows"]):
         for index, (start, size) in enumerate(extents):
             extents[index] = network._view(start, size) if size else weights_at + start
     network._windows, network._frame_rows = manifest["windows"], manifest["frame_rows"]
-    network._manifest = None
+    network._digests = ()
+    if network._windows:
+        forget()
+        _take_digests(network)
+
+
+def _guard_of(arena: Any) -> Any:
+    """A caller's arena is known by its address, since each network may get its own view of it."""
+    try:
+        lock = __import__("_thread").allocate_lock()
+    except ImportError:
+        lock = _module("unthreaded").allocate_lock()
+    guard = [int, lock.release, lock.acquire, 0]
+    return guard if arena is None else Network._guards.setdefault(_address(arena), guard)
+
+
+def _take_digests(network: Network) -> None:
+    """Makes a frame's reads while the file is known to be whole, for run() to compare with."""
+    network._digest = digest = _module("weight_checks").digest
+    file, header = network._file, network._spare[0]
+    left = 1 + sum(not isinstance(each, int) for each in reads(network._tables, network._windows))
+    network._digests = digests = array("i", range(left))
+    for window in reads(network._tables, network._windows):
+        if isinstance(window, int):
+            file.seek(window)
+        else:
+            left -= 1
+            digests[left] = digest(window, file.readinto(window))
+    file.seek(layout.HEADER_CHECKSUM)
+    digests[0] = digest(header, file.readinto(header))
+
+
+def reads(tables: bytes, windows: Any) -> Any:
+    """Yields the window of each read and seek in a frame, in order."""
+    at = struct.unpack_from("<I", tables, 4 * layout.TABLES_SEQUENCE)[0]
+    latest = -1  # where the latest read is, so that a loop without one can be passed over
+    rounds = [0] * layout.MAX_NESTING
+    while True:
+        kind = tables[at + 1] >> layout.STEP_SHIFT - 8
+        operand = (tables[at + 1] << 8 | tables[at]) - (kind << layout.STEP_SHIFT)
+        fields = layout.LONG_FIELDS if kind == layout.STEP_LONG else 1
+        if kind == layout.STEP_REPEAT:
+            depth = tables[at + 4]
+            rounds[depth] += 1
+            fields = -operand
+            if latest < at - 2 * operand or rounds[depth] == tables[at + 3] << 8 | tables[at + 2]:
+                rounds[depth] = 0
+                fields = 3
+        elif kind == layout.STEP_ACT:
+            if operand == layout.ACTION_END:
+                return
+            if operand & (1 << layout.ACTION_SHIFT) - 1 == layout.ACTION_READ:
+                latest = at
+                yield windows[operand >> layout.ACTION_SHIFT]
+        at += 2 * fields
 
 
 def shortage(manifest: Any, free: int) -> Error:
@@ -80,9 +160,9 @@ def _add_class_axis(output: Any) -> None:
     output.extend([1, classes][len(output) - 6 :])
 
 
-def _hook(name: str) -> Any:
+def _module(name: str) -> Any:
     try:
-        return __import__("rowcast." + name, None, None, ("Hook",)).Hook
+        return __import__("rowcast." + name, None, None, ("Hook",))
     except ImportError:
         raise Error("the runtime lacks its %s module: flash it again" % name)
 

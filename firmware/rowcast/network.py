@@ -6,7 +6,7 @@ import gc
 import sys
 import time
 from array import array
-from typing import Any
+from typing import Any, ClassVar
 
 from . import layout
 
@@ -14,13 +14,19 @@ if sys.implementation.name == "micropython":
     from io import BytesIO
 
     _ticks = time.ticks_ms  # type: ignore[attr-defined]
-    _sink: Any = BytesIO(b"..")
-    _sink.write(b"..")
+    _sink: Any = BytesIO(32)  # roomy, so that two threads at once never make it grow
+    _array_source: Any = memoryview  # array() reads it value by value, with no copy
 
     def _has_size(buffer: Any, size: int) -> Any:
         # len() counts items, and memoryview() allocates. A write from an offset counts bytes.
         _sink.seek(0)
         return _sink.write(buffer, size - 1, 2) == 1
+
+    def _copy_head(buffer: Any, head: Any) -> None:
+        _sink.seek(0)
+        _sink.write(buffer, 0, 8)
+        _sink.seek(0)
+        _sink.readinto(head)
 
     def forget(*names: str) -> None:
         """Frees the heap that these modules of ours take, if they are loaded."""
@@ -29,6 +35,7 @@ if sys.implementation.name == "micropython":
                 delattr(sys.modules["rowcast"], name)
         gc.collect()
 else:
+    _array_source = bytes
 
     def _ticks() -> int:
         return time.monotonic_ns() // 1_000_000
@@ -36,12 +43,26 @@ else:
     def _has_size(buffer: Any, size: int) -> Any:
         return memoryview(buffer).nbytes == size
 
+    def _copy_head(buffer: Any, head: Any) -> None:
+        head[:8] = memoryview(buffer).tobytes()[:8].ljust(8)
+
     def forget(*names: str) -> None:
         pass
 
 
 class Error(Exception):
     """Its message names the cause and the remedy."""
+
+
+def _refusals() -> Any:
+    return __import__("rowcast.refusals", None, None, ("jpeg",))
+
+
+def _check_not_jpeg(head: Any) -> None:
+    """It opens with a marker, and then a segment that is short or is Exif. Pixels do not."""
+    if len(head) > 7 and head[0] == head[2] == 255 and head[1] == 0xD8 and 0xC0 <= head[3] < 255:  # noqa: SIM102
+        if not head[4] or (head[6] == 69 and head[7] == 120):
+            raise _refusals().jpeg()
 
 
 def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
@@ -79,7 +100,15 @@ class Network:
     _serial = 1  # odd, and differs among 32,768 loads. The class has the latest
     _file: Any = None
     _manifest: Any = None
+    _driver: Any = None  # the Feeder or task that alone may go on with the frame
+    _lent: Any = ()  # each buffer of the caller's that could be resized, and its length
+    _guards: ClassVar[Any] = {}  # by the address of each arena that a caller has given
+    _guard: Any
     _frame: Any  # the frame in progress
+    _unread: bool  # none of a stream's frame has been read yet
+    _digest: Any
+    _digests: Any  # of the header, and then of a frame's reads from the last to the first
+    _reads_left: int
     _finished: bool
     _start: Any
     _advance: Any
@@ -98,26 +127,68 @@ class Network:
         return self._arena[start : start + size]
 
     def _owns_arena(self) -> Any:
+        for buffer, length in self._lent:
+            if len(buffer) != length:
+                raise _refusals().resized()
         low = self._arena[4 * layout.CONTROL_OWNER]
         return low | self._arena[4 * layout.CONTROL_OWNER + 1] << 8 == self._serial
 
+    def _alone(self, work: Any, caller: Any, argument: Any) -> Any:
+        """Calls `work(caller, argument)`, unless something else is at work in the arena."""
+        guard = self._guard
+        serial = self._serial
+        # Ctrl-C strikes at jumps, so none lies between the lock and `release`, or in `finally`.
+        release = idle = guard[layout.GUARD_IDLE]
+        try:
+            # The second round sees a claim that another thread made just before the lock was free.
+            while (self._driver or caller) is caller and (
+                guard[layout.GUARD_CLAIM] or serial
+            ) == serial:
+                if release is not idle:
+                    return work(caller, argument)
+                release = guard[guard[layout.GUARD_ACQUIRE](0)]
+                if release is idle:
+                    break
+            raise Error("the arena is in use: let that frame finish, or abort() it if paused")
+        finally:
+            release()
+
     def run(self, frame: Any) -> None:
         """`frame` is a buffer of `frame_bytes` bytes, or a stream with readinto()."""
-        self.start(frame)
-        self.step(None)
+        self._alone(Network._run, self, frame)
 
     def start(self, frame: Any) -> None:
-        """Begins a frame, for step() to work on. Any unfinished frame is dropped."""
+        """Begins a frame, for step() to work on. Any that start() left unfinished is dropped."""
+        self._alone(Network._begin, self, frame)
+
+    def step(self, ms: int | None = 10) -> bool:
+        """Works until the frame is finished, and returns True, or until `ms` have passed."""
+        return self._alone(Network._step, self, ms)  # type: ignore[no-any-return]
+
+    def abort(self) -> None:
+        """Drops the frame in progress, and the outputs. A stream is left where it is."""
+        self._let_go()
+        self._frame = None
+        self._finished = False
+
+    def _let_go(self) -> None:
+        if self._driver and self._guard[layout.GUARD_CLAIM] == self._serial:
+            self._guard[layout.GUARD_CLAIM] = 0
+        self._driver = None
+
+    def _run(self, frame: Any) -> None:
+        self._begin(frame)
+        self._step(None)
+
+    def _begin(self, frame: Any) -> None:
         self.abort()
         if not self._advance:
             raise Error("the network is closed: load it again")
-        streaming = hasattr(frame, "readinto")
-        if not streaming:
-            self._check_frame(frame)
-        elif not self._frame_rows:
-            raise Error("this plan needs a buffer: pass one, or use --source stream")
         arena = self._arena
         kept = self._owns_arena()
+        frame = self._accept(frame)
+        self._unread = streaming = hasattr(frame, "readinto")
+        self._reads_left = len(self._digests)
         for hook in self.hooks:
             hook.prepare(kept)
         self._start(arena, self._tables, self._weights, 0 if streaming else frame)
@@ -125,18 +196,35 @@ class Network:
         arena[4 * layout.CONTROL_OWNER + 1] = self._serial >> 8
         self._frame = frame
 
-    def step(self, ms: int | None = 10) -> bool:
-        """Works until the frame is finished, and returns True, or until `ms` have passed."""
+    def _accept(self, frame: Any) -> Any:
+        """Checks a frame, and returns what the sequencer is to read. A warp replaces it."""
+        if hasattr(frame, "readinto"):
+            if not self._frame_rows:
+                raise _refusals().stream()
+            return frame
+        try:
+            _copy_head(frame, self._spare[0])
+            _check_not_jpeg(self._spare[0])
+            if _has_size(frame, self.frame_bytes):
+                return frame
+        except TypeError:
+            pass
+        raise _refusals().wrong_frame(frame, self.frame_bytes)
+
+    def _step(self, ms: int | None) -> bool:
         # One by one: the runtime build would bracket a tuple, and MicroPython then allocates it.
         arena = self._arena
         advance = self._advance
         kernels = self._kernels
         frame = self._frame
+        lent = self._lent
         if frame is None or not self._owns_arena():
             raise Error("no frame in this arena: start() one")
         self._frame = None  # an exception ends the frame
         began = _ticks()
         while True:
+            if lent:
+                self._owns_arena()  # a callback may have resized it
             action = advance(arena)
             operand = action >> layout.ACTION_SHIFT
             action &= (1 << layout.ACTION_SHIFT) - 1
@@ -144,9 +232,21 @@ class Network:
                 kernels[operand](arena)
             elif action == layout.ACTION_READ:
                 window = self._windows[operand]
-                if isinstance(window, int):
-                    self._file.seek(window)
-                elif self._file.readinto(window) != len(window):
+                file = self._file
+                try:
+                    if isinstance(window, int):
+                        file.seek(window)
+                        continue
+                    self._reads_left = left = self._reads_left - 1
+                    same = self._digest(window, file.readinto(window)) == self._digests[left]
+                    if same and left == 1:
+                        # A bundle written over this one may differ in only a few weights.
+                        window = self._spare[0]
+                        file.seek(layout.HEADER_CHECKSUM)
+                        same = self._digest(window, file.readinto(window)) == self._digests[0]
+                except OSError:
+                    same = False
+                if not same:
                     raise Error("the bundle changed while in use: load it again")
             elif action == layout.ACTION_FETCH:
                 if self._fetch(frame, self._frame_rows[operand]):
@@ -160,24 +260,6 @@ class Network:
                 break
         self._frame = frame
         return False
-
-    def abort(self) -> None:
-        """Drops the frame in progress, and the outputs. A stream is left where it is."""
-        self._frame = None
-        self._finished = False
-
-    def _check_frame(self, frame: Any) -> None:
-        try:
-            if _has_size(frame, self.frame_bytes):
-                return
-            view = memoryview(frame)
-            found = "%d bytes" % (len(view) * len(bytes(view[:1])))
-        except TypeError:
-            found = type(frame).__name__
-        raise Error(
-            "a frame must be a stream or %d bytes, not %s: check the camera's size and format"
-            % (self.frame_bytes, found)
-        )
 
     def _fetch(self, stream: Any, row: Any) -> Any:
         """Returns True to pause the frame, as a Feeder asks."""
@@ -197,6 +279,9 @@ class Network:
                 for index in range(count):
                     row[filled + index] = target[index]
             filled += count
+            if self._unread and filled > 7:
+                self._unread = False
+                _check_not_jpeg(row)
             waited = 0
             # A view of the rest of the row would allocate.
             target = self._spare[len(row) - filled < 32]
@@ -213,23 +298,31 @@ class Network:
         """A copy of an output's quantised values: int8, or uint8 if the model's are."""
         stored = self._stored(index)
         if self._outputs[index][4] == "uint8":
-            return array("B", bytes(stored))
-        values = array("b", bytes(stored))
+            return array("B", stored)
+        values = array("b", _array_source(stored))
         for position in range(len(values)):
             values[position] = stored[position] - 128
         return values
 
     def output(self, index: int = 0) -> array[float]:
         """A copy of an output's real values."""
+        stored = self._stored(index)
         scale, zero = self._outputs[index][2:4]
-        return array("f", ((value - zero) * scale for value in self._stored(index)))
+        # From a range it is made at its full size. Growing it would hold it twice.
+        values = array("f", range(len(stored)))
+        for position in range(len(values)):
+            values[position] = (stored[position] - zero) * scale
+        return values
 
     def top(self, index: int = 0) -> tuple[Any, float]:
         """The best class (its label, or else its number) and its real value."""
         stored = self._stored(index)
-        best = bytes(stored).find(bytes((max(stored),)))
+        highest = max(stored)
+        best = 0
+        while stored[best] != highest:
+            best += 1
         _, _, scale, zero, _, _, class_step, classes = self._outputs[index][:8]
-        return self.label(best // class_step % classes), (stored[best] - zero) * scale
+        return self.label(best // class_step % classes), (highest - zero) * scale
 
     def label(self, number: int) -> Any:
         start = 0

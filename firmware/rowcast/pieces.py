@@ -30,9 +30,9 @@ class Hook(hooks.Hook):
     def _view(self, start: int, size: int) -> Any:
         for node, offset, row_bytes in self.pages:
             if start == -1 - node:
-                page = bytearray()
-                for row in range(offset, offset + size, row_bytes):
-                    page.extend(self._view(row, row_bytes))
+                page = memoryview(bytearray(size))
+                for row in range(0, size, row_bytes):
+                    page[row : row + row_bytes] = self._view(offset + row, row_bytes)
                 return page
         piece = self.pieces[start // self.spacing]
         start %= self.spacing

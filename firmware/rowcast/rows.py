@@ -17,6 +17,7 @@ class Hook(hooks.Hook):
         self.height = height
         self.steady_row = manifest.get("steady_row")
         self.index = [output[0] for output in network._outputs].index(-1 - node)
+        self.shape = network._outputs[self.index][5]
         self.page: Any = None
         self._other_view = network._view
         network._view = self._view
@@ -24,7 +25,10 @@ class Hook(hooks.Hook):
 
     def begin(self) -> None:
         self.y = self.slot = 0
-        self.after: Any = None  # a Feeder's turn, after each row
+        if self.steady_row is not None and self.shape[1] != self.height:
+            # A Feeder has left the output as one hop of a signal.
+            self.shape[1] = self.height
+            self.page = None
         self.callback = self.network.on_row
         if self.callback:
             self.page = None
@@ -38,8 +42,6 @@ class Hook(hooks.Hook):
             self.callback(self.index, self.y, row)
         else:
             self.page[self.y * len(row) : (self.y + 1) * len(row)] = row
-        if self.after:
-            self.after(self.y)
         self.y = (self.y + 1) & 0x3FFFFFFF  # a larger number would be allocated
 
     def _view(self, start: int, size: int) -> Any:

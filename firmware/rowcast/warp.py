@@ -7,16 +7,17 @@ import struct
 from typing import Any
 
 from . import hooks, layout
-from .network import Error, Network
+from .network import Error, Network, _check_not_jpeg
 from .warp_store import Cache, copy, spread
 
 REACH = 2047  # pixels. Within it, a position is a small int on every port.
 
 
 class Hook(hooks.Hook):
-    """It takes over `net.start`, since the network may read any part of a frame at any time."""
+    """It takes over the frame, since the network may read any part of it at any time."""
 
-    offset = 0  # where a frame starts in a file that is given to run()
+    _offset: int | None = None
+    _unmeasurable: Any = None  # the latest file whose seek() takes only a position
 
     def __init__(self, network: Any, manifest: Any, node: int, offset: int, size: int) -> None:
         super().__init__(network, manifest, node, offset, size)
@@ -34,8 +35,17 @@ class Hook(hooks.Hook):
         self._aim(plan["view"], plan["words"])
         network.warp = self
         network.view = self._view
-        network.start = self._start
-        network._check_frame = lambda frame: None  # _start() has checked it
+        network._accept = self._accept
+        self._lent = network._lent
+
+    @property
+    def offset(self) -> int:
+        """Where a frame starts in a file that is given to run()."""
+        return self._offset or 0
+
+    @offset.setter
+    def offset(self, offset: int) -> None:
+        self._offset = offset
 
     @property
     def reads(self) -> int:
@@ -69,10 +79,13 @@ class Hook(hooks.Hook):
 
     def use_store(self, store: Any) -> None:
         """Where a stream's lower rows go: `store_bytes` of bytearray, or a file open for both."""
+        lent = self._lent
         if store is not None and not hasattr(store, "seek"):
+            lent = lent + [(store, len(store))]
             store = memoryview(store)[: self.store_bytes]
             if len(store) < self.store_bytes or len(bytes(store[:1])) > 1:
                 raise Error("the store must be a bytearray of %d bytes" % self.store_bytes)
+        self.network._lent = lent
         self._store = store
         self._frame = None
 
@@ -80,22 +93,22 @@ class Hook(hooks.Hook):
         """Runs the latest frame with the present view. Its upper rows and the cache are reused."""
         self.network.run(self)
 
-    def _start(self, frame: Any) -> None:
-        network = self.network
-        network.abort()
+    def _accept(self, frame: Any) -> Any:
         if frame is not self:
-            self._frame = None
             self._loaded = self._spent = False
-            if not hasattr(frame, "readinto"):
-                Network._check_frame(network, frame)
-            self._frame = frame
-        buffer = self._frame
-        if buffer is None:
-            raise Error("there is no frame to run again: call run() with one")
-        if hasattr(buffer, "readinto"):
+        else:
+            frame = self._frame
+            if frame is None:
+                raise Error("there is no frame to run again: call run() with one")
+        self._frame = None
+        buffer = frame
+        if not hasattr(frame, "readinto"):
+            Network._accept(self.network, frame)
+        else:
             # The sequencer is to read no stream, so it gets a buffer even if the kernel needs none.
             buffer = self._store if isinstance(self._store, memoryview) else self._head
-        Network.start(network, buffer)
+        self._frame = frame
+        return buffer
 
     def prepare(self, kept: bool) -> None:
         if not (kept and self._loaded):
@@ -118,13 +131,14 @@ class Hook(hooks.Hook):
             self._copy_upper(frame)
         elif hasattr(frame, "seek"):
             start = self.offset
+            self._check_file(frame)
             frame.seek(start)
             self._read_upper(frame)
             lower = frame
         else:
             if self._spent:
                 raise Error("another network has replaced the stream's rows: keep it in a file")
-            self._spent = True
+            self._spent = self.network._unread = True
             self._read_upper(frame)
             lower = self._spill(frame)
             buffer_row = self.upper_rows
@@ -133,6 +147,27 @@ class Hook(hooks.Hook):
         self._head[24] = buffer_row & 255
         self._head[25] = buffer_row >> 8
         self._head[26] = lower is not None
+
+    def _check_file(self, file: Any) -> None:
+        frame_bytes = self.network.frame_bytes
+        self.network._unread = self.upper_rows > 0
+        if not self.upper_rows:  # the view may never read the frame's first bytes
+            head = self.network._spare[0]
+            file.seek(self.offset)
+            if (file.readinto(head) or 0) > 7:
+                _check_not_jpeg(head)
+        if self._offset is not None or file is self._unmeasurable:
+            return
+        try:
+            size = file.seek(0, 2) or 0
+        except TypeError:
+            self._unmeasurable = file
+            return
+        if size >= 2 * frame_bytes:
+            raise Error(
+                "the file holds %d frames: set net.warp.offset to the start of the one to run, "
+                "a multiple of %d" % (size // frame_bytes, frame_bytes)
+            )
 
     def _copy_upper(self, buffer: Any) -> None:
         if not self._plan["bank_bytes"]:

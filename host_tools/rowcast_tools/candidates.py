@@ -69,6 +69,7 @@ class Candidate:
         }
         names = {*CORE_MODULES, *program.modules}
         names |= {name for hook in manifest["hooks"] for name in (hook[0], "hooks")}
+        names |= {"weight_checks"} if manifest["windows"] else set()
         heap = Heap(architecture)
         kept = [compiled_module(name, architecture) for name in sorted(names)]
         ram = {

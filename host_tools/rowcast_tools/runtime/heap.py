@@ -10,6 +10,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rowcast.loader import reads
+
 from ..layer import aligned
 from . import mpy
 from .build import is_wide
@@ -46,10 +48,13 @@ class Heap:
             return 4 * self._word + self._blocks(self._word * slots) + sum(map(self._value, value))
         return 4 * self._word if isinstance(value, float) else 0
 
-    def network(self, manifest: Mapping[str, Any], *held: bytes) -> int:
+    def network(self, manifest: Mapping[str, Any], tables: bytes, labels: bytes) -> int:
         """Everything that `load` allocates, given the sections that stay in RAM."""
         views = sum(self._value([0.0] * len(manifest[key])) for key in ("windows", "frame_rows"))
-        sections = sum(map(self._value, held))
+        sections = self._value(tables) + self._value(labels)
+        if manifest["windows"]:
+            digests = 1 + sum(size > 0 for _, size in reads(tables, manifest["windows"]))
+            sections += 4 * self._word + self._blocks(4 * digests)
         objects = 330 * self._word + self._value(manifest["outputs"])
         for name, value in manifest.get("attributes", {}).items():
             objects += self._value(name) + self._value(value)
