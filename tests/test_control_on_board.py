@@ -116,8 +116,9 @@ def test_control_allocates_nothing(bench, work):
         assert connection.evaluate("locked(work) or list(net.raw())") == expected(FIRST)
 
 
-def test_an_endless_signal_allocates_nothing(bench):
-    model = conv(conv(image(9, 1, 3), 4, (3, 1), padding="VALID"), 2, (7, 1), padding="VALID")
+@pytest.mark.parametrize(("padding", "rows"), [("VALID", 7), ("SAME", 9)])
+def test_an_endless_signal_allocates_nothing(bench, padding, rows):
+    model = conv(conv(image(9, 1, 3), 4, (3, 1), padding=padding), 2, (rows, 1), padding="VALID")
     with bench.loaded(bench.build(model.to_bytes(), source="endless")) as connection:
         connection.execute(
             f"{LOCKED}from rowcast.feeding import Feeder\n"

@@ -127,6 +127,22 @@ def test_boxes_that_the_model_decoded(head):
     assert_same(boxes(finished(stored if head == "yolov5" else stored.T), head), expected)
 
 
+def test_the_limit_counts_objects_and_not_their_candidates():
+    stored = np.array(
+        [
+            (16 + 30 * each, 128, 20 + twin % 3, 40, 250 - 20 * each - twin)
+            for each in range(8)
+            for twin in range(12)
+        ]
+    )
+    found = boxes(finished(stored), "yolov5")
+    assert [each.score * 256 for each in found] == list(range(250, 90, -20))
+    assert boxes(finished(stored), "yolov5", limit=3) == found[:3]
+    assert boxes(finished(stored), "yolov5", limit=0) == []
+    twins = finished(stored[:1].repeat(200, 0))
+    assert len(boxes(twins, "yolov5", overlap=1.1, limit=500)) == 200
+
+
 @pytest.mark.parametrize(
     "decode, shape, message",
     [

@@ -100,6 +100,45 @@ def test_an_endless_signal_gives_an_output_per_hop(tmp_path, along_columns, kern
     assert found == [oracle.run(window).outputs[0].ravel().tolist() for window in windows]
 
 
+def _pooled(flow):
+    return dense(flow.pool("AVERAGE", flow.shape[1:3], padding="VALID").reshape(1, -1), 3)
+
+
+PADDED = {
+    "same": lambda x, sides: _pooled(
+        depthwise(conv(x, 4, sides(4, 1), stride=sides(2, 1)), sides(3, 1))
+    ),
+    "after only": lambda x, sides: _pooled(conv(x, 4, sides(2, 1))),
+    "pool": lambda x, sides: dense(
+        x.pool("AVERAGE", sides(3, 1), padding="SAME").reshape(1, -1), 3
+    ),
+    "last layer": lambda x, sides: conv(conv(x, 4, sides(11, 1), padding="VALID"), 3, sides(3, 1)),
+}
+
+
+@pytest.mark.parametrize("along_columns", [False, True])
+@pytest.mark.parametrize("name", PADDED)
+def test_a_padded_model_gives_its_own_answer_on_each_window(tmp_path, name, along_columns):
+    def sides(time, other):
+        return (other, time) if along_columns else (time, other)
+
+    model = PADDED[name](image(*sides(11, 1), 3), sides).to_bytes()
+    signal = np.random.default_rng(0).integers(-128, 128, (30, 3), np.int8)
+    bundle, found = build(tmp_path, model, source="endless", kernels="viper"), []
+    with rowcast.load(bundle.path) as net:
+        net.on_row = lambda _, y, row: found.append((y, [value - 128 for value in row]))
+        feeder = Feeder(net)
+        feeder.push(signal[::-1][:16].copy())
+        feeder.reset()
+        found.clear()
+        assert not feeder.push(signal)
+    oracle, starts = Oracle(model), range(0, 20, bundle.report["hop_rows"])
+    windows = (signal[start : start + 11].reshape(1, *sides(11, 1), 3) for start in starts)
+    expected = [oracle.run(window).outputs[0].ravel().tolist() for window in windows]
+    assert len(set(map(tuple, expected))) > 3
+    assert found == list(enumerate(expected))
+
+
 def test_an_endless_signal_is_padded_only_at_its_start(tmp_path):
     def model(height):
         stem = conv(image(height, 3, 1), 2, 5, stride=2)

@@ -60,7 +60,8 @@ class Output:
             raise Error("there is no output %d: the network has %d" % (index, len(net._outputs)))
         self.scale, self.zero, _, shape = net._outputs[index][2:6]
         self.shape = tuple(shape[1:] if len(shape) > 1 and shape[0] == 1 else shape)
-        self._planar = index < getattr(net, "_planar_outputs", 0)
+        self.recorded = (net._outputs[index][8:] or [None])[0]  # the grid, unless channels-last
+        self._planar = index < getattr(net, "_planar_outputs", 0)  # where older bundles say it
         self.region = net._regions[index] if hasattr(net, "_regions") else None
 
     def level(self, real: float) -> int:
@@ -70,19 +71,21 @@ class Output:
     def real(self, stored: int) -> float:
         return float((stored - self.zero) * self.scale)
 
-    def grid(self, channels_first: bool | None) -> tuple[int, int, int, int, int]:
-        """Rows, columns and channels, then the steps from cell to cell and channel to channel.
+    def grid(self, channels_first: bool | None) -> tuple[int, ...]:
+        """Rows, columns and channels, then the step in values along each of the three.
 
-        With None, the map is laid out as the model's input is.
+        With None, the map is laid out as the compiler found it.
         """
         shape = self.shape
+        if self.recorded and (channels_first is None or len(shape) != 3):
+            return tuple(self.recorded)
         if len(shape) == 2:
-            return shape[0], shape[1], 1, 1, 1
+            return shape[0], shape[1], 1, shape[1], 1, 1
         if len(shape) != 3:
             raise Error("an output of shape %s is not a map: choose another" % (shape,))
         if self._planar if channels_first is None else channels_first:
-            return shape[1], shape[2], shape[0], 1, shape[1] * shape[2]
-        return shape[0], shape[1], shape[2], shape[2], 1
+            return shape[1], shape[2], shape[0], shape[2], 1, shape[1] * shape[2]
+        return shape[0], shape[1], shape[2], shape[1] * shape[2], shape[2], 1
 
     def fractions(self, x: float, y: float, columns: int, rows: int) -> tuple[float, float]:
         """Of the model's input, for a point in cells. After --region, the map is only a part."""

@@ -9,6 +9,7 @@ from .answers import Found, Output, best_under, find, found_at, keep_best, view_
 from .network import Error
 
 HEADS = ("yolov3", "yolov5", "yolov8")
+_BATCH = 64  # the candidates that one pass over the outputs sorts
 
 
 def boxes(
@@ -23,26 +24,43 @@ def boxes(
     """Best first. A box goes if its IoU with a better one of its class is above `overlap`.
 
     `anchors` lists, for each output, its anchors' (width, height) in the model's pixels. Without
-    them, output 0 lists boxes that the model has decoded. Only the best `limit` are compared.
+    them, output 0 lists boxes that the model has decoded. At most `limit` are returned.
     """
     if head not in HEADS or (head == "yolov3" and not anchors) or (head == "yolov8" and anchors):
         raise Error("the head is yolov3 with anchors, yolov5 with or without, or yolov8 without")
-    candidates: list[Any] = []
+    kept: list[Any] = []
+    last: Any = None
+    # There may be too many candidates to hold, so each pass takes the best that are left.
+    while len(kept) < limit:
+        batch: list[Any] = []
+        for serial, entry in enumerate(_candidates(net, head, anchors, threshold, channels_first)):
+            entry += (serial,)
+            if (last is None or entry < last) and not _is_suppressed(entry, kept, overlap):
+                batch.append(entry)
+                if len(batch) > 2 * _BATCH:
+                    keep_best(batch, _BATCH)
+        keep_best(batch, _BATCH)
+        for last in batch:
+            if len(kept) < limit and not _is_suppressed(last, kept, overlap):
+                kept.append(last)
+        if len(batch) < _BATCH:
+            break
+    return [_found(net, *entry[:3]) for entry in kept]
+
+
+def _candidates(
+    net: Any, head: str, anchors: Any, threshold: float, channels_first: bool | None
+) -> Any:
+    """Each is a score, a class and a box."""
     for index, sizes in enumerate(anchors or [None]):
         if sizes:
-            entries = _from_grid(net, index, sizes, head == "yolov5", threshold, channels_first)
+            yield from _from_grid(net, index, sizes, head == "yolov5", threshold, channels_first)
         else:
-            entries = _from_list(net, head == "yolov5", threshold)
-        for entry in entries:
-            candidates.append(entry)
-            if len(candidates) > 2 * limit:
-                keep_best(candidates, limit)
-    keep_best(candidates, limit)
-    kept: list[Any] = []
-    for entry in candidates:
-        if not any(each[1] == entry[1] and _overlap(each[2], entry[2]) > overlap for each in kept):
-            kept.append(entry)
-    return [_found(net, *entry) for entry in kept]
+            yield from _from_list(net, head == "yolov5", threshold)
+
+
+def _is_suppressed(entry: Any, kept: list[Any], overlap: float) -> bool:
+    return any(each[1] == entry[1] and _overlap(each[2], entry[2]) > overlap for each in kept)
 
 
 def _found(net: Any, score: float, number: int, box: Any) -> Found:
@@ -80,6 +98,15 @@ def _reaching(values: Any, position: int, stop: int, step: int, level: int) -> A
         position += step
 
 
+def _cells_reaching(
+    values: Any, start: int, rows: int, columns: int, row_step: int, step: int, level: int
+) -> Any:
+    if row_step == columns * step:  # one scan is quicker than one for each row
+        rows, columns = 1, rows * columns
+    for first in range(start, start + rows * row_step, row_step):
+        yield from _reaching(values, first, first + columns * step, step, level)
+
+
 def _best_class(values: Any, first: int, classes: int, step: int) -> int:
     return int(best_under(values, first, first + classes * step, step, 256) - first) // step
 
@@ -90,11 +117,12 @@ def _from_grid(
     """For each anchor, a cell holds the logits of x, y, width, height, object and each class."""
     output = Output(net, index)
     values = net._stored(index)
-    if len(output.shape) == 4:  # as YOLOv5 has it: a map for each anchor
+    if len(output.shape) == 4 and not output.recorded:  # as YOLOv5 has it: a map for each anchor
         count, rows, columns, fields = output.shape
         cell_step, step, anchor_step, channels = fields, 1, rows * columns * fields, count * fields
+        row_step = columns * fields
     else:
-        rows, columns, channels, cell_step, step = output.grid(channels_first)
+        rows, columns, channels, row_step, cell_step, step = output.grid(channels_first)
         fields = channels // len(anchors)
         anchor_step = fields * step
     if fields < 5 or channels != fields * len(anchors):
@@ -107,7 +135,7 @@ def _from_grid(
     level = output.level(math.log(odds / (1 - odds)))
     for anchor, size in enumerate(anchors):
         start = anchor * anchor_step + 4 * step
-        for at in _reaching(values, start, start + rows * columns * cell_step, cell_step, level):
+        for at in _cells_reaching(values, start, rows, columns, row_step, cell_step, level):
             score = _sigmoid(output.real(values[at]))
             number = 0
             if fields > 5:
@@ -121,7 +149,7 @@ def _from_grid(
                 width, height = (2 * _sigmoid(width)) ** 2, (2 * _sigmoid(height)) ** 2
             else:
                 x, y, width, height = _sigmoid(x), _sigmoid(y), _exp(width), _exp(height)
-            row, column = divmod((at - start) // cell_step, columns)
+            row, column = (at - start) // row_step % rows, (at - start) // cell_step % columns
             x, y = output.fractions(column + x, row + y, columns, rows)
             width, height = width * size[0] / view[0], height * size[1] / view[1]
             yield score, number, _edges(x, y, width, height)

@@ -42,7 +42,15 @@ class Feeder:
         for hook in network.hooks:
             if getattr(hook, "steady_row", None) is not None:
                 self._endless = hook
+        self._history: Any = None
         if self._endless:
+            self._latest = bytearray(len(self._endless.rows[0]))
+            self._take_hop = self._hop  # binding a method allocates
+        if hasattr(network, "_hop_rows"):
+            from .history import History  # here, since most networks need none
+
+            self._history = History(network.frame_bytes, network._hop_rows * self.row_bytes)
+        elif self._endless:
             self._find_state()
 
     def push(self, rows: Any) -> bool:
@@ -72,6 +80,8 @@ class Feeder:
     def reset(self) -> None:
         """The next row is the first of a frame, or of a new signal."""
         self._network.abort()
+        if self._history:
+            self._history.clear()
 
     def readinto(self, row: Any) -> Any:
         """The network asks for a row. Answering with the stream itself makes it pause."""
@@ -82,6 +92,8 @@ class Feeder:
         network = self._network
         self._hopped = False
         try:
+            if self._history:
+                return self._history.add(row) and self._run_window()  # type: ignore[no-any-return]
             if network._driver is not self:
                 self._begin(row)
             elif not network._owns_arena():
@@ -98,7 +110,7 @@ class Feeder:
     def _begin(self, row: Any) -> None:
         network = self._network
         if self._endless:
-            self._begin_signal()
+            self._begin_signal(self)
         else:
             _check_not_jpeg(row)
             network._begin(self)
@@ -107,13 +119,19 @@ class Feeder:
         network._driver = self
         network._step(None)
 
-    def _begin_signal(self) -> None:
+    def _run_window(self) -> bool:
+        self._begin_signal(self._history)
+        self._network._unread = False  # a signal may happen to look like the start of a JPEG
+        self._endless.y = self._history.window
+        return bool(self._network._step(None))
+
+    def _begin_signal(self, stream: Any) -> None:
         """The hook hands each row to this Feeder, and the latest stands for the whole output."""
         network = self._network
         self._on_row = network.on_row
         network.on_row = self._take_hop
         try:
-            network._begin(self)
+            network._begin(stream)
         finally:
             network.on_row = self._on_row
         self._looping = False
@@ -128,13 +146,12 @@ class Feeder:
             rows = header[layout.TABLES_COUNTERS] + node * layout.COUNTER_BYTES
             self._places += [rows, rows + 1]
         self._saved = bytearray(len(self._places))
-        self._latest = bytearray(len(self._endless.rows[0]))
-        self._take_hop = self._hop  # binding a method allocates
 
     def _hop(self, index: int, y: int, row: Any) -> None:
         self._latest[_ALL] = row
         self._hopped = self._network._finished = True
-        self._repeat(y)
+        if not self._history:
+            self._repeat(y)
         if self._on_row:
             self._on_row(index, y, row)
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from .answers import Found, Output, find, found_at, keep_best
+from .network import Error
 
 
 def centroids(net: Any, threshold: float = 0.5, index: int = 0, **settings: Any) -> list[Found]:
     """The objects in a whole output, best first. `settings` are HeatMap's."""
     heat_map = HeatMap(net, threshold, index, **settings)
     values = net._stored(index)
+    row_step, cell_step, class_step = heat_map._grid[3:]
     for row in range(heat_map.rows):
-        heat_map.add_row(row, values, row * heat_map.columns * heat_map.cell_step)
+        heat_map._scan(row, values, row * row_step, cell_step, class_step)
     return heat_map.objects()
 
 
@@ -52,30 +54,36 @@ class HeatMap:
         self._output = output = Output(net, index)
         self._level = output.level(threshold)
         self._limit = limit
-        self.rows, self.columns, channels, self.cell_step, self._class_step = output.grid(
-            channels_first
-        )
+        self._grid = grid = output.grid(channels_first)
+        self.rows, self.columns, self._channels = grid[:3]
+        channels = self._channels
         self._classes = [each for each in range(channels) if each != background or channels == 1]
-        self._reach = (self.columns - 1) * self.cell_step + (channels - 1) * self._class_step + 1
+        # The network makes rows of this map only if the compiler saw the same map.
+        self._has_rows = channels == 1 or grid[5] == 1 or grid == tuple(output.recorded or ())
         self._runs: dict[int, list[Any]] = {}
         self._finished: list[Any] = []
 
-    def add_row(self, row: int, values: Any, start: int = 0) -> None:
-        """`values` holds the row's stored bytes from `start` on. Row 0 begins a new map."""
+    def add_row(self, row: int, values: Any) -> None:
+        """`values` is a row as `on_row` gets it, pixel by pixel. Row 0 begins a new map."""
+        if not self._has_rows or len(values) != self.columns * self._channels:
+            raise Error(
+                "that is not a row of this map: check index and channels_first, "
+                "or compile without --by-rows and use centroids()"
+            )
+        self._scan(row, values, 0, self._channels, 1)
+
+    def _scan(self, row: int, values: Any, start: int, step: int, class_step: int) -> None:
         if not row:
             self._runs = {}
             self._finished = []
-        step = self.cell_step
-        if start < 0 or start + self._reach > len(values):
-            raise ValueError("the row is shorter than the map's")
         for number in self._classes:
-            first = start + number * self._class_step
+            first = start + number * class_step
             stop = first + self.columns * step
             above = self._runs.get(number, [])
             position = find(values, first, stop, step, self._level)
             if position >= stop and not above:
                 continue
-            self._runs[number] = runs = self._runs_in(values, first, position, stop, row)
+            self._runs[number] = runs = self._runs_in(values, first, position, stop, step, row)
             _join(above, runs)
             self._finish(number, above, runs, row)
             if row == self.rows - 1:
@@ -89,9 +97,10 @@ class HeatMap:
             for peak, _, number, x, y, box in self._finished
         ]
 
-    def _runs_in(self, values: Any, start: int, position: int, stop: int, row: int) -> list[Any]:
+    def _runs_in(
+        self, values: Any, start: int, position: int, stop: int, step: int, row: int
+    ) -> list[Any]:
         """Each is its first column, the column after its last, and its blob."""
-        step = self.cell_step
         runs: list[Any] = []
         while position < stop:
             column = (position - start) // step

@@ -9,12 +9,19 @@ from .network import Error
 
 
 class Hook(hooks.Hook):
-    """Without a callback it gathers the rows in a buffer of its own, which raw() then reads."""
+    """Without a callback it gathers the rows in a buffer of its own, which raw() then reads.
 
-    def __init__(self, network: Any, manifest: Any, node: int, ring: Any, height: int) -> None:
+    An output that is not channels-last has `places`: the steps from row to row and from column
+    to column, and each channel's offset.
+    """
+
+    def __init__(
+        self, network: Any, manifest: Any, node: int, ring: Any, height: int, places: Any = None
+    ) -> None:
         super().__init__(network, manifest, node, 0, 0)
         self.rows = [network._view(start, size) for start, size in ring]
         self.height = height
+        self.places = places
         self.steady_row = manifest.get("steady_row")
         self.index = [output[0] for output in network._outputs].index(-1 - node)
         self.shape = network._outputs[self.index][5]
@@ -40,6 +47,11 @@ class Hook(hooks.Hook):
         self.slot = (self.slot + 1) % len(self.rows)
         if self.callback:
             self.callback(self.index, self.y, row)
+        elif self.places:
+            row_step, column_step, offsets = self.places
+            for at in range(len(row)):
+                pixel = self.y * row_step + at // len(offsets) * column_step
+                self.page[pixel + offsets[at % len(offsets)]] = row[at]
         else:
             self.page[self.y * len(row) : (self.y + 1) * len(row)] = row
         self.y = (self.y + 1) & 0x3FFFFFFF  # a larger number would be allocated

@@ -38,7 +38,7 @@ class Chooser:
         self._budgets = budgets_of(program, options, board)
         self.budget = self._budgets[0]  # after `choose`, the one that was met
         graph = program.graph
-        self._graph = graph if options.source == "endless" else accumulate_pools(trimmed(graph))
+        self._graph = graph if program.slides else accumulate_pools(trimmed(graph))
         self.plain = self._candidates(self._graph)
         self._tiled: dict[tuple[int, tuple[Tiling, ...]], Candidate] = {}
         self._searches: dict[int, TileSearch] = {}
@@ -52,7 +52,7 @@ class Chooser:
     @cached_property
     def frugal(self) -> list[Candidate]:
         """With dense layers that take their input by rows: smaller, but slower."""
-        graph = None if self.options.source == "endless" else accumulate_dense(self._graph)
+        graph = None if self._program.slides else accumulate_dense(self._graph)
         return self._candidates(graph) if graph else []
 
     def choose(self) -> Packed:

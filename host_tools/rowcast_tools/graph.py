@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,18 +92,70 @@ class Node:
     tensor: Tensor
 
 
+class Axes(NamedTuple):
+    """Which axis of a port is which, counting back from -1. None means that it has no such axis.
+
+    The classes lie along the channels, except in a vector, where they lie along its one long axis.
+    """
+
+    rows: int | None
+    columns: int | None
+    channels: int | None
+    classes: int | None
+
+
+CHANNELS_LAST_AXES = Axes(-3, -2, -1, -1)
+CHANNELS_FIRST_AXES = Axes(-2, -1, -3, -3)
+
+
 @dataclass(frozen=True)
 class Port:
     """An input or output as the original model has it.
 
-    `node` holds its int8 values in the same order. `dtype` is int8, uint8 (the int8 value
-    plus 128) or float32 (the real value).
+    `node` holds its int8 values in the same order, or with `is_map`, in `map_order`.
+    `dtype` is int8, uint8 (the int8 value plus 128) or float32 (the real value).
     """
 
     name: str
     node: int
     shape: tuple[int, ...]
     dtype: str
+    axes: Axes = CHANNELS_LAST_AXES
+    is_map: bool = False
+
+    def size(self, axis: int | None) -> int:
+        return 1 if axis is None or -axis > len(self.shape) else self.shape[axis]
+
+    def step(self, axis: int | None) -> int:
+        """The distance in values from one place on the axis to the next."""
+        return 1 if axis in (None, -1) else math.prod(self.shape[axis:][1:])
+
+    @property
+    def map_shape(self) -> Shape | None:
+        """None if its values are not laid out by the rows or the columns of a map."""
+        if self.axes.rows is None and self.axes.columns is None:
+            return None
+        height, width = self.size(self.axes.rows), self.size(self.axes.columns)
+        return Shape(height, width, math.prod(self.shape) // (height * width))
+
+    @property
+    def map_order(self) -> list[int]:
+        """Its axes as a map has them: rows, columns, then the rest as channels."""
+        every = range(-len(self.shape), 0)
+        sides = [axis for axis in self.axes[:2] if axis is not None and axis in every]
+        return [*sides, *(axis for axis in every if axis not in sides)]
+
+    @property
+    def is_channels_last(self) -> bool:
+        long = [axis for axis in self.map_order if self.shape[axis] > 1]
+        return long == sorted(long)
+
+    def ordered(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Its node's values in the port's own order."""
+        if not self.is_map:
+            return values
+        order = self.map_order
+        return values.reshape([self.shape[axis] for axis in order]).transpose(np.argsort(order))
 
 
 @dataclass(frozen=True)
@@ -119,6 +172,20 @@ class Graph:
     @property
     def macs(self) -> int:
         return sum(node.op.macs(node.tensor) for node in self.nodes)
+
+    def pruned(self) -> Graph:
+        """Without the nodes that no output needs."""
+        live = {self.input.node, *(port.node for port in self.outputs)}
+        for index in reversed(range(len(self.nodes))):
+            if index in live:
+                live.update(self.nodes[index].sources)
+        places = {old: new for new, old in enumerate(sorted(live))}
+        nodes = (self.nodes[old] for old in places)
+        return Graph(
+            tuple(replace(node, sources=tuple(places[s] for s in node.sources)) for node in nodes),
+            replace(self.input, node=places[self.input.node]),
+            tuple(replace(port, node=places[port.node]) for port in self.outputs),
+        )
 
     def lower(self, target: Target) -> list[Layer]:
         layers = []

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import RowcastError
-from .graph import Graph
+from .graph import Graph, Port
 
 _MAX_BYTES = 4 << 20
+_BOX_FIELDS = 4  # most heads add a fifth, the score for an object
 
 
 def read_labels(path: str | Path) -> list[str]:
@@ -32,15 +33,25 @@ def parse_labels(data: bytes, place: str) -> list[str]:
 
 
 def class_counts(graph: Graph) -> list[int]:
-    """For each output, the size of its last axis; or of its second, for 1 x classes x 1 x 1."""
-    shapes = (port.shape or (1,) for port in graph.outputs)
-    return [shape[1] if shape[2:] == (1, 1) else shape[-1] for shape in shapes]
+    return [port.size(port.axes.classes) for port in graph.outputs]
+
+
+def _suits(port: Port, count: int) -> bool:
+    """Whether the output can hold that many classes, alone or among the fields of boxes."""
+    if count in (port.size(port.axes.classes), port.size(port.axes.channels)):
+        return True
+    sizes = [size for size in port.shape if size > 1]
+    if len(sizes) < 2 or not count:
+        return False
+    if port.axes.rows is None or port.axes.columns is None:
+        return count + _BOX_FIELDS in sizes or count + _BOX_FIELDS + 1 in sizes
+    return port.size(port.axes.channels) % (count + _BOX_FIELDS + 1) == 0
 
 
 def labels_for(graph: Graph, given: str | Path | Sequence[str]) -> list[str]:
     labels = read_labels(given) if isinstance(given, (str, Path)) else given
     classes = class_counts(graph)
-    if len(labels) not in classes:
+    if not any(_suits(port, len(labels)) for port in graph.outputs):
         raise RowcastError(
             f"There are {len(labels)} labels, but the model has "
             f"{' or '.join(map(str, dict.fromkeys(classes)))} classes. "

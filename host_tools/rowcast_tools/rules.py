@@ -55,8 +55,7 @@ def budgets_of(program: Program, options: Options, board: Board) -> list[Budget]
 
 def rules_of(program: Program, graph: Graph, board: Board, options: Options) -> Rules:
     """`graph` is the program's, in the form that is to be planned."""
-    endless = options.source == "endless"
-    if endless and options.method == "page":
+    if program.slides and options.method == "page":
         raise RowcastError("An endless source runs in bands. Leave --method out.")
     pieces = 0 if options.pieces is None else parse_size(options.pieces, "--pieces")
     if options.pieces is not None and pieces < _LEAST_PIECE:
@@ -71,7 +70,7 @@ def rules_of(program: Program, graph: Graph, board: Board, options: Options) -> 
             band_rows = _count(ring, "--rings", "node, layer, ROWS or NAME=ROWS")
     return Rules(
         mapped=(options.weights or board.weights) == "mapped",
-        method="band" if endless else options.method,
+        method="band" if program.slides else options.method,
         buffered=any(node.op.roams for node in graph.nodes)
         or (options.source == "buffer" and not _reads_in_order(graph)),
         by_rows=frozenset(graph.outputs[index].node for index in program.report.get("by_rows", ())),

@@ -39,7 +39,7 @@ def attach_self_test(program: Program) -> Program:
     work = graph.macs + _MACS_PER_FRAME_BYTE * graph.nodes[0].tensor.shape.size
     for seed in range(max(2, min(_MOST_SEEDS, _SEARCH_MACS // work))):
         computed = graph.evaluate(seeded_frame(graph, seed, readings))
-        outputs = [computed[port.node] for port in graph.outputs]
+        outputs = [port.ordered(computed[port.node]) for port in graph.outputs]
         trials.append(_Trial(sum(map(_free_levels, outputs)), seed, outputs))
         if trials[-1].levels >= min(values, _ENOUGH_LEVELS):
             break

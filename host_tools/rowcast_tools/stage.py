@@ -19,6 +19,7 @@ class Program:
     manifest: Mapping[str, Any] = field(default_factory=dict)  # for the board
     report: Mapping[str, Any] = field(default_factory=dict)  # for the host
     modules: tuple[str, ...] = ()  # optional board modules that it needs, whose heap counts
+    slides: bool = False  # along an endless signal, so its rings must last from hop to hop
 
 
 @dataclass(frozen=True)

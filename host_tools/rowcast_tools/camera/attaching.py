@@ -88,8 +88,6 @@ def _attributes(
     if any(sum(side > 1 for side in port.shape) > 1 for port in model.outputs):
         view = geometry_of(camera, picture, options).view if camera else [1, 0, 0, 0, 1, 0]
         attributes["view"] = [picture.width, picture.height, *view]
-        if tuple(model.input.shape[-3:]) == (picture.channels, *picture[:2]) != picture:
-            attributes["_planar_outputs"] = len(model.outputs)
     if TAP in options.tap and options.channel_order == "bgr":
         attributes["_bgr"] = True
     return attributes

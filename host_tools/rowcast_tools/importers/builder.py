@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..graph import Graph, Node, Op, Port, Shape, Tensor
+from ..axes import axes_of
+from ..graph import CHANNELS_FIRST_AXES, Graph, Node, Op, Port, Shape, Tensor
 from ..ops import Frame, Gather, Join, Lookup, Planes, QuantizeFloats, Reshape
 from ..ops.scaling import Int64Array
 from .layouts import CHANNELS_FIRST, Dimensions, image_shape, natural_shape, shape_near
@@ -188,22 +189,20 @@ class GraphBuilder:
     def finish(self, outputs: Sequence[tuple[str, Value]]) -> Graph:
         """The graph of the nodes that the outputs need."""
         held = [self.held(value) for _, value in outputs]
-        live = {value.node for value in held}
-        if FRAME_NODE in live:
+        if any(value.node == FRAME_NODE for value in held):
             raise Problem("An output is the unquantised input itself", "Remove that output.")
-        for index in reversed(range(len(self._nodes))):
-            if index in live:
-                live.update(self._nodes[index].sources)
-        places = {old: new for new, old in enumerate(sorted(live))}
-        nodes = (self._nodes[old] for old in places)
-        return Graph(
-            tuple(replace(node, sources=tuple(places[s] for s in node.sources)) for node in nodes),
-            self._input,
-            tuple(
-                Port(name, places[value.node], value.dimensions, value.dtype)
-                for (name, _), value in zip(outputs, held, strict=True)
-            ),
+
+        def with_axes(port: Port) -> Port:
+            axes = axes_of(self._nodes, port.node, INPUT_NODE, port.shape, self._channels_first)
+            return replace(port, axes=axes)
+
+        ports = (
+            with_axes(Port(name, value.node, value.dimensions, value.dtype))
+            for (name, _), value in zip(outputs, held, strict=True)
         )
+        planar = replace(self._input, axes=CHANNELS_FIRST_AXES)
+        entry = planar if self._channels_first else with_axes(self._input)
+        return Graph(tuple(self._nodes), entry, tuple(ports)).pruned()
 
     def _copy(self, value: Value, suffix: str, op: Reshape | Join, shape: Shape) -> Value:
         """A node that only moves values. Readers that need the same one share it."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from ..boards import Board
-from ..graph import STORED_OFFSET, Graph, Port
+from ..graph import CHANNELS_FIRST_AXES, CHANNELS_LAST_AXES, STORED_OFFSET, Graph, Port
 from ..layer import Layer
 from ..planning import Plan
 from .tables import Tables, ring_rows
@@ -23,7 +25,7 @@ def manifest_of(
         plain = port.node in plan.outputs and not plan.piece_spacing
         place = (plan.outputs[port.node] if plain else -1 - port.node, tensor.shape.size)
         zero = tensor.zero_point + STORED_OFFSET
-        outputs.append((*place, tensor.scale, zero, port.dtype, port.shape))
+        outputs.append((*place, tensor.scale, zero, port.dtype, port.shape, *_layout(port)))
     hooks: list[tuple[Any, ...]] = []
     if plan.piece_spacing:
         pages = [(n, at, graph.nodes[n].tensor.shape.row_bytes) for n, at in plan.outputs.items()]
@@ -31,8 +33,9 @@ def manifest_of(
     for node, delivers in tables.hooks:
         layer, shape = layers[node], graph.nodes[node].tensor.shape
         state = layer.scratch(shape.channels) * (layer.keeps_scratch == "always")
+        places = [_places(port) for port in graph.outputs if port.node == node and port.is_map]
         hooks.append(
-            ("rows", node, ring_rows(graph, plan, node), shape.height)
+            ("rows", node, ring_rows(graph, plan, node), shape.height, *places)
             if delivers
             else (layer.hook or "hooks", node, plan.placements[node].scratch, state)
         )
@@ -48,6 +51,30 @@ def manifest_of(
         "taps": {},
         "windows": tables.windows,
     }
+
+
+def _layout(port: Port) -> tuple[Any, ...]:
+    """The class step and count. Then, for a map that is not plainly channels-last, its grid."""
+    axes, shape = port.axes, port.map_shape
+    classes = port.step(axes.classes), port.size(axes.classes)
+    if shape is None and len(port.shape) == 4 and axes.channels == CHANNELS_FIRST_AXES.channels:
+        return _layout(replace(port, axes=CHANNELS_FIRST_AXES._replace(classes=axes.classes)))
+    if shape is None or None in axes[:2] or axes[:3] == CHANNELS_LAST_AXES[:3]:
+        return classes
+    others = [axis for axis in port.map_order[2:] if port.shape[axis] > 1]
+    if others and port.size(others[0]) * port.step(others[0]) != shape.channels * port.step(
+        others[-1]
+    ):
+        return classes  # its channels lie on both sides of its rows, so no one step finds them
+    return *classes, (*shape, *map(port.step, axes[:3]))
+
+
+def _places(port: Port) -> tuple[int, int, list[int]]:
+    """Where the output has a map's values: a row's step, a column's, and each channel's offset."""
+    assert port.map_shape
+    positions = np.arange(port.map_shape.size).reshape(port.shape).transpose(port.map_order)
+    offsets = positions.reshape(port.map_shape)[0, 0].tolist()
+    return port.step(port.axes.rows), port.step(port.axes.columns), offsets
 
 
 def report_of(
@@ -109,4 +136,12 @@ def report_of(
 
 def _port(graph: Graph, port: Port) -> dict[str, Any]:
     tensor = graph.nodes[port.node].tensor
-    return {**asdict(port), "scale": tensor.scale, "zero_point": tensor.zero_point}
+    return {
+        **{key: getattr(port, key) for key in ("name", "node", "shape", "dtype")},
+        "axes": {
+            role: None if axis is None or -axis > len(port.shape) else len(port.shape) + axis
+            for role, axis in port.axes._asdict().items()
+        },
+        "scale": tensor.scale,
+        "zero_point": tensor.zero_point,
+    }

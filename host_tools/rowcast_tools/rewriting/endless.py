@@ -1,7 +1,12 @@
-"""Lengthens a model along its rows until its schedule has a steady state that can repeat."""
+"""Fits a model to an endless signal.
+
+Where it can slide, it is lengthened along its rows until its schedule has a steady state that can
+repeat. Where padding ties its one answer to the ends of its window, it runs on each whole window.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,9 +22,10 @@ class Endless(NamedTuple):
     graph: Graph
     hop: int  # input rows per output row
     steady: int  # the first output row that owes nothing to the padding before the signal
+    slides: bool  # otherwise the graph takes one window, and shares no work with the next
 
 
-def lengthened(graph: Graph) -> Endless:
+def endless(graph: Graph) -> Endless:
     if len(graph.outputs) != 1:
         raise RowcastError("An endless source needs a model with one output, and no --tap.")
     for node in graph.nodes[1:]:
@@ -33,7 +39,7 @@ def lengthened(graph: Graph) -> Endless:
     nodes = list(graph.nodes)
     if nodes[0].tensor.shape.height == 1:
         nodes = [_turned(node) for node in nodes]
-    nodes = [_sliding(node) for node in nodes]
+    upright, nodes = nodes, [_sliding(node) for node in nodes]
     hops, steady = [1], [0]
     for node in nodes[1:]:
         span = _rows(node)
@@ -44,24 +50,34 @@ def lengthened(graph: Graph) -> Endless:
         hops.append(hops[node.sources[0]] * span.stride)
         steady.append(-(-(max(steady[s] for s in node.sources) + span.padding) // span.stride))
     (port,) = graph.outputs
+    hop = hops[port.node]
+    if nodes[port.node].tensor.shape.height == 1 and any(_pads(upright, each) for each in upright):
+        return Endless(_of_rows(graph, upright), hop, 0, slides=False)
     # No row up to the output's second steady one may reach the padding after the signal.
     last = {port.node: steady[port.node] + 1}
     for index in range(port.node, 0, -1):
         for source in nodes[index].sources if index in last else ():
             reach = _rows(nodes[index]).positions(last[index])[-1]
             last[source] = max(last.get(source, 0), reach)
-    hop = hops[port.node]
     short = max((row + 1 - nodes[n].tensor.shape.height) * hops[n] for n, row in last.items())
     extra = max(0, -(-short // hop)) * hop
     for index, node in enumerate(nodes):
         shape = node.tensor.shape
         nodes[index] = with_shape(node, shape._replace(height=shape.height + extra // hops[index]))
+    return Endless(_of_rows(graph, nodes), hop, steady[port.node], slides=True)
 
+
+def _of_rows(graph: Graph, nodes: Sequence[Node]) -> Graph:
     def as_rows(port: Port) -> Port:
-        return replace(port, shape=(1, *nodes[port.node].tensor.shape))
+        return Port(port.name, port.node, (1, *nodes[port.node].tensor.shape), port.dtype)
 
-    return Endless(
-        Graph(tuple(nodes), as_rows(graph.input), (as_rows(port),)), hop, steady[port.node]
+    return Graph(tuple(nodes), as_rows(graph.input), tuple(map(as_rows, graph.outputs)))
+
+
+def _pads(nodes: Sequence[Node], node: Node) -> bool:
+    """Whether the node reads padding before or after its source's rows."""
+    return isinstance(node.op, WindowOp) and any(
+        node.op.padding(nodes[node.sources[0]].tensor.shape, node.tensor.shape)[0]
     )
 
 

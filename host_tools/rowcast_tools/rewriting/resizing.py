@@ -8,14 +8,16 @@ import numpy as np
 
 from ..errors import RowcastError
 from ..graph import Graph, Node, Op, Port, Shape, Window
-from ..ops import Gather, Planes
+from ..ops import Gather
 from ..ops.pooling import Pool
 from ..ops.windows import WindowOp
+from .maps import as_maps, in_order
 from .ranges import windows_of
 from .sliding import slid
 
 
 def resized(graph: Graph, width: int, height: int) -> Graph:
+    graph = as_maps(graph)
     entry = graph.input.node
     old = graph.nodes[entry].tensor.shape
     new = Shape(height, width, old.channels)
@@ -27,39 +29,38 @@ def resized(graph: Graph, width: int, height: int) -> Graph:
     for node in graph.nodes[entry + 1 :]:
         op, shape = _at_size(graph, node, [nodes[source].tensor.shape for source in node.sources])
         nodes.append(with_shape(replace(node, op=op), shape))
-    first = graph.nodes[1].op
-    sides = slice(-2, None) if isinstance(first, Planes) else _sides(graph.input, old)
     outputs = [
         port_at(port, graph.nodes[port.node].tensor.shape, nodes[port.node].tensor.shape)
         for port in graph.outputs
     ]
-    return Graph(tuple(nodes), _with_sides(graph.input, sides, new), tuple(outputs))
+    return in_order(Graph(tuple(nodes), port_at(graph.input, old, new), tuple(outputs)))
 
 
 def with_shape(node: Node, shape: Shape) -> Node:
     return replace(node, tensor=replace(node.tensor, shape=shape))
 
 
-def _sides(port: Port, shape: Shape) -> slice:
-    """Where the port's shape has the height and the width."""
-    if port.shape[-3:] == shape:
-        return slice(-3, -1)
-    if port.shape[-2:] == shape[:2] and shape.channels == 1:
-        return slice(-2, None)
-    raise RowcastError(
+def port_at(port: Port, old: Shape, new: Shape) -> Port:
+    """The port of a map whose sides have changed."""
+    if old == new:
+        return port
+    dimensions = list(port.shape)
+    for axis, before, size in zip(port.axes[:2], old[:2], new[:2], strict=True):
+        if port.map_shape != old or (axis is None and size != before):
+            raise not_a_map(port)
+        if axis is not None:
+            dimensions[axis] = size
+    axes = port.axes
+    if sum(size > 1 for size in dimensions) > 1:
+        axes = axes._replace(classes=axes.channels)
+    return replace(port, shape=tuple(dimensions), axes=axes)
+
+
+def not_a_map(port: Port) -> RowcastError:
+    return RowcastError(
         f"{port.name!r}, of shape {port.shape}, is not a map of rows and columns, so it has no "
         "other size. Use a fully convolutional model, or leave that option out."
     )
-
-
-def _with_sides(port: Port, sides: slice, shape: Shape) -> Port:
-    dimensions = list(port.shape)
-    dimensions[sides] = shape[:2]
-    return replace(port, shape=tuple(dimensions))
-
-
-def port_at(port: Port, old: Shape, new: Shape) -> Port:
-    return port if old == new else _with_sides(port, _sides(port, old), new)
 
 
 def _at_size(graph: Graph, node: Node, sources: list[Shape]) -> tuple[Op, Shape]:

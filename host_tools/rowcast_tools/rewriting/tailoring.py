@@ -6,13 +6,15 @@ import difflib
 import re
 from dataclasses import replace
 
+from ..axes import axes_of
 from ..errors import RowcastError
-from ..graph import Graph, Port
+from ..graph import CHANNELS_LAST_AXES, Graph, Port
 from ..options import Options
 from ..stage import Program
-from .endless import lengthened
+from .endless import endless
+from .maps import as_maps, in_order
 from .ranges import Box, narrowed
-from .resizing import port_at, resized
+from .resizing import not_a_map, port_at, resized
 
 _LONGEST_SIDE = 4096
 _MOST_VALUES = 1 << 25  # the self-test computes each map whole, in about 60 bytes a value
@@ -49,17 +51,25 @@ def select_outputs(program: Program, options: Options) -> Program:
         by_rows += [taps[name]] if name in options.by_rows else []
     if taps:
         manifest["taps"] = report["taps"] = taps
+    is_endless = options.source == "endless"
+    if options.region is not None or is_endless:
+        graph = as_maps(graph)
+    elif by_rows:
+        graph = as_maps(graph, by_rows)
     if options.region is not None:
         graph, report["region"] = _within(graph, options.region)
         parts = [list(each.values()) for each in report["region"]]
         manifest["attributes"] = {**manifest.get("attributes", {}), "_regions": parts}
-    if options.source == "endless":
-        graph, hop, manifest["steady_row"] = lengthened(graph)
-        report["hop_rows"], by_rows = hop, [0]
+    if is_endless:
+        graph, hop, manifest["steady_row"], slides = endless(graph)
+        report["hop_rows"], report["slides"], by_rows = hop, slides, [0]
+        program = replace(program, slides=slides, modules=(*program.modules, "feeding"))
+        if not slides:
+            manifest["attributes"] = {**manifest.get("attributes", {}), "_hop_rows": hop}
+            program = replace(program, modules=(*program.modules, "history"))
     if by_rows:
         report["by_rows"] = sorted(set(by_rows))
-    modules = program.modules + ("feeding",) * (options.source == "endless")
-    return replace(program, graph=graph, manifest=manifest, report=report, modules=modules)
+    return replace(program, graph=in_order(graph, by_rows), manifest=manifest, report=report)
 
 
 def find_layer(graph: Graph, name: str, flag: str) -> int:
@@ -88,7 +98,10 @@ def _with_output(graph: Graph, name: str) -> tuple[Graph, int]:
     for index, port in enumerate(graph.outputs):
         if port.node == node:
             return graph, index
-    port = Port(name, node, (1, *graph.nodes[node].tensor.shape), "int8")
+    shape, axes = (1, *graph.nodes[node].tensor.shape), CHANNELS_LAST_AXES
+    if node > graph.input.node:
+        axes = axes_of(graph.nodes, node, graph.input.node, shape, planar=False)
+    port = Port(name, node, shape, "int8", axes)
     return replace(graph, outputs=(*graph.outputs, port)), len(graph.outputs)
 
 
@@ -113,6 +126,11 @@ def _within(graph: Graph, region: str) -> tuple[Graph, list[dict[str, int]]]:
             cells(top, height, picture.height, shape.height),
             cells(left, width, picture.width, shape.width),
         )
+        # A list of boxes may be held as one column, but its rows are not the picture's.
+        if box != Box.of(shape) and any(
+            axis is None and side > 1 for axis, side in zip(port.axes[:2], picture, strict=False)
+        ):
+            raise not_a_map(port)
         ports.append(port_at(port, shape, box.shape(shape.channels)))
         corner = {"left": box.columns.start, "top": box.rows.start}
         described.append({**corner, "whole_width": shape.width, "whole_height": shape.height})

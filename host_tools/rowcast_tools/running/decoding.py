@@ -48,7 +48,7 @@ def find_objects(
 ) -> list[Found]:
     """Best first, in the frame's pixels. `kind` is centroids, yolov3, yolov5 or yolov8.
 
-    The threshold is by default the decoder's own, and the layout that of the model's input.
+    The threshold is by default the decoder's own, and the layout the one in the bundle.
     `background` is the channel of a heat map that is no class.
     """
     settings: dict[str, Any] = {"channels_first": channels_first}

@@ -58,6 +58,8 @@ class Heap:
         objects = 330 * self._word + self._value(manifest["outputs"])
         for name, value in manifest.get("attributes", {}).items():
             objects += self._value(name) + self._value(value)
+        if "_hop_rows" in manifest.get("attributes", {}):  # a Feeder keeps a window of rows
+            objects += self._blocks(manifest["frame_bytes"]) + 32 * self._word
         objects += 110 * self._word * ("native" in manifest)  # names that its import interned
         if manifest["hooks"] or manifest["taps"]:
             objects += 64 * self._word * len(manifest["hooks"]) + self._value(
