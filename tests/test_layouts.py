@@ -17,7 +17,7 @@ from rowcast.heat_maps import HeatMap, centroids
 from rowcast_tools import Options, RowcastError, best_classes, run_bundle
 from rowcast_tools.importers import import_model
 from rowcast_tools.importers.tflite import import_tflite
-from rowcast_tools.labels import labels_for
+from rowcast_tools.labels import class_counts, labels_for
 from rowcast_tools.running.results import result_of
 
 MAP = conv(image(12, 16, 1), 6, stride=2)
@@ -167,6 +167,12 @@ def test_boxes_from_a_head_with_its_anchors_after_its_columns(tmp_path):
 
     head = conv(image(2, 16, 1), 12)
     assert found(head.reshape(1, 2, 16, 2, 6)) == found(head) != []
+
+
+def test_a_list_of_cells_with_one_score_each_has_one_class():
+    graph = import_tflite(conv(image(96, 96, 1), 1).reshape(1, -1, 1).to_bytes()).graph
+    assert class_counts(graph) == [1]
+    assert graph.input.map_shape == (96, 96, 1)
 
 
 def test_a_list_has_no_region(tmp_path):

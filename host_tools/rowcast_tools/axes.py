@@ -47,13 +47,14 @@ def axes_of(
     if found.rows is None and found.channels is None:
         last = usual[0].channels if usual else -1
         found = Axes(None, None, last, last)
-    # A vector holds class scores, whichever axis it lies along.
-    return found._replace(classes=long[0]) if len(long) == 1 else found
+    # A vector holds classes along any axis, unless it lists a map's cells with one score each.
+    lists_cells = len(dimensions) == 3 and min(nodes[source].tensor.shape[:2]) > 1
+    return found._replace(classes=long[0]) if len(long) == 1 and not lists_cells else found
 
 
 def _traced(positions: Int64Array, source: Shape, long: list[int], usual: list[Axes]) -> Axes:
-    places = np.unravel_index(positions, source)
-    down, across, _ = ({axis for axis in long if np.diff(each, axis=axis).any()} for each in places)
+    places = divmod(positions // source.channels, source.width)
+    down, across = ({axis for axis in long if np.diff(each, axis=axis).any()} for each in places)
     rest = [axis for axis in long if axis not in down | across]
     channels = rest[-1] if rest else None
     is_map = (
