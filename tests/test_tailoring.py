@@ -131,7 +131,9 @@ def test_a_padded_model_gives_its_own_answer_on_each_window(tmp_path, name, alon
         feeder.push(signal[::-1][:16].copy())
         feeder.reset()
         found.clear()
-        assert not feeder.push(signal)
+        assert not feeder.push(signal[:10])
+        assert feeder.push(signal[10:])
+        assert list(net.raw()) == found[-1][1]
     oracle, starts = Oracle(model), range(0, 20, bundle.report["hop_rows"])
     windows = (signal[start : start + 11].reshape(1, *sides(11, 1), 3) for start in starts)
     expected = [oracle.run(window).outputs[0].ravel().tolist() for window in windows]
