@@ -25,6 +25,7 @@ from ..ops import (
 from ..ops.elementwise import EVERY_VALUE, quantize
 from ..ops.scaling import Scaling
 from ..ops.unit_length import MAX_CHANNELS
+from ..spans import Padding
 from .builder import FRAME_NODE, Border, GraphBuilder, Quantization, Value
 from .layouts import (
     Axis,
@@ -71,18 +72,32 @@ class Slide(NamedTuple):
     dilation: int = 1
     before: int = 0
     after: int = 0
+    rule: Padding | None = None  # where those amounts come from, unless the file states them
 
     @property
     def span(self) -> Span:
-        return Span(self.taps, self.stride, self.dilation, self.before)
+        rule = self.rule or Padding("fixed", self.before, self.after)
+        return Span(self.taps, self.stride, self.dilation, self.before, rule=rule)
+
+    @property
+    def is_unpadded(self) -> bool:
+        """At every size."""
+        return self.span.rule == Padding()
 
     def outputs(self, size: int) -> int:
-        return (self.before + size + self.after - self.span.extent) // self.stride + 1
+        return self.span.outputs(self.before + size + self.after)
+
+    def padded(self, rule: Padding, size: int) -> Slide:
+        before, after = rule.amounts(self.span, size)
+        return self._replace(before=before, after=after, rule=rule)
+
+    def tied_if_padded(self) -> Slide:
+        """For a layer that would mistreat any padding that another size brings."""
+        return self if self.is_unpadded else self._replace(rule=Padding("tied"))
 
     def padded_same(self, size: int) -> Slide:
         """Padded to give ceil(size / stride) outputs, with any odd pixel at the far end."""
-        total = max(0, (size - 1) // self.stride * self.stride + self.span.extent - size)
-        return self._replace(before=total // 2, after=total - total // 2)
+        return self.padded(Padding("same"), size)
 
 
 def int8_input(builder: GraphBuilder, name: str) -> Value:
@@ -200,6 +215,8 @@ def pool(
         # A pool skips its own padding but counts a border's zeros, and one node cannot do both.
         source = builder.held(source)
     fill = None if source.border is None else zero_point
+    if source.border:
+        rows, columns = rows.tied_if_padded(), columns.tied_if_padded()
     channels = image_shape(source.dimensions).channels
     source, window, shape, dimensions = _windowed(builder, source, rows, columns, channels)
     op = kind(window, result.clamp, fill)
@@ -222,8 +239,8 @@ def _windowed(
     dimensions = (1, *shape)
     top, left, inside = source.border or Border(0, 0, seen)
     window = Window(
-        replace(rows.span, padding=rows.before + top),
-        replace(columns.span, padding=columns.before + left),
+        _bordered(rows.span, top, seen.height - inside.height - top),
+        _bordered(columns.span, left, seen.width - inside.width - left),
     )
     is_sequence = seen.height == shape.height == rows.taps == 1 and window.rows.padding == 0
     if is_sequence and builder.shape_of(source) != inside:
@@ -231,6 +248,12 @@ def _windowed(
         window = Window(window.columns, Span())
         inside, shape = Shape(inside.width, 1, inside.channels), Shape(shape.width, 1, channels)
     return builder.held_as(replace(source, border=None), inside), window, shape, dimensions
+
+
+def _bordered(span: Span, before: int, after: int) -> Span:
+    """The span with a border folded into its padding."""
+    rule = Padding(span.rule.mode, span.rule.before + before, span.rule.after + after)
+    return replace(span, padding=span.padding + before, rule=rule)
 
 
 def dense(builder: GraphBuilder, source: Value, filters: Filters, result: Result) -> Value:
@@ -276,6 +299,8 @@ def unit_length(builder: GraphBuilder, source: Value, result: Result) -> Value:
     """Over the last axis."""
     if result.quantization != UNIT_RANGE:
         raise Problem("L2_NORMALIZATION's result lacks scale 1/128 and zero point 0", REQUANTIZE)
+    if result.clamp != Clamp():
+        raise Problem("L2_NORMALIZATION has a fused activation", "Make it a layer of its own.")
     if natural_shape(source.dimensions).channels > MAX_CHANNELS:
         raise Problem(f"An L2 norm is of over {MAX_CHANNELS:,} values", "End the model before it.")
     return _over_channels(builder, UnitLength(), source, result)

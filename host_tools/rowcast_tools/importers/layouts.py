@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..graph import Shape, Span, Window
+from ..spans import Padding
 from .limits import MAX_DIMENSION, MAX_RANK, MAX_TENSOR_VALUES
 from .problems import Problem
 
@@ -36,7 +37,8 @@ class Tiling(NamedTuple):
     @property
     def window(self) -> Window:
         def span(taps: int, size: int) -> Span:
-            return Span(taps, stride=taps if taps < size else 1)
+            rule = Padding("tied" if taps > 1 else "fixed")
+            return Span(taps, stride=taps if taps < size else 1, rule=rule)
 
         return Window(span(self.rows, self.source.height), span(self.columns, self.source.width))
 

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from ..graph import STORED_OFFSET, Op, Shape, Window
 from ..ops import ArgMax, MaxPool, Mean, Sum
 from ..ops.elementwise import EVERY_VALUE
+from ..spans import Padding
 from .builder import GraphBuilder, Quantization, Value
 from .layers import Result, check_factor, requantize, reshape
-from .layouts import Axis, shape_near, tiling_after_reshape, tiling_in_place
+from .layouts import Axis, Tiling, shape_near, tiling_after_reshape, tiling_in_place
 from .tables import look_up
 
 
-def mean(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
+def mean(
+    builder: GraphBuilder,
+    source: Value,
+    over: Collection[int],
+    result: Result,
+    pool: Window | None = None,
+) -> Value:
+    """`pool` is the file's own window, if it has a pool that covers the whole picture."""
     check_factor(source.quantization.scale / result.quantization.scale)
-    return _reduce(builder, lambda window: Mean(window, result.clamp), source, over, result)
+    return _reduce(builder, lambda window: Mean(window, result.clamp), source, over, result, pool)
 
 
 def total(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
@@ -43,6 +52,7 @@ def _reduce(
     source: Value,
     over: Collection[int],
     result: Result,
+    pool: Window | None = None,
 ) -> Value:
     value = builder.held(source.untransposed)
     axes = [Axis(source.dimensions[axis], axis in over) for axis in source.inverse]
@@ -55,15 +65,28 @@ def _reduce(
         value = builder.held_as(value, Shape(height, channels, width))
         axes = [Axis(height), Axis(channels, reduced=True), Axis(width)]
     tiling = tiling_in_place(builder.shape_of(value), axes) or tiling_after_reshape(axes)
+    window = _over_whole_axes(tiling, axes)
+    if pool and pool.rows.taps == tiling.rows and pool.columns.taps == tiling.columns:
+        window = pool
     reduced = builder.add(
         result.name,
-        make(tiling.window),
+        make(window),
         [builder.held_as(value, tiling.source)],
         tiling.result(tiling.source.channels),
         result.quantization,
         dimensions,
     )
     return reduced.transposed(source.axes)
+
+
+def _over_whole_axes(tiling: Tiling, axes: Sequence[Axis]) -> Window:
+    """The tiling's window. Along an axis that it reduces, it grows with the source."""
+    height, width, _ = tiling.source
+    is_whole = [1 < tiling.rows == height, 1 < tiling.columns == width]
+    if [axis.size for axis in axes] == [1, *tiling.source]:
+        is_whole = [axis.reduced for axis in axes[1:3]]  # This holds for a length of 1 too.
+    spans = zip((tiling.window.rows, tiling.window.columns), is_whole, strict=True)
+    return Window(*(replace(s, rule=Padding("whole")) if whole else s for s, whole in spans))
 
 
 def arg_max(

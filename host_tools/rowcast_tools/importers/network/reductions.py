@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...ops import AveragePool, MaxPool
+from ...spans import Window
 from .. import layers, movement, reductions
 from ..builder import GraphBuilder, Value
 from ..layers import Result, Slide
@@ -26,6 +27,7 @@ class Reduce(Operation):
 
     kind: str
     axes: tuple[int, ...]
+    pool: Window | None = None  # the file's own window, if this mean stands for a pool
 
     @property
     def only_selects(self) -> bool:
@@ -35,8 +37,9 @@ class Reduce(Operation):
         return getattr(np, self.kind)(values[0], self.axes, keepdims=True)
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
-        layer = reductions.largest if self.kind == "max" else reductions.mean
-        return layer(builder, sources[0], self.axes, result)
+        if self.kind == "max":
+            return reductions.largest(builder, sources[0], self.axes, result)
+        return reductions.mean(builder, sources[0], self.axes, result, self.pool)
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,12 @@ class Pool(Operation):
         return self.kind == "max" or not is_stated
 
     def simplest(self, source: Dimensions) -> Operation:
-        is_padded = any(slide.before or slide.after for slide in (self.rows, self.columns))
-        is_global = not is_padded and (self.rows.taps, self.columns.taps) == source[1:3]
-        return Reduce(self.kind, (1, 2)) if is_global else self
+        """An average of the whole picture is better as a mean, which can take a finer scale."""
+        rows, columns = self.rows, self.columns
+        is_padded = any(slide.before or slide.after for slide in (rows, columns))
+        if self.kind == "max" or is_padded or (rows.taps, columns.taps) != source[1:3]:
+            return self
+        return Reduce("mean", (1, 2), Window(*(s.tied_if_padded().span for s in (rows, columns))))
 
     def evaluate(self, *values: Floats) -> Any:
         def over(image: Floats, combine: Any, fill: float) -> Any:
@@ -99,7 +105,7 @@ def _stretches(slide: Slide, size: int) -> Iterator[tuple[Slide, range, int]]:
     for count, run in groupby(range(slide.outputs(size)), inside):
         windows = [slide.span.positions(index) for index in run]
         first, stop = windows[0][0], windows[-1][-1] + 1
-        own = slide._replace(before=max(0, -first), after=max(0, stop - size))
+        own = slide.tied_if_padded()._replace(before=max(0, -first), after=max(0, stop - size))
         yield own, range(max(0, first), min(size, stop)), count
 
 
