@@ -56,6 +56,8 @@ class Flow:
 
     @property
     def quantization(self) -> Quantization:
+        if self.tensor.dtype == "float32":
+            return 1.0, 0
         return np.asarray(self.tensor.scale).item(), np.asarray(self.tensor.zero_point).item()
 
     def to_bytes(self, *more_outputs: Flow) -> bytes:

@@ -209,7 +209,8 @@ def compile_network(
 ) -> dict[str, Any]:
     """Like `compile_model`. `options.calibrate` is a folder, or the input tensors themselves."""
     guard(BUNDLE, bundle, inputs=[options.labels])
-    program = program_from(Source("The network", _network(outputs)), options)
+    source = Source("The network", _network(outputs), inexact=["Rowcast quantises the network"])
+    program = program_from(source, options)
     write_whole(bundle, compile_program(program, options), BUNDLE)
     return inspect_bundle(bundle)
 

@@ -24,11 +24,14 @@ from .network.samples import picture_shape
 from .network.steps import Network
 from .problems import ModelError
 from .tflite import import_tflite, is_tflite, prepared_model
+from .tflite.exactness import departures
 from .tflite.tensors import IN_FLOATS
 
 __all__ = ["Source", "import_model", "load_program", "program_from", "read_source"]
 
 _ONNX_START = b"\x08"  # the tag of the first field, its version
+_FROM_FLOATS = "The model has layers in float, so Rowcast quantises all of it"
+_FROM_ONNX = "The model is ONNX, and runs in TFLite Micro's int8 arithmetic"
 
 
 class Source(NamedTuple):
@@ -37,6 +40,7 @@ class Source(NamedTuple):
     name: str
     model: Graph | Network
     labels: Sequence[str] = ()
+    inexact: Sequence[str] = ()  # why its results may not be TFLite Micro's, bit for bit
 
 
 def import_model(path: Path, options: Options | None = None) -> Graph:
@@ -49,10 +53,11 @@ def load_program(path: Path, options: Options) -> Program:
 
 
 def program_from(source: Source, options: Options) -> Program:
-    name, model, labels = source
+    name, model, labels, inexact = source
     program = (
         Program(model) if isinstance(model, Graph) else program_of(model, options, name, labels)
     )
+    program = replace(program, report={**program.report, "inexact": list(inexact)})
     graph = program.graph
     if options.labels is not None:
         return replace(program, labels=labels_for(graph, options.labels))
@@ -77,11 +82,11 @@ def _source_in(path: Path, options: Options) -> Source:
     if is_archive(data):
         data, labels = unpack(path, data)
     if is_tflite(data):
-        return Source(str(path), _read_tflite(data, str(path), options), labels)
+        return _read_tflite(data, str(path), options)._replace(labels=labels)
     if foreign := describe_foreign(path, data):
         raise RowcastError(f"{path} is {foreign}")
     if data.startswith(_ONNX_START) or path.suffix.lower() == ".onnx":
-        return Source(str(path), _read_onnx(data, path, options), labels)
+        return Source(str(path), _read_onnx(data, path, options), labels, [_FROM_ONNX])
     raise RowcastError(f"{path} is not a TFLite model or an ONNX one. Convert it to either.")
 
 
@@ -104,15 +109,15 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _read_tflite(data: bytes, name: str, options: Options) -> Graph | Network:
+def _read_tflite(data: bytes, name: str, options: Options) -> Source:
     model = prepared_model(data, name, *_ends(options))
     try:
         if not is_float(model):
-            return import_tflite(model, name).graph
+            return Source(name, import_tflite(model, name).graph, inexact=departures(model))
     except ModelError as error:
         if all(finding.cause != IN_FLOATS.cause for finding in error.findings):
             raise
-    return read_float_tflite(model, name)
+    return Source(name, read_float_tflite(model, name), inexact=[_FROM_FLOATS])
 
 
 def _read_onnx(data: bytes, path: Path, options: Options) -> Network:

@@ -41,6 +41,8 @@ def facts(name: str, report: Report) -> dict[str, str]:
         "Outputs": ", ".join(f"{p['dtype']} {dimensions(p['shape'])}" for p in report["outputs"]),
         **quantization_lines(report),
     }
+    if causes := report.get("inexact"):
+        lines["Inexact"] = "\n".join(["Results are not bit-exact with TFLite Micro:", *causes])
     if "code" in report:
         code = report["code"]
         lines["Code"] = f"{code['bytes']:,} bytes of machine code, in the {code['style']} style"

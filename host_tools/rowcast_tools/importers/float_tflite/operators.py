@@ -23,7 +23,7 @@ from ..tflite.indexing import PICKS, REARRANGEMENTS, Picks, reshaped_dimensions,
 from ..tflite.moving import bilinear_positions, nearest_positions
 from ..tflite.operands import ACTIVATION_RANGES, Operands
 from ..tflite.reader import FileTensor
-from ..tflite.real_functions import PER_VALUE, SELECTS
+from ..tflite.real_functions import PER_VALUE, SELECTS, function_of
 from ..tflite.tensors import ON_INDICES, real_values, weight_scales
 
 _RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
@@ -161,7 +161,8 @@ def _sum(operands: RealOperands) -> Step:
     return reduce(partial(operands.add, Binary("add")), steps)
 
 
-def _function(function: Callable[..., Any], operands: RealOperands) -> Step:
+def _function(operands: RealOperands) -> Step:
+    function = function_of(operands)
     places = range(len(operands.operator.inputs))
     given = [operands.reals(at) if operands.tensor(at).data else operands.step(at) for at in places]
     return mapped(operands.sketch, operands.name, operands.operator.kind, function, given)
@@ -169,7 +170,7 @@ def _function(function: Callable[..., Any], operands: RealOperands) -> Step:
 
 def _select(operands: RealOperands) -> Step:
     if not operands.tensor(0).data:
-        return _function(np.where, operands)
+        return _function(operands)
     mask, combine = operands.reals(0), partial(with_constant, operands.sketch, operands.name)
     steps, fixed = [], np.zeros(())
     for place, shares in ((1, mask), (2, 1 - mask)):
@@ -178,10 +179,6 @@ def _select(operands: RealOperands) -> Step:
         else:
             steps.append(combine("mul", operands.step(place), shares))
     return operands.add(Binary("add"), *steps) if steps[1:] else combine("add", steps[0], fixed)
-
-
-def _leaky_relu(operands: RealOperands) -> Step:
-    return _function(partial(functions.leaky_relu, alpha=operands.option("Alpha")), operands)
 
 
 def _cast(operands: RealOperands) -> Step:
@@ -258,7 +255,7 @@ def _resize(positions: Callable[..., Any], operands: RealOperands) -> Step:
 
 
 TRANSLATORS: dict[str, Callable[[RealOperands], Step | list[Step]]] = {
-    **{kind: partial(_function, function) for kind, function in PER_VALUE.items()},
+    **dict.fromkeys(PER_VALUE, _function),
     **{kind.upper(): partial(_binary, kind) for kind in (*functions.BINARY, "prelu")},
     **dict.fromkeys(ACTIVATION_RANGES, _clip),
     **dict.fromkeys(PICKS, _pick),
@@ -280,7 +277,6 @@ TRANSLATORS: dict[str, Callable[[RealOperands], Step | list[Step]]] = {
     "CONV_2D": partial(_conv, 0),
     "DEPTHWISE_CONV_2D": partial(_conv, 3),
     "FULLY_CONNECTED": _dense,
-    "LEAKY_RELU": _leaky_relu,
     "LOG_SOFTMAX": lambda each: log_softmax(each.sketch, each.name, each.step()),
     "MAX_POOL_2D": partial(_pool, "max"),
     "MEAN": partial(_reduce, "mean"),

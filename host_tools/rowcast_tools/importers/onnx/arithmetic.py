@@ -47,12 +47,17 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Tanh": np.tanh,
     "ThresholdedRelu": lambda x, alpha=1.0: x * (x > alpha),
 }
+_PARAMETERS = {
+    **dict.fromkeys(("Celu", "Elu", "LeakyRelu", "Swish", "ThresholdedRelu"), ("alpha",)),
+    "Gelu": ("approximate",),
+    "HardSigmoid": ("alpha", "beta"),
+    "Selu": ("alpha", "gamma"),
+}
 _TESTS: dict[str, Callable[..., Any]] = {
     "And": np.logical_and,
     "Equal": np.equal,
     "Greater": np.greater,
     "GreaterOrEqual": np.greater_equal,
-    "IsInf": np.isinf,
     "IsNaN": np.isnan,
     "Less": np.less,
     "LessOrEqual": np.less_equal,
@@ -63,7 +68,8 @@ _TESTS: dict[str, Callable[..., Any]] = {
 
 def _function(call: Call) -> View:
     # The functions name their parameters as ONNX does, and have its defaults.
-    settings = {name: value for name, value in call.attributes.items() if name != "consumed_inputs"}
+    names = _PARAMETERS.get(call.kind, ())
+    settings = {name: call.attributes[name] for name in names if name in call.attributes}
     return call.each(Map(partial(_FUNCTIONS[call.kind], **settings), call.kind), call.view())
 
 
@@ -76,6 +82,12 @@ def _joint(function: Callable[..., Any], dtype: str, call: Call) -> View:
         raise not_one_tensor(call.kind)
     given = [each.step if isinstance(each, View) else each.values for each in operands]
     return View(mapped(call.sketch, call.name, call.kind, function, given), main.places, dtype)
+
+
+def _is_infinite(call: Call) -> View:
+    signs = (("detect_negative", -np.inf), ("detect_positive", np.inf))
+    wanted = [value for flag, value in signs if call.attributes.get(flag, 1)]
+    return _joint(lambda x: np.isin(x, wanted), "bool", call)
 
 
 def _where(call: Call) -> Any:
@@ -145,6 +157,7 @@ TRANSLATORS: dict[str, Callable[[Call], Any]] = {
     **{kind: partial(_joint, test, "bool") for kind, test in _TESTS.items()},
     **{name: partial(_combine_all, kind) for name, kind in _KINDS.items()},
     "Clip": _clip,
+    "IsInf": _is_infinite,
     "Max": partial(_combine_all, "maximum"),
     "Min": partial(_combine_all, "minimum"),
     "Pow": partial(_joint, np.power, "float32"),

@@ -31,7 +31,9 @@ def _by_channel(call: Call, place: int) -> Any:
 
 
 def _batch(call: Call) -> Any:
-    if call.attributes.get("training_mode"):
+    # Up to opset 13, a node in training mode is one that also gives its statistics.
+    is_test = call.attributes.get("is_test", call.opset >= 7) and call.outputs == 1
+    if call.attributes.get("training_mode") or not is_test:
         raise Problem("BatchNormalization is in training mode", "Call model.eval(), then export.")
     gain, offset, mean, variance = (_by_channel(call, place) for place in range(1, 5))
     factor = gain / np.sqrt(variance + _epsilon(call))
@@ -59,7 +61,7 @@ def _groups(call: Call) -> Any:
     pixels = source.step.dimensions[1:-1]
     if math.prod(source.shape[2:]) % math.prod(pixels) or source.step.dimensions[-1] % groups:
         pixels = source.shape[2:]
-    view = source.moved(source.places.reshape(1, groups, -1, *pixels))
+    view = source.moved(source.places.reshape(source.shape[0], groups, -1, *pixels))
     view = _standardised(call, view, range(2, len(view.shape)))
     gain, offset = (
         np.repeat(each, source.shape[1] // len(each), 0)

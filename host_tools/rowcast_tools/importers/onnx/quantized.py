@@ -21,20 +21,19 @@ from .operands import Call, Constant, Operand
 from .views import View, channels_last
 
 _STANDARD = "Quantise the model to 8 bits, or pass the float model with --calibrate."
-_KNOWN_FIELDS = {"axis", "saturate", "output_dtype"}
 _FLOAT_OPS = {**arithmetic.TRANSLATORS, **shapes.TRANSLATORS, **windows.TRANSLATORS}
 
 
 def _parameters(call: Call, dtype: str | None = None) -> tuple[Any, Any, str]:
     """The scales and zero points, shaped to broadcast over input 0, and the integers' type."""
-    for field, value in call.attributes.items():
-        if field not in _KNOWN_FIELDS and value:
-            raise Problem(f"The quantisation field {field} is not supported", _STANDARD)
+    if call.attributes.get("block_size"):
+        raise Problem("The quantisation field block_size is not supported", _STANDARD)
+    axis, stated = call.attributes.get("axis", 1), call.attributes.get("output_dtype")
     scales, zeros = call.constant(1).values, np.zeros((), np.uint8)
     if call.optional(2) is not None:
         zeros = call.constant(2).values
-    elif call.attributes.get("output_dtype"):
-        zeros = zeros.astype(helper.tensor_dtype_to_np_dtype(call.attributes["output_dtype"]))
+    elif stated:
+        zeros = zeros.astype(helper.tensor_dtype_to_np_dtype(stated))
     dtype = dtype or zeros.dtype.name
     is_constant = isinstance(call.operand(0), Constant)
     if dtype not in ("int8", "uint8", *["int32"] * is_constant):
@@ -47,7 +46,7 @@ def _parameters(call: Call, dtype: str | None = None) -> tuple[Any, Any, str]:
         if not is_constant:
             raise Problem("An activation lacks a single scale and zero point", _STANDARD)
         rank = len(call.operand(0).shape)
-        shape = (-1,) + (1,) * (rank - 1 - (call.axis(rank, 1) if rank > 1 else 0))
+        shape = (-1,) + (1,) * (rank - 1 - (range(rank)[axis] if rank > 1 else 0))
     zeros = np.broadcast_to(zeros.ravel(), scales.size)
     return scales.astype(np.float64).reshape(shape), zeros.astype(np.int64).reshape(shape), dtype
 
@@ -114,14 +113,11 @@ def _real(call: Call, place: int, axis: int = 0) -> Operand:
 
 def _as_float(call: Call, kind: str, inputs: list[Any], result: int) -> View | Constant:
     """`result` is the place of the output's scale, which its zero point follows."""
-    attributes = dict(call.attributes)
-    order = channels_last(len(inputs[0].shape)) if attributes.pop("channels_last", 0) else None
+    order = channels_last(len(inputs[0].shape)) if call.attributes.get("channels_last") else None
     if order:
         inputs[0] = inputs[0].moved(inputs[0].places.transpose(np.argsort(order)))
-    opset = attributes.pop("opset", call.opset)
-    real = _FLOAT_OPS[kind](
-        replace(call, kind=kind, opset=opset, inputs=inputs, attributes=attributes)
-    )
+    opset = call.attributes.get("opset", call.opset)
+    real = _FLOAT_OPS[kind](replace(call, kind=kind, opset=opset, inputs=inputs))
     if order:
         real = real.moved(real.places.transpose(order))
     if call.optional(result) is None:
@@ -144,8 +140,9 @@ def _conv(call: Call) -> View | Constant:
 
 def _gemm(call: Call) -> View | Constant:
     weights = _real(call, 3, axis=0 if call.attributes.get("transB") else 1)
-    call = replace(call, attributes={**call.attributes, "beta": call.attributes.get("alpha", 1)})
-    return _as_float(call, "Gemm", [_real(call, 0), weights, _bias(call, 6)], 7)
+    bias = _bias(call, 6)
+    scaled = bias and Constant(bias.values * call.attributes.get("alpha", 1))
+    return _as_float(call, "Gemm", [_real(call, 0), weights, scaled], 7)
 
 
 def _unary(kind: str, call: Call) -> View | Constant:

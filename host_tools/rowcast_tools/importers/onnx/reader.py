@@ -51,11 +51,11 @@ def _check_external_size(model: onnx.ModelProto, folder: Path) -> None:
 
 
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
-    values = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-    return {name: _plain(value) for name, value in values.items()}
+    return {each.name: value_of(each) for each in node.attribute}
 
 
-def _plain(value: Any) -> Any:
+def value_of(attribute: onnx.AttributeProto) -> Any:
+    value = helper.get_attribute_value(attribute)
     if isinstance(value, onnx.TensorProto):
         return numpy_helper.to_array(value)
     return printable(value) if isinstance(value, bytes) else value

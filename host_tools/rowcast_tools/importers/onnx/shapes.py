@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -19,7 +20,8 @@ from .views import View, channels_last, held, part
 
 def _reshape(call: Call, values: NDArray[Any]) -> NDArray[Any]:
     shape = enumerate(call.setting("shape", 1, ()))
-    return values.reshape([size or values.shape[axis] for axis, size in shape])
+    keeps_zero = call.attributes.get("allowzero")
+    return values.reshape([n if n or keeps_zero else values.shape[axis] for axis, n in shape])
 
 
 def _flatten(call: Call, values: NDArray[Any]) -> NDArray[Any]:
@@ -39,9 +41,16 @@ def _transpose(call: Call, values: NDArray[Any]) -> NDArray[Any]:
     return values.transpose(call.attributes.get("perm"))
 
 
+def _is_channel_major(call: Call) -> bool:
+    mode = call.attributes.get("mode", "DCR")
+    if mode not in ("DCR", "CRD"):
+        raise Problem(f"{call.kind} has the mode {mode}", "Use DCR or CRD.")
+    return bool(mode == "CRD")
+
+
 def _depth_to_space(call: Call, values: NDArray[Any]) -> NDArray[Any]:
     (batch, _, height, width), block = values.shape, call.attributes["blocksize"]
-    if call.attributes.get("mode") == "CRD":
+    if _is_channel_major(call):
         blocks = values.reshape(batch, -1, block, block, height, width).transpose(0, 1, 4, 2, 5, 3)
     else:
         blocks = values.reshape(batch, block, block, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
@@ -51,7 +60,15 @@ def _depth_to_space(call: Call, values: NDArray[Any]) -> NDArray[Any]:
 def _space_to_depth(call: Call, values: NDArray[Any]) -> NDArray[Any]:
     (batch, channels, height, width), block = values.shape, call.attributes["blocksize"]
     blocks = values.reshape(batch, channels, height // block, block, width // block, block)
-    return blocks.transpose(0, 3, 5, 1, 2, 4).reshape(batch, -1, height // block, width // block)
+    order = (0, 1, 3, 5, 2, 4) if _is_channel_major(call) else (0, 3, 5, 1, 2, 4)
+    return blocks.transpose(order).reshape(batch, -1, height // block, width // block)
+
+
+def _dropout(call: Call, values: NDArray[Any]) -> NDArray[Any]:
+    is_test = call.attributes.get("is_test", call.opset >= 7)
+    if (call.setting("training_mode", 2) or not is_test) and call.setting("ratio", 1, 0.5):
+        raise Problem("Dropout is in training mode", "Call model.eval(), then export.")
+    return values
 
 
 def _unchanged(call: Call, values: NDArray[Any]) -> NDArray[Any]:
@@ -60,7 +77,7 @@ def _unchanged(call: Call, values: NDArray[Any]) -> NDArray[Any]:
 
 REARRANGEMENTS = {
     "DepthToSpace": _depth_to_space,
-    "Dropout": _unchanged,
+    "Dropout": _dropout,
     "Flatten": _flatten,
     "Identity": _unchanged,
     "Reshape": _reshape,
@@ -129,16 +146,16 @@ def _concat(call: Call) -> View:
     parts = [call.operand(place) for place in range(len(call.inputs))]
     parts = [each for each in parts if all(each.shape)]
     main = max((each for each in parts if isinstance(each, View)), key=lambda v: v.places.size)
+    order, axis = main.order, call.axis(len(main.shape), 1)
     if len(parts) == 1:
         return main
-    order = main.order
     steps = [
         held(call.sketch, each, order)
         if isinstance(each, View)
         else call.add(Literal(each.values.transpose(order)), call.sketch.input)
         for each in parts
     ]
-    step = call.add(Concatenate(order.index(call.axis(len(order), 1))), *steps)
+    step = call.add(Concatenate(order.index(axis)), *steps)
     return replace(View.of(step, order), dtype=main.dtype)
 
 
@@ -149,11 +166,12 @@ def _pad(call: Call) -> View:
     amounts[list(axes)] = np.reshape(call.setting("pads", 1), (2, -1)).T
     crops = (-amounts).clip(0)
     view = _taken(call, view, {axis: slice(a, -b or None) for axis, (a, b) in enumerate(crops)})
+    fill = call.setting("value", 2, 0)
     if amounts.max() <= 0:
         return view
     if mode != "constant":
         return part(call.sketch, call.name, view, mirrored(view.shape, amounts.clip(0), mode))
-    value = view.real(float(np.ravel(call.setting("value", 2, 0))[0]))
+    value = view.real(float(np.ravel(fill)[0]))
     order = view.order
     padding = Pad(tuple(tuple(amounts[axis].clip(0).tolist()) for axis in order), value)
     step = call.add(padding, held(call.sketch, view, order))
@@ -170,22 +188,22 @@ def _resize(call: Call) -> View:
     else:
         factors[axes] = call.setting("scales", 1 if is_old else 2)
         shape = np.array([int(size + 1e-4) for size in shape * factors], np.int64)
-    if tuple(shape) == view.shape:
-        return view
+    check_size(tuple(shape.tolist()))
     order = channels_last(4) if (factors[:2] == 1).all() else (0, 1, 2, 3)
     mode = call.attributes.get("mode", "nearest")
     is_plain = call.attributes.get("keep_aspect_ratio_policy", "stretch") == "stretch"
     is_plain &= not (call.attributes.get("antialias") and factors.min() < 1)
-    if not is_plain or mode == "cubic" or len(shape) != 4 or any(factors[[0, order[3]]] != 1):
+    positions = list(map(partial(_positions, call, is_old), view.shape, shape, factors))
+    if is_plain and tuple(shape) == view.shape:
+        return view
+    is_plain &= mode in ("nearest", "linear", "bilinear")
+    if not is_plain or len(shape) != 4 or any(factors[[0, order[3]]] != 1):
         raise Problem(
             f"{call.kind} samples in a way that is not supported",
             "Resize an image's rows and columns, with the mode nearest or linear.",
         )
-    check_size(tuple(shape.tolist()))
     source = held(call.sketch, view, order)
-    rows, columns = (
-        _positions(call, is_old, view.shape[a], shape[a], factors[a]) for a in order[1:3]
-    )
+    rows, columns = (positions[axis] for axis in order[1:3])
     step = call.add(resizing(source.dimensions, rows, columns), source)
     return replace(View.of(step, order), dtype=view.dtype)
 
@@ -208,13 +226,16 @@ def _positions(call: Call, is_old: bool, inputs: int, outputs: int, factor: floa
     if positions is None:
         raise Problem(f"Resize has the coordinate mode {transform}", "Use half_pixel.")
     positions = positions.round(5)
+    # Before opset 11 there was no choice: onnxruntime rounds up when it shrinks, and else down.
+    usual = ("ceil" if factor < 1 else "floor") if is_old else "round_prefer_floor"
+    rounding = call.attributes.get("nearest_mode", usual)
     if call.attributes.get("mode", "nearest") == "nearest":
         positions = {
             "ceil": np.ceil(positions),
             "floor": np.floor(positions),
             "round_prefer_ceil": np.floor(positions + 0.5),
             "round_prefer_floor": np.ceil(positions - 0.5),
-        }[call.attributes.get("nearest_mode", "floor" if is_old else "round_prefer_floor")]
+        }[rounding]
     return positions
 
 

@@ -17,7 +17,9 @@ from ..layouts import Dimensions, check_size, settled_input
 from ..network.fusion import fused
 from ..network.steps import Input, Network, Output, Sketch, Step
 from ..problems import Problem, Problems, printable
+from ..settings import Settings
 from . import arithmetic, grids, normalizing, quantized, shapes, windows
+from .attributes import refuse_unread
 from .operands import Call, Constant, Operand
 from .reader import attributes_of, input_of, needed_nodes, read_model
 from .remedies import unsupported
@@ -165,9 +167,10 @@ class _Translation:
             and kind not in _FOR_INTEGERS
         ):
             raise Problem(f"{kind} computes on {first.dtype} values", "Dequantise them first.")
-        attributes = attributes_of(node)
+        attributes = Settings(attributes_of(node))
         call = Call(self.sketch, name, kind, self._opset, inputs, attributes, len(node.output))
         results = TRANSLATORS[kind](call)
+        refuse_unread(kind, self._opset, attributes)
         return results if isinstance(results, list) else [results]
 
     def _constant(self, name: str) -> Any:

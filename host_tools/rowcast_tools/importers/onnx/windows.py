@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...spans import Padding
 from ..layers import Slide
 from ..network.arithmetic import Map
 from ..network.formulas import log_softmax, smallest
@@ -24,6 +25,7 @@ from .operands import Call, Constant
 from .views import View, channels_last, held, held_for_weights
 
 _IMAGE = channels_last(4)
+_SAME = {"SAME_UPPER": Padding("same"), "SAME_LOWER": Padding("same lower")}
 _TERMS = {"ReduceL1": np.abs, "ReduceL2": np.square, "ReduceSumSquare": np.square}
 
 
@@ -51,14 +53,14 @@ def _slides(call: Call, taps: tuple[int, ...]) -> list[Slide]:
     sizes, slides = call.view().shape[2:], [Slide(1), Slide(1)]
     strides, gaps = (call.attributes.get(name, [1, 1]) for name in ("strides", "dilations"))
     pads, auto = call.attributes.get("pads", [0] * 4), call.attributes.get("auto_pad", "NOTSET")
+    if auto not in ("NOTSET", "", "VALID", *_SAME):
+        raise Problem(f"{call.kind} has the auto_pad {auto}")
     for axis, size in enumerate(sizes):
         slide = Slide(taps[axis], strides[axis], gaps[axis], pads[axis], pads[axis + len(sizes)])
-        if min(slide[:3]) < 1 or min(slide[3:]) < 0:
+        if min(slide[:3]) < 1 or min(slide[3:5]) < 0:
             raise Problem(f"{call.kind} has a window, stride or padding below its least value")
-        if auto.startswith("SAME") and call.kind != "ConvTranspose":
-            slide = slide.padded_same(size)
-            if auto == "SAME_LOWER":
-                slide = slide._replace(before=slide.after, after=slide.before)
+        if auto in _SAME and call.kind != "ConvTranspose":
+            slide = slide.padded(_SAME[auto], size)
         slides[axis] = slide
     return slides
 
@@ -111,8 +113,11 @@ def _conv_transpose(call: Call) -> View:
         slide, extra = slides[axis], call.attributes.get("output_padding", [0, 0])[axis]
         if "output_shape" in call.attributes or auto.startswith("SAME"):
             wanted = call.attributes.get("output_shape", [size * slide.stride] * 2)[-len(spatial) :]
-            total = max(0, (size - 1) * slide.stride + extra + slide.span.extent - wanted[axis])
-            before = total // 2 if auto == "SAME_UPPER" else total - total // 2
+            total = (size - 1) * slide.stride + extra + slide.span.extent - wanted[axis]
+            if "output_shape" not in call.attributes:
+                total = max(0, total)
+            # A result that is larger than the windows reach grows at its far end.
+            before = max(0, total // 2 if auto == "SAME_UPPER" else total - total // 2)
             slide = slide._replace(before=before, after=total - before)
         slides[axis] = slide._replace(after=slide.after - extra)
     bias, scales = _bias(call, len(weights)), _scales(constant, arrange)
@@ -124,15 +129,16 @@ def _pool(kind: str, call: Call) -> View:
     source = held(call.sketch, _image(call))
     slides = _slides(call, call.attributes["kernel_shape"])
     padded = [(slide.before, slide.after) for slide in slides]
-    for axis, (slide, size) in enumerate(zip(slides, source.dimensions[1:3], strict=True)):
-        spare = (slide.span.extent - slide.before - size - slide.after) % slide.stride
-        starts_inside = slide.outputs(size) * slide.stride < slide.before + size
-        if call.attributes.get("ceil_mode") and starts_inside:
-            slides[axis] = slide._replace(after=slide.after + spare)
-    if call.attributes.get("count_include_pad") and np.any(padded):
+    is_same = any(slide.rule for slide in slides)
+    if call.attributes.get("ceil_mode") and not is_same:
+        slides = [
+            slide.padded(Padding("ceil", slide.before, slide.after), size)
+            for slide, size in zip(slides, source.dimensions[1:3], strict=True)
+        ]
+    if call.attributes.get("count_include_pad") and (is_same or np.any(padded)):
         source = call.sketch.move(Pad(((0, 0), *padded, (0, 0))), source)
         slides = [
-            slide._replace(before=0, after=slide.after - after)
+            slide._replace(before=0, after=slide.after - after).tied_if_padded()
             for slide, (_, after) in zip(slides, padded, strict=True)
         ]
     operation = Pool(kind, *slides).simplest(source.dimensions)
@@ -175,18 +181,21 @@ def _gemm(call: Call) -> Any:
     view = _dense(call, view, call.constant(1), bool(call.attributes.get("transB")))
     if (alpha := call.attributes.get("alpha", 1)) != 1:
         view = combine(call, "mul", view, Constant(np.array(alpha)))
+    beta = call.attributes.get("beta", 1)
     if call.optional(2) is None:
         return view
-    bias = call.constant(2).values * call.attributes.get("beta", 1)
-    return combine(call, "add", view, Constant(bias))
+    return combine(call, "add", view, Constant(call.constant(2).values * beta))
 
 
 def _reduce(kind: str, call: Call) -> Any:
     view = call.view()
     rank = len(view.shape)
     axes = range(2, rank) if call.kind.startswith("Global") else call.setting("axes", 1)
-    if not axes and call.attributes.get("noop_with_empty_axes"):
-        return view
+    is_kept = call.attributes.get("keepdims", 1)
+    if call.attributes.get("noop_with_empty_axes") and not axes:
+        # Each value is then a reduction of its own.
+        term = np.abs if call.kind == "ReduceL2" else _TERMS.get(call.kind)
+        return call.each(Map(term), view) if term else view
     over, order = {range(rank)[axis] for axis in axes or range(rank)}, view.order
     places, step = tuple(sorted(map(order.index, over))), held(call.sketch, view, order)
     if call.kind in _TERMS:
@@ -195,7 +204,7 @@ def _reduce(kind: str, call: Call) -> Any:
         result = View.of(smallest(call.sketch, call.name, step, places), order)
     else:
         result = View.of(call.add(Reduce(kind, places), step), order)
-    if not call.attributes.get("keepdims", 1):
+    if not is_kept:
         result = result.moved(result.places.squeeze(tuple(over)))
     if call.kind in ("ReduceSum", *_TERMS):
         count = math.prod(view.shape[axis] for axis in over)

@@ -5,25 +5,25 @@ from functools import partial
 
 from ...graph import STORED_OFFSET
 from .. import activations, arithmetic, layers, reductions
-from ..activations import RealFunction
 from ..arithmetic import Operand
 from ..builder import GraphBuilder, Quantization, Value
 from ..layers import Result
 from ..problems import Problem
 from .operands import ACTIVATION_RANGES, Converter, Int8Operands
-from .real_functions import UNARY
+from .real_functions import function_of
 from .tensors import EDGE_DTYPES, QUANTIZED_DTYPES, dtype_problem, real_values
 
 _TABLE = "a table"
 _BROADCASTS = "Either operand may be a constant, and either may broadcast"
-_ROUNDED = ("COS", "ELU", "EXP", "GELU", "LOG", "NEG", "SIN", "SQRT", "SQUARE")
+ROUNDED = ("COS", "ELU", "EXP", "GELU", "LOG", "NEG", "SIN", "SQRT", "SQUARE")
 
 
 def _unary(layer: Callable[[GraphBuilder, Value, Result], Value], operands: Int8Operands) -> Value:
     return layer(operands.builder, operands.source(), operands.result)
 
 
-def _real(function: RealFunction, operands: Int8Operands) -> Value:
+def _real(operands: Int8Operands) -> Value:
+    function = function_of(operands)
     return activations.real_function(operands.builder, operands.source(), function, operands.result)
 
 
@@ -115,10 +115,7 @@ def _pairwise(layer: Callable[[GraphBuilder, Operand, Operand, Result], Value]) 
 
 
 CONVERTERS = {
-    **{
-        kind: Converter(partial(_real, UNARY[kind]), _TABLE, "The real function, rounded")
-        for kind in _ROUNDED
-    },
+    **{kind: Converter(_real, _TABLE, "The real function, rounded") for kind in ROUNDED},
     **{kind: Converter(_clip, _TABLE) for kind in ACTIVATION_RANGES},
     "ABS": Converter(partial(_unary, activations.absolute), _TABLE),
     "HARD_SWISH": Converter(partial(_unary, activations.hard_swish), _TABLE),

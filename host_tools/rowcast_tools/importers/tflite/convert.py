@@ -85,6 +85,9 @@ class _Conversion(Walk):
         elif operator.kind in SOFTMAXES and operands.tensor(0) in self._stretches:
             self._keep(operator, [self._stretches.softmax(operands)])
             self._stretches.start(operands.output, self._values[operands.output])
+        elif self._stretches.move(operands):
+            if self._stretches.is_plain(operator.outputs[0]):
+                self._keep(operator, [self._stretches.root_of(each) for each in operator.outputs])
         elif not self._stretches.extend(operands):
             self._keep(operator, self._converted(operands))
             if operator.kind in ("DEQUANTIZE", "CAST"):

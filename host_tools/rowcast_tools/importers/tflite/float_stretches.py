@@ -19,12 +19,16 @@ from ..builder import GraphBuilder, Value
 from ..layers import Result
 from ..tables import look_up
 from ..values import TRUTH, levels_of, quantization_for
+from . import moving
+from .indexing import PICKS, REARRANGEMENTS
 from .operands import ACTIVATION_RANGES, Int8Operands
 from .reader import FileTensor
-from .real_functions import PER_VALUE
+from .real_functions import PER_VALUE, function_of
 from .tensors import real_values
 
 SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
+_MOVES = {*PICKS, *REARRANGEMENTS, "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE"}
+_MOVES |= {"SPLIT", "SPLIT_V", "UNPACK"}
 
 
 class _Floats(NamedTuple):
@@ -41,15 +45,19 @@ class FloatStretches:
     def __contains__(self, tensor: FileTensor | None) -> bool:
         return tensor in self._floats
 
+    def is_plain(self, tensor: FileTensor) -> bool:
+        """Whether its floats are just its root's values, dequantised."""
+        root, reals = self._floats[tensor]
+        return np.array_equal(reals, levels_of(root.quantization))
+
     def start(self, tensor: FileTensor, root: Value) -> None:
         self._floats[tensor] = _Floats(root, levels_of(root.quantization))
 
     def extend(self, operands: Int8Operands) -> bool:
         """Whether the operator is a function of one tensor of a stretch, and so now part of it."""
         operator = operands.operator
-        function = PER_VALUE.get(operator.kind)
         roots = {self._floats[each].root for each in operator.inputs if each in self._floats}
-        if not function or len(roots) != 1:
+        if operator.kind not in PER_VALUE or len(roots) != 1:
             return False
         tables = []
         for tensor in map(operands.tensor, range(len(operator.inputs))):
@@ -61,8 +69,25 @@ class FloatStretches:
                 return False
         limits = ACTIVATION_RANGES.get(operands.activation, (-np.inf, np.inf))
         with operands.suiting((256,)), np.errstate(all="ignore"):
-            table = np.clip(function(*tables), *limits).astype(np.float32)
+            table = np.clip(function_of(operands)(*tables), *limits).astype(np.float32)
         self._floats[operands.output] = _Floats(roots.pop(), table)
+        return True
+
+    def move(self, operands: Int8Operands) -> bool:
+        """Whether the operator only moves a stretch's floats. It then moves their int8 values."""
+        operator = operands.operator
+        if operator.kind not in _MOVES or operator.is_custom:
+            return False
+        converter = moving.CONVERTERS[operator.kind]
+        source = operands.tensor(converter.source)
+        if source not in self._floats or source.dtype != "float32":
+            return False
+        root, table = self._floats[source]
+        moved = converter.convert(replace(operands, value_of=lambda _: root))
+        roots = [moved] if isinstance(moved, Value) else moved
+        with operands.suiting(source.dimensions):
+            for output, each in zip(operator.outputs, roots, strict=True):
+                self._floats[output] = _Floats(replace(each, dtype=root.dtype), table)
         return True
 
     def end(self, operands: Int8Operands) -> Value:
@@ -75,7 +100,7 @@ class FloatStretches:
         quantization = root.quantization
         if tensor.dtype == "bool":
             quantization = TRUTH
-        elif not np.array_equal(reals, levels_of(quantization)):
+        elif not self.is_plain(tensor):
             finite = reals[np.isfinite(reals)]
             quantization = quantization_for(finite.min(initial=0), finite.max(initial=0))
         result = Result(tensor.name or "floats", quantization)
@@ -88,6 +113,9 @@ class FloatStretches:
             return layers.log_softmax(builder, source, Result(name, layers.LOG_PROBABILITIES))
         beta = operands.option("Beta")
         return layers.softmax(builder, source, beta, Result(name, layers.PROBABILITIES))
+
+    def root_of(self, tensor: FileTensor) -> Value:
+        return self._floats[tensor].root
 
     def _quantized(self, builder: GraphBuilder, tensor: FileTensor, result: Result) -> Value:
         root, reals = self._floats[tensor]

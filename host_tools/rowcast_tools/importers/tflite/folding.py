@@ -10,7 +10,7 @@ from ..layouts import Dimensions, check_size
 from .indexing import PICKS, REARRANGEMENTS, Array, reshaped_dimensions
 from .operands import ACTIVATION_RANGES, Operands
 from .reader import FileOperator, FileTensor
-from .real_functions import PER_VALUE
+from .real_functions import PER_VALUE, function_of
 from .tensors import QUANTIZED_DTYPES, coding_of, real_values, stored_values
 
 _DTYPES = ("int32", "int64", "int8", "uint8", "int16", "float32", "float16", "bool")
@@ -53,12 +53,9 @@ def _range(operands: Operands, start: Array, stop: Array, step: Array) -> Array:
     return np.arange(start.item(), stop.item(), step.item())
 
 
-def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
-    def apply(operands: Operands, *values: Array) -> Any:
-        check_size(np.broadcast_shapes(*(each.shape for each in values)))
-        return function(*values)
-
-    return apply
+def _per_value(operands: Operands, *values: Array) -> Any:
+    check_size(np.broadcast_shapes(*(each.shape for each in values)))
+    return function_of(operands)(*values)
 
 
 def _axis(operands: Operands) -> int:
@@ -67,8 +64,8 @@ def _axis(operands: Operands) -> int:
 
 # These take the real values of all their operands.
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
-    **{kind: _plain(function) for kind, function in PER_VALUE.items()},
-    **dict.fromkeys(("CAST", "QUANTIZE", "DEQUANTIZE"), _plain(np.asarray)),
+    **dict.fromkeys(PER_VALUE, _per_value),
+    **dict.fromkeys(("CAST", "QUANTIZE", "DEQUANTIZE"), lambda _, values: values),
     "BROADCAST_ARGS": lambda _, first, second: np.broadcast_shapes(first, second),
     "CONCATENATION": lambda operands, *parts: np.concatenate(parts, _axis(operands)),
     "FILL": _fill,

@@ -37,8 +37,12 @@ def _strided_slice(operands: Operands, dimensions: Dimensions) -> Picks:
     ends = operands.integers(2, "end", len(begins))
     strides = operands.integers(3, "strides", len(begins))
 
+    names = ("Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis")
+    masks = {name: int(operands.option(f"{name}Mask")) for name in names}
+    is_relative = int(operands.option("Offset"))
+
     def marked(mask: str, place: int) -> int:
-        return int(operands.option(f"{mask}Mask")) >> place & 1
+        return masks[mask] >> place & 1
 
     named = sum(not marked("NewAxis", at) and not marked("Ellipsis", at) for at in range(len(ends)))
     indices: dict[int, Array] = {}
@@ -53,7 +57,7 @@ def _strided_slice(operands: Operands, dimensions: Dimensions) -> Picks:
         elif not 0 <= axis < len(dimensions) or not stride:
             raise Problem(f"STRIDED_SLICE's operands do not suit {list(dimensions)}")
         else:
-            end += begin * int(operands.option("Offset"))
+            end += begin * is_relative
             first = None if marked("Begin", place) else begin
             last = None if marked("End", place) else end
             indices[axis] = np.arange(dimensions[axis])[first:last:stride]

@@ -63,7 +63,8 @@ def _split(operands: Int8Operands) -> list[Value]:
         outputs, splits(operands, source.dimensions), strict=True
     ):
         part = movement.take(builder, source, indices, output.name or operands.default_name)
-        part = builder.reinterpreted(part, activation_quantization(output))
+        if output.dtype != "float32":
+            part = builder.reinterpreted(part, activation_quantization(output))
         parts.append(part if dimensions is None else layers.reshape(builder, part, dimensions))
     return parts
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+import flatbuffers
 import numpy as np
 import tflite
 from flatbuffers.number_types import Int32Flags
@@ -62,6 +63,7 @@ class FileOperator:
     outputs: tuple[FileTensor, ...]
     options: Mapping[str, float]
     vectors: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    defaults: Mapping[str, float] = field(default_factory=dict)  # of the options
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,29 +189,41 @@ def _operator(index: int, operator: Any, model: Any, tensors: list[FileTensor]) 
     )
 
 
-def _options(operator: Any) -> tuple[dict[str, float], dict[str, list[int]]]:
-    table = operator.BuiltinOptions()
-    name = enum_names(tflite.BuiltinOptions).get(operator.BuiltinOptionsType(), "")
-    if table is None or not hasattr(tflite, name):
-        return {}, {}
+def _options(operator: Any) -> tuple[dict[str, float], dict[str, list[int]], dict[str, float]]:
+    """The scalar options, the vectors, and the scalars' defaults."""
+    table, number = operator.BuiltinOptions(), operator.BuiltinOptionsType()
+    if table is None or not number:
+        return {}, {}, {}
+    name = enum_names(tflite.BuiltinOptions).get(number, "")
+    if not hasattr(tflite, name):
+        return _newer_fields(table, 0), {}, {}
     options = getattr(tflite, name)()
     options.Init(table.Bytes, table.Pos)
-    values = {each: getattr(options, each)() for each in _single_fields(name)}
+    defaults, known = _schema_of(name)
     return (
-        {each: value for each, value in values.items() if isinstance(value, int | float)},
+        {each: getattr(options, each)() for each in defaults} | _newer_fields(table, known),
         {each: _operands(options, each) for each in _VECTOR_OPTIONS if hasattr(options, each)},
+        defaults,
     )
 
 
 @cache
-def _single_fields(table: str) -> list[str]:
-    """The names of a schema table's fields that are not vectors."""
-    members = vars(getattr(tflite, table))
-    return [
-        name
-        for name in members
-        if hasattr(tflite, f"{table}Add{name}") and f"{name}Length" not in members
-    ]
+def _schema_of(name: str) -> tuple[dict[str, float], int]:
+    """The default of each scalar field of a table, and how many fields it has in all."""
+    builder, kind = flatbuffers.Builder(), getattr(tflite, name)
+    getattr(tflite, f"{name}Start")(builder)
+    count = len(builder.current_vtable)
+    builder.Finish(builder.EndObject())
+    empty = kind.GetRootAs(builder.Output())
+    fields = (each for each in vars(kind) if hasattr(tflite, f"{name}Add{each}"))
+    values = {each: getattr(empty, each)() for each in fields if not hasattr(kind, f"{each}Length")}
+    return {each: value for each, value in values.items() if isinstance(value, int | float)}, count
+
+
+def _newer_fields(table: Any, known: int) -> dict[str, float]:
+    """The first byte of each field that this schema lacks. A file stores no default values."""
+    offsets = {each: table.Offset(4 + 2 * each) for each in range(known, known + _SLOTS_CHECKED)}
+    return {f"field {each}": table.Bytes[table.Pos + at] for each, at in offsets.items() if at}
 
 
 def _vector(table: Any, name: str) -> NDArray[Any]:

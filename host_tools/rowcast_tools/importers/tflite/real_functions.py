@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import functions
-from .operands import ACTIVATION_RANGES
+from .operands import ACTIVATION_RANGES, Operands
 
 UNARY: dict[str, Callable[..., Any]] = {
     **{
@@ -22,6 +22,7 @@ UNARY: dict[str, Callable[..., Any]] = {
     "FLOOR": np.floor,
     "GELU": functions.gelu,
     "HARD_SWISH": functions.hard_swish,
+    "LEAKY_RELU": functions.leaky_relu,
     "LOG": np.log,
     "LOGICAL_NOT": np.logical_not,
     "LOGISTIC": functions.logistic,
@@ -53,3 +54,14 @@ BINARY: dict[str, Callable[..., Any]] = {
 }
 SELECTS = ("SELECT", "SELECT_V2")
 PER_VALUE: dict[str, Callable[..., Any]] = {**UNARY, **BINARY, **dict.fromkeys(SELECTS, np.where)}
+
+
+def function_of(operands: Operands) -> Callable[..., Any]:
+    """What an operator of `PER_VALUE` computes under its options."""
+    kind = operands.operator.kind
+    if kind == "GELU":
+        form = "tanh" if operands.option("Approximate") else "none"
+        return partial(functions.gelu, approximate=form)
+    if kind == "LEAKY_RELU":
+        return partial(functions.leaky_relu, alpha=operands.option("Alpha"))
+    return PER_VALUE[kind]

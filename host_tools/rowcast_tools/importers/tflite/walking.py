@@ -8,11 +8,20 @@ from dataclasses import replace
 from ..cuts import Visit, advice_to_cut
 from ..layouts import Dimensions
 from ..problems import Problem, Problems
+from ..settings import Settings
 from . import folding
 from .operands import Operands
 from .reader import FileModel, FileOperator, FileTensor
 from .selecting import handle_of
 from .tensors import check_tensor
+
+_IDLE_OPTIONS = (
+    # These repeat what the tensors' shapes and types say.
+    *("DepthMultiplier", "Num", "NumSplits", "ValuesCount"),
+    *("InDataType", "OutDataType", "OutType", "OutputType", "QuantizedBiasType"),
+    # These are for int16 kernels, and for those that quantise as they run. Rowcast uses neither.
+    *("PotScaleInt16", "AsymmetricQuantizeInputs"),
+)
 
 
 class Walk(ABC):
@@ -49,11 +58,14 @@ class Walk(ABC):
             check_tensor(output)
             if output in self._written:
                 raise Problem(f"Tensor {output.index} is written twice")
+        options = Settings(operator.options)
+        operator = replace(operator, options=options)
         if folding.is_constant(operator):
             folded = folding.fold(Operands(operator), self.dimensions_of)
             self._constants.update(zip(operator.outputs, folded, strict=True))
         else:
             self.convert(operator)
+        options.refuse_unread(operator.kind, operator.defaults, _IDLE_OPTIONS)
 
     def check_written(self, tensor: FileTensor) -> None:
         if tensor not in self._written:
