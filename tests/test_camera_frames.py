@@ -141,6 +141,9 @@ def test_video_range_yuv(tmp_path, channels):
     )
     found = see(tmp_path, frame, (5, 8, channels), camera="yuyv:8x5", yuv_range="video")
     assert_within_a_level(found[:, ::2], np.dstack(planes).clip(0, 255))
+    options = {"camera": "yuyv:8x5", "yuv_range": "video", "framing": "fit", "border": 40}
+    bordered = see(tmp_path, frame, (7, 8, channels), **options)
+    assert_within_a_level(bordered[0], np.full((8, channels), 40))
 
 
 @pytest.mark.parametrize("kernels", KERNELS)

@@ -71,12 +71,15 @@ def _resampling(
     options: Options,
     in_buffer: bool,
 ) -> list[Step]:
-    swaps = options.channel_order == "bgr"
+    swaps, border = options.channel_order == "bgr", border_of(options)
+    if pixels.video_range and picture.channels == 1:
+        # The table that widens video's grey comes later, and takes the border too.
+        border = round(16 + border * (235 - 16) / 255)
 
     def op(pixels: Pixels, geometry: Geometry, scaler: str, swaps: bool) -> Resample:
         rows, columns = geometry.rows.taps(scaler), geometry.columns.taps(scaler)
         turned, left, top = geometry.turned, geometry.left, geometry.top
-        return Resample(pixels, rows, columns, turned, left, top, border_of(options), swaps)
+        return Resample(pixels, rows, columns, turned, left, top, border, swaps)
 
     whole = op(pixels, geometry, options.scaler, swaps)
     if source == picture and _changes_nothing(whole, picture):
