@@ -118,6 +118,13 @@ def test_near_ties_in_an_embedding_are_no_fault():
     assert report["poor"] == []
 
 
+def test_near_ties_between_two_classes_are_no_fault():
+    pairs = [(0, 1), (1, 0), *((0.4, 0.4 + gap / 1e4) for gap in range(1, 9))]
+    samples = list(np.reshape(pairs, (-1, 1, 1, 2)))
+    report = quantization(network_input(1, 1, 2).dense(4 * np.eye(2)).softmax(), samples)
+    assert (report["outputs"][0]["top1"], report["poor"]) == (0.2, [])
+
+
 @pytest.mark.parametrize(("offset", "is_sound"), [(0, True), (1000, False)])
 def test_an_index_is_judged_by_how_often_it_changes(offset, is_sound):
     net = Net((1, 300))

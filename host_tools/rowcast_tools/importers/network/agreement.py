@@ -19,8 +19,8 @@ from .steps import Network, Output, Step
 
 _LAYERS_NAMED = 5
 _EXACT_DECIBELS = 99.0
-# Scores this close, as a share of their whole spread, may swap places under any rounding.
-_NEAR_TIE = 0.05
+# Scores this close, as a share of all samples' spread, may swap places under any rounding.
+_NEAR_TIE = 0.1
 
 Best = tuple[int, float]  # the place and the value of the best score
 
@@ -71,6 +71,8 @@ class _OutputTally(_Tally):
         )
         self._largest_error = 0.0
         self._same_best = self._choices = self._changed = 0
+        self._ends: list[float] = []
+        self._lost_leads: list[float] = []  # of the best score over the one that took its place
         self.bests: dict[str, list[Best]] = {"float": [], "quantized": []}
 
     def add(self, wanted: NDArray[Any], found: NDArray[Any]) -> None:
@@ -79,8 +81,8 @@ class _OutputTally(_Tally):
         self._same_best += int(found.argmax() == wanted.argmax())
         if self._is_scores:
             self._choices += 1
-            lead = wanted.max() - wanted.flat[found.argmax()]
-            self._changed += int(lead > _NEAR_TIE * np.ptp(wanted))
+            self._ends += [wanted.min(), wanted.max()]
+            self._lost_leads.append(wanted.max() - wanted.flat[found.argmax()])
         elif self._kind == "choices":
             # A map's background of zeros must not hide the loss of all else.
             self._choices += 1 if wanted.size == 1 else int(np.logical_or(wanted, found).sum())
@@ -89,13 +91,14 @@ class _OutputTally(_Tally):
             bests.append(best_of(scores))
 
     def report(self, count: int) -> dict[str, Any]:
+        tie = _NEAR_TIE * (max(self._ends, default=0) - min(self._ends, default=0))
         return {
             "holds": self._kind,
             "snr_db": _decibels(self.share),
             "largest_error": self._largest_error,
             "top1": self._same_best / count if self._is_scores else None,
             "choices": self._choices,
-            "choices_changed": self._changed,
+            "choices_changed": self._changed + sum(int(lead > tie) for lead in self._lost_leads),
         }
 
 
