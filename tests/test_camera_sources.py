@@ -1,23 +1,20 @@
 """Where frames come from: buffers, streams, FIFOs, and each driver's example against a fake."""
 
+import importlib
 import io
 import re
 from array import array
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import rowcast
 from bundles import build
-from cameras import mirror, noise, on_micropython
+from cameras import mirror, noise
 from rowcast.sources import SpiFifo
-from rowcast_tools.camera.formats import parse_camera
-from rowcast_tools.camera.inputs import Intake
-from rowcast_tools.camera.pictures import picture_of
+from scenes import FAKES, assert_saw_the_scene, run_with_driver, set_scene
 
 BOARDS = Path(__file__).parents[1] / "boards"
-FAKES = Path(__file__).parent / "fake_drivers"
 
 
 @pytest.mark.parametrize(
@@ -30,23 +27,13 @@ FAKES = Path(__file__).parent / "fake_drivers"
     ],
 )
 def test_each_example_reads_its_driver(tmp_path, example, complaint):
-    """The network's best class is the brightest value of a 2x2 colour picture."""
     program = (BOARDS / f"{example}.py").read_text()
     options = dict(re.findall(r"--(camera|source) ([\w:-]+)", program.split('"""')[1]))
-    graph = mirror((2, 2, 3))
-    bundle = build(tmp_path, graph, "person.rcb", ("red", "green", "blue"), board="unix", **options)
-    frames = [
-        Intake(bundle.report).frame_of_picture(picture_of(np.full((3, 4, 3), colour)))
-        for colour in ((200, 40, 90), (40, 90, 160), (90, 120, 40))
-    ]
-    for index, frame in enumerate([b""] * bool(complaint) + frames):
-        (tmp_path / f"frame{index}").write_bytes(frame)
-    lines = on_micropython(tmp_path, program, FAKES, FAKES / Path(example).name).splitlines()
+    set_scene(tmp_path, "person.rcb", options, failures=bool(complaint))
+    lines = run_with_driver(tmp_path, program, example)
     if complaint:
         assert lines.pop(0).startswith(complaint)
-    assert [line.split()[0] for line in lines] == ["red", "blue", "green"]
-    scores = [255 * float(line.split()[1]) for line in lines]
-    assert scores == pytest.approx([200, 160, 120], abs=5)
+    assert_saw_the_scene(lines)
 
 
 class Trickle(io.BytesIO):
@@ -106,7 +93,7 @@ def test_a_fifo_frees_the_bus_and_gives_each_frame_once(net):
             raise OSError("bus")
 
     levels = []
-    fifo = SpiFifo(BrokenBus(), levels.append, parse_camera("rgb565be:21x15").shape.size)
+    fifo = SpiFifo(BrokenBus(), levels.append, net.frame_bytes, dummy_bytes=1)
     with pytest.raises(rowcast.Error, match="ended or stalled"):
         net.run(fifo)
     with pytest.raises(rowcast.Error, match="not JPEG"):
@@ -114,3 +101,54 @@ def test_a_fifo_frees_the_bus_and_gives_each_frame_once(net):
     with pytest.raises(OSError, match="bus"):
         net.run(fifo.begin(net.frame_bytes + 8))
     assert levels == [0, 1]
+
+
+@pytest.fixture
+def arducam(monkeypatch):
+    """Makes a chip of some version, and the bus and select pin that reach it."""
+    monkeypatch.syspath_prepend(FAKES)
+
+    def connect(version, dummy_bytes):
+        chip = importlib.import_module("arducam_chip").Chip(version, dummy_bytes)
+
+        class Bus:
+            def write(self, data):
+                for byte in data:
+                    chip.exchange(byte)
+
+            def readinto(self, target):
+                target[:] = bytes(chip.exchange(0) for _ in target)
+
+        return chip, Bus(), lambda level: chip.deselect()
+
+    return connect
+
+
+def assert_gives_whole_frames(fifo, chip):
+    for frame in (bytes(range(12)), bytes(range(100, 112))):
+        chip.load(frame + bytes(8))
+        fifo.begin(len(frame) + 8)
+        rows = [bytearray(4) for _ in range(3)]
+        assert [fifo.readinto(row) for row in rows] == [4, 4, 4]
+        assert b"".join(rows) == frame
+        assert fifo.readinto(bytearray(4)) == 0
+
+
+@pytest.mark.parametrize(
+    "version, dummy_bytes",
+    [(0x40, 1), (0x41, 1), (0x62, 0), (0x73, 0), (0x81, 1), (0x84, 1), (0x87, 1)],
+)
+def test_a_fifo_knows_which_cameras_send_a_dummy_byte(arducam, version, dummy_bytes):
+    chip, bus, select = arducam(version, dummy_bytes)
+    assert_gives_whole_frames(SpiFifo(bus, select, 12), chip)
+
+
+@pytest.mark.parametrize("version", [0x00, 0x74])
+@pytest.mark.parametrize("dummy_bytes", [0, 1])
+def test_a_fifo_does_not_guess_for_an_unknown_camera(arducam, version, dummy_bytes):
+    chip, bus, select = arducam(version, dummy_bytes)
+    fifo = SpiFifo(bus, select, 12)
+    with pytest.raises(rowcast.Error, match=f"version {version:02x} .*dummy_bytes"):
+        fifo.begin(12)
+    assert fifo.readinto(bytearray(4)) == 0
+    assert_gives_whole_frames(SpiFifo(bus, select, 12, dummy_bytes=dummy_bytes), chip)

@@ -1,60 +1,50 @@
 """`rowcast new` writes programs that run against each driver's fake."""
 
-import ast
 import json
 import shlex
-from pathlib import Path
 
-import numpy as np
 import pytest
 
 from bundles import build
 from cameras import mirror, on_micropython
 from deploying import rowcast
-from rowcast_tools.camera.formats import parse_camera
-from rowcast_tools.camera.inputs import Intake
-from rowcast_tools.camera.pictures import picture_of
 from rowcast_tools.deploy import starter
+from scenes import MEGA_5MP, assert_saw_the_scene, run_with_driver, set_scene
 
-FAKES = Path(__file__).parent / "fake_drivers"
 NAME = 'it\'s "né"\nraise.rcb'
+BOARDS = {"esp32": "esp32s3", "openmv": "openmv-h7", "pico": "pico2"}
+MEGA_3MP, NEWER_MEGA = 0x84, 0x86
+PROGRAMS = [
+    (BOARDS[recipe.boards], f"{mode}:{size}", recipe.example, version)
+    for recipe in starter._RECIPES
+    for mode in recipe.modes
+    for size in recipe.sizes
+    if (BOARDS[recipe.boards], size) not in recipe.too_large
+    for version in ((MEGA_5MP, MEGA_3MP, NEWER_MEGA) if "mega" in mode else (MEGA_5MP,))
+]
 
 
 @pytest.mark.parametrize(
-    ("board", "camera", "driver"),
-    [
-        ("esp32s3", "esp32-rgb565", "esp32_camera"),
-        ("openmv-h7", "openmv-rgb565:qqvga", "openmv_camera"),
-        ("pico2", "arducam-mega-yuv:320x240", "arducam_mega"),
-        ("pico", "ov7670-rgb565", "ov7670_camera"),
-    ],
+    ("board", "camera", "example", "version"),
+    [*PROGRAMS, ("pico", "ov7670-rgb565", "ov7670_camera", MEGA_5MP)],
 )
-def test_the_program_runs_the_bundle_that_its_command_makes(tmp_path, board, camera, driver):
+def test_the_program_runs_the_bundle_that_its_command_makes(
+    tmp_path, board, camera, example, version
+):
     main = tmp_path / "main.py"
     arguments = ("-o", main, "--board", board, "--camera", camera, "--bundle", NAME, "--json")
     words = shlex.split(json.loads(rowcast("new", *arguments))["command"])
     flags = dict(zip(words[3::2], words[4::2], strict=True))
     options = {key: flags[f"--{key}"] for key in ("camera", "source") if f"--{key}" in flags}
-    labels = ("red", "green", "blue")
-    bundle = build(tmp_path, mirror((2, 2, 3)), flags["-o"], labels, board="unix", **options)
-    picture = picture_of(np.full((3, 4, 3), (40, 90, 160)))
-    (tmp_path / "frame0").write_bytes(Intake(bundle.report).frame_of_picture(picture))
-    assert on_micropython(tmp_path, main.read_text(), FAKES, FAKES / driver).startswith("blue ")
+    assert options["camera"].startswith(camera)
+    set_scene(tmp_path, flags["-o"], options, version)
+    assert_saw_the_scene(run_with_driver(tmp_path, main.read_text(), example), "gray" in camera)
 
 
 def test_without_a_camera(tmp_path):
     rowcast("new", "-o", tmp_path / "main.py", "--board", "pyboard")
     build(tmp_path, mirror((2, 2, 1)), labels=["only"], board="unix")
     assert on_micropython(tmp_path, (tmp_path / "main.py").read_text()).startswith("only ")
-
-
-@pytest.mark.parametrize("recipe", starter._RECIPES, ids=lambda recipe: recipe.example)
-def test_every_mode_and_size_reaches_the_driver(recipe):
-    for mode, mode_text in recipe.modes.items():
-        for size, size_text in recipe.sizes.items():
-            text, flags = starter._adapted(f"{mode}:{size}", recipe.boards)
-            assert mode_text in text and size_text in text
-            assert ast.parse(text) and str(parse_camera(flags[1])).endswith(size)
 
 
 def test_refusals(tmp_path):
@@ -64,6 +54,7 @@ def test_refusals(tmp_path):
         (): "add --yes",
         ("--camera", "esp32-rgb565"): "it has: arducam-mega-yuv",
         ("--camera", "ov7670-yuv:7x7"): "no size 7x7",
+        ("--board", "openmv-h7", "--camera", "openmv-rgb565:vga"): "no room",
     }.items():
         assert message in rowcast("new", "-o", main, *arguments, status=1)
     assert main.read_text() == "mine"

@@ -27,7 +27,7 @@ camera.wrapper_configure_base()
 width, height = camera.wrapper_configure_size(OV7670_WRAPPER_SIZE_DIV4)
 # The driver fills whatever buffer it is given, so nothing else would notice a wrong size.
 if 2 * width * height != len(frame):
-    raise SystemExit(f"compile with --camera ov7670-rgb565:{width}x{height}")
+    raise SystemExit(f"the size in --camera must be {width}x{height}")
 
 while True:
     camera.capture(frame)

@@ -1,15 +1,21 @@
-"""Pins and buses. The SPI bus has an Arducam Mega's FIFO on it."""
+"""Pins and buses. The SPI bus has an Arducam on it, whose version is in the file `version`."""
 
 import scene
+from arducam_chip import Chip
+
+_SELECT = 17
+_pins = {}
 
 
 class Pin:
-    OUT = 1
+    IN, OUT = 0, 1
 
-    def __init__(self, number, mode=0, value=0):
-        self.level, self.falls = value, 0
+    def __init__(self, number, mode=IN, *, value=0):
+        self.mode, self.level, self.falls = mode, value, 0
+        _pins[number] = self
 
     def __call__(self, level):
+        assert self.mode == self.OUT
         self.falls += self.level > level
         self.level = level
 
@@ -20,20 +26,19 @@ class I2C:
 
 
 class SPI:
-    """Each fall of `select` starts a command. Only a frame's first burst has a dummy byte."""
+    """Each fall of the select pin starts a command."""
 
     def __init__(self, number, *, baudrate, sck, mosi, miso):
-        self.select, self.commanded = None, 0
-
-    def load(self, frame):
-        self.fifo, self.position = b"\xaa" + frame, 0
+        self.chip, self.falls = Chip(int(scene.setting("version"))), 0
 
     def write(self, data):
-        assert self.select.level == 0 and self.commanded < self.select.falls and data[0] == 0x3C
-        self.commanded = self.select.falls
-        self.position += len(data) - 1
+        self.readinto(bytearray(len(data)), data)
 
-    def readinto(self, target):
-        assert self.select.level == 0 and self.commanded == self.select.falls
-        scene.fill(target, self.fifo[self.position : self.position + len(target)])
-        self.position += len(target)
+    def readinto(self, target, sent=None):
+        select = _pins[_SELECT]
+        assert select.level == 0
+        if self.falls != select.falls:
+            self.falls = select.falls
+            self.chip.deselect()
+        for index in range(len(target)):
+            target[index] = self.chip.exchange(sent[index] if sent else 0)

@@ -24,6 +24,7 @@ class _Recipe(NamedTuple):
     modes: Mapping[str, str]
     sizes: Mapping[str, str]
     flags: tuple[str, ...] = ()
+    too_large: tuple[tuple[str, str], ...] = ()  # boards, each with a size that it cannot hold
 
 
 def _named_sizes(prefix: str, **more: str) -> dict[str, str]:
@@ -46,12 +47,17 @@ _RECIPES = (
         "openmv",
         {f"openmv-{mode}": f"sensor.{mode.upper()}" for mode in ("rgb565", "grayscale")},
         _named_sizes("sensor."),
+        # The firmware reserves two bytes a pixel even for grey, and the H7 has 480 KB for frames.
+        too_large=(("openmv-h7", "640x480"),),
     ),
     _Recipe(
         "pico/arducam_mega.py",
         "pico",
         {"arducam-mega-yuv": "CAM_IMAGE_PIX_FMT_YUV"},
-        {"320x240": '"320x240"', **{f"{n}x{n}": f'"{n}X{n}"' for n in (96, 128, 320)}},
+        {
+            size: f"RESOLUTION_{size.upper()}, {newer_code}"
+            for size, newer_code in (("320x240", 3), ("96x96", 0), ("128x128", 1), ("320x320", 4))
+        },
         ("--source", "stream"),
     ),
     _Recipe(
@@ -111,6 +117,11 @@ def _adapted(camera: str, board: str) -> tuple[str, tuple[str, ...]]:
     size = SIZES.get(size, size) or next(iter(recipe.sizes))
     if size not in recipe.sizes:
         raise RowcastError(f"{mode} has no size {size}. Choose from {', '.join(recipe.sizes)}.")
+    if (board, size) in recipe.too_large:
+        raise RowcastError(
+            f"The camera driver on {board} has no room for a frame of {size}. "
+            "Choose a smaller size, or give --board the profile of a board with more RAM."
+        )
     text = (files("rowcast_boards") / recipe.example).read_text("utf-8").split('"""', 2)[2]
     for choices, chosen in ((recipe.modes, mode), (recipe.sizes, size)):
         text = text.replace(next(iter(choices.values())), choices[chosen])

@@ -6,28 +6,30 @@ import scene
 
 
 class PixelFormat:
-    RGB565, JPEG = 0, 4
+    RGB565, YUV422, GRAYSCALE, JPEG = "rgb565be", "yuyv", "gray", "jpeg"
 
 
 class FrameSize:
-    QQVGA, QVGA = 1, 6
+    R96X96, QQVGA, QCIF = (96, 96), (160, 120), (176, 144)
+    R240X240, QVGA, VGA = (240, 240), (320, 240), (640, 480)
 
 
 class Camera:
     def __init__(self, *, pixel_format, frame_size):
-        assert (pixel_format, frame_size) == (PixelFormat.RGB565, FrameSize.QQVGA)
-        self.buffer, self.lent = array("b", bytes(160 * 120 * 2)), False
+        self._format, self._size, self._lent = pixel_format, frame_size, False
+        pixel_bytes = 1 if pixel_format == PixelFormat.GRAYSCALE else 2
+        self._buffer = array("b", bytes(frame_size[0] * frame_size[1] * pixel_bytes))
 
     def capture(self):
-        if self.lent:
-            frame = scene.next_frame()
-            self.lent = False
+        if self._lent:
+            frame = scene.next_frame(self._format, *self._size)
+            self._lent = False
             if not frame:
                 return None
-            scene.fill(self.buffer, frame)
-        self.lent = True
-        return memoryview(self.buffer)
+            scene.fill(self._buffer, frame)
+        self._lent = True
+        return memoryview(self._buffer)
 
     def free_buffer(self):
-        self.lent = False
-        scene.fill(self.buffer, bytes(len(self.buffer)))
+        self._lent = False
+        scene.fill(self._buffer, bytes(len(self._buffer)))

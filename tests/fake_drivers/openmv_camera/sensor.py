@@ -2,7 +2,9 @@
 
 import scene
 
-RGB565, QQVGA = 2, 9
+RGB565, GRAYSCALE = "rgb565le", "gray"
+QQVGA, QCIF, QVGA, VGA = (160, 120), (176, 144), (320, 240), (640, 480)
+_H7_FRAME_MEMORY = 480 * 1024
 _settings = {}
 _images = []
 
@@ -28,13 +30,14 @@ def set_framesize(framesize):
 
 
 def skip_frames(*, time):
-    pass
+    width, height = _settings["size"]
+    if 2 * width * height > _H7_FRAME_MEMORY:
+        raise RuntimeError("frame buffer overflow")
 
 
 def snapshot():
-    assert _settings == {"format": RGB565, "size": QQVGA}
     if _images:
         released = _images.pop().pixels
         released[:] = bytes(len(released))
-    _images.append(Image(scene.next_frame()))
+    _images.append(Image(scene.next_frame(_settings["format"], *_settings["size"])))
     return _images[0]

@@ -2,7 +2,8 @@
 
 import scene
 
-OV7670_WRAPPER_SIZE_DIV4 = 2
+OV7670_WRAPPER_SIZE_DIV2, OV7670_WRAPPER_SIZE_DIV4 = 1, 2
+OV7670_WRAPPER_SIZE_DIV8, OV7670_WRAPPER_SIZE_DIV16 = 3, 4
 
 
 class OV7670Wrapper:
@@ -20,7 +21,10 @@ class OV7670Wrapper:
         self.steps = []
 
     def wrapper_configure_rgb(self):
-        self.steps.append("rgb")
+        self.steps.append("rgb565be")
+
+    def wrapper_configure_yuv(self):
+        self.steps.append("yuyv")
 
     def wrapper_configure_base(self):
         self.steps.append("base")
@@ -30,5 +34,7 @@ class OV7670Wrapper:
         return 640 >> size, 480 >> size
 
     def capture(self, buffer):
-        assert self.steps == ["rgb", "base", OV7670_WRAPPER_SIZE_DIV4]
-        scene.fill(memoryview(buffer)[: len(buffer) // 4 * 4], scene.next_frame())
+        format_name, base, size = self.steps
+        assert base == "base"
+        frame = scene.next_frame(format_name, 640 >> size, 480 >> size)
+        scene.fill(memoryview(buffer)[: len(buffer) // 4 * 4], frame)
