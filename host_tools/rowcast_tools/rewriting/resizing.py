@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import RowcastError
-from ..graph import Graph, Node, Op, Port, Shape, Window
+from ..graph import Graph, Node, Op, Port, Shape
 from ..ops import Gather
-from ..ops.pooling import Pool
 from ..ops.windows import WindowOp
 from .maps import as_maps, in_order
 from .ranges import windows_of
@@ -69,14 +68,13 @@ def _at_size(graph: Graph, node: Node, sources: list[Shape]) -> tuple[Op, Shape]
     if before == sources:
         return op, shape
     if isinstance(op, WindowOp):
-        spans, pools = (op.window.rows, op.window.columns), (isinstance(op, Pool),) * 2
-        (rows, height), (columns, width) = map(slid, spans, before[0], shape, sources[0], pools)
+        window, height, width = slid(graph, node, sources[0])
         if min(height, width) < 1:
             raise RowcastError(
                 f"At that size, layer {node.name!r} gets {sources[0]}, which is smaller than its "
                 "window. Give a larger --input-size."
             )
-        return replace(op, window=Window(rows, columns)), Shape(height, width, shape.channels)
+        return replace(op, window=window), Shape(height, width, shape.channels)
     if windows_of(graph, node):
         if len({source[:2] for source in sources}) > 1:
             raise RowcastError(

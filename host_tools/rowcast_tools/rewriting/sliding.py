@@ -1,28 +1,52 @@
-"""Slides a window over a source of another length."""
+"""Slides a window over a source of another size, under the padding rule of the model's file."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from ..spans import Span
+from ..errors import RowcastError
+from ..graph import Graph, Node, Shape
+from ..ops.pooling import Pool
+from ..ops.windows import WindowOp
+from ..spans import Padding, Span, Window
 
 
-def slid(span: Span, before: int, made: int, now: int, is_pool: bool) -> tuple[Span, int]:
-    """The span and the result's length for a source of `now`. The padding's rule is inferred."""
+def slid(graph: Graph, node: Node, source: Shape) -> tuple[Window, int, int]:
+    """The node's window over that source, and the height and width of its result."""
+    assert isinstance(node.op, WindowOp)
+    spans = [node.op.window.rows, node.op.window.columns]
+    old = graph.source_tensors(node)[0].shape
+    if _closes_classifier(graph, node, old):
+        spans = [replace(span, rule=Padding("whole")) for span in spans]
+    for span, before, now in zip(spans, old, source, strict=False):
+        if span.rule.mode == "tied" and before != now:
+            raise RowcastError(
+                f"Layer {node.name!r} ({node.op.label}) is tied to the model's own size. "
+                "Use a fully convolutional model, or leave --input-size out."
+            )
+    (rows, height), (columns, width) = map(_along, spans, old, node.tensor.shape, source)
+    return Window(rows, columns), height, width
 
-    def same(length: int) -> tuple[int, int]:
-        count = -(-length // span.stride)
-        return max(0, (count - 1) * span.stride + span.extent - length) // 2, count
 
-    def count(length: int, after: int) -> int:
-        return (span.padding + length + after - span.extent) // span.stride + 1
+def _along(span: Span, before: int, made: int, now: int) -> tuple[Span, int]:
+    if now == before:
+        return span, made
+    if span.rule.mode == "whole":
+        return replace(span, taps=now, stride=1), 1
+    first, last = span.rule.amounts(span, now)
+    return replace(span, padding=first), span.outputs(first + now + last)
 
-    if is_pool and made == 1 and span.taps == before > 1 and not span.padding:
-        return replace(span, taps=now), 1
-    if not span.padding and count(before, 0) == made:
-        return span, count(now, 0)
-    if same(before) == (span.padding, made):
-        padding, length = same(now)
-        return replace(span, padding=padding), length
-    least = max(0, span.positions(made - 1)[-1] + 1 - before)
-    return span, count(now, span.padding if count(before, span.padding) == made else least)
+
+def _closes_classifier(graph: Graph, node: Node, source: Shape) -> bool:
+    """Whether it is a pool of the whole map, and the model needs its result to be one pixel.
+
+    Some exporters write a global pool so. As a sliding window it would suit no other size.
+    """
+    if not isinstance(node.op, Pool) or node.tensor.shape[:2] != (1, 1):
+        return False
+    window, later = node.op.window, graph.nodes[graph.nodes.index(node) + 1 :]
+    return (
+        (window.rows.taps, window.columns.taps) == source[:2]
+        and all(len(port.shape) <= 2 for port in graph.outputs)
+        and not any(isinstance(each.op, Pool) for each in later)
+    )
