@@ -9,8 +9,17 @@ from click.testing import CliRunner
 from PIL import Image
 
 import corpus
+from model_making.flow_ops import unary
 from onnx_models import Net
-from rowcast_tools import Options, RowcastError, check_model, compile_network, network_input
+from random_layers import image
+from rowcast_tools import (
+    Options,
+    RowcastError,
+    check_model,
+    compile_network,
+    network_input,
+    run_bundle,
+)
 from rowcast_tools.cli import main
 from rowcast_tools.importers import load_program
 from test_cli import in_a_scratch_folder, refusal, rowcast  # noqa: F401
@@ -142,3 +151,17 @@ def test_a_real_model_that_rescales_its_own_input():
     )
     report = rowcast("compile", model, "--calibrate", folder, "--pixel-range", "0,255", "--json")
     assert report["quantization"]["accuracy"]["quantized"] == 1
+
+
+def test_a_steep_float_ending_is_quantised_from_samples():
+    """Its whole range reaches 25,000, so 256 even steps would make every usual value 0."""
+    flow = image(1, 1, 4)
+    floats = flow.quantize(quantization=(0.08, 0)).dequantize()
+    Path("exp.tflite").write_bytes(unary(floats, "EXP").to_bytes())
+    assert "--calibrate" in refusal("compile", "exp.tflite")
+    reals = np.float32([[[[-0.8, 0, 0.8, 1.6]]]])
+    scale, zero = flow.quantization
+    np.save("sample.npy", tensor := np.rint(reals / scale + zero).astype(np.int8))
+    rowcast("compile", "exp.tflite", "--calibrate", "sample.npy")
+    (result,) = run_bundle("exp.rcb", [tensor])
+    np.testing.assert_allclose(result.outputs[0], np.exp((tensor - float(zero)) * scale), atol=0.02)

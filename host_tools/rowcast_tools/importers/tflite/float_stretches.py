@@ -24,7 +24,7 @@ from .indexing import PICKS, REARRANGEMENTS
 from .operands import ACTIVATION_RANGES, Int8Operands
 from .reader import FileTensor
 from .real_functions import PER_VALUE, function_of
-from .tensors import real_values
+from .tensors import IN_FLOATS, real_values
 
 SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
 _MOVES = {*PICKS, *REARRANGEMENTS, "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE"}
@@ -36,6 +36,15 @@ class _Floats(NamedTuple):
 
     root: Value
     table: NDArray[np.float32]
+
+
+def _is_coarse(reals: NDArray[np.float32], step: float) -> bool:
+    """Whether a few huge values, as from EXP, leave no precision for many of the others.
+
+    Only samples can then tell which of them matter.
+    """
+    errors = np.abs(np.rint(reals / step) * step - reals)
+    return bool(np.sum(errors > np.maximum(np.abs(reals) / 4, 1 / 128)) > len(reals) / 8)
 
 
 class FloatStretches:
@@ -103,6 +112,8 @@ class FloatStretches:
         elif not self.is_plain(tensor):
             finite = reals[np.isfinite(reals)]
             quantization = quantization_for(finite.min(initial=0), finite.max(initial=0))
+            if _is_coarse(finite, quantization.scale):
+                raise IN_FLOATS
         result = Result(tensor.name or "floats", quantization)
         return replace(self._quantized(builder, tensor, result), dtype=tensor.dtype)
 
