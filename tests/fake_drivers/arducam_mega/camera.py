@@ -41,6 +41,7 @@ class Camera:
     def capture_jpg(self):
         age = self._ages.pop(0) if self._ages else -(1 << 29)
         if self.camera_idx == "5MP" and age <= self.WHITE_BALANCE_WAIT_TIME_MS:
+            assert age > 0, "the clock has wrapped, so captures stop for six days"
             print("capture skipped")
             return
         self._send(0xA0, self._format)
