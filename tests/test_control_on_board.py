@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
 from bundles import build
@@ -135,6 +136,20 @@ def test_an_endless_signal_allocates_nothing(bench, padding, rows):
     outputs = Oracle(model.to_bytes()).run(0 * inputs_for(model.to_bytes())[0]).outputs
     assert y == 200 - 9
     assert [value - 128 for value in stored] == outputs[0].ravel().tolist()
+
+
+def test_a_padded_model_runs_on_each_window_of_a_signal(bench):
+    model = dense(conv(image(9, 1, 3), 4, (3, 1), stride=(2, 1)).reshape(1, -1), 3).to_bytes()
+    signal = np.random.default_rng(0).integers(-128, 128, (1, 31, 1, 3), np.int8)
+    with bench.loaded(bench.build(model, source="endless")) as connection:
+        connection.execute(
+            "from rowcast.feeding import Feeder\n"
+            f"feeder, signal = Feeder(net), {signal.tobytes()!r}\n"
+            "found = [list(net.raw()) for at in range(0, 93, 3) if feeder.push(signal[at:at + 3])]"
+        )
+        found = connection.evaluate("found")
+    windows = (signal[:, start : start + 9] for start in range(0, 23, 2))
+    assert found == [Oracle(model).run(each).outputs[0].ravel().tolist() for each in windows]
 
 
 def test_other_tasks_run_during_a_frame(bench):

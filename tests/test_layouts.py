@@ -7,6 +7,7 @@ import rowcast
 from bundles import build
 from model_making.flow_ops import transpose
 from onnx_models import Net, real_outputs
+from oracle import Oracle
 from random_layers import conv, dense, image
 from random_models import inputs_for
 from rowcast import selftest
@@ -19,6 +20,7 @@ from rowcast_tools.importers import import_model
 from rowcast_tools.importers.tflite import import_tflite
 from rowcast_tools.labels import class_counts, labels_for
 from rowcast_tools.running.results import result_of
+from test_board import Bench
 
 MAP = conv(image(12, 16, 1), 6, stride=2)
 TENSOR = inputs_for(MAP.to_bytes())[0]
@@ -186,3 +188,25 @@ def test_rows_of_another_map_are_refused(tmp_path):
             HeatMap(net, channels_first=True).add_row(0, bytes(6 * 6))
         with pytest.raises(rowcast.Error, match="not a row of this map"):
             HeatMap(net).add_row(0, bytes(47))
+
+
+def test_a_board_reads_a_channels_first_map(port, tmp_path):
+    bench, model = Bench(port, tmp_path), transpose(MAP, 0, 3, 1, 2).to_bytes()
+    with rowcast.load(build(tmp_path, MAP.to_bytes(), "plain.rcb", kernels="viper").path) as net:
+        net.run(TENSOR)
+        level = float(np.quantile(net.output(), 0.8)) + 1e-4
+        objects = [list(each) for each in centroids(net, level)]
+    with bench.loaded(bench.build(model, by_rows=("output0",))) as connection:
+        connection.execute(
+            "from rowcast.heat_maps import HeatMap\n"
+            f"frame, heat_map = {TENSOR.tobytes()!r}, HeatMap(net, {level})\n"
+            "net.run(frame)"
+        )
+        raw = connection.evaluate("list(net.raw())")
+        connection.execute(
+            "net.on_row = lambda _, y, row: heat_map.add_row(y, row)\nnet.run(frame)"
+        )
+        found = connection.evaluate("[list(each) for each in heat_map.objects()]")
+    assert raw == Oracle(model).run(TENSOR).outputs[0].ravel().tolist()
+    assert len(objects) > 1
+    np.testing.assert_allclose(found, objects, atol=1e-4)

@@ -10,7 +10,6 @@ import numpy as np
 from ..axes import origin_of
 from ..errors import RowcastError
 from ..graph import Graph, Node, Op, Shape
-from ..importers.layouts import natural_shape
 from ..ops import Gather, Reshape
 from ..ops.scaling import Int64Array
 
@@ -46,7 +45,8 @@ def in_order(graph: Graph, by_rows: Container[int] = ()) -> Graph:
         is_shared = sum(each.node == port.node for each in graph.outputs) > 1
         ports[index] = replace(port, is_map=port.is_map and not port.is_channels_last)
         if ports[index].is_map and not keeps_rows:
-            shape = natural_shape(port.shape)
+            first, *_, last = (size for size in port.shape if size > 1)
+            shape = Shape(first, shape.size // (first * last), last)
             positions = port.ordered(positions).reshape(shape)
             ports[index] = replace(port, is_map=False)
         elif not (keeps_rows and is_shared):
