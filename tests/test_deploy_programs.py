@@ -9,7 +9,7 @@ from deploying import checksums, execute, large_model, rowcast, write
 from rowcast_tools import Options, RowcastError, deploy_model, detect_board
 from rowcast_tools.deploy.connection import connect
 from rowcast_tools.deploy.programs import read_program
-from rowcast_tools.deploy.storage import Storage
+from rowcast_tools.deploy.storage import Change, Storage
 
 PROGRAM = '# café\ntext = """né\n"""\nprint(len(text))\n'
 
@@ -59,6 +59,20 @@ def test_a_program_that_does_not_compile_changes_nothing(new_board, mistake):
     assert "Line 2 of app.py does not compile" in deploy(board, source.encode(), status=1)
     assert checksums(board) == {"/main.py": crc32(b"mine")}
     assert not Path("net.rcb").exists()
+
+
+def test_ctrl_c_during_the_switch_completes_it(new_board, monkeypatch):
+    board, switch = new_board(), Storage.switch
+
+    def interrupt(storage, change):
+        switch(storage, Change(renames=change.renames))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Storage, "switch", interrupt)
+    deploy(board, b"x = 1", status=1)
+    found = checksums(board)
+    assert found["/main.py"] == crc32(b"x = 1")
+    assert found["/net.rcb"] == crc32(Path("net.rcb").read_bytes())
 
 
 def pair_of(board):

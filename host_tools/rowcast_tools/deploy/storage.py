@@ -25,7 +25,12 @@ DAMAGED = (
 _BLOCK_OVERHEAD = 8  # littlefs links a file's blocks with two pointers each, on average
 _FOLDER_BLOCKS = 2
 _FINISHER_MARK = "# An install by rowcast was cut short. This finishes it, and is then replaced.\n"
-_RESTART = "sync()\nif __name__ == '__main__':\n    __import__('machine').soft_reset()\n"
+# If the finisher is still in place, a restart would only run it again, for ever.
+_RESTART = """
+sync()
+if __name__ == "__main__" and head({path!a}, {size}) != {mark!r}:
+    __import__("machine").soft_reset()
+"""
 
 
 def staged_path(folder: str, name: str) -> str:
@@ -77,7 +82,9 @@ class Change:
         if len(self.steps) > 1:
             staged = staged_path(posixpath.dirname(path), "finisher")
             source = "\n".join([_FINISHER_MARK, script(*sorted(self.scripts)), *self.steps])
-            self.sends[staged] = f"{source}\n{_RESTART}".encode()
+            mark = _FINISHER_MARK.encode()
+            source += _RESTART.format(path=path, size=len(mark), mark=mark)
+            self.sends[staged] = source.encode()
             self.renames.append((staged, path))
 
 
@@ -87,9 +94,14 @@ class Storage:
         self.ask: Callable[..., Any] = partial(connection.ask, "storage")
         self.home: str = self.ask("os.getcwd")
         self.program = posixpath.join(self.home, "main.py")
+        self._finish_switch()
+
+    def _finish_switch(self) -> None:
+        """Completes one that was cut short, if the board has not restarted since."""
         if self.head(self.program).startswith(_FINISHER_MARK.encode()):
-            connection.execute(f"exec({call('open', self.program)}.read(), {{'__name__': ''}})")
-            connection.reset()
+            source = f"{call('open', self.program)}.read()"
+            self.connection.execute(f"exec({source}, {{'__name__': ''}})")
+            self.connection.reset()
 
     def exists(self, path: str) -> bool:
         return bool(self.ask("exists", path))
@@ -180,6 +192,7 @@ class Storage:
 
     def _remove_staged(self, folders: Iterable[str]) -> None:
         prefix, suffix = staged_path("", "*").split("*")
+        self._finish_switch()  # which needs its staged files
         if folders:
             self.ask("imported_runtime")  # the import undoes a swap that was cut short
         for folder in (self.home, *folders):

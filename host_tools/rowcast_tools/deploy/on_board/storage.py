@@ -93,7 +93,7 @@ def space_at(path: str) -> "tuple[int, ...]":
     """Of the filesystem that holds the path, or would hold it."""
     while path and not exists(path):
         path = path.rpartition("/")[0]
-    return tuple(os.statvfs(path or "/"))
+    return tuple(__import__("os").statvfs(path or "/"))  # which mypy's Windows lacks
 
 
 def rename_all(pairs: "list[tuple[str, str]]") -> None:
