@@ -70,7 +70,7 @@ def guard(kind: Kind, *outputs: str | Path, inputs: Iterable[object] = ()) -> No
             raise _unwritable(path, "Permission denied")
 
 
-def write_whole(path: str | Path, data: bytes, kind: Kind = PROGRAM) -> None:
+def write_whole(path: str | Path, data: bytes, kind: Kind) -> None:
     guard(kind, path)
     partial = Path(f"{Path(path)}.{os.getpid()}.partial")
     try:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..boards import Board, board_names, load_board
 from ..camera.formats import SIZES, split_camera
 from ..errors import RowcastError
-from ..files import write_whole
+from ..files import PROGRAM, guard, write_whole
 from .install import Confirm
 from .scripts import call
 
@@ -95,9 +95,10 @@ def write_starter(
         ["rowcast", "deploy", "MODEL", "-o", bundle, *flags, "--main", str(output)]
     )
     comment = command.encode("unicode_escape").decode()
+    guard(PROGRAM, output, inputs=[board])
     if Path(output).exists() and not (confirm and confirm(f"Replace {output}?")):
         raise RowcastError(f"{output} exists. Choose another name with -o, or add --yes.")
-    write_whole(output, f"# {comment}\n{body}".encode())
+    write_whole(output, f"# {comment}\n{body}".encode(), PROGRAM)
     return {"path": str(output), "command": command}
 
 
