@@ -26,7 +26,8 @@ class _Task:
             raise Error("the frame was aborted: run it again")
         if not self._network._step(ms):
             return False
-        self._network._let_go()
+        self._network.abort()  # it gives up the claim
+        self._network._finished = True
         return True
 
 

@@ -37,6 +37,7 @@ class Feeder:
             raise Error("this plan needs a buffer: compile with --source stream to push rows")
         self.row_bytes = len(network._frame_rows[0])
         self._network = network
+        self._head = bytearray(8)
         self._wanted: Any = None
         self._endless: Any = None
         for hook in network.hooks:
@@ -61,14 +62,14 @@ class Feeder:
         size = self.row_bytes
         try:
             rows = _as_bytes(rows)
-            one_row = _has_size(rows, size) and len(rows) == size
+            one_row = _has_size(rows, size, self._head) and len(rows) == size
             rows = rows if one_row else memoryview(bytes(memoryview(rows)))
         except TypeError:
             raise Error("rows must be in a buffer, not %s" % type(rows).__name__)
         if one_row:
             return self._network._alone(Feeder._push_row, self, rows)  # type: ignore[no-any-return]
         if len(rows) % size:
-            _check_not_jpeg(rows)
+            _check_not_jpeg(self._head)
             raise Error("push whole rows of %d bytes, not %d bytes" % (size, len(rows)))
         finished = False
         for start in range(0, len(rows), size):
@@ -104,7 +105,8 @@ class Feeder:
         except BaseException:
             network.abort()
             raise
-        network._let_go()
+        network.abort()  # it gives up the claim
+        network._finished = True
         return True
 
     def _begin(self, row: Any) -> None:

@@ -157,8 +157,26 @@ GUARD_RELEASE = 1  # and after it was taken
 GUARD_ACQUIRE = 2
 GUARD_CLAIM = 3  # the serial of the network whose frame is being fed or awaited, or 0
 
-SAMPLE_SPACING = 254  # bytes between the words of a read that a board checks: two to a sector
-DIGEST_MASK = 0x3FFFFFFF  # a larger number would be allocated
+# What refusals.py has a message for.
+WRONG_FRAME = 0
+JPEG_FRAME = 1
+NEEDS_BUFFER = 2
+STREAM_ENDED = 3
+CLOSED = 4
+NO_FRAME = 5
+RESIZED = 6
+BUNDLE_CHANGED = 7
+
+SAMPLE_SPACING = 120  # words between those of a read that a board checks: one in every sector
+# The words of the array that weight_checks.py works on.
+CHECKS_NEXT = 0  # the index of the digest that the next read must have
+CHECKS_FOUND = 1  # the latest read's digest
+CHECKS_HEADER = 2  # the index of the header's digest, which is the last
+CHECKS_DIGESTS = 3  # one for each read in a frame
+# What it says of a read.
+READ_SAME = 0
+READ_CHANGED = 1
+READ_LAST = 2  # it is the same, and the header comes next
 
 TICKS_MASK = 0x3FFFFFF  # no port's millisecond clock wraps sooner
 

@@ -40,7 +40,10 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
         arena = pieces[0]
     network._guard = _guard_of(arena)
     lent = [source] * manifest["mapped"] + list(manifest.get("buffers", ()))
-    network._lent = [(each, len(each)) for each in lent if isinstance(each, (bytearray, array))]
+    network._lent = ()
+    for buffer in lent:
+        if isinstance(buffer, (bytearray, array)):
+            network._lent += ((buffer, len(buffer)),)
     forget()
     arena = bytearray(manifest["arena"]) if arena is None else arena
     linked = (engine or Engine)(bundle, manifest)
@@ -87,7 +90,7 @@ def _move_in(network: Network, bundle: Bundle, manifest: Any) -> None:
         for index, (start, size) in enumerate(extents):
             extents[index] = network._view(start, size) if size else weights_at + start
     network._windows, network._frame_rows = manifest["windows"], manifest["frame_rows"]
-    network._digests = ()
+    network._checks = [0]
     if network._windows:
         forget()
         _take_digests(network)
@@ -105,18 +108,22 @@ def _guard_of(arena: Any) -> Any:
 
 def _take_digests(network: Network) -> None:
     """Makes a frame's reads while the file is known to be whole, for run() to compare with."""
-    network._digest = digest = _module("weight_checks").digest
-    file, header = network._file, network._spare[0]
-    left = 1 + sum(not isinstance(each, int) for each in reads(network._tables, network._windows))
-    network._digests = digests = array("i", range(left))
+    network._check = check = _module("weight_checks").check
+    file = network._file
+    last = layout.CHECKS_DIGESTS
     for window in reads(network._tables, network._windows):
-        if isinstance(window, int):
-            file.seek(window)
-        else:
-            left -= 1
-            digests[left] = digest(window, file.readinto(window))
-    file.seek(layout.HEADER_CHECKSUM)
-    digests[0] = digest(header, file.readinto(header))
+        last += not isinstance(window, int)
+    network._checks = checks = array("i", range(last + 1))
+    checks[layout.CHECKS_NEXT] = layout.CHECKS_DIGESTS
+    checks[layout.CHECKS_HEADER] = last
+    header = (layout.HEADER_CHECKSUM, network._spare[0])
+    for windows in (reads(network._tables, network._windows), header):
+        for window in windows:
+            if isinstance(window, int):
+                file.seek(window)
+            else:
+                check(window, file.readinto(window), checks)
+                checks[checks[layout.CHECKS_NEXT] - 1] = checks[layout.CHECKS_FOUND]
 
 
 def reads(tables: bytes, windows: Any) -> Any:

@@ -11,22 +11,24 @@ from typing import Any, ClassVar
 from . import layout
 
 if sys.implementation.name == "micropython":
+    # A builtin takes a Pico 2,000 cycles to find, and a global a tenth of that.
+    from builtins import hasattr, int, isinstance, len  # noqa: UP029
     from io import BytesIO
 
     _ticks = time.ticks_ms  # type: ignore[attr-defined]
-    _sink: Any = BytesIO(32)  # roomy, so that two threads at once never make it grow
+    _sink: Any = BytesIO()
+    _sink.write(bytes(32))  # roomy, so that two threads at once never make it grow
     _array_source: Any = memoryview  # array() reads it value by value, with no copy
 
-    def _has_size(buffer: Any, size: int) -> Any:
+    def _has_size(buffer: Any, size: int, head: Any) -> Any:
+        """It also copies the buffer's first 8 bytes to `head`."""
         # len() counts items, and memoryview() allocates. A write from an offset counts bytes.
         _sink.seek(0)
-        return _sink.write(buffer, size - 1, 2) == 1
-
-    def _copy_head(buffer: Any, head: Any) -> None:
-        _sink.seek(0)
         _sink.write(buffer, 0, 8)
+        count = _sink.write(buffer, size - 1, 2)
         _sink.seek(0)
         _sink.readinto(head)
+        return count == 1
 
     def forget(*names: str) -> None:
         """Frees the heap that these modules of ours take, if they are loaded."""
@@ -40,11 +42,10 @@ else:
     def _ticks() -> int:
         return time.monotonic_ns() // 1_000_000
 
-    def _has_size(buffer: Any, size: int) -> Any:
-        return memoryview(buffer).nbytes == size
-
-    def _copy_head(buffer: Any, head: Any) -> None:
-        head[:8] = memoryview(buffer).tobytes()[:8].ljust(8)
+    def _has_size(buffer: Any, size: int, head: Any) -> Any:
+        data = memoryview(buffer).tobytes()
+        head[:8] = data[:8].ljust(8)
+        return len(data) == size
 
     def forget(*names: str) -> None:
         pass
@@ -54,15 +55,15 @@ class Error(Exception):
     """Its message names the cause and the remedy."""
 
 
-def _refusals() -> Any:
-    return __import__("rowcast.refusals", None, None, ("jpeg",))
+def _error(*cause: Any) -> Any:
+    return __import__("rowcast.refusals", None, None, ("error",)).error(*cause)
 
 
 def _check_not_jpeg(head: Any) -> None:
     """It opens with a marker, and then a segment that is short or is Exif. Pixels do not."""
     if len(head) > 7 and head[0] == head[2] == 255 and head[1] == 0xD8 and 0xC0 <= head[3] < 255:  # noqa: SIM102
         if not head[4] or (head[6] == 69 and head[7] == 120):
-            raise _refusals().jpeg()
+            raise _error(layout.JPEG_FRAME)
 
 
 def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
@@ -101,14 +102,13 @@ class Network:
     _file: Any = None
     _manifest: Any = None
     _driver: Any = None  # the Feeder or task that alone may go on with the frame
-    _lent: Any = ()  # each buffer of the caller's that could be resized, and its length
+    _lent: Any  # each buffer of the caller's that could be resized, and its length
     _guards: ClassVar[Any] = {}  # by the address of each arena that a caller has given
     _guard: Any
     _frame: Any  # the frame in progress
     _unread: bool  # none of a stream's frame has been read yet
-    _digest: Any
-    _digests: Any  # of the header, and then of a frame's reads from the last to the first
-    _reads_left: int
+    _check: Any
+    _checks: Any
     _finished: bool
     _start: Any
     _advance: Any
@@ -129,11 +129,11 @@ class Network:
     def _owns_arena(self) -> Any:
         for buffer, length in self._lent:
             if len(buffer) != length:
-                raise _refusals().resized()
+                raise _error(layout.RESIZED)
         low = self._arena[4 * layout.CONTROL_OWNER]
         return low | self._arena[4 * layout.CONTROL_OWNER + 1] << 8 == self._serial
 
-    def _alone(self, work: Any, caller: Any, argument: Any) -> Any:
+    def _alone(self, work: Any, caller: Any, argument: Any, to_end: bool = False) -> Any:
         """Calls `work(caller, argument)`, unless something else is at work in the arena."""
         guard = self._guard
         serial = self._serial
@@ -145,17 +145,19 @@ class Network:
                 guard[layout.GUARD_CLAIM] or serial
             ) == serial:
                 if release is not idle:
-                    return work(caller, argument)
+                    result = work(caller, argument)
+                    return self._step(None) if to_end else result
                 release = guard[guard[layout.GUARD_ACQUIRE](0)]
                 if release is idle:
                     break
+            # Importing a message now could disturb the file that another core is reading.
             raise Error("the arena is in use: let that frame finish, or abort() it if paused")
         finally:
             release()
 
     def run(self, frame: Any) -> None:
         """`frame` is a buffer of `frame_bytes` bytes, or a stream with readinto()."""
-        self._alone(Network._run, self, frame)
+        self._alone(Network._begin, self, frame, True)
 
     def start(self, frame: Any) -> None:
         """Begins a frame, for step() to work on. Any that start() left unfinished is dropped."""
@@ -167,28 +169,21 @@ class Network:
 
     def abort(self) -> None:
         """Drops the frame in progress, and the outputs. A stream is left where it is."""
-        self._let_go()
-        self._frame = None
-        self._finished = False
-
-    def _let_go(self) -> None:
         if self._driver and self._guard[layout.GUARD_CLAIM] == self._serial:
             self._guard[layout.GUARD_CLAIM] = 0
-        self._driver = None
-
-    def _run(self, frame: Any) -> None:
-        self._begin(frame)
-        self._step(None)
+        self._frame = self._driver = None
+        self._finished = False
 
     def _begin(self, frame: Any) -> None:
-        self.abort()
+        self._frame = None
+        self._finished = False
         if not self._advance:
-            raise Error("the network is closed: load it again")
+            raise _error(layout.CLOSED)
         arena = self._arena
         kept = self._owns_arena()
         frame = self._accept(frame)
         self._unread = streaming = hasattr(frame, "readinto")
-        self._reads_left = len(self._digests)
+        self._checks[layout.CHECKS_NEXT] = layout.CHECKS_DIGESTS
         for hook in self.hooks:
             hook.prepare(kept)
         self._start(arena, self._tables, self._weights, 0 if streaming else frame)
@@ -200,16 +195,18 @@ class Network:
         """Checks a frame, and returns what the sequencer is to read. A warp replaces it."""
         if hasattr(frame, "readinto"):
             if not self._frame_rows:
-                raise _refusals().stream()
+                raise _error(layout.NEEDS_BUFFER)
             return frame
         try:
-            _copy_head(frame, self._spare[0])
-            _check_not_jpeg(self._spare[0])
-            if _has_size(frame, self.frame_bytes):
+            head = self._spare[0]
+            fits = _has_size(frame, self.frame_bytes, head)
+            if head[1] == 0xD8:  # most frames are spared the call
+                _check_not_jpeg(head)
+            if fits:
                 return frame
         except TypeError:
             pass
-        raise _refusals().wrong_frame(frame, self.frame_bytes)
+        raise _error(layout.WRONG_FRAME, frame, self.frame_bytes)
 
     def _step(self, ms: int | None) -> bool:
         # One by one: the runtime build would bracket a tuple, and MicroPython then allocates it.
@@ -219,12 +216,14 @@ class Network:
         frame = self._frame
         lent = self._lent
         if frame is None or not self._owns_arena():
-            raise Error("no frame in this arena: start() one")
+            raise _error(layout.NO_FRAME)
         self._frame = None  # an exception ends the frame
-        began = _ticks()
+        began = _ticks() if ms else 0
         while True:
-            if lent:
-                self._owns_arena()  # a callback may have resized it
+            if lent:  # any callback may resize one, and calling _owns_arena() here would be slow
+                for buffer, length in lent:
+                    if len(buffer) != length:
+                        raise _error(layout.RESIZED)
             action = advance(arena)
             operand = action >> layout.ACTION_SHIFT
             action &= (1 << layout.ACTION_SHIFT) - 1
@@ -237,17 +236,16 @@ class Network:
                     if isinstance(window, int):
                         file.seek(window)
                         continue
-                    self._reads_left = left = self._reads_left - 1
-                    same = self._digest(window, file.readinto(window)) == self._digests[left]
-                    if same and left == 1:
+                    verdict = self._check(window, file.readinto(window), self._checks)
+                    if verdict == layout.READ_LAST:
                         # A bundle written over this one may differ in only a few weights.
                         window = self._spare[0]
                         file.seek(layout.HEADER_CHECKSUM)
-                        same = self._digest(window, file.readinto(window)) == self._digests[0]
+                        verdict = self._check(window, file.readinto(window), self._checks)
                 except OSError:
-                    same = False
-                if not same:
-                    raise Error("the bundle changed while in use: load it again")
+                    verdict = layout.READ_CHANGED
+                if verdict:
+                    raise _error(layout.BUNDLE_CHANGED)
             elif action == layout.ACTION_FETCH:
                 if self._fetch(frame, self._frame_rows[operand]):
                     break
@@ -274,7 +272,7 @@ class Network:
                 time.sleep(0.001)
                 continue
             if not count:
-                raise Error("the stream ended or stalled mid-frame: check its size")
+                raise _error(layout.STREAM_ENDED)
             if target is not row:
                 for index in range(count):
                     row[filled + index] = target[index]
@@ -318,11 +316,11 @@ class Network:
         """The best class (its label, or else its number) and its real value."""
         stored = self._stored(index)
         highest = max(stored)
-        best = 0
-        while stored[best] != highest:
-            best += 1
+        start = 0  # it is searched in parts, since only a copy has find()
+        while (best := bytes(stored[start : start + 256]).find(bytes((highest,)))) < 0:
+            start += 256
         _, _, scale, zero, _, _, class_step, classes = self._outputs[index][:8]
-        return self.label(best // class_step % classes), (highest - zero) * scale
+        return self.label((start + best) // class_step % classes), (highest - zero) * scale
 
     def label(self, number: int) -> Any:
         start = 0

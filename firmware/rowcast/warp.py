@@ -81,7 +81,7 @@ class Hook(hooks.Hook):
         """Where a stream's lower rows go: `store_bytes` of bytearray, or a file open for both."""
         lent = self._lent
         if store is not None and not hasattr(store, "seek"):
-            lent = lent + [(store, len(store))]
+            lent += ((store, len(store)),)
             store = memoryview(store)[: self.store_bytes]
             if len(store) < self.store_bytes or len(bytes(store[:1])) > 1:
                 raise Error("the store must be a bytearray of %d bytes" % self.store_bytes)

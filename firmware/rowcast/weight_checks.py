@@ -11,25 +11,35 @@ from typing import TYPE_CHECKING, Any
 from . import layout
 
 if TYPE_CHECKING:
-    ptr16 = Any
+    ptr32 = Any
 
 if sys.implementation.name == "micropython":
     import micropython  # type: ignore[import-not-found]
 
     @micropython.viper  # type: ignore[untyped-decorator]
-    def digest(window: ptr16, count: int) -> int:
-        """Of both ends, and of a sample that meets each block between: all would take too long."""
-        total = count
-        last = (count >> 1) - 2
-        position = 0
-        while position < last:
-            total = (total * 251 + window[position]) * 241 + window[position + 1]
-            position += layout.SAMPLE_SPACING // 2
-        if last >= 0:
-            total = (total * 251 + window[last]) * 241 + window[last + 1]
-        return total & layout.DIGEST_MASK
+    def check(window: ptr32, count: int, checks: ptr32) -> int:
+        """Digests both ends, and a word of each block between: all would take too long.
+
+        Its constants are small, since large ones are misaligned when frozen for a Cortex-M0+.
+        """
+        digest = count
+        count >>= 2
+        while count > 1:
+            digest = digest * 251 + window[count - 1]
+            count -= layout.SAMPLE_SPACING
+        checks[layout.CHECKS_FOUND] = digest * 251 + window[0]
+        count = checks[layout.CHECKS_NEXT]
+        checks[layout.CHECKS_NEXT] = count + 1
+        if checks[count] != checks[layout.CHECKS_FOUND]:
+            return layout.READ_CHANGED
+        return layout.READ_LAST if count + 1 == checks[layout.CHECKS_HEADER] else layout.READ_SAME
 else:
     from binascii import crc32
 
-    def digest(window: Any, count: int) -> int:
-        return crc32(window, count) & layout.DIGEST_MASK
+    def check(window: Any, count: int, checks: Any) -> int:
+        checks[layout.CHECKS_FOUND] = crc32(window, count) >> 1
+        index = checks[layout.CHECKS_NEXT]
+        checks[layout.CHECKS_NEXT] = index + 1
+        if checks[index] != checks[layout.CHECKS_FOUND]:
+            return layout.READ_CHANGED
+        return layout.READ_LAST if index + 1 == checks[layout.CHECKS_HEADER] else layout.READ_SAME

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rowcast import layout
 from rowcast.loader import reads
 
 from ..layer import aligned
@@ -53,8 +54,8 @@ class Heap:
         views = sum(self._value([0.0] * len(manifest[key])) for key in ("windows", "frame_rows"))
         sections = self._value(tables) + self._value(labels)
         if manifest["windows"]:
-            digests = 1 + sum(size > 0 for _, size in reads(tables, manifest["windows"]))
-            sections += 4 * self._word + self._blocks(4 * digests)
+            count = sum(size > 0 for _, size in reads(tables, manifest["windows"]))
+            sections += 4 * self._word + self._blocks(4 * (layout.CHECKS_DIGESTS + count + 1))
         objects = 330 * self._word + self._value(manifest["outputs"])
         for name, value in manifest.get("attributes", {}).items():
             objects += self._value(name) + self._value(value)
