@@ -94,7 +94,7 @@ class Feeder:
         self._hopped = False
         try:
             if self._history:
-                return self._history.add(row) and self._run_window()  # type: ignore[no-any-return]
+                return self._history.add(row) and self._run_window()
             if network._driver is not self:
                 self._begin(row)
             elif not network._owns_arena():
