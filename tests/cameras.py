@@ -34,7 +34,7 @@ def noise(name, width, height, seed=0):
     return np.random.default_rng(seed).bytes(size)
 
 
-def decoded(frame, name, width, height, channels):
+def decoded(frame, name, width, height, channels, video_range=False):
     """From each format's definition, in floats."""
     data = np.frombuffer(frame, np.uint8).reshape(height, width, -1).astype(float)
     if name == "gray":
@@ -54,9 +54,11 @@ def decoded(frame, name, width, height, channels):
         colours = np.dstack(planes)
     else:
         y = data[..., name.index("y")]
+        y = (y - 16) * 255 / 219 if video_range else y
         if channels == 1:
             return y[..., None]
         u, v = (data.reshape(height, -1, 4)[..., name.index(c)].repeat(2, 1) - 128 for c in "uv")
+        u, v = (each * 255 / 224 if video_range else each for each in (u, v))
         colours = np.dstack([y + 1.402 * v, y - 0.344136 * u - 0.714136 * v, y + 1.772 * u])
         colours = colours.clip(0, 255)
     return colours if channels == 3 else (colours @ LUMA)[..., None]
