@@ -52,6 +52,11 @@ def class_axis(entry: Any) -> tuple[int, int]:
     return 1, shape[1] if shape[2:] == (1, 1) else shape[-1]
 
 
+def is_index(entry: Any) -> bool:
+    """Whether an output in the manifest is one class's number, and no score."""
+    return entry[4] in ("int32", "int64") and max(entry[5] or (1,)) == 1
+
+
 class Output:
     """One of a network's outputs. A real value is `(stored - zero) * scale`."""
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from .answers import Output, best_under, class_axis
+from .answers import Output, best_under, class_axis, is_index
 
 
 def top_k(net: Any, count: int = 5, index: int = 0) -> list[tuple[Any, float]]:
     """The best labels and their real values, best first. Of equals, the earlier class wins."""
     output = Output(net, index)
     values = net._stored(index)
+    if is_index(net._outputs[index]):
+        return [(int.from_bytes(values, "little"), 1.0)][:count]
     step, classes = class_axis(net._outputs[index])
     best: list[tuple[Any, float]] = []
     position, value = len(values), 256

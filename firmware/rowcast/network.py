@@ -319,7 +319,10 @@ class Network:
         start = 0  # it is searched in parts, since only a copy has find()
         while (best := bytes(stored[start : start + 256]).find(bytes((highest,)))) < 0:
             start += 256
-        _, _, scale, zero, _, _, class_step, classes = self._outputs[index][:8]
+        _, _, scale, zero, dtype, shape, class_step, classes = self._outputs[index][:8]
+        if dtype in ("int32", "int64") and max(shape or (1,)) == 1:
+            # The model has chosen already, and gives no score.
+            return int.from_bytes(stored, "little"), 1.0
         return self.label((start + best) // class_step % classes), (highest - zero) * scale
 
     def label(self, number: int) -> Any:

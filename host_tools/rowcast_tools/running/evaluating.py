@@ -34,7 +34,7 @@ def evaluate_bundle(
     mistakes = []
     pairs = zip(truths.items(), islice(results, repeats - 1, None, repeats), strict=True)
     for (path, truth), result in pairs:
-        answer = classes.answer(result.class_number, result.score)
+        answer = classes.answer(result.class_number, float(result.scores[0].max()))
         label = truth.name if answer in truth.numbers else classes.name(answer)
         answers[truth.name][label] += 1
         if answer not in truth.numbers:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcast.answers import class_axis
+from rowcast.answers import class_axis, is_index
 
 from ..files import ARRAYS, write_whole
 from ..graph import to_stored
@@ -45,8 +45,11 @@ def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
         outputs.append(values.astype(port["dtype"]).reshape(port["shape"]))
     step, classes = class_axis(bundle.manifest["outputs"][0])
     best = int(scores[0].argmax()) // step % classes
+    score = float(scores[0].max())
+    if is_index(bundle.manifest["outputs"][0]):
+        return Result(outputs, scores, int(score), 1.0, int(score), stored, bundle)
     label = bundle.labels[best] if best < len(bundle.labels) else best
-    return Result(outputs, scores, label, float(scores[0].max()), best, stored, bundle)
+    return Result(outputs, scores, label, score, best, stored, bundle)
 
 
 def save_results(path: str | Path, results: Sequence[Result]) -> None:
