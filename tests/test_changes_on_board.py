@@ -73,11 +73,11 @@ THREAD = """
 import _thread, time
 
 def meanwhile(index, y, row):
-    count = len(refused)
     if y == 3:
         _thread.start_new_thread(intrude, ())
-        while len(refused) < count + 2:
-            time.sleep_ms(1)
+        began = time.ticks_ms()
+        while len(refused) < 2 and time.ticks_diff(time.ticks_ms(), began) < 5000:
+            pass
 """
 
 # A Timer's callback is scheduled in this way.

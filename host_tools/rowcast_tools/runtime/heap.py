@@ -56,7 +56,7 @@ class Heap:
         if manifest["windows"]:
             count = sum(size > 0 for _, size in reads(tables, manifest["windows"]))
             sections += 4 * self._word + self._blocks(4 * (layout.CHECKS_DIGESTS + count + 1))
-        objects = 330 * self._word + self._value(manifest["outputs"])
+        objects = 530 * self._word + self._value(manifest["outputs"])
         for name, value in manifest.get("attributes", {}).items():
             objects += self._value(name) + self._value(value)
         if "_hop_rows" in manifest.get("attributes", {}):  # a Feeder keeps a window of rows
