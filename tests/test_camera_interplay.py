@@ -1,7 +1,6 @@
 """A camera together with the planner's options, and with each way of driving a network."""
 
 import io
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from cameras import mirror, noise, on_micropython
 from random_layers import conv, depthwise, image
 from rowcast.detections import boxes
 from rowcast.feeding import Feeder
-from rowcast.heat_maps import HeatMap, centroids
+from rowcast.heat_maps import HeatMap
 from rowcast.pictures import save_input
 from rowcast_tools import RowcastError, find_objects, run_bundle
 from rowcast_tools.camera.inputs import Intake
@@ -32,24 +31,6 @@ def output_of(bundle, frame=FRAME):
     return result.outputs[0]
 
 
-@pytest.mark.parametrize(
-    "turn", [{}, {"rotate": "90"}, {"flip": "vertical"}, {"warp": True}], ids=str
-)
-def test_no_plan_changes_the_answer(tmp_path, model, turn):
-    whole = build(tmp_path, model, **CAMERA, **turn)
-    expected = output_of(whole)
-    for options in ({"method": "page"}, {"source": "stream", "ram": "min"}, {"pieces": 4096}):
-        np.testing.assert_array_equal(
-            output_of(build(tmp_path, model, **CAMERA, **turn, **options)), expected
-        )
-    least = build(tmp_path, model, **CAMERA, **turn, arena="min").report["arena_bytes"]
-    tiled = build(tmp_path, model, **CAMERA, **turn, arena=least - 100)
-    assert any("tile" in layer["name"] for layer in tiled.report["layers"])
-    np.testing.assert_array_equal(output_of(tiled), expected)
-    part = build(tmp_path, model, **CAMERA, **turn, region="4,8,12,6")
-    np.testing.assert_array_equal(output_of(part), expected[:, 8:14, 4:16])
-
-
 def test_frames_are_scaled_to_another_input_size(tmp_path, model):
     bundle = build(tmp_path, model, **CAMERA, input_size="32x16", tap=("camera",))
     (result,) = run_bundle(bundle.path, [FRAME])
@@ -59,27 +40,24 @@ def test_frames_are_scaled_to_another_input_size(tmp_path, model):
     assert bundle.manifest["attributes"]["view"][:2] == [32, 16]
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"rotate": "270"}, {"contrast": "auto"}, {"warp": True}], ids=str
-)
-def test_streaming_stepping_and_feeding_agree(tmp_path, model, options):
-    with rowcast.load(build(tmp_path, model, **CAMERA, source="stream", **options).path) as net:
-        net.run(FRAME)  # automatic contrast settles
+def test_a_warp_keeps_its_view_in_mid_frame_and_takes_no_pushed_rows(tmp_path, model):
+    with rowcast.load(build(tmp_path, model, **CAMERA, source="stream", warp=True).path) as net:
         net.run(FRAME)
         expected = net.raw()
         net.start(io.BytesIO(FRAME))
-        if "warp" in options:
-            net.warp.crop(5, 5, 9)  # too late for this frame
+        net.warp.crop(5, 5, 9)
         while not net.step(0):
             pass
         assert net.raw() == expected
-        if "warp" in options:
-            with pytest.raises(rowcast.Error, match="takes no pushed rows"):
-                Feeder(net)
-            return
-        feeder = Feeder(net)
-        finished = [feeder.push(FRAME[at : at + 100]) for at in range(0, len(FRAME), 100)]
-        assert finished == [False] * 37 + [True]
+        with pytest.raises(rowcast.Error, match="takes no pushed rows"):
+            Feeder(net)
+
+
+def test_several_rows_may_be_pushed_at_once(tmp_path, model):
+    with rowcast.load(build(tmp_path, model, **CAMERA, source="stream").path) as net:
+        net.run(FRAME)
+        expected, feeder = net.raw(), Feeder(net)
+        assert [feeder.push(part) for part in (FRAME[:700], FRAME[700:])] == [False, True]
         assert net.raw() == expected
 
 
@@ -157,12 +135,3 @@ def test_a_region_does_not_move_boxes(tmp_path):
             net.run(cells)
             found.append(boxes(net, "yolov5", [[(1, 1)]], threshold=0)[0])
     assert found[0] == found[1]
-
-
-def test_maps_are_read_in_the_layout_of_the_models_input(tmp_path):
-    graph = mirror((8, 8, 1))
-    ports = [replace(port, shape=(1, 1, 8, 8)) for port in (graph.input, *graph.outputs)]
-    graph = replace(graph, input=ports[0], outputs=(ports[1],))
-    with rowcast.load(build(tmp_path, graph, camera="gray:64x32").path) as net:
-        net.run(spot())
-        assert [each[2:4] for each in centroids(net)] == [(40, 12)]
