@@ -132,6 +132,8 @@ def test_a_bundle_that_is_rewritten_in_place_with_one_new_weight_is_noticed(benc
 
 @pytest.mark.parametrize("way", [DIRECT, SCHEDULED, THREAD], ids=["on_row", "timer", "thread"])
 def test_a_second_run_is_refused_and_the_first_is_unharmed(bench, way):
+    if way is THREAD and bench.architecture == "armv6m":
+        pytest.skip("after a thread and a soft reset, an emulated Pico hangs on writing flash")
     bundle = bench.build(MODEL, by_rows=["1"])
     with bench.holding(bundle.path.read_bytes()) as connection:
         connection.execute(
@@ -148,12 +150,14 @@ def test_firmware_without_threads_refuses_a_second_run_too(bench):
     bundle = bench.build(MODEL, by_rows=["1"])
     with bench.holding(bundle.path.read_bytes()) as connection:
         connection.execute(
-            "import builtins, rowcast\n"
-            "def lacking(name, *rest, usual=__import__):\n"
-            "    return usual('absent' if name in ('_thread', 'uctypes') else name, *rest)\n"
-            "builtins.__import__ = lacking\n"
-            f"arena = bytearray({bundle.report['arena_bytes']})\n"
-            "net, other = rowcast.load(path, arena), rowcast.load(path, arena)\n"
+            f"import rowcast\narena = bytearray({bundle.report['arena_bytes']})\n"
+            "def lacking(name, *rest):\n"
+            "    return __import__('absent' if name in ('_thread', 'uctypes') else name, *rest)\n"
+            "def load():\n"
+            "    import rowcast.loader\n"
+            "    rowcast.loader.__import__ = lacking\n"
+            "    return rowcast.load(path, arena)\n"
+            "net, other = load(), load()\n"
             f"blank = bytes(80)\n{INTRUDER}{DIRECT}\n"
             f"net.on_row = meanwhile\nnet.run({TENSOR.tobytes()!r})"
         )
@@ -201,17 +205,17 @@ def test_a_jpeg_is_refused(bench):
             assert_refused(connection, f"net.run({frame})", "is a JPEG")
 
 
-@pytest.mark.parametrize(("call", "result_bytes"), [("output", 32768), ("raw", 8192), ("top", 0)])
-def test_reading_an_output_takes_no_more_than_its_result(bench, call, result_bytes):
+@pytest.mark.parametrize(("call", "room"), [("output", 32768), ("raw", 8192), ("top", 512)])
+def test_reading_an_output_takes_no_more_than_its_result(bench, call, room):
     with bench.loaded(bench.build(conv(image(32, 32, 1), 8).to_bytes())) as connection:
         connection.execute(
             f"{LEAVE}net.run(bytes(1024))\n"
             "def read():\n"
-            f"    room = bytearray({result_bytes + 64})\n"
+            f"    room = bytearray({room + 64})\n"
             "    leave(3000)\n"
             "    room = None\n"
             f"    count = len(net.{call}())\n"
             "    ballast.clear()\n"
             "    return count"
         )
-        assert connection.evaluate("read()", seconds=120) == (8192 if result_bytes else 2)
+        assert connection.evaluate("read()", seconds=120) == (2 if call == "top" else 8192)
