@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-import unix_port
+from support import unix_port
 
 
 def pytest_addoption(parser):
@@ -30,7 +30,7 @@ def micropython_on_path(monkeypatch):
 
 def _stand_in(folder, **settings):
     program = unix_port.find()
-    from pty_board import PtyBoard  # after the skip, since Windows has no pty module
+    from support.pty_board import PtyBoard  # after the skip, since Windows has no pty module
 
     return PtyBoard(program, folder, **settings)
 
@@ -47,7 +47,7 @@ def new_board(tmp_path_factory):
 @pytest.fixture(scope="session")
 def port(request, tmp_path_factory):
     """The board under test, with the runtime flashed."""
-    from rowcast_tools.deploy import flash_runtime
+    from rowcast_tools.device import flash_runtime
 
     with ExitStack() as stack:
         name = request.config.getoption("device")

@@ -11,8 +11,9 @@ import pytest
 from PIL import Image
 
 import rowcast_tools
-from deploying import plug_in, rowcast
-from rowcast_tools import Options, RowcastError, compiler
+from rowcast_tools import Options, RowcastError
+from rowcast_tools.compiler import pipeline as compiler
+from support.deploying import plug_in, rowcast
 
 DIGITS = files("rowcast_tools") / "data" / "digits.tflite"
 # Each command that writes one named file, and a name for that file.

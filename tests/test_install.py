@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from prerequisites import missing
+from support.prerequisites import missing
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCES = ("boards", "firmware", "host_tools", "pyproject.toml", "README.md", ".gitignore")

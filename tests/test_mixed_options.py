@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 
 import rowcast
-from mixed_cases import DRAWS, EXEMPT, draw_case, refusals_due
-from mixed_reference import Reference
 from rowcast.classes import top_k
 from rowcast.feeding import Feeder
 from rowcast.heat_maps import HeatMap, centroids
 from rowcast_tools import Options, RowcastError, compile_model
+from support.mixed_cases import DRAWS, EXEMPT, draw_case, refusals_due
+from support.mixed_reference import Reference
 
 DEFAULT_MIXES = 100
 SEEDS = range(*map(int, os.environ.get("ROWCAST_MIXES", str(DEFAULT_MIXES)).split(":")))

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from deploying import execute, rowcast
-from random_layers import dense, image
+from support.deploying import execute, rowcast
+from support.random_layers import dense, image
 
 DATA = files("rowcast_tools") / "data"
 LABELS = ["ноль", "一", "två", "3, or so", '"four"', "it's 5", "<b>6</b>", "[red]7", "%d {}", "\\n"]

@@ -10,7 +10,7 @@ import numpy as np
 import tflite
 from numpy.typing import ArrayLike
 
-from rowcast_tools.importers.tflite.real_functions import BINARY, COMPARISONS, UNARY
+from rowcast_tools.frontend.tflite.real_functions import BINARY, COMPARISONS, UNARY
 
 from .flow import Floats, Flow, activation_tensor
 from .tflite_writer import TensorSpec

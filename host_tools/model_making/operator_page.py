@@ -8,10 +8,10 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from rowcast_tools.importers.float_tflite.operators import TRANSLATORS as FLOAT_TRANSLATORS
-from rowcast_tools.importers.onnx import TRANSLATORS as ONNX_TRANSLATORS
-from rowcast_tools.importers.tflite.converters import CONVERTERS
-from rowcast_tools.importers.tflite.folding import FOLDED
+from rowcast_tools.frontend.float_tflite.operators import TRANSLATORS as FLOAT_TRANSLATORS
+from rowcast_tools.frontend.onnx import TRANSLATORS as ONNX_TRANSLATORS
+from rowcast_tools.frontend.tflite.converters import CONVERTERS
+from rowcast_tools.frontend.tflite.folding import FOLDED
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "operators.md"
 

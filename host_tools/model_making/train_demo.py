@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from rowcast_tools.importers import import_model
+from rowcast_tools.frontend.reading import import_model
 
 from .flow import Floats, Flow
 

@@ -7,82 +7,82 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .benchmarking.parts import run_benchmark as run_benchmark
-    from .boards import Board as Board
-    from .boards import load_board as load_board
-    from .building import Activation as Activation
-    from .building import compile_network as compile_network
-    from .building import evaluate_network as evaluate_network
-    from .building import feature_plane as feature_plane
-    from .building import network_input as network_input
-    from .camera.previews import preview_frame as preview_frame
-    from .checking import check_model as check_model
-    from .compiler import compile_model as compile_model
-    from .demo import run_demo as run_demo
-    from .demo import run_two_stage_demo as run_two_stage_demo
-    from .deploy import detect_board as detect_board
-    from .deploy import flash_runtime as flash_runtime
-    from .deploy import push_bundle as push_bundle
-    from .deploy import verify_bundle as verify_bundle
-    from .deploy.bench import bench_bundle as bench_bundle
-    from .deploy.blank import install_micropython as install_micropython
-    from .deploy.deployment import deploy_model as deploy_model
-    from .deploy.export import export_folder as export_folder
-    from .deploy.starter import write_starter as write_starter
+    from .bundle.container import inspect_bundle as inspect_bundle
+    from .commands.arena import shared_arena as shared_arena
+    from .commands.bench import bench_bundle as bench_bundle
+    from .commands.benchmarking.parts import run_benchmark as run_benchmark
+    from .commands.check import check_model as check_model
+    from .commands.demo import run_demo as run_demo
+    from .commands.demo import run_two_stage_demo as run_two_stage_demo
+    from .commands.deploy import deploy_model as deploy_model
+    from .commands.disassemble import disassemble_layer as disassemble_layer
+    from .commands.export import export_folder as export_folder
+    from .commands.preview import preview_frame as preview_frame
+    from .commands.profile import profile_bundle as profile_bundle
+    from .commands.running import run_bundle as run_bundle
+    from .commands.running.decoding import best_classes as best_classes
+    from .commands.running.decoding import find_objects as find_objects
+    from .commands.running.evaluating import evaluate_bundle as evaluate_bundle
+    from .commands.running.picturing import draw_objects as draw_objects
+    from .commands.running.picturing import save_inputs as save_inputs
+    from .commands.running.results import Result as Result
+    from .commands.running.results import save_results as save_results
+    from .commands.starter import write_starter as write_starter
+    from .compiler.pipeline import compile_model as compile_model
+    from .device import detect_board as detect_board
+    from .device import flash_runtime as flash_runtime
+    from .device import push_bundle as push_bundle
+    from .device import verify_bundle as verify_bundle
+    from .device.blank import install_micropython as install_micropython
     from .errors import RowcastError as RowcastError
-    from .native.listing import disassemble_layer as disassemble_layer
+    from .frontend.python_api import Activation as Activation
+    from .frontend.python_api import compile_network as compile_network
+    from .frontend.python_api import evaluate_network as evaluate_network
+    from .frontend.python_api import feature_plane as feature_plane
+    from .frontend.python_api import network_input as network_input
     from .options import Options as Options
-    from .packing.container import inspect_bundle as inspect_bundle
-    from .profiling import profile_bundle as profile_bundle
     from .reports.page import write_html_report as write_html_report
-    from .running import run_bundle as run_bundle
-    from .running.decoding import best_classes as best_classes
-    from .running.decoding import find_objects as find_objects
-    from .running.evaluating import evaluate_bundle as evaluate_bundle
-    from .running.picturing import draw_objects as draw_objects
-    from .running.picturing import save_inputs as save_inputs
-    from .running.results import Result as Result
-    from .running.results import save_results as save_results
-    from .sharing import shared_arena as shared_arena
+    from .targets.boards import Board as Board
+    from .targets.boards import load_board as load_board
 
 _HOMES = {
-    "Activation": "building",
-    "Board": "boards",
+    "Activation": "frontend.python_api",
+    "Board": "targets.boards",
     "Options": "options",
-    "Result": "running.results",
+    "Result": "commands.running.results",
     "RowcastError": "errors",
-    "bench_bundle": "deploy.bench",
-    "best_classes": "running.decoding",
-    "check_model": "checking",
-    "compile_model": "compiler",
-    "compile_network": "building",
-    "deploy_model": "deploy.deployment",
-    "detect_board": "deploy",
-    "disassemble_layer": "native.listing",
-    "draw_objects": "running.picturing",
-    "evaluate_bundle": "running.evaluating",
-    "evaluate_network": "building",
-    "export_folder": "deploy.export",
-    "feature_plane": "building",
-    "find_objects": "running.decoding",
-    "flash_runtime": "deploy",
-    "inspect_bundle": "packing.container",
-    "install_micropython": "deploy.blank",
-    "load_board": "boards",
-    "network_input": "building",
-    "preview_frame": "camera.previews",
-    "profile_bundle": "profiling",
-    "push_bundle": "deploy",
-    "run_benchmark": "benchmarking.parts",
-    "run_bundle": "running",
-    "run_demo": "demo",
-    "run_two_stage_demo": "demo",
-    "save_inputs": "running.picturing",
-    "save_results": "running.results",
-    "shared_arena": "sharing",
-    "verify_bundle": "deploy",
+    "bench_bundle": "commands.bench",
+    "best_classes": "commands.running.decoding",
+    "check_model": "commands.check",
+    "compile_model": "compiler.pipeline",
+    "compile_network": "frontend.python_api",
+    "deploy_model": "commands.deploy",
+    "detect_board": "device",
+    "disassemble_layer": "commands.disassemble",
+    "draw_objects": "commands.running.picturing",
+    "evaluate_bundle": "commands.running.evaluating",
+    "evaluate_network": "frontend.python_api",
+    "export_folder": "commands.export",
+    "feature_plane": "frontend.python_api",
+    "find_objects": "commands.running.decoding",
+    "flash_runtime": "device",
+    "inspect_bundle": "bundle.container",
+    "install_micropython": "device.blank",
+    "load_board": "targets.boards",
+    "network_input": "frontend.python_api",
+    "preview_frame": "commands.preview",
+    "profile_bundle": "commands.profile",
+    "push_bundle": "device",
+    "run_benchmark": "commands.benchmarking.parts",
+    "run_bundle": "commands.running",
+    "run_demo": "commands.demo",
+    "run_two_stage_demo": "commands.demo",
+    "save_inputs": "commands.running.picturing",
+    "save_results": "commands.running.results",
+    "shared_arena": "commands.arena",
+    "verify_bundle": "device",
     "write_html_report": "reports.page",
-    "write_starter": "deploy.starter",
+    "write_starter": "commands.starter",
 }
 
 

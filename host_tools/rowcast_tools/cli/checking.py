@@ -20,7 +20,7 @@ from .output import console, json_option, print_json
 @json_option
 def check_command(model: str, as_json: bool, **flags: Any) -> None:
     """List every problem with MODEL, or the boards that it fits."""
-    from ..checking import check_model
+    from ..commands.check import check_model
     from ..reports.models import check_page
 
     report = check_model(model, Options(**flags))

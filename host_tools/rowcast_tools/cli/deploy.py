@@ -13,8 +13,8 @@ import click
 
 import rowcast_tools
 
-from ..boards import Board, profile_text
 from ..options import Options
+from ..targets.boards import Board, profile_text
 from .asking import board_port
 from .compiling import Command, compile_options
 from .output import console, json_option, print_json, progress

@@ -8,7 +8,7 @@ import click
 
 import rowcast_tools
 
-from ..benchmarking import PARTS
+from ..commands.benchmarking import PARTS
 from ..options import Options
 from .compiling import compile_options
 from .output import console, json_option, print_json, progress

@@ -64,10 +64,10 @@ def run_command(
     **decoding: Any,
 ) -> None:
     """Run BUNDLE on pictures, raw frames, .npy tensors, or folders of them."""
+    from ..commands.running.inputs import expand_inputs
+    from ..commands.running.picturing import picture_paths
     from ..files import ARRAYS, guard
     from ..reports.runs import result_json, result_table
-    from ..running.inputs import expand_inputs
-    from ..running.picturing import picture_paths
 
     if not decode and (draw or decoding["anchors"] or decoding["threshold"] is not None):
         raise rowcast_tools.RowcastError(

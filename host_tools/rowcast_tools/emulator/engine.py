@@ -8,7 +8,7 @@ from typing import Any
 from rowcast import layout, shim
 from rowcast.bundle import Bundle
 
-from .. import costs
+from ..targets import costs
 from .processor import PAGE, Fault, Processor
 from .programs import Tally, program_for
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..layer import aligned
+from ..ir.layer import aligned
 from .core import PAGE, Core, Fault
 from .unicorn_core import UnicornCore
 from .xtensa_core import XtensaCore

@@ -12,10 +12,9 @@ from typing import Any
 from rowcast import layout
 from rowcast.bundle import Bundle
 
-from .. import costs
-from ..boards import CORES
-from ..runtime import mpy
-from ..runtime.build import compiled_module
+from ..codegen.board_package.build import compiled_module
+from ..targets import costs, mpy
+from ..targets.boards import CORES
 from .processor import Processor
 
 

@@ -10,10 +10,10 @@ import unicorn
 from unicorn import arm_const as arm
 from unicorn import riscv_const as riscv
 
-from ..boards import CORES
-from ..expansion.tree import wrap
+from ..codegen.expansion.tree import wrap
+from ..targets.boards import CORES
+from ..targets.timings import TIMINGS, Cost
 from .core import Core, Fault
-from .timings import TIMINGS, Cost
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from ..expansion.tree import wrap
-from ..native.isa.xtensa import Xtensa, decode
+from ..codegen.expansion.tree import wrap
+from ..targets.isa.xtensa import Xtensa, decode
 from .core import PAGE, Core, Fault
 
 _TAKEN_BRANCH = 2

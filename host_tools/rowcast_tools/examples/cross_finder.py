@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..building import Activation, compile_network, feature_plane, network_input
+from ..commands.running import run_bundle
+from ..commands.running.decoding import find_objects
+from ..frontend.python_api import Activation, compile_network, feature_plane, network_input
 from ..options import Options
-from ..running import run_bundle
-from ..running.decoding import find_objects
 
 HEIGHT, WIDTH = 48, 64
 _ARM = 6

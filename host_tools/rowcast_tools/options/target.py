@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..boards import Board
+from ..targets.boards import Board
 from .declaration import option
 
 

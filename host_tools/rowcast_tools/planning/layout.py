@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..layer import aligned
+from ..ir.layer import aligned
 from .plan import Call, Placement, Plan, Read, Segment, Stage, Step
 from .schedule import Schedule
 from .space import Block, Space

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 
-from ..layer import Layer, aligned
+from ..ir.layer import Layer, aligned
 from .layout import SmallPieces, lay_out
 from .plan import Plan, Segment
 from .routes import Route

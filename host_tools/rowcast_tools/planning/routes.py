@@ -9,8 +9,8 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from ..graph import Graph
-from ..layer import aligned
+from ..ir.graph import Graph
+from ..ir.layer import aligned
 from .plan import Rules
 from .schedule import Schedule, Task, pull_rows
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..graph import Graph
-from ..layer import aligned
+from ..ir.graph import Graph
+from ..ir.layer import aligned
 from .plan import Rules
 
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .. import costs
-from ..layer import aligned
+from ..ir.layer import aligned
+from ..targets import costs
 from .plan import Segment
 from .schedule import Schedule
 from .workload import MOVE_CYCLES_PER_BYTE, Workload

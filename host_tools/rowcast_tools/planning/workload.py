@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from rowcast import layout
 
-from .. import costs
-from ..layer import Layer, aligned
+from ..ir.layer import Layer, aligned
+from ..targets import costs
 from .plan import Part
 from .routes import Route
 

@@ -11,8 +11,8 @@ from xml.etree.ElementTree import Element
 
 from rowcast import layout
 
-from .. import costs
-from ..packing.unrolling import steps_of
+from ..bundle.unrolling import steps_of
+from ..targets import costs
 from .bundles import Report, milliseconds
 from .markup import number, tag
 

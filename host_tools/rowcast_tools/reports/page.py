@@ -9,9 +9,9 @@ from xml.etree.ElementTree import Element, tostring
 from rowcast import layout
 from rowcast.bundle import Bundle
 
+from ..bundle.container import BundleFile, open_bundle
+from ..commands.profile import profile_bundle
 from ..files import PAGE, guard, write_whole
-from ..packing.container import BundleFile, open_bundle
-from ..profiling import profile_bundle
 from . import charts, dimensions
 from .bundles import METHOD_HEADINGS, Report, facts, method_rows, plan_facts, rows_kept
 from .markup import Child, tag

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from ..running.results import Result
+from ..commands.running.results import Result
 from . import dimensions, table
 from .bundles import ram_map, summary
 from .timing import frame_time

@@ -1,0 +1,317 @@
+"""Proves that packed tables are safe to run, by replaying them over a map of who owns each byte.
+
+It shares no logic with the planner or the sequencer. From the graph and its layers it takes only
+what each row needs: source rows, weights and scratch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rowcast import layout
+
+from ..errors import RowcastError
+from ..ir.graph import Graph
+from ..ir.layer import Layer
+from .tables import Tables
+from .unrolling import BadSequence, steps_of
+
+
+class UnsafePlan(RowcastError):
+    def __init__(self, problem: str) -> None:
+        super().__init__(
+            f"The plan is unsafe: {problem}. This is a fault in Rowcast; please report it. "
+            "Another --method or budget may avoid it."
+        )
+
+
+def check(
+    graph: Graph, layers: Sequence[Layer], tables: Tables, pieces: Sequence[int]
+) -> list[int]:
+    """`pieces` are the sizes of the arena's pieces. Returns how many units each node makes."""
+    try:
+        return _Replay(graph, layers, tables, pieces).run()
+    except IndexError:
+        raise UnsafePlan("a table points outside the tables") from None
+    except BadSequence as error:
+        raise UnsafePlan(str(error)) from None
+
+
+class _Replay:
+    def __init__(
+        self, graph: Graph, layers: Sequence[Layer], tables: Tables, pieces: Sequence[int]
+    ) -> None:
+        self.graph, self.layers, self.tables, self.pieces = graph, layers, tables, pieces
+        self.fields: list[int] = np.frombuffer(tables.data, "<u2").tolist()
+        self.words: list[int] = np.frombuffer(tables.data, "<u4", len(tables.data) // 4).tolist()
+        self.require(self.words[layout.TABLES_NODES] == len(layers), "the node count is wrong")
+        starts = (layout.TABLES_BUFFERS, layout.TABLES_COUNTERS, layout.TABLES_PIECE_BYTES)
+        odd = self.words[layout.TABLES_SEQUENCE] % 2 or any(self.words[at] % 4 for at in starts)
+        self.require(not odd, "a table is not aligned")
+        piecing = self.words[layout.TABLES_PIECE_BYTES], self.words[layout.TABLES_PIECES]
+        self.require(piecing == tables.piecing, "the tables and the manifest differ on the pieces")
+        self.first_free = self.words[layout.TABLES_COUNTERS] + layout.COUNTER_BYTES * len(layers)
+        self.require(self.first_free <= pieces[0], "the counters lie outside the arena")
+        self.spacing = self.words[layout.TABLES_PIECE_BYTES]
+        self.slots_end = self.words[layout.TABLES_COUNTERS]
+        if self.spacing:
+            first = layout.ADDRESS_BYTES * self.words[layout.TABLES_PIECES]
+            listed = first + layout.ADDRESS_BYTES * len(pieces) <= self.slots_end
+            self.require(listed, "the pieces' addresses overlap the counters")
+            self.slots_end = first
+        # Bytes that are apart in this one range are apart in the pieces too.
+        span = self.spacing * len(pieces) + max(pieces)
+        self.owners, self.contents = np.zeros(span, np.int32), bytearray(span)
+        self.tags: dict[object, int] = {}
+        self.made = [0] * len(layers)
+        self.passes = [0] * len(layers)
+        self.delivered = [0] * len(layers)
+        self.file_position: int | None = None
+        self.reads = 0
+        self.weights_seen: set[tuple[int, int, int]] = set()
+        self.unfinished: int | None = None
+        self.called: int | None = None
+        self.spans = [n.op.row_spans(graph.source_tensors(n), n.tensor) for n in graph.nodes]
+        self.units = [n.op.units(graph.source_tensors(n), n.tensor) for n in graph.nodes]
+        for index in range(len(layers)):
+            self.check_record(index)
+        self.states = [n for n, layer in enumerate(layers) if layer.keeps_scratch == "always"]
+        for index in self.states:
+            self.owners[self.scratch_extent(index)] = self.tag("scratch", index)
+
+    @staticmethod
+    def require(holds: object, problem: str) -> None:
+        if not holds:
+            raise UnsafePlan(problem)
+
+    def buffer(self, index: int, word: int) -> int:
+        return self.words[
+            self.words[layout.TABLES_BUFFERS] // 4 + index * layout.BUFFER_WORDS + word
+        ]
+
+    def field(self, index: int, field: int) -> int:
+        return self.fields[self.buffer(index, layout.BUFFER_RECORD) // 2 + field]
+
+    def check_record(self, index: int) -> None:
+        node, layer, spans = self.graph.nodes[index], self.layers[index], self.spans[index]
+        self.require(self.buffer(index, layout.BUFFER_RECORD) % 2 == 0, "a table is not aligned")
+        # The sequencer resolves these even for a kernel that uses neither.
+        for word in (layout.BUFFER_WEIGHTS, layout.BUFFER_SCRATCH):
+            region, offset = divmod(self.buffer(index, word), 1 << layout.REGION_SHIFT)
+            known = region == layout.REGION_WEIGHTS or (not region and offset <= len(self.owners))
+            self.require(known, "a buffer lies outside the arena")
+        shape_fields = (layout.NODE_ROWS, layout.NODE_WIDTH, layout.NODE_CHANNELS)
+        expected = {**dict(zip(shape_fields, node.tensor.shape, strict=True)), **layer.parameters}
+        expected |= {layout.NODE_SOURCES: len(spans), layout.NODE_ROWS: self.units[index]}
+        for number, (source, span) in enumerate(zip(node.sources, spans, strict=True)):
+            base = (number - len(spans)) * layout.SOURCE_FIELDS
+            expected[base + layout.SOURCE_NODE] = source
+            expected[base + layout.SOURCE_TAPS] = span.taps
+            expected[base + layout.SOURCE_STRIDE] = span.stride
+            expected[base + layout.SOURCE_DILATION] = span.dilation
+            expected[base + layout.SOURCE_PADDING] = span.padding + layout.PADDING_BIAS
+            expected[base + layout.SOURCE_DIVISOR] = span.divisor
+            expected[base + layout.SOURCE_ROWS] = self.graph.nodes[source].tensor.shape.height
+        channels = self.field(index, layout.NODE_PASS_CHANNELS)
+        whole_blocks = layer.block_channels and channels % layer.block_channels == 0
+        slots = 4 * layout.CALL_ROWS + layout.ADDRESS_BYTES * sum(span.taps for span in spans)
+        kernel = self.tables.kernels[self.field(index, layout.NODE_KERNEL)]
+        self.require(
+            all(self.field(index, key) == value for key, value in expected.items())
+            and (not index or kernel == layer.kernel)
+            and (channels == node.tensor.shape.channels or (channels and whole_blocks))
+            and 0 < self.field(index, layout.NODE_RING_ROWS) <= node.tensor.shape.height
+            and slots <= self.slots_end,
+            f"the record of {node.name} does not describe it",
+        )
+
+    def run(self) -> list[int]:
+        for kind, operand, numbers in steps_of(self.tables.data):
+            number, action = divmod(operand, 1 << layout.ACTION_SHIFT)
+            if kind == layout.STEP_RUN:
+                self.make_unit(operand, numbers)
+            elif kind == layout.STEP_LONG:
+                self.move(operand, *numbers[0])
+            elif action == layout.ACTION_READ:
+                self.read_weights(*self.tables.windows[number])
+            else:
+                self.require(action == layout.ACTION_END, "an action is unknown")
+                self.call_hook(*self.tables.hooks[number - 1 - bool(self.spacing)])
+        self.require(self.unfinished is None, "a layer's last pass is missing")
+        # The next frame starts from what these leave behind: a place in a stream, or their state.
+        for index in [0] * bool(self.tables.frame_rows) + self.states:
+            finished = self.made[index] == self.units[index]
+            self.require(finished, f"{self.graph.nodes[index].name} stops before the frame's end")
+        for port in self.graph.outputs:
+            height = self.graph.nodes[port.node].tensor.shape.height
+            if self.delivered[port.node] != height:
+                self.require(port.node in self.tables.outputs, "an output's rows are not delivered")
+                for row in range(height):
+                    self.expect_row(port.node, self.tables.outputs[port.node], row, "the caller")
+        for index in self.states:
+            self.expect_scratch(index)
+        return self.made
+
+    def extent(self, start: int, size: int) -> slice:
+        piece, offset = divmod(start, self.spacing) if self.spacing else (0, start)
+        inside = piece < len(self.pieces) and offset + size <= self.pieces[piece]
+        free = inside and start >= self.first_free
+        self.require(free or not size, "a buffer lies outside the arena's free space")
+        return slice(start, start + size)
+
+    def aligned_buffer(self, index: int, word: int) -> int:
+        self.require(self.buffer(index, word) % 4 == 0, "a buffer is not aligned")
+        return self.buffer(index, word)
+
+    def tag(self, *owner: object) -> int:
+        return self.tags.setdefault(owner, len(self.tags) + 1)
+
+    def owned(self, extent: slice, tag: int) -> bool:
+        return bool((self.owners[extent] == tag).all())
+
+    def row_extent(self, index: int, ring: int, row: int) -> slice:
+        size = self.graph.nodes[index].tensor.shape.row_bytes
+        return self.extent(ring + row % self.field(index, layout.NODE_RING_ROWS) * size, size)
+
+    def scratch_extent(self, index: int) -> slice:
+        size = self.layers[index].scratch(self.field(index, layout.NODE_PASS_CHANNELS))
+        return self.extent(self.aligned_buffer(index, layout.BUFFER_SCRATCH), size)
+
+    def expect_scratch(self, index: int) -> None:
+        kept = self.owned(self.scratch_extent(index), self.tag("scratch", index))
+        self.require(kept, f"the scratch of {self.graph.nodes[index].name} is overwritten")
+
+    def expect_row(self, index: int, ring: int, row: int, reader: str) -> slice:
+        node = self.graph.nodes[index]
+        extent, unit = self.row_extent(index, ring, row), row + self.units[index]
+        unit -= node.tensor.shape.height  # a row that accumulates is whole after the last unit
+        if not self.owned(extent, self.tag(index, unit, "whole")):
+            when = "after it is overwritten" if unit < self.made[index] else "before it is made"
+            raise UnsafePlan(f"{reader} reads row {row} of {node.name} {when}")
+        return extent
+
+    def move(self, direction: int, source: int, target: int, size: int) -> None:
+        up = direction == layout.LONG_MOVE_UP
+        sound = size and not (source | target | size) % 4 and not self.spacing
+        self.require(sound and direction < layout.LONG_PART, "a move is malformed")
+        self.require(up == (target > source), "a move overwrites what it has yet to copy")
+        back = up * (size - 4)
+        tags = self.owners[self.extent(source - back, size)].copy()
+        self.owners[self.extent(target - back, size)] = np.where(
+            tags == self.tag("weights"), 0, tags
+        )
+
+    def call_hook(self, index: int, delivers: bool) -> None:
+        if delivers:
+            row, ring = self.delivered[index], self.buffer(index, layout.BUFFER_RING)
+            self.expect_row(index, ring, row, "the callback")
+            self.delivered[index] += 1
+        else:
+            self.called = index
+
+    def read_weights(self, start: int, size: int) -> None:
+        if not size:
+            self.file_position = start
+            return
+        if self.file_position is None:
+            raise UnsafePlan("a read comes before any seek")
+        data = self.tables.weights[self.file_position : self.file_position + size]
+        self.require(len(data) == size, "a read passes the end of the weights")
+        extent = self.extent(start, size)
+        self.file_position += size
+        self.reads += 1
+        self.owners[extent], self.contents[extent] = self.tag("weights"), data
+
+    def expect_weights(self, index: int, channels: int) -> None:
+        layer = self.layers[index]
+        if not layer.weights:
+            return
+        region, start = divmod(
+            self.aligned_buffer(index, layout.BUFFER_WEIGHTS), 1 << layout.REGION_SHIFT
+        )
+        share = len(layer.weights)
+        if channels < self.graph.nodes[index].tensor.shape.channels:
+            share = channels // layer.block_channels * layer.block_bytes
+        first = share * self.passes[index]
+        size = min(share, len(layer.weights) - first)
+        problem = f"{self.graph.nodes[index].name} runs without its weights"
+        if region != layout.REGION_WEIGHTS:
+            self.require(region == layout.REGION_ARENA, problem)
+            self.require(self.owned(self.extent(start, size), self.tag("weights")), problem)
+        if (index, first, self.reads) not in self.weights_seen:
+            self.weights_seen.add((index, first, self.reads))
+            store = self.tables.weights if region == layout.REGION_WEIGHTS else self.contents
+            self.require(
+                store[start : start + size] == layer.weights[first : first + size], problem
+            )
+
+    def check_parts(self, index: int, parts: list[list[int]]) -> None:
+        layer, node = self.layers[index], self.graph.nodes[index]
+        channels, problem = node.tensor.shape.channels, f"the parts of {node.name} miss a channel"
+        single_pass = self.field(index, layout.NODE_PASS_CHANNELS) == channels
+        self.require(layer.block_channels and single_pass, problem)
+        first = weights = covered = 0
+        for skipped_channels, count, skipped_weights in parts:
+            first, weights = first + skipped_channels, weights + skipped_weights
+            blocks, odd = divmod(first, layer.block_channels)
+            self.require((first, odd, weights) == (covered, 0, blocks * layer.block_bytes), problem)
+            covered += count
+        self.require(covered == channels, problem)
+
+    def read_sources(self, index: int, unit: int, output: slice, one_call: bool) -> None:
+        node, layer, spans = self.graph.nodes[index], self.layers[index], self.spans[index]
+        for number, (source, span) in enumerate(zip(node.sources, spans, strict=True)):
+            if not source and not self.tables.frame_rows:
+                continue  # the caller's buffer
+            base = (number - len(spans)) * layout.SOURCE_FIELDS + layout.SOURCE_RING
+            ring = self.field(index, base) + (self.field(index, base + 1) << 16)
+            self.require(ring % 4 == 0, "a buffer is not aligned")
+            height = self.graph.nodes[source].tensor.shape.height
+            for row in span.positions(unit):
+                if not 0 <= row < height:
+                    continue
+                read = self.expect_row(source, ring, row, node.name)
+                if read.start < output.stop and output.start < read.stop:
+                    trails = layer.trail is not None and output.start + layer.trail <= read.start
+                    self.require(
+                        one_call and (trails or (layer.in_place and read == output)),
+                        f"{node.name} reads row {row} of its source while it is overwritten",
+                    )
+
+    def make_unit(self, index: int, parts: list[list[int]]) -> None:
+        node, layer = self.graph.nodes[index], self.layers[index]
+        unit, done = self.made[index], self.passes[index]
+        self.require(unit < self.units[index], f"{node.name} makes a row too many")
+        self.require(self.unfinished in (None, index), "two layers' passes are interleaved")
+        self.require((self.called == index) == layer.hook_units, f"{node.name} misses its hook")
+        self.called = None
+        channels = self.field(index, layout.NODE_PASS_CHANNELS)
+        is_last = (done + 1) * channels >= node.tensor.shape.channels
+        output = self.row_extent(index, self.aligned_buffer(index, layout.BUFFER_RING), unit)
+        if not index:
+            start, size = self.tables.frame_rows[unit % self.field(0, layout.NODE_RING_ROWS)]
+            self.require(output == slice(start, start + size), "a frame's row misses its ring")
+        if parts:
+            self.check_parts(index, parts)
+        if layer.keeps_scratch == "always" or (layer.keeps_scratch and unit):
+            self.expect_scratch(index)
+        scratch = self.scratch_extent(index)
+        apart = scratch.stop <= output.start or output.stop <= scratch.start
+        self.require(
+            apart or scratch.start == scratch.stop,
+            f"the scratch of {node.name} overlaps its output",
+        )
+        self.owners[scratch] = self.tag("scratch", index)
+        if done:
+            kept = self.owned(output, self.tag(index, unit, done - 1))
+            self.require(kept, f"{node.name} loses an earlier pass")
+        self.read_sources(index, unit, output, is_last and not done and not parts)
+        self.owners[output] = self.tag(index, unit, "whole" if is_last else done)
+        self.expect_weights(index, channels)
+        self.made[index] += 1
+        finished = self.made[index] == self.units[index]
+        if finished and not is_last:
+            self.made[index], self.passes[index] = 0, done + 1
+        self.unfinished = index if not is_last or (done and not finished) else None

@@ -1,0 +1,193 @@
+"""Packs the structure, sequence and buffer tables, and orders the weights."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from rowcast import layout
+
+from ..errors import RowcastError
+from ..ir.graph import Graph, Node
+from ..ir.layer import Layer
+from ..planning import Call, Move, Part, Placement, Plan, Read
+from ..planning.workload import MOST_PIECES
+from . import sequence
+
+_WORTH_A_SEEK = 512  # bytes of repeated weights
+
+
+@dataclass(frozen=True)
+class Tables:
+    data: bytes
+    weights: bytes
+    kernels: list[str]
+    # The arena offset and size of each target of a file read. A size of 0 seeks in the weights.
+    windows: list[tuple[int, int]]
+    hooks: list[Call]
+    outputs: dict[int, int]  # each output page's final offset
+    frame_rows: list[tuple[int, int]]  # where a stream's rows go; none if it needs a buffer
+    piecing: tuple[int, int]  # the pieces' spacing, and the first one's address slot
+
+
+def node_fields(node: Node, layer: Layer) -> dict[int, int]:
+    """The fields of a node's record that no plan changes."""
+    shape = node.tensor.shape
+    return {
+        layout.NODE_SOURCES: len(node.sources),
+        layout.NODE_ROWS: shape.height,
+        layout.NODE_WIDTH: shape.width,
+        layout.NODE_CHANNELS: shape.channels,
+        **layer.parameters,
+    }
+
+
+class _Weights:
+    """Tiles of one layer have the same weights, which are stored once."""
+
+    def __init__(self, least_shared: int) -> None:
+        self.data = bytearray()
+        self._least_shared = least_shared
+        self._stored: dict[bytes, int] = {}
+
+    def position(self, weights: bytes, expected: int = -1) -> int:
+        if expected >= 0 and self.data.startswith(weights, expected):
+            return expected
+        if weights not in self._stored or len(weights) < self._least_shared:
+            self._stored[weights] = len(self.data)
+            self.data += weights
+        return self._stored[weights]
+
+
+def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
+    kernels = list(dict.fromkeys(layer.kernel for layer in layers[1:]))
+    mapped = plan.rules.mapped
+    weights = _Weights(0 if mapped else _WORTH_A_SEEK)
+    hooks = [Call(n) for n, x in enumerate(layers) if x.hook or x.keeps_scratch == "always"]
+    hooks += [Call(node, delivers=True) for node in sorted(plan.rules.by_rows)]
+    windows: dict[tuple[int, int], int] = {}
+    steps = list(_steps(plan, weights, windows, hooks))
+    if len(layers) >> layout.STEP_SHIFT or len(windows) >> layout.STEP_SHIFT - layout.ACTION_SHIFT:
+        raise RowcastError(
+            "The plan has more than 16,383 layers or 4,095 windows for weights. "
+            "Use --weights mapped, a larger budget or a smaller model."
+        )
+
+    buffers_at = 4 * layout.TABLES_HEADER_WORDS
+    records_at = buffers_at + 4 * layout.BUFFER_WORDS * len(layers)
+    buffers, records = bytearray(), bytearray()
+    for node, layer, placement in zip(graph.nodes, layers, plan.placements, strict=True):
+        records += _source_records(graph, node, placement)
+        entry = {
+            layout.BUFFER_RECORD: records_at + len(records),
+            layout.BUFFER_RING: placement.ring,
+            layout.BUFFER_WEIGHTS: placement.weights,
+            layout.BUFFER_SCRATCH: placement.scratch,
+        }
+        if mapped:
+            region = layout.REGION_WEIGHTS << layout.REGION_SHIFT
+            entry[layout.BUFFER_WEIGHTS] = region | weights.position(layer.padded_weights)
+        buffers += _pack(node, "I", entry)
+        records += _node_record(node, layer, placement, kernels)
+    slot = plan.counters // layout.ADDRESS_BYTES - MOST_PIECES if plan.piece_spacing else 0
+    header = {
+        layout.TABLES_NODES: len(layers),
+        layout.TABLES_SEQUENCE: records_at + len(records),
+        layout.TABLES_BUFFERS: buffers_at,
+        layout.TABLES_COUNTERS: plan.counters,
+        layout.TABLES_PIECE_BYTES: plan.piece_spacing,
+        layout.TABLES_PIECES: slot,
+    }
+    fields = sequence.encode(steps)
+    order = struct.pack(f"<{len(fields)}H", *fields)
+    data = _pack(graph.nodes[0], "I", header) + buffers + records + order
+    frame_rows = [] if plan.rules.buffered else ring_rows(graph, plan, 0)
+    stored, outputs = bytes(weights.data), dict(plan.outputs)
+    return Tables(
+        data, stored, kernels, list(windows), hooks, outputs, frame_rows, (plan.piece_spacing, slot)
+    )
+
+
+def ring_rows(graph: Graph, plan: Plan, node: int) -> list[tuple[int, int]]:
+    """The offset and size of each row of a node's ring."""
+    size, placement = graph.nodes[node].tensor.shape.row_bytes, plan.placements[node]
+    return [(placement.ring + slot * size, size) for slot in range(placement.ring_rows)]
+
+
+def _steps(
+    plan: Plan, weights: _Weights, windows: dict[tuple[int, int], int], hooks: list[Call]
+) -> Iterator[tuple[int, ...]]:
+    def read(offset: int, size: int) -> tuple[int, ...]:
+        return sequence.act(layout.ACTION_READ, windows.setdefault((offset, size), len(windows)))
+
+    position = -1
+    unit: tuple[int, ...] = ()
+    start = size = 0  # a read that may yet grow
+    for step, following in pairwise((*plan.steps, None)):
+        wanted = weights.position(step.data, position) if isinstance(step, Read) else -1
+        joins = isinstance(step, Read) and (step.offset, wanted) == (start + size, position)
+        if size and (plan.piece_spacing or not joins):
+            yield read(start, size)
+            size = 0
+        match step:
+            case int() if isinstance(following, Part):
+                # The sequencer looks just past a unit for its first part, so no loop may end there.
+                unit = (sequence.step(layout.STEP_RUN, step),)
+            case int():
+                yield (sequence.step(layout.STEP_RUN, step),)
+            case Read(offset, data):
+                if wanted != position:
+                    yield read(wanted, 0)
+                start, size = start if size else offset, size + len(data)
+                position = wanted + len(data)
+            case Move(source, target, length) if target < source:
+                yield sequence.long_step(layout.LONG_MOVE_DOWN, source, target, length)
+            case Move(source, target, length):
+                last = length - 4
+                yield sequence.long_step(layout.LONG_MOVE_UP, source + last, target + last, length)
+            case Part():
+                yield unit + sequence.long_step(layout.LONG_PART, *step)
+                unit = ()
+            case Call():
+                number = 1 + bool(plan.piece_spacing) + hooks.index(step)
+                yield sequence.act(layout.ACTION_END, number)
+
+
+def _node_record(node: Node, layer: Layer, placement: Placement, kernels: list[str]) -> bytes:
+    planned = {
+        layout.NODE_KERNEL: kernels.index(layer.kernel) if layer.kernel else 0,
+        layout.NODE_RING_ROWS: placement.ring_rows,
+        layout.NODE_PASS_CHANNELS: placement.pass_channels,
+    }
+    return _pack(node, "H", {**node_fields(node, layer), **planned})
+
+
+def _source_records(graph: Graph, node: Node, placement: Placement) -> bytes:
+    spans = node.op.row_spans(graph.source_tensors(node), node.tensor)
+    records = (
+        {
+            layout.SOURCE_NODE: source,
+            layout.SOURCE_TAPS: span.taps,
+            layout.SOURCE_STRIDE: span.stride,
+            layout.SOURCE_DILATION: span.dilation,
+            layout.SOURCE_PADDING: span.padding + layout.PADDING_BIAS,
+            layout.SOURCE_DIVISOR: span.divisor,
+            layout.SOURCE_ROWS: graph.nodes[source].tensor.shape.height,
+            **dict(enumerate(sequence.halves(ring), layout.SOURCE_RING)),
+        }
+        for source, span, ring in zip(node.sources, spans, placement.sources, strict=True)
+    )
+    return b"".join(_pack(node, "H", record) for record in records)
+
+
+def _pack(node: Node, kind: str, fields: dict[int, int]) -> bytes:
+    values = [fields.get(index, 0) for index in range(max(fields) + 1)]
+    try:
+        return struct.pack(f"<{len(values)}{kind}", *values)
+    except struct.error:
+        raise RowcastError(
+            f"Layer {node.name!r} has a size of {max(values):,}, and a bundle's limit on any "
+            "dimension, or on the inputs to one output, is 65,535. Make that layer smaller."
+        ) from None

@@ -1,0 +1,1 @@
+"""Turns the kernels' source into what a board runs: viper modules, or machine code."""

@@ -1,0 +1,70 @@
+"""The files that make up the runtime on a board."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+from pkgutil import iter_modules
+from typing import Any
+
+import rowcast
+from rowcast import sequencer
+from rowcast.kernels import KERNELS
+
+from ...targets.mpy import cross_compile
+from ..expansion import inline, tidy
+from ..viper.source import viper_module
+from .bytecode_source import bytecode_module
+
+CORE_MODULES = ("__init__",)
+VIPER_FUNCTIONS: dict[str, Any] = {
+    "start": sequencer.start,
+    "advance": sequencer.advance,
+    **KERNELS,
+}
+# Never loaded on a board: the build folds them in, or they serve CPython.
+_HOST_ONLY = ("desktop", "kernels", "layout", "network", "sequencer", "shim", "viper")
+MODULES = (
+    *CORE_MODULES,
+    *(each.name for each in iter_modules(rowcast.__path__) if each.name not in _HOST_ONLY),
+    *(f"viper_{name}" for name in VIPER_FUNCTIONS),
+)
+
+
+def is_wide(architecture: str) -> bool:
+    return architecture == "x64"
+
+
+@cache
+def module_source(module: str, wide: bool) -> str:
+    if not module.startswith("viper_"):
+        return bytecode_module(module)
+    function = VIPER_FUNCTIONS[module.removeprefix("viper_")]
+    return viper_module(tidy(inline(function, {"WIDE": wide})))
+
+
+@cache
+def compiled_module(module: str, architecture: str) -> bytes:
+    return cross_compile(module_source(module, is_wide(architecture)), module, architecture)
+
+
+def can_freeze_viper(architecture: str) -> bool:
+    """MicroPython aligns frozen Thumb code to 2 bytes, and ARMv6-M's constants need 4."""
+    return architecture != "armv6m"
+
+
+def freezable_files(architecture: str) -> dict[str, bytes]:
+    """A frozen module is found by its source's name, so here that is its whole path."""
+    wide = is_wide(architecture)
+    return {
+        f"rowcast/{module}.mpy": cross_compile(
+            module_source(module, wide), f"rowcast/{module}.py", architecture
+        )
+        for module in MODULES
+        if can_freeze_viper(architecture) or not module.startswith("viper_")
+    }
+
+
+def runtime_files(architecture: str, modules: Iterable[str] = MODULES) -> dict[str, bytes]:
+    """Each file's path under a folder on `sys.path`, and its contents."""
+    return {f"rowcast/{module}.mpy": compiled_module(module, architecture) for module in modules}

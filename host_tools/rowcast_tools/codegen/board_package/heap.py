@@ -1,0 +1,70 @@
+"""A model of the heap that a loaded network takes, runtime included.
+
+It adds up what MicroPython's loader allocates for each part, in whole blocks. The constants for
+objects were fitted to real firmware, and lean high.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rowcast import layout
+from rowcast.loader import reads
+
+from ...ir.layer import aligned
+from ...targets import mpy
+from .build import is_wide
+
+
+@dataclass(frozen=True)
+class Heap:
+    architecture: str
+
+    @property
+    def _word(self) -> int:
+        return 8 if is_wide(self.architecture) else 4
+
+    def _blocks(self, size: int) -> int:
+        return aligned(size, 4 * self._word)
+
+    def modules(self, files: Iterable[bytes]) -> int:
+        """Code is counted even on ports that keep it outside the heap."""
+        modules = [mpy.parse(data) for data in files]
+        names = {name for module in modules for name in module.names if name}
+        interned = sum(len(name) + 1 + 2 * self._word for name in names)
+        return interned + sum(map(self._module, modules))
+
+    def _module(self, module: mpy.Module) -> int:
+        tables = self._blocks(2 * len(module.names) + self._word * len(module.constants))
+        code = sum(self._blocks(len(each.body)) + 12 * self._word for each in module.code.walk())
+        return 32 * self._word + tables + code + sum(map(self._value, module.constants))
+
+    def _value(self, value: object) -> int:
+        if isinstance(value, (bytes, str)):
+            return 4 * self._word + self._blocks(len(value) + 1)
+        if isinstance(value, (tuple, list)):
+            slots = 4 << max(0, (len(value) - 1).bit_length() - 2)
+            return 4 * self._word + self._blocks(self._word * slots) + sum(map(self._value, value))
+        return 4 * self._word if isinstance(value, float) else 0
+
+    def network(self, manifest: Mapping[str, Any], tables: bytes, labels: bytes) -> int:
+        """Everything that `load` allocates, given the sections that stay in RAM."""
+        views = sum(self._value([0.0] * len(manifest[key])) for key in ("windows", "frame_rows"))
+        sections = self._value(tables) + self._value(labels)
+        if manifest["windows"]:
+            count = sum(size > 0 for _, size in reads(tables, manifest["windows"]))
+            sections += 4 * self._word + self._blocks(4 * (layout.CHECKS_DIGESTS + count + 1))
+        objects = 530 * self._word + self._value(manifest["outputs"])
+        for name, value in manifest.get("attributes", {}).items():
+            objects += self._value(name) + self._value(value)
+        if "_hop_rows" in manifest.get("attributes", {}):  # a Feeder keeps a window of rows
+            objects += self._blocks(manifest["frame_bytes"]) + 32 * self._word
+        objects += 110 * self._word * ("native" in manifest)  # names that its import interned
+        if manifest["hooks"] or manifest["taps"]:
+            objects += 64 * self._word * len(manifest["hooks"]) + self._value(
+                [*manifest["taps"]] * 2
+            )
+            objects += self._value(manifest["hooks"]) + 8 * self._word * len(manifest["pieces"])
+        return sum(map(self._blocks, manifest["pieces"])) + views + sections + objects

@@ -1,0 +1,69 @@
+"""From flat kernels to one block of position-independent machine code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from ...ir.layer import aligned
+from ...targets.isa.base import Isa, TooFar
+from ...targets.isa.instructions import Instruction
+from ...targets.isa.thumb import LINK, Thumb
+from ..expansion import tree
+from .allocation import allocate
+from .scheduling import schedule
+from .selection import select
+
+
+@dataclass(frozen=True)
+class Routine:
+    """Encoded, but for its calls. Each of those is an address in it, and the instruction."""
+
+    code: bytes
+    calls: tuple[tuple[int, Instruction], ...]
+
+
+def compile_routine(function: tree.Function, isa: Isa, outermost: bool = False) -> Routine:
+    code = select(function, isa)
+    if isa.loads_stall:
+        code = schedule(code, isa)  # while no reuse of registers is in the way
+    code, spill_bytes = allocate(code, isa)
+    try:
+        return _assemble(schedule(code, isa), isa, *isa.frame(spill_bytes, outermost))
+    except TooFar:
+        if not isinstance(isa, Thumb) or LINK not in isa.registers:
+            raise
+        # ARMv6-M's only long jump is a call, which needs the link register.
+        return compile_routine(function, replace(isa, registers=isa.registers[:-1]), outermost)
+
+
+def _assemble(code: list[Instruction], isa: Isa, prologue: bytes, epilogue: bytes) -> Routine:
+    fixed = {"label": b"", "enter": prologue, "return": epilogue}
+    parts = [fixed[each.name] if each.name in fixed else isa.encode(each, 0, 4) for each in code]
+    labels = {each.target: index for index, each in enumerate(code) if each.name == "label"}
+    branches = [i for i, each in enumerate(code) if each.target in labels and each.name != "label"]
+    # Branches start short. Distances only grow, so this ends.
+    while True:
+        addresses = list(accumulate(map(len, parts), initial=0))
+        for index in branches:
+            distance = addresses[labels[code[index].target]] - addresses[index]
+            parts[index] = isa.encode(code[index], addresses[index], distance)
+        if sum(map(len, parts)) == addresses[-1]:
+            calls = [(addresses[i], each) for i, each in enumerate(code) if each.name == "call"]
+            return Routine(b"".join(parts), tuple(calls))
+
+
+def link(routines: Mapping[str, Routine], isa: Isa) -> tuple[bytes, dict[str, int]]:
+    """The code, with the first routine at its start, and where each routine begins."""
+    sizes = [aligned(len(routine.code)) for routine in routines.values()]
+    starts = dict(zip(routines, accumulate(sizes, initial=0), strict=False))
+    image = bytearray(sum(sizes))
+    for name, routine in routines.items():
+        start = starts[name]
+        image[start : start + len(routine.code)] = routine.code
+        for offset, call in routine.calls:
+            address = start + offset
+            encoded = isa.encode(call, address, starts[str(call.target)] - address)
+            image[address : address + len(encoded)] = encoded
+    return bytes(image), starts

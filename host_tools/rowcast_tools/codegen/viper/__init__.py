@@ -1,0 +1,1 @@
+"""Kernels as stock viper, which mpy-cross compiles."""

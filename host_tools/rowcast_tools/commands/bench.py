@@ -1,0 +1,91 @@
+"""Times a bundle on a board, beside what `profile` predicts."""
+
+from __future__ import annotations
+
+import struct
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rowcast import layout
+from rowcast.bundle import Bundle
+
+from ..bundle.container import BundleFile, open_bundle
+from ..bundle.sequence import act, encode, step
+from ..device.connection import connect
+from ..device.scripts import call
+from ..device.verification import bundle_on_board, frame_seconds
+from .profile import profile_bundle
+
+_IDLE_CALLS = 100
+# An action that no plan has: the last hook that a step can name.
+_PAUSE = (1 << layout.STEP_SHIFT) - 1
+
+
+def bench_bundle(
+    bundle: str | Path, port: str | None = None, transport: str = "mpremote"
+) -> dict[str, Any]:
+    """Milliseconds for the frame and each layer with its sequencing, at the board's clock."""
+    opened = open_bundle(bundle)
+    tables, units = _pausing_tables(opened)
+    with connect(port, transport) as connection:
+        clock_mhz = connection.ask("probe", "clock_hertz") / 1e6 or opened.board.clock_mhz
+        with bundle_on_board(connection, opened) as path:
+            connection.require("stopwatch")
+            vector, count = opened.manifest["self_test"], len(opened.report["layers"])
+            settings = (_IDLE_CALLS, 4 * layout.CALL_INDEX, _PAUSE)
+            timing = call("time_layers", path, vector, tables, count, *settings)
+            whole, layers, streamed = connection.evaluate(timing, 2 * frame_seconds(opened))
+    profile = profile_bundle(bundle)
+
+    sequencing = profile["sequencer_cycles"] / units.total()
+
+    def compared(microseconds: int, cycles: float) -> dict[str, float]:
+        predicted = round(cycles / (1000 * clock_mhz), 3)
+        return {"measured_ms": microseconds / 1000, "predicted_ms": predicted}
+
+    return connection.summary | {
+        "clock_mhz": clock_mhz,
+        "prediction": profile["method"],
+        "streamed": streamed,
+        **compared(whole, profile["cycles"]),
+        "layers": [
+            {key: layer[key] for key in ("name", "op")}
+            | compared(layers[node], layer["cycles"] + units[node] * sequencing)
+            for node, layer in enumerate(profile["layers"], 1)
+        ],
+    }
+
+
+def _pausing_tables(bundle: BundleFile) -> tuple[bytes, Counter[int]]:
+    """Tables that pause between layers, and each node's units.
+
+    One call of native code would otherwise run rows of many layers.
+    """
+    tables = bytearray(Bundle(bundle.path.read_bytes()).section(layout.SECTION_TABLES))
+    (start,) = struct.unpack_from("<I", tables, 4 * layout.TABLES_SEQUENCE)
+    fields = struct.unpack_from(f"<{(len(tables) - start) // 2}H", tables, start)
+    steps: list[tuple[int, ...]] = []
+    units, previous = Counter[int](), 0
+    for each in _unrolled(fields):
+        if each[0] >> layout.STEP_SHIFT == layout.STEP_RUN and (node := each[0]):
+            steps += [(step(layout.STEP_ACT, _PAUSE),)] * (node != previous)
+            units[node], previous = units[node] + 1, node
+        steps.append(each)
+    sequence = [*encode(steps), *act(layout.ACTION_END) * _IDLE_CALLS]
+    struct.pack_into("<I", tables, 4 * layout.TABLES_SEQUENCE, len(tables))
+    return bytes(tables) + struct.pack(f"<{len(sequence)}H", *sequence), units
+
+
+def _unrolled(fields: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    position, rounds = 0, Counter[int]()
+    while (fields[position],) != act(layout.ACTION_END):
+        kind, operand = divmod(fields[position], 1 << layout.STEP_SHIFT)
+        if kind == layout.STEP_REPEAT:
+            rounds[position] = (rounds[position] + 1) % fields[position + 1]
+            position += -operand if rounds[position] else 3
+            continue
+        size = layout.LONG_FIELDS if kind == layout.STEP_LONG else 1
+        yield tuple(fields[position : position + size])
+        position += size

@@ -1,0 +1,111 @@
+"""Whether a model can run, and on which boards."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from rowcast.layout import LOADING_BYTES
+
+from ..bundle.container import inspect_bundle
+from ..codegen.viper.backend import ViperBackend
+from ..compiler.pipeline import compile_program
+from ..errors import RowcastError
+from ..frontend.floats.steps import Network
+from ..frontend.problems import ModelError, Problem, Problems
+from ..frontend.quantizer.programs import outline, samples_needed
+from ..frontend.reading import program_from, read_source
+from ..ir.graph import Graph
+from ..ir.program import Program
+from ..options import Options
+from ..targets.boards import Board, board_names, load_board
+from ..targets.cores import NATIVE_CORES
+
+
+def check_model(model: str | Path, options: Options | None = None) -> dict[str, Any]:
+    """`problems` lists every reason why it cannot run. With none, `boards` says where it fits."""
+    options = options or Options()
+    report: dict[str, Any] = {"model": str(model), "problems": [], "needs": None, "boards": []}
+    try:
+        source = read_source(Path(model), options)
+        network = source.model
+        if (
+            isinstance(network, Network)
+            and options.calibrate is None
+            and (need := samples_needed(network))
+        ):
+            report["needs"] = f"It {need}"
+            source = source._replace(model=outline(network, options, source.name))
+        program = program_from(source, options)
+        _check_layers(program.graph, source.name)
+    except ModelError as error:
+        problems = [finding._asdict() for finding in error.findings]
+        return {**report, "problems": problems, "error": str(error)}
+    graph = program.graph
+    ports = [
+        {"name": p.name, "shape": p.shape, "dtype": p.dtype} for p in (graph.input, *graph.outputs)
+    ]
+    boards = [load_board(name) for name in board_names()]
+    if (asked := load_board(options.board)) not in boards:
+        boards.append(asked)
+    sizes = _Sizes(program, options)
+    return {
+        **report,
+        **program.report,
+        "input": ports[0],
+        "outputs": ports[1:],
+        "macs": graph.macs,
+        "boards": [sizes.verdict(board) for board in boards],
+    }
+
+
+def _check_layers(graph: Graph, name: str) -> None:
+    """A layer may be sound in the file, and still have numbers that its kernel cannot hold."""
+    problems, target = Problems(), ViperBackend(load_board("pico").architecture)
+    for node in graph.nodes:
+        try:
+            node.op.lower(graph.source_tensors(node), node.tensor, target)
+        except RowcastError as error:
+            cause, _, remedy = str(error).partition(". ")
+            problems.add(Problem(f"A layer cannot run: {cause}", remedy), f"layer {node.name}")
+    if problems:
+        raise problems.error(name)
+
+
+class _Sizes:
+    def __init__(self, program: Program, options: Options) -> None:
+        self._program = program
+        self._options = replace(options, ram=None, arena=None)
+        self._smallest: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def verdict(self, board: Board) -> dict[str, Any]:
+        # Viper bundles are the ones that every board runs.
+        is_native = self._options.kernels == "native" and board.core in NATIVE_CORES
+        options = replace(self._options, board=board, kernels="native" if is_native else "viper")
+        key = (board.core if is_native else board.architecture, options.weights or board.weights)
+        if key not in self._smallest:
+            self._smallest[key] = self._compiled(replace(options, ram="min"))
+        report = self._smallest[key]
+        fits_flash = report["bundle_bytes"] <= board.flash_bytes
+        if fits_flash and report["ram_bytes"] + LOADING_BYTES > board.network_bytes:
+            # A plan that computes some values twice may still fit.
+            with suppress(RowcastError):
+                report = self._compiled(options)
+        fits_ram = report["ram_bytes"] + LOADING_BYTES <= board.network_bytes
+        return {
+            "board": board.name,
+            "fits": fits_ram and fits_flash,
+            "ram_bytes": report["ram_bytes"] + LOADING_BYTES,
+            "heap_bytes": board.heap_bytes,
+            "bundle_bytes": report["bundle_bytes"],
+            "flash_bytes": board.flash_bytes,
+        }
+
+    def _compiled(self, options: Options) -> dict[str, Any]:
+        with TemporaryDirectory() as folder:
+            bundle = Path(folder, "check.rcb")
+            bundle.write_bytes(compile_program(self._program, options))
+            return inspect_bundle(bundle)

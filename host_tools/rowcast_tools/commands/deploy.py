@@ -1,0 +1,75 @@
+"""From a model to a tested network on a board, in one call."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..bundle.container import open_bundle
+from ..compiler.pipeline import compile_model
+from ..device.connection import connect
+from ..device.detection import board_at
+from ..device.install import Confirm, Installation
+from ..device.programs import check_program, read_program
+from ..device.romfs import NoRoomInRom
+from ..device.storage import Progress
+from ..device.verification import SelfTestError
+from ..files import BUNDLE, guard
+from ..options import Options
+
+
+def deploy_model(
+    model: str | Path,
+    port: str | None = None,
+    options: Options | None = None,
+    output: str | Path | None = None,
+    main: str | Path | None = None,
+    confirm: Confirm | None = None,
+    progress: Progress | None = None,
+    transport: str = "mpremote",
+    force: bool = False,
+) -> dict[str, Any]:
+    """Compiles to `output`, then installs the runtime, the bundle and `main` as one change.
+
+    `options.board` may be "auto", as it is without options. A choice that was left open falls back
+    if the board cannot take it, and the outcome's `notes` say so.
+    """
+    options, output = options or Options(board="auto"), output or f"{Path(model).stem}.rcb"
+    guard(BUNDLE, output, inputs=(model, main, options.labels))
+    program, notes = read_program(main) if main else None, []
+    with connect(port, transport) as connection:
+        if main and program:
+            check_program(connection, program, main)
+        if options.board == "auto":
+            options = replace(options, board=board_at(connection, whole_flash=True))
+        while True:
+            report = compile_model(model, output, options)
+            bundle = open_bundle(output)
+            installation = Installation(connection, progress, force)
+            installation.add_runtime(bundle)
+            installation.add_bundle(bundle)
+            if program is not None:
+                installation.add_program(program.encode(), confirm)
+                confirm = _agreed
+            try:
+                outcome = installation.finish()
+                break
+            except NoRoomInRom:
+                if options.weights:
+                    raise
+                notes.append("The bundle does not fit the ROMFS, so it reads weights from a file.")
+                options = replace(options, weights="file")
+            except SelfTestError:
+                if options.kernels or "native" not in bundle.manifest:
+                    raise
+                notes.append("Native code failed its self-test here, so the bundle uses viper.")
+                options = replace(options, kernels="viper")
+    if not options.kernels and "native" not in bundle.manifest:
+        notes.append("This CPU has no native back end, so the bundle uses viper.")
+    return outcome | {"bundle": str(output), "report": report, "notes": notes}
+
+
+def _agreed(question: str) -> bool:
+    """The answer on a second attempt, which must not ask again."""
+    return True

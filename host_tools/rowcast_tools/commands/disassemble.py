@@ -1,0 +1,41 @@
+"""Shows a layer's machine code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rowcast import layout
+from rowcast.bundle import Bundle
+
+from ..bundle.container import open_bundle
+from ..errors import RowcastError
+from ..targets import mpy
+from ..targets.boards import CORES
+from ..targets.isa import xtensa
+from ..targets.timings import TIMINGS
+
+
+def disassemble_layer(bundle: str | Path, layer: int) -> list[str]:
+    """One line per instruction of the routine that runs the layer, numbered as `inspect` has it."""
+    opened = open_bundle(bundle)
+    code = opened.report.get("code")
+    if not code:
+        raise RowcastError(f"{bundle} has no code of its own. Compile it with --kernels native.")
+    if not 0 < layer < len(code["layers"]):
+        raise RowcastError(f"Layer {layer} has no code. Choose 1 to {len(code['layers']) - 1}.")
+    start, size = code["routines"][code["layers"][layer]]
+    module = bytes(Bundle(opened.path.read_bytes()).section(layout.SECTION_CODE))
+    routine = mpy.parse(module).viper.body[start : start + size]
+    return [f"{address:5x}  {text}" for address, text in _instructions(routine, opened.board.core)]
+
+
+def _instructions(code: bytes, core: str) -> Iterator[tuple[int, str]]:
+    if timings := CORES[core].timings:
+        for address, _, name, operands in TIMINGS[timings].disassembler().disasm_lite(code, 0):
+            yield address, f"{name} {operands}"
+        return
+    address = 0
+    while address < len(code) and (found := xtensa.decode(code[address : address + 3], address)):
+        yield address, found.text
+        address += found.size

@@ -1,0 +1,95 @@
+"""Where a frame's cycles go, by the emulator's count."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import rowcast
+from rowcast.bundle import Bundle
+
+from ..bundle.container import BundleFile, open_bundle
+from ..compiler.pipeline import compile_program
+from ..emulator.engine import EmulatedEngine
+from ..ir.program import Program
+from ..options import Options
+from ..targets.boards import CORES
+from ..targets.cores import NATIVE_CORES
+from .running import Input, frame_of
+from .running.local import emulated_core
+
+
+def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, Any]:
+    """Without an input, it uses seeded noise. Real data changes the count a little."""
+    opened = open_bundle(bundle)
+    board, core = opened.board, emulated_core(opened)
+    frame = frame_of(_noise(opened) if input is None else input, opened)
+    engines = []
+
+    def engine(loaded: Bundle, manifest: Any) -> EmulatedEngine:
+        engines.append(EmulatedEngine(loaded, manifest, core, count_cycles=True))
+        return engines[0]
+
+    with rowcast.load(opened.path, engine=engine) as network:
+        network.run(frame)
+    tally = engines[0].tally
+    kernel_cycles = sum(tally.kernels.values())
+    cycles = kernel_cycles + tally.sequencer + tally.bytecode + tally.reads
+
+    limit = NATIVE_CORES[core].least_cycles_per_mac
+
+    def milliseconds(count: int) -> float:
+        return round(count / (1000 * board.clock_mhz), 3)
+
+    layers = [
+        {
+            **{key: layer[key] for key in ("name", "op", "shape", "macs")},
+            "cycles": tally.kernels[index],
+            "ms": milliseconds(tally.kernels[index]),
+            "least_cycles": round(layer["macs"] * limit),
+        }
+        for index, layer in enumerate(opened.report["layers"])
+        if index
+    ]
+    return {
+        "board": board.name,
+        "clock_mhz": board.clock_mhz,
+        "method": _method(board.core, core),
+        "cycles": cycles,
+        "ms": milliseconds(cycles),
+        "kernel_cycles": kernel_cycles,
+        "sequencer_cycles": tally.sequencer,
+        "bytecode_cycles": tally.bytecode,
+        "read_cycles": tally.reads,
+        "instructions": tally.instructions,
+        "least_cycles_per_mac": limit,
+        "macs": opened.report["macs"],
+        "layers": layers,
+    }
+
+
+def profile_program(program: Program, options: Options) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        bundle = Path(folder, "network.rcb")
+        bundle.write_bytes(compile_program(program, options))
+        return profile_bundle(bundle)
+
+
+def _method(wanted: str, used: str) -> str:
+    timings = CORES[used].timings
+    if used != wanted:
+        return f"an estimate from an emulated {used}"
+    if not timings:
+        return f"an estimate from the instructions of an emulated {used}"
+    return f"emulated {used}" + ("" if timings == used else f" with {timings} timings")
+
+
+def _noise(bundle: BundleFile) -> Input:
+    port = bundle.report["input"]
+    levels = np.random.default_rng(0).integers(-128, 128, port["shape"])
+    if port["dtype"] == "float32":
+        return np.asarray((levels - port["zero_point"]) * port["scale"], np.float32)
+    return np.asarray(levels.astype(port["dtype"]))

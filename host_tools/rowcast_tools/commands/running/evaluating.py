@@ -1,0 +1,60 @@
+"""Scores a classifier on labelled pictures, through its whole camera path."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ...bundle.container import BundleFile, open_bundle
+from ...errors import RowcastError
+from ...pictures.class_folders import Classes
+from ...pictures.inputs import files_in
+from . import run_bundle
+
+
+def evaluate_bundle(
+    bundle: str | Path,
+    folder: str | Path,
+    on: str = "emulator",
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> dict[str, Any]:
+    """`folder` has a subfolder for each class, named by its label or its number."""
+    opened = open_bundle(bundle)
+    classes = _classes_of(opened)
+    truths = classes.truths(Path(folder), files_in(Path(folder)))
+    if not truths:
+        raise RowcastError(f"{folder} holds no pictures. Put them in a subfolder for each class.")
+    # Automatic contrast learns from the frame before, which for a still scene is the same one.
+    repeats = 2 if opened.report["frames"]["settings"].get("contrast") == "auto" else 1
+    results = run_bundle(bundle, [path for path in truths for _ in range(repeats)], on, progress)
+    answers: dict[str, Counter[str]] = {truth.name: Counter() for truth in sorted(truths.values())}
+    mistakes = []
+    pairs = zip(truths.items(), islice(results, repeats - 1, None, repeats), strict=True)
+    for (path, truth), result in pairs:
+        answer = classes.answer(result.class_number, float(result.scores[0].max()))
+        label = truth.name if answer in truth.numbers else classes.name(answer)
+        answers[truth.name][label] += 1
+        if answer not in truth.numbers:
+            wrong = {"truth": truth.name, "label": label, "score": result.score}
+            mistakes.append({"input": str(path), **wrong})
+    return {
+        "on": on,
+        "count": len(truths),
+        "correct": len(truths) - len(mistakes),
+        "accuracy": 1 - len(mistakes) / len(truths),
+        "confusion": {name: dict(each.most_common()) for name, each in answers.items()},
+        "mistakes": mistakes,
+    }
+
+
+def _classes_of(bundle: BundleFile) -> Classes:
+    port = bundle.report["outputs"][0]
+    if sum(side > 1 for side in port["shape"]) > 1:
+        raise RowcastError(
+            "eval scores classifiers, and this network's output has shape "
+            f"{tuple(port['shape'])}. To see what it finds, use `rowcast run --decode` with --draw."
+        )
+    return Classes(port["shape"], port["dtype"], port["scale"], port["zero_point"], bundle.labels)

@@ -1,0 +1,39 @@
+"""Runs the board package inside this process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import rowcast
+
+from ...bundle.container import BundleFile
+from ...emulator.engine import EmulatedEngine
+from ...targets.boards import CORES
+
+# A viper bundle runs on any core, so this one stands in for those that unicorn lacks.
+STAND_IN_CORE = "cortex-m4"
+
+
+def emulated_core(bundle: BundleFile) -> str:
+    core = bundle.board.core
+    return core if "native" in bundle.manifest or CORES[core].timings else STAND_IN_CORE
+
+
+def run_in_cpython(bundle: BundleFile, frames: Iterable[bytes]) -> Iterator[list[bytes]]:
+    return _run(bundle, frames, None)
+
+
+def run_in_emulator(
+    bundle: BundleFile, frames: Iterable[bytes], **settings: Any
+) -> Iterator[list[bytes]]:
+    """`settings` are EmulatedEngine's."""
+    settings.setdefault("core", emulated_core(bundle))
+    return _run(bundle, frames, lambda *loaded: EmulatedEngine(*loaded, **settings))
+
+
+def _run(bundle: BundleFile, frames: Iterable[bytes], engine: Any) -> Iterator[list[bytes]]:
+    with rowcast.load(bundle.path, engine=engine) as network:
+        for frame in frames:
+            network.run(frame)
+            yield [network.raw(index).tobytes() for index in range(len(bundle.report["outputs"]))]

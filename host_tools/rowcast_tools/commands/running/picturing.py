@@ -1,0 +1,86 @@
+"""Writes pictures of a run: what the model saw, and what it found."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from PIL import ImageDraw
+
+from rowcast.answers import Found
+
+from ...bundle.container import open_bundle
+from ...errors import RowcastError
+from ...files import PICTURE, guard
+from ...pictures.files import Picture, enlarged, save_picture
+from ...pictures.inputs import Intake
+from ..preview import frame_picture
+from . import frame_of
+from .inputs import Input, expand_inputs
+
+_MARK = "#ff2d55"
+
+
+def save_inputs(bundle: str | Path, inputs: Iterable[Input], folder: str | Path) -> list[Path]:
+    """The pixels that the model gets from each of `run_bundle`'s inputs, as NAME.input.png."""
+    opened, sources = open_bundle(bundle), expand_inputs(inputs)
+    frames = (frame_of(source, opened) for source in sources)
+    paths = picture_paths(bundle, sources, folder, "input")
+    return _save_all(Intake(opened.report).pictures_seen(frames), paths)
+
+
+def draw_objects(
+    bundle: str | Path, inputs: Iterable[Input], found: Sequence[list[Found]], folder: str | Path
+) -> list[Path]:
+    """Each input's frame with its objects marked, as NAME.found.png."""
+    opened, sources = open_bundle(bundle), expand_inputs(inputs)
+    if len(found) != len(sources):
+        raise RowcastError(f"There are {len(sources)} inputs. Give a list of objects for each.")
+    intake = Intake(opened.report)
+    frames = (frame_of(source, opened) for source in sources)
+    if camera := intake.camera:
+        scenes = (frame_picture(frame, camera, intake.options) for frame in frames)
+    else:
+        scenes = (picture for picture in intake.pictures_seen(frames))
+    return _save_all(map(_marked, scenes, found), picture_paths(bundle, sources, folder, "found"))
+
+
+def _marked(scene: Picture, objects: list[Found]) -> Picture:
+    picture = enlarged(scene).convert("RGB")
+    zoom, draw = picture.width / scene.width, ImageDraw.Draw(picture)
+    for each in reversed(objects):
+        x, y, left, top, right, bottom = (zoom * value for value in each[2:])
+        draw.rectangle((left, top, right, bottom), outline=_MARK, width=2)
+        draw.circle((x, y), 3, _MARK)
+        text, place = f"{each.label} {each.score:.2f}", (max(0, left), max(0, top - 13))
+        draw.text(place, text, "white", stroke_width=2, stroke_fill="black")
+    return picture
+
+
+def picture_paths(
+    bundle: str | Path, inputs: Sequence[Input], folder: str | Path, ending: str
+) -> list[Path]:
+    """Where each input's picture may safely go. It makes the folder."""
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RowcastError(
+            f"Cannot make {folder}: {error.strerror}. Name another folder."
+        ) from None
+    paths, seen = [], Counter[str]()
+    for source in inputs:
+        stem = Path(source).stem if isinstance(source, (str, Path)) else "frame"
+        seen[stem.casefold()] += 1
+        copy = seen[stem.casefold()]
+        paths.append(Path(folder, f"{stem}.{ending}{copy if copy > 1 else ''}.png"))
+    # A picture that Pillow opened remembers its file.
+    files = [getattr(source, "filename", source) for source in inputs]
+    guard(PICTURE, *paths, inputs=[bundle, *files])
+    return paths
+
+
+def _save_all(pictures: Iterable[Picture], paths: list[Path]) -> list[Path]:
+    for path, picture in zip(paths, pictures, strict=True):
+        save_picture(path, picture)
+    return paths

@@ -1,0 +1,89 @@
+"""Runs a bundle on real MicroPython: the unix port, or a board."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import tempfile
+from base64 import b64encode
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...bundle.container import BundleFile
+from ...codegen.board_package.build import runtime_files
+from ...device.connection import connect
+from ...device.detection import core_of, refuse_foreign
+from ...device.firmware import QUESTION, firmware_of
+from ...device.scripts import CHUNK_REQUEST, call, failure, script
+from ...device.verification import bundle_on_board, frame_seconds
+from ...errors import RowcastError
+
+_CHUNK_BYTES = 768  # small, since the network may have left little RAM
+_UNIX_SPARE_HEAP = 8 << 20
+
+
+def run_on_unix_port(bundle: BundleFile, frames: list[bytes]) -> Iterator[list[bytes]]:
+    """Uses the `micropython` on PATH."""
+    program = shutil.which("micropython")
+    if not program:
+        raise RowcastError(
+            "There is no `micropython` on PATH. Install MicroPython's unix port, 1.23 or later "
+            "(conda-forge has it), or use --on emulator."
+        )
+    program = os.path.abspath(program)
+    commands = [_loading(str(bundle.path.resolve())), *(_running(bundle, each) for each in frames)]
+    needed = bundle.report["ram_bytes"] + bundle.report["bundle_bytes"]
+    heap = _UNIX_SPARE_HEAP + 4 * (needed + bundle.manifest["frame_bytes"])
+    with tempfile.TemporaryDirectory() as folder:
+        firmware = firmware_of(_execute([program, "-c", QUESTION], folder))
+        refuse_foreign(bundle, core_of(firmware.architecture), "--board unix")
+        files = runtime_files(firmware.architecture) | {"main.py": "\n".join(commands).encode()}
+        for name, data in files.items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).write_bytes(data)
+        # A pipe cannot overflow, so the chunks need not wait to be asked for.
+        chunks = b"".join(map(b64encode, frames))
+        printed = _execute([program, "-X", f"heapsize={heap}", "main.py"], folder, chunks)
+    outputs, count = _outputs(printed), len(bundle.report["outputs"])
+    for start in range(0, len(outputs), count):
+        yield outputs[start : start + count]
+
+
+def run_on_port(bundle: BundleFile, frames: list[bytes], port: str) -> Iterator[list[bytes]]:
+    """Uses the board's copy of the bundle if that is identical, or else a temporary one."""
+    with connect(port) as connection, bundle_on_board(connection, bundle) as path:
+        connection.execute(_loading(path))
+        for frame in frames:
+            source, seconds = _running(bundle, frame), frame_seconds(bundle)
+            yield _outputs(connection.feed(source, frame, _CHUNK_BYTES, seconds=seconds))
+
+
+def _loading(path: str) -> str:
+    return f"{script('receiver', 'runner')}net = {call('rowcast.load', path)}"
+
+
+def _running(bundle: BundleFile, frame: bytes) -> str:
+    return f"run_frame(net, {len(frame)}, {_CHUNK_BYTES}, {len(bundle.report['outputs'])})"
+
+
+def _outputs(printed: str) -> list[bytes]:
+    return [bytes.fromhex(line[1:]) for line in printed.splitlines() if line.startswith("=")]
+
+
+def _execute(command: list[str], folder: str, stdin: bytes = b"") -> str:
+    try:
+        process = subprocess.run(
+            command, input=stdin, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+    except OSError as error:
+        raise RowcastError(f"Cannot start {command[0]}: {error.strerror}. Reinstall it.") from None
+    printed = process.stdout.replace(CHUNK_REQUEST, b"").decode(errors="replace")
+    if process.returncode and "Traceback" in printed:
+        raise failure(printed)
+    if process.returncode:
+        raise RowcastError(
+            f"{command[0]} ended with status {process.returncode}. "
+            "Check that it is MicroPython's unix port, or use --on emulator."
+        )
+    return printed

@@ -1,0 +1,63 @@
+"""A frame's outputs, as the original model would return them."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowcast.answers import class_axis, is_index
+
+from ...bundle.container import BundleFile
+from ...files import ARRAYS, write_whole
+from ...ir.graph import to_stored
+
+
+@dataclass(frozen=True)
+class Result:
+    outputs: list[NDArray[Any]]  # the model's order, shapes and dtypes
+    scores: list[NDArray[np.float32]]  # the same as real values
+    label: str | int  # the first output's best class
+    score: float
+    class_number: int  # the number of that class
+    # For the decoders: each output as it lies in the arena, and what it means.
+    stored: list[bytes] = field(repr=False)
+    bundle: BundleFile = field(repr=False)
+
+
+def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
+    """`raw` holds the bytes of each `net.raw(index)`."""
+    outputs, scores, stored = [], [], []
+    for port, data in zip(bundle.report["outputs"], raw, strict=True):
+        unsigned = port["dtype"] == "uint8"
+        levels = np.frombuffer(data, np.uint8 if unsigned else np.int8)
+        stored.append(data if unsigned else to_stored(levels))
+        steps = levels.astype(np.float64) - (port["zero_point"] + 128 * unsigned)
+        if steps.size != np.prod(port["shape"]):  # an index among over 256 values takes two bytes
+            steps = steps[::2] + 256 * steps[1::2]
+        scores.append(np.asarray(steps * port["scale"], np.float32).reshape(port["shape"]))
+        values = levels if port["dtype"] in ("int8", "uint8") else scores[-1]
+        outputs.append(values.astype(port["dtype"]).reshape(port["shape"]))
+    step, classes = class_axis(bundle.manifest["outputs"][0])
+    best = int(scores[0].argmax()) // step % classes
+    score = float(scores[0].max())
+    if is_index(bundle.manifest["outputs"][0]):
+        return Result(outputs, scores, int(score), 1.0, int(score), stored, bundle)
+    label = bundle.labels[best] if best < len(bundle.labels) else best
+    return Result(outputs, scores, label, score, best, stored, bundle)
+
+
+def save_results(path: str | Path, results: Sequence[Result]) -> None:
+    """Writes `output0`, `output1`, ... Several frames stack along a new first axis."""
+    arrays: dict[str, Any] = {
+        f"output{index}": each[0] if len(results) == 1 else np.stack(each)
+        for index, each in enumerate(zip(*(result.outputs for result in results), strict=True))
+    }
+    archive = io.BytesIO()
+    np.savez(archive, **arrays)
+    write_whole(path, archive.getvalue(), ARRAYS)

@@ -1,0 +1,129 @@
+"""Writes a first main.py, by adapting one of the camera examples in boards/."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..device.install import Confirm
+from ..device.scripts import call
+from ..errors import RowcastError
+from ..files import PROGRAM, guard, write_whole
+from ..pictures.formats import SIZES, split_camera
+from ..targets.boards import Board, board_names, load_board
+
+
+class _Recipe(NamedTuple):
+    """In each mapping, the first entry is the text that the example has."""
+
+    example: str
+    boards: str  # how the names of the boards that have this driver begin
+    modes: Mapping[str, str]
+    sizes: Mapping[str, str]
+    flags: tuple[str, ...] = ()
+    too_large: tuple[tuple[str, str], ...] = ()  # boards, each with a size that it cannot hold
+
+
+def _named_sizes(prefix: str, **more: str) -> dict[str, str]:
+    names = {size: name.upper() for name, size in SIZES.items()}
+    return {size: prefix + name for size, name in (names | more).items()}
+
+
+_RECIPES = (
+    _Recipe(
+        "esp32/esp32_camera.py",
+        "esp32",
+        {
+            f"esp32-{mode}": f"PixelFormat.{mode.upper()}"
+            for mode in ("rgb565", "grayscale", "yuv422")
+        },
+        _named_sizes("FrameSize.", **{"96x96": "R96X96", "240x240": "R240X240"}),
+    ),
+    _Recipe(
+        "openmv-h7/openmv_camera.py",
+        "openmv",
+        {f"openmv-{mode}": f"sensor.{mode.upper()}" for mode in ("rgb565", "grayscale")},
+        _named_sizes("sensor."),
+        # The firmware reserves two bytes a pixel even for grey, and the H7 has 480 KB for frames.
+        too_large=(("openmv-h7", "640x480"),),
+    ),
+    _Recipe(
+        "pico/arducam_mega.py",
+        "pico",
+        {"arducam-mega-yuv": "CAM_IMAGE_PIX_FMT_YUV"},
+        {
+            size: f"RESOLUTION_{size.upper()}, {newer_code}"
+            for size, newer_code in (("320x240", 3), ("96x96", 0), ("128x128", 1), ("320x320", 4))
+        },
+        ("--source", "stream"),
+    ),
+    _Recipe(
+        "pico/ov7670_camera.py",
+        "pico",
+        {"ov7670-rgb565": "wrapper_configure_rgb", "ov7670-yuv": "wrapper_configure_yuv"},
+        {f"{640 // n}x{480 // n}": f"OV7670_WRAPPER_SIZE_DIV{n}" for n in (4, 2, 8, 16)},
+    ),
+)
+_EXAMPLES_LOAD = 'net = rowcast.load("person.rcb")'
+_WITHOUT_CAMERA = f"""\
+import rowcast
+
+{_EXAMPLES_LOAD}
+frame = bytearray(net.frame_bytes)
+
+# Fill `frame` from your sensor here, and put these lines in a loop.
+net.run(frame)
+print(*net.top())
+"""
+
+
+def write_starter(
+    output: str | Path = "main.py",
+    board: str | Path | Board = "pico",
+    camera: str | None = None,
+    bundle: str = "net.rcb",
+    confirm: Confirm | None = None,
+) -> dict[str, Any]:
+    """The outcome's `command` deploys a model that suits the program."""
+    name, bundle = load_board(board).name, Path(bundle).name
+    body, flags = _adapted(camera, name) if camera else (_WITHOUT_CAMERA, ())
+    body = body.lstrip().replace(_EXAMPLES_LOAD, f"net = {call('rowcast.load', bundle)}")
+    command = shlex.join(
+        ["rowcast", "deploy", "MODEL", "-o", bundle, *flags, "--main", str(output)]
+    )
+    comment = command.encode("unicode_escape").decode()
+    guard(PROGRAM, output, inputs=[board])
+    if Path(output).exists() and not (confirm and confirm(f"Replace {output}?")):
+        raise RowcastError(f"{output} exists. Choose another name with -o, or add --yes.")
+    write_whole(output, f"# {comment}\n{body}".encode(), PROGRAM)
+    return {"path": str(output), "command": command}
+
+
+def _adapted(camera: str, board: str) -> tuple[str, tuple[str, ...]]:
+    """The example without its docstring, and the flags that describe its frames."""
+    mode, size = split_camera(camera)
+    offered = [recipe for recipe in _RECIPES if board.startswith(recipe.boards)]
+    # A profile of the user's own could have any driver.
+    offered = offered or ([] if board in board_names() else list(_RECIPES))
+    recipe = next((each for each in offered if mode in each.modes), None)
+    if recipe is None:
+        modes = ", ".join(name for each in offered for name in each.modes) or "none"
+        raise RowcastError(
+            f"There is no example of --camera {mode} on {board} (it has: {modes}). "
+            "Choose one of those, or leave --camera out and fill the frame yourself."
+        )
+    size = SIZES.get(size, size) or next(iter(recipe.sizes))
+    if size not in recipe.sizes:
+        raise RowcastError(f"{mode} has no size {size}. Choose from {', '.join(recipe.sizes)}.")
+    if (board, size) in recipe.too_large:
+        raise RowcastError(
+            f"The camera driver on {board} has no room for a frame of {size}. "
+            "Choose a smaller size, or give --board the profile of a board with more RAM."
+        )
+    text = (files("rowcast_boards") / recipe.example).read_text("utf-8").split('"""', 2)[2]
+    for choices, chosen in ((recipe.modes, mode), (recipe.sizes, size)):
+        text = text.replace(next(iter(choices.values())), choices[chosen])
+    return text, ("--camera", f"{mode}:{size}", *recipe.flags)

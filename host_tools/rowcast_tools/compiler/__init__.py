@@ -1,0 +1,1 @@
+"""Runs the stages in order, and searches for the plan that suits a budget."""

@@ -1,0 +1,102 @@
+"""Turns the planner's options into its rules and its budget."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from rowcast import layout
+
+from ..errors import RowcastError
+from ..ir.graph import Graph
+from ..ir.program import Program
+from ..options import Options
+from ..options.declaration import parse_size
+from ..passes.rewriting.tailoring import find_layer
+from ..planning import Plan, Rules
+from ..targets.boards import Board
+
+UNLIMITED = 1 << layout.REGION_SHIFT
+_DEFAULT_TOLERANCE = 0.05
+_BUDGET_TOLERANCE = 0.002  # a budget is there to be spent, but not on nothing
+_CALLER_BYTES = 8192  # for the program around the network
+_ESTIMATE_MARGIN = 0.45  # some layers take twice their estimate
+_LEAST_PIECE = 1024
+_SHORT_WINDOW = 4
+
+
+class Budget(NamedTuple):
+    ram: int
+    arena: int
+    priority: str
+    tolerance: float = 0  # the share of its speed that a plan may give up to be smaller
+
+    def cost(self, plan: Plan) -> int:
+        return plan.latency if self.priority == "latency" else plan.cycles
+
+
+def budgets_of(program: Program, options: Options, board: Board) -> list[Budget]:
+    """To try in turn. By default a plan leaves room for the caller and its frame, if it can."""
+
+    def cap(value: int | str | None, flag: str) -> int:
+        return UNLIMITED if value is None or value == "min" else parse_size(value, flag)
+
+    if options.ram is None and options.arena is None:
+        frame = program.graph.nodes[0].tensor.shape.size * (options.source == "buffer")
+        roomy = min(board.heap_bytes - frame - _CALLER_BYTES, board.network_bytes)
+        return [
+            Budget(ram, UNLIMITED, options.priority, _DEFAULT_TOLERANCE)
+            for ram in sorted({roomy, board.network_bytes})
+        ]
+    priority = "ram" if "min" in (options.ram, options.arena) else options.priority
+    caps = cap(options.ram, "--ram"), min(cap(options.arena, "--arena"), UNLIMITED)
+    return [Budget(*caps, priority, _BUDGET_TOLERANCE)]
+
+
+def rules_of(program: Program, graph: Graph, board: Board, options: Options) -> Rules:
+    """`graph` is the program's, in the form that is to be planned."""
+    if program.slides and options.method == "page":
+        raise RowcastError("An endless source runs in bands. Leave --method out.")
+    pieces = 0 if options.pieces is None else parse_size(options.pieces, "--pieces")
+    if options.pieces is not None and pieces < _LEAST_PIECE:
+        raise RowcastError(f"--pieces is the size of a piece. Give at least {_LEAST_PIECE} bytes.")
+    milliseconds = _count(options.call_ms, "--call-ms", "a whole number of milliseconds")
+    band_rows, ring_rows = 0, {}
+    for ring in options.rings:
+        name, _, rows = str(ring).rpartition("=")
+        if name:
+            ring_rows[find_layer(graph, name, "--rings")] = _count(rows, "--rings", "NAME=ROWS")
+        elif ring not in ("node", "layer"):
+            band_rows = _count(ring, "--rings", "node, layer, ROWS or NAME=ROWS")
+    return Rules(
+        mapped=(options.weights or board.weights) == "mapped",
+        method="band" if program.slides else options.method,
+        buffered=any(node.op.roams for node in graph.nodes)
+        or (options.source == "buffer" and not _reads_in_order(graph)),
+        by_rows=frozenset(graph.outputs[index].node for index in program.report.get("by_rows", ())),
+        rings_by_layer="layer" in options.rings,
+        band_rows=band_rows,
+        ring_rows=ring_rows,
+        call_cycles=int(1000 * board.clock_mhz * milliseconds * _ESTIMATE_MARGIN),
+        piece_bytes=pieces,
+    )
+
+
+def _count(text: int | str, flag: str, form: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", str(text)):
+        raise RowcastError(f"{flag} cannot be {text}. Give {form}, counting from 1.")
+    return int(text)
+
+
+def _reads_in_order(graph: Graph) -> bool:
+    """False if the frame's ring would have to be most of the frame."""
+    readers = [node for node in graph.nodes if 0 in node.sources]
+    tallest = max(
+        span.extent
+        for node in readers
+        for source, span in zip(
+            node.sources, node.op.row_spans(graph.source_tensors(node), node.tensor), strict=True
+        )
+        if not source
+    )
+    return tallest <= max(_SHORT_WINDOW, graph.nodes[0].tensor.shape.height // 2)

@@ -1,0 +1,78 @@
+"""Gives a bundle its self-test: a seed, and checksums of the outputs for that seed's frame."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from rowcast.selftest import SeededFrame
+
+from ..ir.graph import Graph, Int8Array, to_stored
+from ..ir.ops.elementwise import Planes, QuantizeFloats
+from ..ir.ops.tones import ScaleFloats, ScaleWords
+from ..ir.program import Program
+
+_MOST_SEEDS = 12
+_SEARCH_MACS = 200_000_000  # bounds the time that the search adds to a compile
+_MACS_PER_FRAME_BYTE = 20  # as much time as it takes to make and scale one
+_ENOUGH_LEVELS = 8
+_FLOAT_BITS = 20  # some ports keep only 22
+
+Readings = tuple[str, int, int, int]
+
+
+class _Trial(NamedTuple):
+    levels: int
+    seed: int
+    outputs: list[Int8Array]
+
+
+def attach_self_test(program: Program) -> Program:
+    """A saturated output would hide a wrong sum, so this tries seeds until one is telling."""
+    graph, readings = program.graph, _readings(program.graph)
+    values = sum(graph.nodes[port.node].tensor.shape.size for port in graph.outputs)
+    trials = []
+    work = graph.macs + _MACS_PER_FRAME_BYTE * graph.nodes[0].tensor.shape.size
+    for seed in range(max(2, min(_MOST_SEEDS, _SEARCH_MACS // work))):
+        computed = graph.evaluate(seeded_frame(graph, seed, readings))
+        outputs = [port.ordered(computed[port.node]) for port in graph.outputs]
+        trials.append(_Trial(sum(map(_free_levels, outputs)), seed, outputs))
+        if trials[-1].levels >= min(values, _ENOUGH_LEVELS):
+            break
+    best = max(trials, key=lambda trial: trial.levels)
+    checksums = [crc32(to_stored(output)) for output in best.outputs]
+    vector = {"seed": best.seed, "readings": readings, "checksums": checksums}
+    return replace(program, manifest={**program.manifest, "self_test": vector})
+
+
+def seeded_frame(graph: Graph, seed: int, readings: Readings) -> bytes:
+    frame = bytearray(graph.nodes[0].tensor.shape.size)
+    SeededFrame(seed, readings).readinto(frame)
+    return bytes(frame)
+
+
+def _free_levels(output: Int8Array) -> int:
+    """How many different values lie clear of the ends, where clamps and softmax flatten errors."""
+    return len(np.unique(output[(output > -126) & (output < 125)]))
+
+
+def _readings(graph: Graph) -> Readings:
+    """SeededFrame's `readings`: 256 levels across the range that the frame's reader tells apart."""
+    reader = next(node for node in graph.nodes if 0 in node.sources)
+    op = reader.op.convert if isinstance(reader.op, Planes) else reader.op
+    if isinstance(op, ScaleWords):
+        return ("<h" if op.signed else "<H", op.low << 8, op.high - op.low, -8)
+    if isinstance(op, ScaleFloats):
+        return _floats(op.low, (op.high - op.low) / 255)
+    if isinstance(op, QuantizeFloats):
+        return _floats((-128 - reader.tensor.zero_point) * reader.tensor.scale, reader.tensor.scale)
+    return ("B", 0, 1, 0)
+
+
+def _floats(first: float, step: float) -> Readings:
+    exponent = math.frexp(abs(first) + 255 * abs(step))[1] - _FLOAT_BITS
+    return ("<f", round(math.ldexp(first, -exponent)), round(math.ldexp(step, -exponent)), exponent)

@@ -1,0 +1,76 @@
+"""Asks a board what it is, and whether it can run a bundle's machine code."""
+
+from __future__ import annotations
+
+from ..bundle.container import BundleFile
+from ..errors import RowcastError
+from ..targets.boards import CORES, Board
+from .connection import Connection, connect
+from .romfs import Romfs
+from .storage import Storage
+
+# Arm's System Control Block: the part's number, and which instructions it has.
+_CPUID, _ISAR3 = 0xE000ED00, 0xE000ED6C
+_PARTS = {0xC24: "cortex-m4", 0xC27: "cortex-m7"}
+_FIRST_ARMV8M_MAINLINE, _FULL_SIMD = 0xD21, 3
+# Each runs the code of those before it.
+_THUMB = ("armv6m", "armv7m", "armv7em")
+_UNKNOWN_CLOCK_MHZ = 100
+_ROOMY_ROM_BYTES = 512 << 10
+
+
+def detect_board(port: str | None = None, transport: str = "mpremote") -> Board:
+    """A profile of the board at `port`, with the heap and the flash that are free now."""
+    with connect(port, transport) as connection:
+        return board_at(connection)
+
+
+def board_at(connection: Connection, whole_flash: bool = False) -> Board:
+    """With `whole_flash`, the profile stays the same when files come and go."""
+    connection.reset()
+    heap = connection.free_heap()
+    storage = Storage(connection)
+    files, rom = storage.space(), Romfs(storage).space()
+    mapped = rom.total > 0 and rom.total >= min(files.total, _ROOMY_ROM_BYTES)
+    flash = rom if mapped else files
+    return Board(
+        name=connection.ask("probe", "description"),
+        core=core_at(connection),
+        clock_mhz=round(connection.ask("probe", "clock_hertz") / 1e6) or _UNKNOWN_CLOCK_MHZ,
+        heap_bytes=heap // 1024 * 1024,
+        flash_bytes=flash.total if whole_flash else flash.free,
+        weights="mapped" if mapped else "file",
+    )
+
+
+def core_at(connection: Connection) -> str:
+    architecture = connection.firmware.architecture
+    if not architecture.startswith("armv7em"):
+        return core_of(architecture)
+    return core_of(
+        architecture, *(connection.ask("probe", "register", r) for r in (_CPUID, _ISAR3))
+    )
+
+
+def core_of(architecture: str, cpuid: int = 0, isar3: int = 0) -> str:
+    """A Cortex-M3 reports armv7em too, so DSP code needs the registers' word for it."""
+    if architecture.startswith("armv7em"):
+        part = cpuid >> 4 & 0xFFF
+        if part >= _FIRST_ARMV8M_MAINLINE and isar3 >> 4 & 15 >= _FULL_SIMD:
+            return "cortex-m33"
+        return _PARTS.get(part, "cortex-m3")
+    return next(name for name, core in CORES.items() if core.architecture == architecture)
+
+
+def refuse_foreign(bundle: BundleFile, core: str, remedy: str = "--board auto") -> None:
+    """Raises unless the bundle is viper, or native for a CPU whose code that core runs."""
+    native = bundle.manifest.get("native")
+    if not native:
+        return
+    needed, offered = CORES[native["core"]].architecture, CORES[core].architecture
+    runnable = _THUMB[: _THUMB.index(offered) + 1] if offered in _THUMB else (offered,)
+    if needed not in runnable:
+        raise RowcastError(
+            f"{bundle.path.name} holds machine code for {native['core']}, which this {core} "
+            f"cannot run. Compile it with {remedy}, or with --kernels viper."
+        )

@@ -1,0 +1,70 @@
+"""The text that the host sends to MicroPython, and the meaning of what comes back."""
+
+from __future__ import annotations
+
+import ast
+import re
+from functools import cache
+from importlib.resources import files
+
+from ..errors import RowcastError
+
+# What on_board.receiver prints when it wants the next chunk.
+CHUNK_REQUEST = b"\x06"
+
+_FULL = "The board's filesystem is full. Remove files with `mpremote rm`, and try again."
+_REMEDIES = {
+    r"MemoryError": "The board ran out of memory. Compile with a lower --ram and --weights file.",
+    r"ValueError: (incompatible \.mpy|native code in \.mpy)": (
+        "This firmware cannot load the machine code. Run `rowcast flash`, "
+        "or compile with --kernels viper."
+    ),
+    r"OSError: (28|.*ENOSPC)": _FULL,
+    r"OSError: (19|30|.*ENODEV|.*EROFS)": (
+        "The board has no writable filesystem. Create or mount one, and try again."
+    ),
+}
+
+
+class BoardError(RowcastError):
+    """The board still answers, and what it was asked to do raised an exception."""
+
+    traceback = ""
+
+
+@cache
+def script(*names: str) -> str:
+    """Those files of on_board/, less the text that the board would only parse and discard."""
+    folder = files("rowcast_tools.device.on_board")
+    tree = ast.parse("\n".join((folder / f"{name}.py").read_text("utf-8") for name in names))
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)):
+            node.body = [each for each in node.body if not _is_for_readers(each)]
+    return ast.unparse(tree) + "\n"
+
+
+def _is_for_readers(node: ast.stmt) -> bool:
+    if isinstance(node, ast.If):
+        return ast.unparse(node.test) == "TYPE_CHECKING"
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def call(function: str, *arguments: object) -> str:
+    """Source for a call on plain data. Whatever a file's name holds, it arrives as a string."""
+    return f"{function}({', '.join(map(ascii, arguments))})"
+
+
+def failure(traceback: str) -> BoardError:
+    """What to tell the user about an exception that MicroPython printed."""
+    error = BoardError(_explanation(traceback.strip().rpartition("\n")[2]))
+    error.traceback = traceback
+    return error
+
+
+def _explanation(cause: str) -> str:
+    if cause.startswith("Error: "):  # rowcast.Error, which names its own remedy
+        return f"On the board: {cause.removeprefix('Error: ')}."
+    for pattern, message in _REMEDIES.items():
+        if re.match(pattern, cause):
+            return message
+    return f"MicroPython failed with {cause}. Reset the board, run `rowcast flash`, and try again."

@@ -1,0 +1,161 @@
+"""Layers with two operands, which broadcast as in numpy. One of them may be a `Constant`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...ir.graph import Shape, Tensor
+from ...ir.ops import Add, Divide, Maximum, Minimum, Multiply, Prelu, SquaredDifference
+from ...ir.ops.pairwise import Operands, Pairwise
+from ..layouts import broadcast, collapsed, natural_shape
+from ..problems import Problem
+from .builder import Constant, GraphBuilder, Quantization, Value
+from .layers import Result, check_factor, requantizer, reshape
+from .movement import written_out
+from .tables import Chain, add_chain, chain_of, common_chain, look_up
+
+Operand = Value | Constant
+
+# A table takes 256 bytes a channel, which is worth it for an image's colours but no more.
+_MAX_TABLE_CHANNELS = 4
+
+
+def add(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
+    return _combine(builder, Add(result.clamp), first, second, result)
+
+
+def subtract(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
+    return _combine(builder, Add(result.clamp, signs=(1, -1)), first, second, result)
+
+
+def multiply(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
+    check_factor(first.quantization.scale * second.quantization.scale / result.quantization.scale)
+    return _combine(builder, Multiply(result.clamp), first, second, result)
+
+
+def divide(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
+    if isinstance(first, Constant) and isinstance(second, Value) and first.values.size > 1:
+        first = written_out(builder, first, f"{result.name}/constant")
+    return _combine(builder, Divide(result.clamp), first, second, result)
+
+
+def squared_difference(
+    builder: GraphBuilder, first: Operand, second: Operand, result: Result
+) -> Value:
+    return _combine(builder, SquaredDifference(result.clamp), first, second, result)
+
+
+def prelu(builder: GraphBuilder, source: Operand, slopes: Operand, result: Result) -> Value:
+    check_factor(source.quantization.scale * slopes.quantization.scale / result.quantization.scale)
+    return _combine(builder, Prelu(result.clamp), source, slopes, result)
+
+
+def maximum(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
+    first, second = (rescaled(builder, each, result) for each in (first, second))
+    return _combine(builder, Maximum(), first, second, result)
+
+
+def minimum(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
+    first, second = (rescaled(builder, each, result) for each in (first, second))
+    return _combine(builder, Minimum(), first, second, result)
+
+
+def rescaled(builder: GraphBuilder, operand: Operand, result: Result) -> Operand:
+    """The same real values, quantised and clamped as the result is."""
+    table = result.clamp.apply(requantizer(operand.quantization, result.quantization).table)
+    if isinstance(operand, Constant):
+        return Constant(table[operand.values.astype(np.intp) + 128], result.quantization)
+    name = f"{builder.name_of(operand)}/rescaled"
+    return look_up(builder, operand, table, name, result.quantization)
+
+
+def _combine(
+    builder: GraphBuilder, op: Pairwise, first: Operand, second: Operand, result: Result
+) -> Value:
+    """Puts the largest computed operand first, and works in the order of axes that it has."""
+    dimensions = broadcast(first.dimensions, second.dimensions)
+    if not isinstance(op, Multiply):
+        coarsest = max(first.quantization.scale, second.quantization.scale)
+        check_factor(coarsest / result.quantization.scale)
+    if (common := common_chain(builder, (first, second))) and len(common.axes) == len(dimensions):
+        chain = Chain(
+            common.root,
+            op.apply(common.tables[0], common.tables[1], _tensors(first, second, result)),
+        )
+        return add_chain(builder, chain, result.name, result.quantization).transposed(common.axes)
+    if _weight(second) > _weight(first) and (swapped := op.swapped()):
+        op, first, second = swapped, second, first
+    if isinstance(first, Constant):
+        raise Problem(f"The {op.label} of a constant is not supported", "Fold it into a constant.")
+    first = _of_rank(builder, first, len(dimensions))
+    if isinstance(second, Constant):
+        values = np.broadcast_to(second.values, dimensions).transpose(first.inverse)
+        second = Constant(values, second.quantization)
+    else:
+        second = _of_rank(builder, second, len(dimensions)).transposed(first.inverse)
+    main, full = first.untransposed, tuple(dimensions[axis] for axis in first.inverse)
+    if main.dimensions != full:
+        positions = np.broadcast_to(main.positions(), full)
+        main = builder.gather(f"{result.name}/repeated", main, positions, "repeat")
+    main = builder.held(main)
+    if isinstance(second, Constant):
+        return _with_constant(builder, op, main, second, result).transposed(first.axes)
+    return _with_value(builder, op, main, second, result).transposed(first.axes)
+
+
+def _with_constant(
+    builder: GraphBuilder, op: Pairwise, first: Value, second: Constant, result: Result
+) -> Value:
+    shape = _shape_for(builder, first, second.values)
+    first, values = builder.held_as(first, shape), collapsed(second.values.reshape(shape))
+    if values.size == values.shape[2] <= _MAX_TABLE_CHANNELS:
+        root, table = chain_of(builder, first)
+        column = values.reshape(-1, 1) if values.size > 1 else values.reshape(1)
+        table = op.apply(table, column, _tensors(first, second, result))
+        return add_chain(builder, Chain(root, table), result.name, result.quantization)
+    op = replace(op, constant=(values, Tensor(Shape(*values.shape), *second.quantization)))
+    return builder.add(result.name, op, [first], shape, result.quantization, first.dimensions)
+
+
+def _with_value(
+    builder: GraphBuilder, op: Pairwise, first: Value, second: Value, result: Result
+) -> Value:
+    if second.size == first.size:
+        second = builder.held(second, builder.shape_of(first))
+        shape = max(map(builder.shape_of, (first, second)), key=lambda each: each.height)
+        second = builder.held_as(second, shape)
+    else:
+        positions = np.broadcast_to(second.positions(), first.dimensions)
+        shape = _shape_for(builder, first, positions)
+        positions = collapsed(positions.reshape(shape))
+        small = Shape(*positions.shape)
+        second = builder.gather(f"{result.name}/repeated", second, positions, "repeat", small)
+        second = builder.held_as(second, small)
+    sources = [builder.held_as(first, shape), second]
+    return builder.add(result.name, op, sources, shape, result.quantization, first.dimensions)
+
+
+def _shape_for(builder: GraphBuilder, first: Value, second: NDArray[Any]) -> Shape:
+    """The shape that the first operand has, unless the second repeats better under another."""
+    shapes = builder.shape_of(first), natural_shape(first.dimensions)
+    return min(shapes, key=lambda shape: collapsed(second.reshape(shape)).size)
+
+
+def _weight(operand: Operand) -> int:
+    return operand.size if isinstance(operand, Value) else 0
+
+
+def _of_rank(builder: GraphBuilder, value: Value, rank: int) -> Value:
+    missing = rank - len(value.dimensions)
+    return reshape(builder, value, (1,) * missing + value.dimensions) if missing else value
+
+
+def _tensors(first: Operand, second: Operand, result: Result) -> Operands:
+    def tensor(quantization: Quantization) -> Tensor:
+        return Tensor(Shape(1, 1, 1), *quantization)
+
+    return Operands(*(tensor(each.quantization) for each in (first, second, result)))

@@ -1,0 +1,114 @@
+"""Layers that reduce whole axes. Each result keeps those axes, with a size of 1."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+from ...ir.graph import STORED_OFFSET, Op, Shape, Window
+from ...ir.ops import ArgMax, MaxPool, Mean, Sum
+from ...ir.ops.elementwise import EVERY_VALUE
+from ...ir.spans import Padding
+from ..layouts import Axis, Tiling, shape_near, tiling_after_reshape, tiling_in_place
+from .builder import GraphBuilder, Quantization, Value
+from .layers import Result, check_factor, requantize, reshape
+from .tables import look_up
+
+
+def mean(
+    builder: GraphBuilder,
+    source: Value,
+    over: Collection[int],
+    result: Result,
+    pool: Window | None = None,
+) -> Value:
+    """`pool` is the file's own window, if it has a pool that covers the whole picture."""
+    check_factor(source.quantization.scale / result.quantization.scale)
+    return _reduce(builder, lambda window: Mean(window, result.clamp), source, over, result, pool)
+
+
+def total(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
+    check_factor(source.quantization.scale / result.quantization.scale)
+    return _reduce(builder, lambda window: Sum(window, result.clamp), source, over, result)
+
+
+def largest(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
+    kept = Result(result.name, source.quantization)
+    return requantize(builder, _reduce(builder, MaxPool, source, over, kept), result)
+
+
+def smallest(builder: GraphBuilder, source: Value, over: Collection[int], result: Result) -> Value:
+    def inverted(value: Value, name: str) -> Value:
+        return look_up(builder, value, ~EVERY_VALUE, name, source.quantization)
+
+    kept = Result(f"{result.name}/largest", source.quantization)
+    flipped = _reduce(builder, MaxPool, inverted(source, f"{result.name}/inverted"), over, kept)
+    return requantize(builder, inverted(flipped, result.name), result)
+
+
+def _reduce(
+    builder: GraphBuilder,
+    make: Callable[[Window], Op],
+    source: Value,
+    over: Collection[int],
+    result: Result,
+    pool: Window | None = None,
+) -> Value:
+    value = builder.held(source.untransposed)
+    axes = [Axis(source.dimensions[axis], axis in over) for axis in source.inverse]
+    dimensions = tuple(1 if axis.reduced else axis.size for axis in axes)
+    height, width, channels = shape = builder.shape_of(value)
+    reduced_axes = [axis for axis in axes if axis.reduced and axis.size > 1]
+    if width > 1 and reduced_axes == axes[-1:] == [Axis(channels, reduced=True)]:
+        # A pool is quick across a pixel's channels and slow from pixel to pixel, so swap them.
+        value = reshape(builder, value, shape).transposed((0, 2, 1))
+        value = builder.held_as(value, Shape(height, channels, width))
+        axes = [Axis(height), Axis(channels, reduced=True), Axis(width)]
+    tiling = tiling_in_place(builder.shape_of(value), axes) or tiling_after_reshape(axes)
+    window = _over_whole_axes(tiling, axes)
+    if pool and pool.rows.taps == tiling.rows and pool.columns.taps == tiling.columns:
+        window = pool
+    reduced = builder.add(
+        result.name,
+        make(window),
+        [builder.held_as(value, tiling.source)],
+        tiling.result(tiling.source.channels),
+        result.quantization,
+        dimensions,
+    )
+    return reduced.transposed(source.axes)
+
+
+def _over_whole_axes(tiling: Tiling, axes: Sequence[Axis]) -> Window:
+    """The tiling's window. Along an axis that it reduces, it grows with the source."""
+    height, width, _ = tiling.source
+    is_whole = [1 < tiling.rows == height, 1 < tiling.columns == width]
+    if [axis.size for axis in axes] == [1, *tiling.source]:
+        is_whole = [axis.reduced for axis in axes[1:3]]  # This holds for a length of 1 too.
+    spans = zip((tiling.window.rows, tiling.window.columns), is_whole, strict=True)
+    return Window(*(replace(s, rule=Padding("whole")) if whole else s for s, whole in spans))
+
+
+def arg_max(
+    builder: GraphBuilder, source: Value, axis: int, name: str, smallest: bool = False
+) -> Value:
+    """The result's real values are the indices. Give it the model's integer dtype.
+
+    Among over 256 values an index takes two bytes, so the result can only be an output.
+    """
+    choices, dimensions = source.dimensions[axis], list(source.dimensions)
+    dimensions[axis] = 1
+    value = builder.held(
+        source.transposed([*(n for n in range(len(dimensions)) if n != axis), axis])
+    )
+    shape = builder.shape_of(value)
+    if shape.channels != choices:
+        shape = shape_near(value.dimensions, shape.height)
+    return builder.add(
+        name,
+        ArgMax(smallest),
+        [builder.held_as(value, shape)],
+        shape._replace(channels=1 + (choices > 256)),
+        Quantization(1.0, -STORED_OFFSET),
+        tuple(dimensions),
+    )

@@ -1,0 +1,177 @@
+"""The samples that --calibrate names, as a network's input tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from rich.console import Console
+from rich.progress import track
+
+from ...errors import RowcastError
+from ...ir.graph import Shape
+from ...options import Options
+from ...pictures.class_folders import Classes, Truth
+from ...pictures.files import PICTURE_SUFFIXES, open_picture, picture_of
+from ...pictures.inputs import files_in, fitted, read_raw_frame
+from ...pictures.tones import ASK_FOR_RANGE, Normalisation, stated_normalisation
+from ..floats.steps import Network, Range
+
+Item = TypeVar("Item")
+MAX_SAMPLES = 500
+
+
+def evenly(items: Sequence[Item], limit: int) -> list[Item]:
+    """Spread over the whole list, since a folder often has its classes one after another."""
+    count = min(limit, len(items))
+    return [items[place * len(items) // count] for place in range(count)]
+
+
+def pixel_range(network: Network, options: Options) -> Range | None:
+    """All that a pixel can become, if the options say. The samples may lack black or white."""
+    shape = picture_shape(network)
+    normalisation = shape and stated_normalisation(options, shape.channels)
+    if not normalisation:
+        return None
+    ends = normalisation.reals(np.array([[0], [255]]))
+    return float(ends.min()), float(ends.max())
+
+
+def picture_shape(network: Network) -> Shape | None:
+    sizes = list(network.input.dimensions)
+    if network.given.channels_first:
+        sizes.append(sizes.pop(1))
+    if len(sizes) == 4 and sizes[:2] == [1, 1] and sizes[3] > 3:
+        del sizes[0]
+    if len(sizes) == 3 and sizes[0] == 1:
+        sizes.append(1)
+    is_picture = len(sizes) == 4 and sizes[0] == 1 and sizes[3] in (1, 3)
+    return Shape(*sizes[1:]) if is_picture else None
+
+
+class Samples:
+    """Reads each sample again on every pass, so that their number costs no memory."""
+
+    def __init__(self, network: Network, options: Options) -> None:
+        self._network, self._options = network, options
+        self._dimensions, self._dtype = network.input.dimensions, np.dtype(network.given.dtype)
+        self._files: list[Path] = []
+        self._paths: list[Path] = []  # where each sample that is used comes from
+        given = options.calibrate
+        if isinstance(given, str | Path):
+            files = {path: self._readers_of(path) for path in _files(Path(given))}
+            readers = [each for in_file in files.values() for each in in_file]
+            self._paths = evenly([path for path in files for _ in files[path]], MAX_SAMPLES)
+            self._files = list(files)
+        else:
+            tensors = () if given is None else given
+            readers = [
+                each for one in tensors for each in self._tensors(np.asarray(one), "A sample")
+            ]
+        if not readers:
+            raise RowcastError(
+                "--calibrate has no pictures or .npy tensors. Give a folder of typical inputs."
+            )
+        self.found = len(readers)
+        self._readers = evenly(readers, MAX_SAMPLES)
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+    @property
+    def are_pictures(self) -> bool:
+        return any(path.suffix.lower() != ".npy" for path in self._files)
+
+    def truths(self, classes: Classes, limit: int) -> list[Truth]:
+        """The class of each sample that `each` gives. Without subfolders there are none."""
+        folder = Path(str(self._options.calibrate))
+        if not any(folder in path.parent.parents for path in self._files):
+            return []
+        truths = classes.truths(folder, self._files)
+        return [truths[path] for path in evenly(self._paths, limit)]
+
+    def each(self, description: str, limit: int = MAX_SAMPLES) -> Iterator[NDArray[Any]]:
+        """Shows a progress bar on a terminal."""
+        errors, readers = Console(stderr=True), evenly(self._readers, limit)
+        shown = track(
+            readers, description, console=errors, transient=True, disable=not errors.is_terminal
+        )
+        return (read() for read in shown)
+
+    def _readers_of(self, path: Path) -> list[Callable[[], NDArray[Any]]]:
+        if path.suffix.lower() == ".npy":
+            try:
+                return self._tensors(np.load(path, mmap_mode="r").view(np.ndarray), str(path), path)
+            except (OSError, ValueError, EOFError, AttributeError) as error:
+                raise RowcastError(
+                    f"Cannot read {path}: {error}. Save it with numpy.save."
+                ) from None
+        shape = picture_shape(self._network)
+        if shape is None:
+            raise RowcastError(
+                f"{path} is a picture, but the model's input, of shape {self._dimensions}, is "
+                "not. Give --calibrate a folder of .npy tensors."
+            )
+        normalisation = stated_normalisation(self._options, shape.channels)
+        if normalisation is None:
+            raise RowcastError(
+                "The samples are pictures, and the model does not show what range of pixels it "
+                f"takes. {ASK_FOR_RANGE}"
+            )
+        return [partial(self._from_picture, path, shape, normalisation)]
+
+    def _tensors(
+        self, array: NDArray[Any], name: str, path: Path | None = None
+    ) -> list[Callable[[], NDArray[Any]]]:
+        """One tensor or a stack of them, with or without the batch axis."""
+        one = self._dimensions[1:] if self._dimensions[:1] == (1,) else self._dimensions
+        fits = array.shape[max(0, array.ndim - len(one)) :] == one
+        if not fits or not (
+            array.dtype == self._dtype or array.dtype.kind == self._dtype.kind == "f"
+        ):
+            raise RowcastError(
+                f"{name} is {array.dtype.name} of shape {array.shape}, but the model takes "
+                f"{self._dtype} of shape {self._dimensions}. Save it that way, or a stack of such."
+            )
+
+        # A file is opened again for each read: thousands cannot all stay open.
+        source = path or array
+
+        def read(index: int) -> NDArray[Any]:
+            whole = np.load(source, mmap_mode="r") if isinstance(source, Path) else source
+            return np.array(whole.reshape(-1, *self._dimensions)[index], self._dtype)
+
+        return [partial(read, index) for index in range(array.size // math.prod(one))]
+
+    def _from_picture(self, path: Path, shape: Shape, normalisation: Normalisation) -> NDArray[Any]:
+        try:
+            if path.suffix.lower() in PICTURE_SUFFIXES:
+                picture = open_picture(path, 2 * max(shape))
+            else:
+                frame = read_raw_frame(path, {shape.size: f"a {shape} picture"})
+                picture = picture_of(np.frombuffer(frame, np.uint8).reshape(shape))
+        except RowcastError as error:
+            raise RowcastError(f"{path}: {error}") from None
+        except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
+            raise RowcastError(
+                f"Cannot read the sample {path}: {error}. Remove it from the folder."
+            ) from None
+        pixels = fitted(picture, shape, self._options)
+        reals = normalisation.reals(
+            pixels[..., ::-1] if self._options.channel_order == "bgr" else pixels
+        )
+        if self._network.given.channels_first:
+            reals = reals.transpose(2, 0, 1)
+        return self._network.tensor_of(reals.reshape(self._dimensions))
+
+
+def _files(given: Path) -> list[Path]:
+    if not given.exists():
+        raise RowcastError(f"--calibrate {given} does not exist. Give a folder of typical inputs.")
+    return files_in(given) if given.is_dir() else [given]

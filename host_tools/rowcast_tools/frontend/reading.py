@@ -1,0 +1,146 @@
+"""Model files in, one `Graph` out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import RowcastError
+from ..ir.graph import Graph
+from ..ir.program import Program
+from ..options import Options
+from .archives import is_archive, unpack
+from .exports import describe_foreign, saved_model
+from .float_tflite import is_float, read_float_tflite
+from .floats.joins import with_box_fractions
+from .floats.steps import Network
+from .labels import class_counts, labels_for
+from .layouts import Dimensions
+from .limits import MAX_FILE_BYTES
+from .problems import ModelError
+from .quantizer.programs import program_of
+from .quantizer.samples import picture_shape
+from .tflite import import_tflite, is_tflite, prepared_model
+from .tflite.exactness import departures
+from .tflite.tensors import IN_FLOATS
+
+__all__ = ["Source", "import_model", "load_program", "program_from", "read_source"]
+
+_ONNX_START = b"\x08"  # the tag of the first field, its version
+_FROM_FLOATS = "The model has layers in float, so Rowcast quantises all of it"
+_FROM_ONNX = "The model is ONNX, and runs in TFLite Micro's int8 arithmetic"
+
+
+class Source(NamedTuple):
+    """A model as its file has it, with any labels that came with it."""
+
+    name: str
+    model: Graph | Network
+    labels: Sequence[str] = ()
+    inexact: Sequence[str] = ()  # why its results may not be TFLite Micro's, bit for bit
+
+
+def import_model(path: Path, options: Options | None = None) -> Graph:
+    """Raises `RowcastError`, with every problem that it finds, for a model that cannot run."""
+    return load_program(path, options or Options()).graph
+
+
+def load_program(path: Path, options: Options) -> Program:
+    return program_from(read_source(path, options), options)
+
+
+def program_from(source: Source, options: Options) -> Program:
+    name, model, labels, inexact = source
+    program = (
+        Program(model) if isinstance(model, Graph) else program_of(model, options, name, labels)
+    )
+    program = replace(program, report={**program.report, "inexact": list(inexact)})
+    graph = program.graph
+    if options.labels is not None:
+        return replace(program, labels=labels_for(graph, options.labels))
+    if len(graph.outputs[0].shape) == 4 and len(labels) + 1 == class_counts(graph)[0] > 1:
+        # Edge Impulse's C++ library leaves out the first class of a FOMO heat map.
+        labels = ["background", *labels]
+    return replace(program, labels=labels and labels_for(graph, labels))
+
+
+def read_source(path: Path, options: Options) -> Source:
+    source = _source_in(path, options)
+    if not options.box_fractions:
+        return source
+    if isinstance(source.model, Graph):
+        raise RowcastError("--box-fractions is for float models, and this is int8. Leave it out.")
+    return source._replace(model=with_box_fractions(source.model, picture_shape(source.model)))
+
+
+def _source_in(path: Path, options: Options) -> Source:
+    data = _read(path)
+    labels: Sequence[str] = ()
+    if is_archive(data):
+        data, labels = unpack(path, data)
+    if is_tflite(data):
+        return _read_tflite(data, str(path), options)._replace(labels=labels)
+    if foreign := describe_foreign(path, data):
+        raise RowcastError(f"{path} is {foreign}")
+    if data.startswith(_ONNX_START) or path.suffix.lower() == ".onnx":
+        return Source(str(path), _read_onnx(data, path, options), labels, [_FROM_ONNX])
+    raise RowcastError(f"{path} is not a TFLite model or an ONNX one. Convert it to either.")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if (path / "saved_model.pb").is_file():
+            raise RowcastError(f"{path} is {saved_model(path)}")
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise RowcastError(
+            f"Cannot read {path}: {error.strerror}. Give the path of a .tflite, .onnx or .zip file."
+        ) from error
+    if not data:
+        raise RowcastError(f"{path} is empty. Export or download the model again.")
+    if len(data) > MAX_FILE_BYTES:
+        raise RowcastError(
+            f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB. Use a smaller model."
+        )
+    return data
+
+
+def _read_tflite(data: bytes, name: str, options: Options) -> Source:
+    model = prepared_model(data, name, *_ends(options))
+    try:
+        if not is_float(model):
+            return Source(name, import_tflite(model, name).graph, inexact=departures(model))
+    except ModelError as error:
+        if all(finding.cause != IN_FLOATS.cause for finding in error.findings):
+            raise
+    return Source(name, read_float_tflite(model, name), inexact=[_FROM_FLOATS])
+
+
+def _read_onnx(data: bytes, path: Path, options: Options) -> Network:
+    try:
+        from .onnx import read_onnx
+    except ModuleNotFoundError as error:
+        raise RowcastError(
+            f"{path} is an ONNX model, and reading it needs the package {error.name}. "
+            "Install it with: pip install 'rowcast[onnx]'"
+        ) from None
+    return read_onnx(data, path, *_ends(options))
+
+
+def _ends(options: Options) -> tuple[Dimensions | None, Sequence[str]]:
+    """The input's shape and the outputs' names, where the options set them."""
+    outputs = options.output_tensor
+    return _parse_shape(options.input_shape), [outputs] if isinstance(outputs, str) else outputs
+
+
+def _parse_shape(shape: str | Sequence[int] | None) -> Dimensions | None:
+    if shape is None:
+        return None
+    sizes = re.split(r"\s*[xX,]\s*", shape.strip("[]() ")) if isinstance(shape, str) else shape
+    if not all(re.fullmatch(r"[1-9][0-9]{0,8}", str(size)) for size in sizes):
+        raise RowcastError(f"--input-shape cannot be {shape}. Write it like 1x3x96x96.")
+    return tuple(map(int, sizes))

@@ -1,0 +1,1 @@
+"""What the stages pass to each other: the graph, its ops, and a bundle's descriptions."""

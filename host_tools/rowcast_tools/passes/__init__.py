@@ -1,0 +1,1 @@
+"""Changes to a graph between reading it and planning it."""

@@ -1,0 +1,1 @@
+"""Puts a camera's conversion, scaling and normalisation in front of a model."""

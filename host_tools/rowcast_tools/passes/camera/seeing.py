@@ -1,0 +1,30 @@
+"""Runs the camera's pipeline in numpy, which gives exactly the pixels that the kernels make."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from ...ir.graph import Shape, from_stored
+from ...ir.ops.pixels import Integers, stored
+from ...ir.ops.tones import AutoContrast
+from ...options import Options
+from ...pictures.formats import Camera
+from .pipeline import picture_nodes
+
+
+def pixels_seen(
+    frames: Iterable[bytes], camera: Camera, picture: Shape, options: Options
+) -> Iterator[Integers]:
+    """For each frame in turn, the model's pixels before its normalisation."""
+    nodes = picture_nodes(camera, picture, options)
+    for frame in frames:
+        values = from_stored(frame).reshape(camera.shape)
+        for index, node in enumerate(nodes[1:], 1):
+            given, values = (
+                values,
+                node.op.evaluate([values], [nodes[index - 1].tensor], node.tensor),
+            )
+            if isinstance(node.op, AutoContrast):
+                nodes[index] = replace(node, op=node.op.after(given))
+        yield stored(values)

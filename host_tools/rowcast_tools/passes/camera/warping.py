@@ -1,0 +1,67 @@
+"""The first node of a pipeline that the caller aims at run time."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from PIL import Image
+
+from rowcast.warp import REACH, within_reach
+
+from ...errors import RowcastError
+from ...ir.graph import Shape
+from ...ir.ops.frame_warp import FrameWarp, row_slots
+from ...ir.ops.warp import check_sides
+from ...options import Options
+from ...options.numbers import parse_whole
+from ...pictures.files import encode_frame
+from ...pictures.formats import Camera
+from ...pictures.geometry import geometry_of
+from ...pictures.settings import border_of, pixels_of
+
+_READERS = ("gray", "rgb888", "rgb888_gray", "rgb565", "rgb565_gray")
+_CACHE_LINES = 64
+_MOST_CACHE_LINES = 1024
+
+
+def warp_of(camera: Camera, picture: Shape, options: Options) -> FrameWarp:
+    """Until the caller aims it, it shows what the crop, the turn and the framing ask for."""
+    pixels = pixels_of(camera, options)
+    if pixels.reader(picture.channels) not in _READERS:
+        raise RowcastError(
+            f"--warp cannot read {camera.format} for this model. Set the camera to grey, RGB565 "
+            "or RGB888, or to YUV for a grey model."
+        )
+    if options.scaler != "bilinear":
+        raise RowcastError("--warp always samples bilinearly. Leave --scaler out.")
+    check_sides(camera.shape, picture)
+    view = tuple(geometry_of(camera, picture, options).view)
+    if not within_reach(picture.width, picture.height, *view):
+        raise RowcastError(
+            f"--framing fit would show more than {REACH:,} pixels of border. Use crop or stretch."
+        )
+    border = None
+    if options.border != "edge":
+        pair = replace(camera, width=2, height=1)
+        border = encode_frame(Image.new("L", (2, 1), border_of(options)), pair, options)
+    rows = parse_whole(options.warp_rows or 0, "--warp-rows", 0, camera.height)
+    return FrameWarp(
+        pixels,
+        view,
+        border and border[: pixels.size],
+        rows,
+        options.warp_layout == "banks",
+        _cache_lines(camera, options) * (rows < camera.height),
+        options.channel_order == "bgr",
+    )
+
+
+def _cache_lines(camera: Camera, options: Options) -> int:
+    if options.warp_cache is not None:
+        lines = parse_whole(options.warp_cache, "--warp-cache", 1, _MOST_CACHE_LINES)
+    elif options.source == "stream":
+        # A stream that cannot seek needs room for two whole rows.
+        lines = max(_CACHE_LINES, 2 * row_slots(camera.width))
+    else:
+        return 0
+    return 1 << (lines - 1).bit_length()

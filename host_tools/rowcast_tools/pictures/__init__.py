@@ -1,0 +1,1 @@
+"""Frame formats, picture files, and the geometry and tones between them and a model."""

@@ -1,0 +1,102 @@
+"""Board profiles: the built-in ones in boards/, or a user's own file."""
+
+from __future__ import annotations
+
+import json
+import tomllib
+from dataclasses import asdict, dataclass, fields
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rowcast.layout import LOADING_BYTES
+
+from ..errors import RowcastError
+
+
+class Core(NamedTuple):
+    architecture: str  # mpy-cross's name for the least that every firmware on this core accepts
+    timings: str | None  # the cycle model, if there is one
+
+
+CORES = {
+    "cortex-m0plus": Core("armv6m", "cortex-m0plus"),
+    "cortex-m3": Core("armv7m", "cortex-m4"),
+    "cortex-m4": Core("armv7em", "cortex-m4"),
+    "cortex-m7": Core("armv7em", "cortex-m4"),
+    "cortex-m33": Core("armv7em", "cortex-m4"),
+    "rv32imc": Core("rv32imc", "rv32imc"),
+    "xtensa": Core("xtensawin", None),
+    **{name: Core(name, None) for name in ("x64", "x86", "armv6")},
+    "lx106": Core("xtensa", None),
+}
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    core: str
+    clock_mhz: int
+    heap_bytes: int  # free under stock firmware
+    flash_bytes: int  # the filesystem's size
+    weights: str  # what stock firmware offers: file or mapped
+
+    @property
+    def architecture(self) -> str:
+        return CORES[self.core].architecture
+
+    @property
+    def network_bytes(self) -> int:
+        """The most RAM that a network may take, and still load."""
+        return self.heap_bytes - LOADING_BYTES
+
+
+def board_names() -> list[str]:
+    folders = files("rowcast_boards").iterdir()
+    return sorted(folder.name for folder in folders if (folder / "board.toml").is_file())
+
+
+def load_board(name: str | Path | Board) -> Board:
+    """A built-in board by name, a profile file by path, or "auto" to ask the only board."""
+    if isinstance(name, Board):
+        return name
+    if name == "auto":
+        from ..device import detect_board  # which imports this module
+
+        return detect_board()
+    built_in = name in board_names()
+    path = files("rowcast_boards") / str(name) / "board.toml" if built_in else Path(name)
+    try:
+        return _validated(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError:
+        raise RowcastError(
+            f"There is no board or profile file called {str(name)!r}. "
+            f"Choose one of {', '.join(board_names())} or auto, or give the path of a profile."
+        ) from None
+    except ValueError as error:
+        raise RowcastError(
+            f"The board profile {name} is not valid: {error}. "
+            "Save it as UTF-8 TOML with the keys in docs/boards.md."
+        ) from None
+
+
+def profile_text(board: Board) -> str:
+    """The file that `load_board` reads back as this board."""
+    return "".join(
+        f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in asdict(board).items()
+    )
+
+
+def _validated(profile: dict[str, Any]) -> Board:
+    kinds = {field.name: field.type for field in fields(Board)}
+    choices = {"core": tuple(CORES), "weights": ("file", "mapped")}
+    problems = [f"`{key}` is not a known key" for key in profile if key not in kinds]
+    for key, kind in kinds.items():
+        value = profile.get(key)
+        if key in choices and value not in choices[key]:
+            problems.append(f"`{key}` must be one of {', '.join(choices[key])}")
+        elif type(value).__name__ != kind or (isinstance(value, int) and value <= 0):
+            problems.append(f"`{key}` must be {'text' if kind == 'str' else 'a positive integer'}")
+    if problems:
+        raise ValueError("; ".join(problems))
+    return Board(**profile)

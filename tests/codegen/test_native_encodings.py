@@ -1,0 +1,111 @@
+"""Each instruction form means, to an independent disassembler, what its table says."""
+
+import random
+import re
+from dataclasses import replace
+
+import pytest
+
+from rowcast_tools import load_board
+from rowcast_tools.codegen.expansion.tree import wrap
+from rowcast_tools.codegen.native.backend import NativeBackend, Style
+from rowcast_tools.compiler import pipeline as compiler
+from rowcast_tools.emulator import processor
+from rowcast_tools.targets import boards
+from rowcast_tools.targets.cores import NATIVE_CORES
+from rowcast_tools.targets.isa import xtensa
+from rowcast_tools.targets.isa.forms import modified_immediates
+from rowcast_tools.targets.timings import TIMINGS
+from support.bundles import assert_layers_match
+from support.qemu_xtensa import QemuCore, WithoutMulsh
+from support.random_models import EDGE_MODELS, random_model
+
+FORMS = [
+    pytest.param(core, name, form, id=f"{core} {name} {form.text}")
+    for core in ("cortex-m0plus", "cortex-m3", "cortex-m4", "rv32imc")
+    for name, forms in NATIVE_CORES[core].isa.forms.items()
+    for form in forms
+]
+# The disassembler's other names for one instruction.
+ALIASES = {
+    r"addi (\w+), zero, (.*)": r"li \1, \2",
+    r"xori (\w+, \w+), -1": r"not \1",
+    r"jal ra, (.*)": r"jal \1",
+    r"lsls? (\w+, \w+), 0": r"movs \1",
+}
+
+
+def plain(text):
+    def decimal(number):
+        return str(wrap(int(number[0], 0)))
+
+    text = re.sub(r"(?<!\w)-?(0x[0-9a-f]+|\d+)", decimal, " ".join(text.replace("#", "").split()))
+    for pattern, alias in ALIASES.items():
+        text = re.sub(f"^{pattern}$", alias, text)
+    return text
+
+
+def samples(isa, form, rng):
+    """Operands that fit the form, with each bit of each field both set and clear."""
+    numbers = [sign * (1 << bit) - less for bit in range(23) for sign in (1, -1) for less in (0, 1)]
+    numbers += rng.sample(sorted(modified_immediates()), 40) + rng.sample(range(1, 256), 20)
+    for number in filter(None, numbers):
+        for _ in range(20):
+            registers = dict(zip("deabc", rng.sample(isa.registers, 5), strict=True))
+            if "D" in form.masks or form.masks.get("b") == 7 or form.masks.get("d") == 7:
+                registers = dict(zip("deabc", rng.sample(isa.registers[:8], 5), strict=True))
+            operands = {**registers, "i": number, "t": number}
+            operands = {key: value for key, value in operands.items() if key in form.operands}
+            if (word := form.encode(operands)) is not None:
+                yield operands, isa.to_bytes(word, form.bits)
+                break
+
+
+@pytest.mark.parametrize(("core", "name", "form"), FORMS)
+def test_capstone_reads_each_form_as_its_text(core, name, form):
+    isa = NATIVE_CORES[core].isa
+    disassembler = TIMINGS[boards.CORES[core].timings].disassembler()
+    encoded = list(samples(isa, form, random.Random(0)))
+    assert encoded
+    for operands, code in encoded:
+        shown = {
+            key: isa.register_names[value] if key in "deabc" else value
+            for key, value in operands.items()
+        }
+        shown |= {"n": -operands.get("i", 0), "t": operands.get("t", 0) + isa.branch_origin}
+        ((_, size, mnemonic, rest),) = disassembler.disasm_lite(code, 0)
+        assert (size, plain(f"{mnemonic} {rest}")) == (len(code), plain(form.text.format(**shown)))
+
+
+def test_a_cortex_m3_has_no_dsp_instruction():
+    def needing_dsp(core):
+        forms = NATIVE_CORES[core].isa.forms
+        pattern = r"sm(mul|mla|uad|lad|ul[bt]|la[bt])|.xtb16"
+        return {name for name in forms if any(re.match(pattern, form.text) for form in forms[name])}
+
+    assert needing_dsp("cortex-m4") >= {"dot+", "high", "even_bytes"}
+    assert not needing_dsp("cortex-m3")
+
+
+def test_qemu_runs_xtensa_code_exactly_and_reads_it_as_we_do(tmp_path, monkeypatch):
+    cores, seen = [], set()
+    monkeypatch.setitem(NATIVE_CORES, "xtensa", replace(NATIVE_CORES["xtensa"], isa=WithoutMulsh()))
+    monkeypatch.setattr(
+        processor, "XtensaCore", lambda base: cores.append(QemuCore(base, tmp_path)) or cores[-1]
+    )
+    board = replace(load_board("esp32"), heap_bytes=1 << 22)
+    models = [random_model(seed) for seed in range(9)] + [make() for make in EDGE_MODELS.values()][
+        ::8
+    ]
+    for number, model in enumerate(models):
+        backend = NativeBackend("xtensa", list(Style)[number % len(Style)])
+        monkeypatch.setattr(compiler, "backends_for", lambda *_, backend=backend: [backend])
+        assert_layers_match(tmp_path, model, inputs=2, board=board)
+        core = cores.pop()
+        core.close()
+        for address, text in core.disassembly().items():
+            ours = xtensa.decode(core.read(address, 3), address)
+            assert plain(text) == plain(ours.text)
+            seen.add(ours.text.split()[0])
+    forms = (form for forms in xtensa.Xtensa.forms.values() for form in forms)
+    assert {form.text.split()[0] for form in forms} - seen == {"mulsh"}

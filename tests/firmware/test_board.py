@@ -1,0 +1,369 @@
+"""The runtime on a board: `--device PORT`, or else the unix port behind a pty.
+
+These tests flash the runtime, and remove every other file that they write.
+"""
+
+import re
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from rowcast import layout
+from rowcast_tools.codegen.board_package.build import is_wide
+from rowcast_tools.commands.running.remote import run_on_port
+from rowcast_tools.device import push_bundle
+from rowcast_tools.device.connection import connect
+from rowcast_tools.device.detection import core_at
+from rowcast_tools.device.scripts import call
+from rowcast_tools.device.storage import Storage
+from rowcast_tools.errors import RowcastError
+from rowcast_tools.targets.boards import load_board
+from support import corpus
+from support.bundles import assert_outputs_match, build
+from support.oracle import Oracle
+from support.random_layers import conv, dense, depthwise, image
+from support.random_models import inputs_for, random_model
+
+NAME = "rowcast test's ñet.rcb"
+
+# readinto() gives at most `most` bytes, and nothing every other time if `stalls`.
+STREAM = """
+class Stream:
+    def __init__(self, data, most, stalls):
+        self.data, self.most, self.stalls = data, most, stalls
+        self.position, self.stalled = 0, False
+
+    def readinto(self, target):
+        self.stalled = self.stalls and not self.stalled
+        if self.stalled:
+            return None
+        count = min(len(target), self.most, len(self.data) - self.position)
+        for index in range(count):
+            target[index] = self.data[self.position + index]
+        self.position += count
+        return count
+"""
+
+LOCKED = """
+import io, micropython
+from array import array
+
+def run_locked(frame):
+    net.run(bytes(net.frame_bytes))
+    micropython.heap_lock()
+    try:
+        net.run(frame)
+    finally:
+        micropython.heap_unlock()
+    return list(net.raw())
+"""
+
+HEAP_TAKEN = """
+import gc
+
+def heap_taken(path, frame):
+    gc.collect()
+    before = gc.mem_free()
+    net = __import__("rowcast").load(path)
+    net.run(frame)
+    gc.collect()
+    return before - gc.mem_free()
+"""
+
+SOAK = """
+import gc
+
+def soak(frames):
+    frame = bytearray(net.frame_bytes)
+    gc.collect()
+    before = gc.mem_alloc()
+    for number in range(frames):
+        frame[0] = number & 255
+        net.run(frame)
+        net.top()
+    gc.collect()
+    return before, gc.mem_alloc()
+"""
+
+# Overwrites all that the collector thinks is free.
+SCRIBBLE = """
+import gc
+
+def scribble():
+    gc.collect()
+    chain, size = None, 4096
+    while size:
+        try:
+            chain = (chain, b"\\xff" * size)
+        except MemoryError:
+            size //= 8
+    chain = None
+    gc.collect()
+"""
+
+# Fills the heap from the bottom.
+LEAVE = """
+import gc
+ballast = [None] * 16
+
+def leave(free):
+    for place in range(len(ballast)):
+        gc.collect()
+        size = gc.mem_free() - free
+        while size > 256 and not ballast[place]:
+            try:
+                ballast[place] = bytearray(size)
+            except MemoryError:
+                size -= size // 8
+"""
+
+LOAD_TWICE = """
+import rowcast
+
+def load_twice(free):
+    leave(free)
+    try:
+        rowcast.load(path)
+    except rowcast.Error as error:
+        ballast.clear()
+        rowcast.load(path).run(bytes(48 * 48))
+        return str(error)
+"""
+
+
+def classifier(dtype="int8"):
+    flow = image(8, 20, 2, dtype)
+    flow = flow if dtype == "int8" else flow.quantize()
+    return dense(depthwise(conv(flow, 6, stride=2)).reshape(1, -1), 5).to_bytes()
+
+
+class Bench:
+    """Compiles for the board under test, and puts files on it for the length of a test."""
+
+    def __init__(self, port, folder):
+        self.port, self.folder = port, folder
+        with connect(port) as connection:
+            self.architecture = connection.firmware.architecture
+            self.profile = replace(load_board("pico"), core=core_at(connection))
+
+    def build(self, model, **options):
+        return build(self.folder, model, NAME, board=self.profile, **options)
+
+    @contextmanager
+    def holding(self, data):
+        """A connection to the board, just reset, where `path` names a file of that data."""
+        with connect(self.port) as connection, Storage(connection).temporary(data) as path:
+            connection.reset()
+            connection.execute(f"path = {path!a}")
+            yield connection
+
+    @contextmanager
+    def loaded(self, bundle):
+        with self.holding(bundle.path.read_bytes()) as connection:
+            connection.execute("import rowcast\nnet = rowcast.load(path)")
+            yield connection
+
+    @contextmanager
+    def pushed(self, bundle):
+        outcome = push_bundle(bundle.path, self.port)
+        try:
+            yield outcome
+        finally:
+            with connect(self.port) as connection:
+                connection.execute(f"import os\n{call('os.remove', outcome['path'])}")
+
+    def files(self):
+        with connect(self.port) as connection:
+            return sorted(connection.evaluate("__import__('os').listdir()"))
+
+
+@pytest.fixture
+def bench(port, tmp_path):
+    return Bench(port, tmp_path)
+
+
+def assert_refused(connection, source, message):
+    """The board raises rowcast.Error, which alone gets that prefix on the host."""
+    with pytest.raises(RowcastError, match=f"^On the board: .*{message}"):
+        connection.execute(f"import rowcast\n{source}")
+
+
+def test_a_pushed_bundle_loads_by_name_and_equals_tflite_micro(bench):
+    model = classifier()
+    bundle, tensor = bench.build(model, labels=list("abcdé")), inputs_for(model)[0]
+    best = "abcdé"[Oracle(model).run(tensor).outputs[0].argmax()]
+    with bench.pushed(bundle) as outcome:
+        assert outcome["sent_bytes"] == bundle.report["bundle_bytes"]
+        assert_outputs_match(bundle, model, inputs_for(model), run_on_port, port=bench.port)
+        with connect(bench.port) as connection:
+            connection.execute(f"import rowcast\nnet = {call('rowcast.load', NAME)}")
+            connection.execute(f"net.run({tensor.tobytes()!r})")
+            assert connection.evaluate("net.top()[0]") == best
+
+
+@pytest.mark.parametrize(("seed", "weights"), [(1, "file"), (2, "mapped"), (3, "file")])
+def test_a_bundle_runs_without_a_push_and_leaves_nothing(bench, seed, weights):
+    model, before = random_model(seed), bench.files()
+    bundle = bench.build(model, ram="min", weights=weights)
+    assert_outputs_match(bundle, model, inputs_for(model, seed), run_on_port, port=bench.port)
+    assert bench.files() == before
+
+
+def test_another_bundle_of_the_same_name_is_neither_run_nor_replaced(bench):
+    with bench.pushed(bench.build(random_model(1))):
+        model = random_model(2)
+        bundle = bench.build(model)
+        assert_outputs_match(bundle, model, inputs_for(model)[:1], run_on_port, port=bench.port)
+        assert push_bundle(bench.build(random_model(1)).path, bench.port)["sent_bytes"] == 0
+
+
+def test_person_detect_equals_tflite_micro(bench):
+    model = corpus.model_path("tflm_person_detect").read_bytes()
+    bundle, tensors = bench.build(model, ram="min"), corpus.frames_for(model)[:2]
+    assert_outputs_match(bundle, model, tensors, run_on_port, port=bench.port)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "weights", "typecode"),
+    [("int8", "file", "b"), ("int8", "mapped", "b"), ("float32", "file", "f")],
+)
+def test_run_allocates_nothing(bench, dtype, weights, typecode):
+    model = classifier(dtype)
+    tensor = inputs_for(model)[0]
+    expected = Oracle(model).run(tensor).outputs[0].ravel().tolist()
+    frames = (
+        "data",
+        "bytearray(data)",
+        "memoryview(data)",
+        f"array({typecode!r}, data)",
+        f"memoryview(array({typecode!r}, data))",
+        "io.BytesIO(data)",
+        "Stream(data, 7, False)",
+        "Stream(data, 33, True)",
+    )
+    with bench.loaded(bench.build(model, ram="min", weights=weights)) as connection:
+        connection.execute(f"{STREAM}{LOCKED}data = {tensor.tobytes()!r}")
+        for frame in frames:
+            assert connection.evaluate(f"run_locked({frame})") == expected, frame
+
+
+def test_a_wrong_frame_is_refused(bench):
+    bundle = bench.build(classifier())
+    size = bundle.manifest["frame_bytes"]
+    with bench.loaded(bundle) as connection:
+        connection.execute("import io\nfrom array import array")
+        for frame, message in {
+            "b''": "not 0 bytes",
+            f"bytes({size - 1})": f"{size} bytes, not {size - 1} bytes",
+            f"bytes({size + 1})": f"{size} bytes, not {size + 1} bytes",
+            f"array('f', range({size}))": f"not {4 * size} bytes",
+            f"[0] * {size}": "not list",
+            "None": "not NoneType",
+            f"io.BytesIO(bytes({size // 2}))": "the stream ended",
+        }.items():
+            assert_refused(connection, f"net.run({frame})", message)
+        assert_refused(connection, "net.raw()", "no outputs")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        pytest.param(lambda data: data[:-1], "damaged or cut short", id="truncated"),
+        pytest.param(lambda data: data[:20], "damaged or cut short", id="only a header"),
+        pytest.param(lambda data: data + b" ", "damaged or cut short", id="extended"),
+        pytest.param(
+            lambda data: data[:900] + bytes([data[900] ^ 1]) + data[901:], "damaged", id="one bit"
+        ),
+        pytest.param(lambda data: data[:4] + b"\x63" + data[5:], "format 99", id="newer"),
+        pytest.param(lambda data: classifier(), "not a bundle", id="foreign"),
+        pytest.param(lambda data: b"", "not a bundle", id="empty"),
+    ],
+)
+def test_a_bad_bundle_is_refused(bench, spoil, message):
+    with bench.holding(spoil(bench.build(classifier()).path.read_bytes())) as connection:
+        assert_refused(connection, "rowcast.load(path)", message)
+        assert_refused(connection, "rowcast.load(open(path, 'rb').read())", message)
+
+
+def test_a_missing_bundle_is_refused(port):
+    with connect(port) as connection:
+        assert_refused(connection, "rowcast.load('no such file.rcb')", "cannot open")
+
+
+def test_a_callers_arena_must_be_large_enough_and_is_never_overrun(bench):
+    bundle = bench.build(classifier())
+    size = bundle.report["arena_bytes"]
+    with bench.holding(bundle.path.read_bytes()) as connection:
+        source = f"rowcast.load(path, arena=bytearray({size - 1}))"
+        assert_refused(connection, source, f"at least {size} bytes")
+        connection.execute(
+            f"memory = bytearray(b'U' * {size + 128})\n"
+            "net = rowcast.load(path, arena=memoryview(memory)[64:-64])\n"
+            "net.run(bytes(net.frame_bytes))"
+        )
+        assert connection.evaluate("bytes(memory[:64] + memory[-64:])") == b"U" * 128
+
+
+@pytest.mark.parametrize("kernels", [None, "viper"])
+def test_ten_thousand_frames_leave_the_heap_as_it_was(bench, kernels):
+    model = dense(image(2, 2, 1).reshape(1, -1), 2).to_bytes()
+    with bench.loaded(bench.build(model, labels=["no", "yes"], kernels=kernels)) as connection:
+        connection.execute(SOAK)
+        connection.execute("soak(1)")
+        before, after = connection.evaluate("soak(10_000)", seconds=600)
+    assert after - before < 256  # the stack may still point at the last frame's answer
+
+
+@pytest.mark.parametrize("kernels", [None, "viper"])
+def test_loaded_code_survives_collections(bench, kernels):
+    model = classifier()
+    tensor = inputs_for(model)[0]
+    expected = Oracle(model).run(tensor).outputs[0].ravel().tolist()
+    with bench.loaded(bench.build(model, kernels=kernels)) as connection:
+        connection.execute(f"{SCRIBBLE}frame = {tensor.tobytes()!r}")
+        # The second load finds the code that the first one left.
+        for reload in ("pass", "del net\nscribble()\nnet = rowcast.load(path)"):
+            connection.execute(f"{reload}\nscribble()\nnet.run(frame)")
+            assert connection.evaluate("list(net.raw())") == expected
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+def test_running_out_of_memory_at_load_leaves_the_board_usable(bench, share):
+    bundle = bench.build(conv(image(48, 48, 1), 16).to_bytes())
+    needed = bundle.report["ram_bytes"]
+    left = int(share * bundle.report["arena_bytes"])
+    with bench.holding(bundle.path.read_bytes()) as connection:
+        connection.execute(f"{LEAVE}{LOAD_TWICE}")
+        message = connection.evaluate(f"load_twice({left})")
+    first, *_, free = map(int, re.findall(r"\d+", message))
+    assert message.startswith("out of memory") and abs(free - left) < 1024
+    assert first == needed or (first == layout.LOADING_BYTES and share < 0.8)
+
+
+@pytest.mark.parametrize("kernels", [None, "viper"])
+def test_a_load_borrows_no_more_than_it_says(bench, kernels):
+    bundle = bench.build(conv(conv(image(32, 32, 1), 8), 8).to_bytes(), kernels=kernels)
+    borrowed = layout.LOADING_BYTES * (2 if is_wide(bench.architecture) else 1)
+    with bench.holding(bundle.path.read_bytes()) as connection:
+        connection.execute(f"{LEAVE}leave({bundle.report['ram_bytes'] + borrowed})")
+        connection.execute("import rowcast\nnet = rowcast.load(path)")
+        assert connection.evaluate("net.frame_bytes") == 32 * 32
+
+
+@pytest.mark.parametrize(
+    "name", ["classifier", "random", "tflm_micro_speech", "mlperf_kws_int8", "tflm_person_detect"]
+)
+def test_ram_bytes_covers_the_heap_taken(bench, name):
+    made = {"classifier": classifier, "random": lambda: random_model(5)}
+    model = made[name]() if name in made else corpus.model_path(name).read_bytes()
+    bundle = bench.build(model, ram="min")
+    with bench.holding(bundle.path.read_bytes()) as connection:
+        connection.execute(f"{HEAP_TAKEN}frame = bytes({bundle.manifest['frame_bytes']})")
+        taken = connection.evaluate("heap_taken(path, frame)")
+    claimed = bundle.report["ram_bytes"]
+    print(f"{name}: ram_bytes is {claimed}, and the board took {taken}")
+    assert taken <= claimed
+    # The 64-bit unix port and Espressif's chips keep machine code outside the heap.
+    if bench.architecture.startswith("arm"):
+        assert claimed <= 1.1 * taken

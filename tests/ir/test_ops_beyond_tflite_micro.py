@@ -1,0 +1,233 @@
+"""What TFLite Micro refuses or gets wrong: within a step of LiteRT, or of the real result."""
+
+import numpy as np
+import pytest
+
+from model_making import flow_ops as ops
+from model_making.flow_ops import binary, concatenate, constant, unary
+from rowcast_tools import run_bundle
+from rowcast_tools.commands.benchmarking.ops import op_graph
+from rowcast_tools.commands.running.local import run_in_cpython, run_in_emulator
+from rowcast_tools.frontend.tflite import import_tflite
+from rowcast_tools.frontend.tflite.converters import CONVERTERS
+from rowcast_tools.frontend.tflite.real_functions import BINARY, UNARY
+from rowcast_tools.ir.ops import WideChannels
+from support import corpus
+from support.bundles import build
+from support.edge_ops import batched_blocks
+from support.oracle import Oracle, as_held, litert
+from support.random_layers import conv, dense, depthwise, image, start, transposed_conv
+from support.random_models import inputs_for
+
+OF_POSITIVES = ("SQRT", "RSQRT", "LOG")
+
+
+def steps_from_litert(model, tensor):
+    """Each layer's largest difference, when it is given LiteRT's inputs."""
+    graph, nodes = import_tflite(model)
+    interpreter = litert(model, tensor)
+    theirs = {node: as_held(interpreter.get_tensor(index)) for index, node in nodes.items()}
+    values, steps = graph.evaluate(tensor.tobytes()), []
+    for index, node in enumerate(graph.nodes[2:], 2):
+        inputs = [values[source] for source in node.sources]
+        values[index] = node.op.evaluate(inputs, graph.source_tensors(node), node.tensor)
+        if index in theirs:
+            expected = theirs[index].reshape(node.tensor.shape)
+            steps.append(np.abs(values[index].astype(int) - expected).max())
+            values[index] = expected
+    return steps
+
+
+def assert_kernels_agree(folder, model, tensor, runs=(run_in_emulator, run_in_cpython)):
+    """Returns the first output's int8 values, which every kind of kernel gives as numpy does."""
+    graph = import_tflite(model).graph
+    values = graph.evaluate(tensor.tobytes())
+    for run, options in zip(runs, ({}, {"kernels": "viper", "ram": "min"}), strict=False):
+        (raw,) = run(build(folder, model, **options), [tensor.tobytes()])
+        for port, found in zip(graph.outputs, raw, strict=True):
+            found = as_held(np.frombuffer(found, "uint8" if port.dtype == "uint8" else "int8"))
+            np.testing.assert_array_equal(found, values[port.node].ravel())
+    return values[graph.outputs[0].node]
+
+
+def assert_near(folder, flow, function):
+    """`function` takes the model's real input."""
+    model = flow.to_bytes()
+    graph, tensor = import_tflite(model).graph, inputs_for(model)[0]
+    first, last = graph.nodes[1].tensor, graph.nodes[graph.outputs[0].node].tensor
+    expected = function((tensor.astype(float) - first.zero_point) * first.scale)
+    expected = np.clip(expected / last.scale + last.zero_point, -128, 127)
+    found = assert_kernels_agree(folder, model, tensor).reshape(expected.shape)
+    assert len(np.unique(found)) > 8
+    assert np.abs(found - expected).max() <= 1
+
+
+def uint8_model(zero_point):
+    whole = {"per_channel": False}
+    flow = conv(image(7, 6, 3, "uint8"), 6, stride=2, activation="RELU6", **whole)
+    flow = flow.add(conv(depthwise(flow, multiplier=2, dilation=2, **whole), 6, 1, **whole))
+    flow = concatenate([flow, flow.pool("AVERAGE", 3, padding="SAME")], 3).pad((1, 0), (0, 1))
+    flow = transposed_conv(conv(flow, 4, padding="VALID", **whole), 2, (3, 3), bias=None, **whole)
+    return ops.with_uint8_weights(dense(flow.reshape(1, -1), 9, **whole), zero_point).to_bytes()
+
+
+@pytest.mark.parametrize("zero_point", [0, 60, 128, 131, 200, 255])
+def test_uint8_models(tmp_path, zero_point):
+    model = uint8_model(zero_point)
+    nodes = import_tflite(model).graph.nodes
+    assert any(isinstance(node.op, WideChannels) for node in nodes) == (zero_point != 128)
+    for tensor in inputs_for(model):
+        assert max(steps_from_litert(model, tensor)) <= 1
+    assert_kernels_agree(tmp_path, model, inputs_for(model)[0])
+
+
+@pytest.mark.parametrize("layer", [conv, depthwise])
+def test_every_wide_channel_runs_exactly(tmp_path, layer):
+    arguments = [6] if layer is conv else []
+    flow = layer(image(5, 4, 5, "uint8"), *arguments, stride=(1, 2), per_channel=False)
+    model = ops.with_uint8_weights(flow, 120).to_bytes()
+    assert len(np.unique(assert_kernels_agree(tmp_path, model, inputs_for(model)[0]))) > 20
+
+
+def test_a_real_uint8_model(tmp_path):
+    model = corpus.model_path("coral_mbv1_025_128_uint8").read_bytes()
+    grey = np.fromfile(corpus.frame_paths(96)[0], np.uint8).reshape(1, 96, 96, 1)
+    picture = np.pad(grey.repeat(3, axis=3), [(0, 0), (16, 16), (16, 16), (0, 0)], "edge")
+    for tensor in (inputs_for(model)[0], picture):
+        steps = steps_from_litert(model, tensor)
+        assert len(steps) == 30
+        assert max(steps) <= 1
+    assert_kernels_agree(tmp_path, model, picture, [run_in_emulator])
+
+
+def test_batched_blocks_are_padded_with_real_zeros():
+    model = batched_blocks(padding=2).to_bytes()
+    graph, nodes = import_tflite(model)
+    tensor, last = inputs_for(model)[0], max(nodes)
+    expected = litert(model, tensor).get_tensor(last)
+    found = graph.evaluate(tensor.tobytes())[nodes[last]]
+    assert np.abs(found.astype(int) - expected[0]).max() <= 1
+
+
+def test_concatenation_with_unequal_scales(tmp_path):
+    flow = image(5, 4, 3)
+    joined = concatenate([flow, unary(flow, "RELU")], 3, quantization=(0.021, 5))
+    assert_near(tmp_path, joined, lambda x: np.concatenate([x, np.maximum(x, 0)], 3))
+
+
+@pytest.mark.parametrize("kind", ["MAXIMUM", "MINIMUM"])
+def test_extremes_with_unequal_scales(tmp_path, kind):
+    flow, limits = image(5, 4, 6), np.linspace(-2, 1.5, 6)
+    fixed = constant(flow, limits)
+    result = binary(kind, flow, fixed, quantization=(0.03, 5))
+    assert_near(tmp_path, result, lambda x: BINARY[kind](x, limits))
+
+
+@pytest.mark.parametrize(
+    "kind", sorted(CONVERTERS.keys() & UNARY.keys() - {*OF_POSITIVES, "LOGICAL_NOT"})
+)
+def test_activations_that_change_scale(tmp_path, kind):
+    assert_near(tmp_path, unary(image(6, 6, 4), kind, quantization=(0.013, -20)), UNARY[kind])
+
+
+@pytest.mark.parametrize("kind", OF_POSITIVES)
+def test_functions_of_positive_values(tmp_path, kind):
+    flow = start((1, 90))
+    flow.tensor.zero_point = -128
+    result = flow.then(kind, flow.samples, quantization=(0.03, 0))
+    with np.errstate(divide="ignore"):
+        assert_near(tmp_path, result, UNARY[kind])
+
+
+@pytest.mark.parametrize("kind", ["DIV", "POW", "SQUARED_DIFFERENCE"])
+def test_arithmetic_with_one_number(tmp_path, kind):
+    flow = image(5, 4, 3)
+    assert_near(tmp_path, binary(kind, flow, constant(flow, 2.0)), lambda x: BINARY[kind](x, 2.0))
+
+
+@pytest.mark.parametrize("classes", [1, 2, 10, 300])
+def test_log_softmax(tmp_path, classes):
+    model = ops.log_softmax(start((1, 5, classes)).quantize(quantization=(0.07, 3))).to_bytes()
+    for tensor in inputs_for(model)[::3]:
+        found = assert_kernels_agree(tmp_path, model, tensor).astype(int).ravel()
+        assert np.abs(found - Oracle(model).run(tensor).outputs[0].ravel()).max() <= 1
+
+
+def _log_softmax(x):
+    return x - np.logaddexp.reduce(x, axis=-1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "function"),
+    [
+        ("LOGISTIC", UNARY["LOGISTIC"]),
+        ("LOG_SOFTMAX", _log_softmax),
+        ("SOFTMAX", lambda x: np.exp(_log_softmax(x))),
+    ],
+)
+def test_float_ops_that_end_a_model(tmp_path, kind, function):
+    flow = image(4, 3, 5).dequantize()
+    options = ("SoftmaxOptions", {"Beta": 1.0}) if kind == "SOFTMAX" else ()
+    assert_near(tmp_path, flow.then(kind, flow.samples, (), *options), function)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "kind", "dtype"),
+    [
+        ((1, 4, 3, 5), 3, "ARG_MAX", "int32"),
+        ((1, 4, 3, 5), 1, "ARG_MAX", "int64"),
+        ((1, 4, 3, 5), -2, "ARG_MIN", "int32"),
+        ((1, 256), 1, "ARG_MAX", "int64"),
+        ((1, 6, 700), 2, "ARG_MAX", "int32"),
+        ((1, 1), 1, "ARG_MIN", "int32"),
+    ],
+)
+def test_indices(tmp_path, shape, axis, kind, dtype):
+    model = ops.arg_max(start(shape), axis, kind, dtype).to_bytes()
+    bundle = build(tmp_path, model)
+    for tensor in inputs_for(model)[::3]:
+        assert_kernels_agree(tmp_path, model, tensor)
+        (found,) = next(run_bundle(bundle.path, [tensor])).outputs
+        expected = getattr(tensor, kind.lower().replace("_", ""))(axis).astype(dtype)
+        np.testing.assert_array_equal(found, expected, strict=True)
+        if dtype == "int32":
+            np.testing.assert_array_equal(found, Oracle(model).run(tensor).outputs[0], strict=True)
+
+
+def test_slices_with_new_axes_and_an_ellipsis():
+    flow = ops.strided_slice(image(5, 4, 3), ..., None, slice(1, 3), 2)
+    model = ops.moved(flow, "TILE", lambda x: np.tile(x, (1, 2, 3, 1)), [[1, 2, 3, 1]]).to_bytes()
+    graph, tensor = import_tflite(model).graph, inputs_for(model)[0]
+    found = graph.evaluate(tensor.tobytes())[-1].reshape(graph.outputs[0].shape)
+    np.testing.assert_array_equal(found, np.tile(tensor[..., None, 1:3, 2], (1, 2, 3, 1)))
+
+
+@pytest.mark.parametrize("divisor", ["tensor", "channels", "dividend"])
+def test_division(tmp_path, divisor):
+    flow, numbers = image(9, 8, 6), np.linspace(0.5, 2, 6)
+    turned = ops.strided_slice(flow, slice(None), slice(None, None, -1))
+    fixed = constant(flow, numbers, quantization=(0.1, -100))
+    first, second = {
+        "tensor": (flow, turned),
+        "channels": (flow, fixed),
+        "dividend": (fixed, flow),
+    }[divisor]
+
+    def quotient(x):
+        top, bottom = {"tensor": (x, x[:, ::-1]), "channels": (x, numbers)}.get(
+            divisor, (numbers, x)
+        )
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(top / bottom).clip(-99, 99)
+
+    assert_near(tmp_path, binary("DIV", first, second, quantization=(0.04, 5)), quotient)
+
+
+@pytest.mark.parametrize("kernels", ["native", "viper"])
+@pytest.mark.parametrize("board", ["pico", "pyboard", "esp32c3", "esp32"])
+@pytest.mark.parametrize("name", ["divide", "log softmax", "arg max"])
+def test_every_back_end_agrees_with_numpy(tmp_path, name, board, kernels):
+    graph = op_graph(name)
+    frame = np.random.default_rng(0).bytes(graph.nodes[0].tensor.shape.size)
+    ((found,),) = run_in_emulator(build(tmp_path, graph, board=board, kernels=kernels), [frame])
+    assert found == graph.evaluate(frame)[-1].tobytes()

@@ -1,0 +1,97 @@
+"""What the deployment tests share."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+from click.testing import CliRunner
+from serial.tools import list_ports
+
+from rowcast_tools.cli import main
+from rowcast_tools.compiler import pipeline as compiler
+from rowcast_tools.device import runtime
+from rowcast_tools.device.connection import connect
+from support.bundles import build
+from support.random_layers import dense, image
+
+WALK = """
+import os
+from binascii import crc32
+
+def walk(folder):
+    for name, kind, *_ in os.ilistdir(folder):
+        path = folder + name
+        if kind == 0x4000:
+            yield from walk(path + "/")
+        else:
+            with open(path, "rb") as file:
+                checksum = 0
+                while data := file.read(4096):
+                    checksum = crc32(data, checksum)
+            yield path, checksum
+"""
+
+
+def checksums(board):
+    with connect(board.port) as connection:
+        connection.execute(WALK)
+        return connection.evaluate("dict(walk('/'))")
+
+
+def write(board, path, text):
+    with connect(board.port) as connection:
+        connection.execute(f"with open({path!r}, 'w') as file: file.write({text!r})")
+
+
+def execute(board, source):
+    with connect(board.port) as connection:
+        return connection.execute(source).strip()
+
+
+def self_test(board, path="/net.rcb"):
+    """Raises unless that bundle runs exactly, under whichever runtime the board has."""
+    execute(board, f"from rowcast.selftest import check\ncheck({path!a})")
+
+
+def large_model(outputs):
+    """About 1 KB for each output."""
+    return dense(image(16, 16, 4).reshape(1, -1), outputs).to_bytes()
+
+
+def large_bundle(folder, outputs=40, name="net.rcb", **options):
+    return build(folder, large_model(outputs), name, **{"board": "unix"} | options)
+
+
+def edit_manifests(monkeypatch, edit):
+    """Later bundles get the manifest entries that `edit(manifest)` returns."""
+    attach = compiler.attach_self_test
+
+    def edited(program):
+        program = attach(program)
+        return replace(program, manifest={**program.manifest, **edit(program.manifest)})
+
+    monkeypatch.setattr(compiler, "attach_self_test", edited)
+
+
+def wrong_checksum(manifest):
+    return {"self_test": manifest["self_test"] | {"checksums": [0]}}
+
+
+def release_runtime(monkeypatch, **modules):
+    """Makes the host another version, whose runtime has these modules' .mpy files changed."""
+    built = runtime.runtime_files
+    changed = {f"rowcast/{name}.mpy": data for name, data in modules.items()}
+    monkeypatch.setattr(runtime, "digest", lambda: "another")
+    monkeypatch.setattr(runtime, "runtime_files", lambda *target: built(*target) | changed)
+
+
+def rowcast(*arguments, status=0):
+    """What the command printed: on stdout, or on stderr if it is to fail."""
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.stderr if status else result.stdout
+
+
+def plug_in(monkeypatch, *devices):
+    ports = [SimpleNamespace(device=name, vid=1, serial_number=None) for name in devices]
+    ports.append(SimpleNamespace(device="built-in UART", vid=None, serial_number=None))
+    monkeypatch.setattr(list_ports, "comports", lambda: ports)

@@ -1,0 +1,232 @@
+"""Draws a model, every option of `compile`, and a way to deliver frames, all together.
+
+To add an option, give it a line in DRAWS. If it changes the answer, teach that to
+mixed_reference.py or mixed_camera.py. If it cannot go with another, add a line to REFUSALS.
+"""
+
+import random
+from dataclasses import fields, replace
+from types import SimpleNamespace
+
+from rowcast_tools import Options, load_board
+from support.mixed_models import CLASS_HEADS, MAP_HEADS, Recipe, draw_layers, draw_size
+
+# The options that are not drawn, and why.
+EXEMPT = {
+    "calibrate": "It is for float models, which TFLite Micro cannot judge bit for bit.",
+    "accept_poor": "It goes with --calibrate.",
+    "box_fractions": "It is for float YOLO models.",
+    "input_shape": "It settles a file's symbolic dimensions, and no later stage sees it.",
+}
+
+THERMAL = ("int16", "uint16", "float32")
+_YUV = ("yuyv", "yvyu", "uyvy")
+_PLAIN = ("gray", "rgb565be", "rgb565le", "rgb888", "bgr888")
+_BAYER = ("bayer-rggb", "bayer-grbg", "bayer-gbrg", "bayer-bggr")
+_BOARDS = ("pico", "pico", "pyboard", "pico2", "pico2-riscv", "esp32", "unix")
+_CONTRASTS = ("auto",) * 4 + ("gamma:2.2", "levels:30,200", "curve:0,160,255")
+_FIELDS = {field.name: field for field in fields(Options)}
+
+
+class Case(SimpleNamespace):
+    """It has an attribute for each of DRAWS. An option of None is left to its default."""
+
+    @property
+    def options(self):
+        drawn = vars(self).items()
+        return {name: value for name, value in drawn if name in _FIELDS and value is not None}
+
+    @property
+    def wanted_size(self):
+        return tuple(map(int, self.input_size.split("x"))) if self.input_size else self.size
+
+    @property
+    def gives_maps(self):
+        return self.head in MAP_HEADS or bool(self.output_tensor)
+
+    @property
+    def endless(self):
+        return self.source == "endless"
+
+
+def draw_case(seed):
+    """Each draw has a generator of its own, so a new one leaves the others as they were."""
+    case = Case(seed=seed)
+    for name, draw in DRAWS.items():
+        setattr(case, name, draw(Dice(f"{seed} {name}"), case))
+    return case
+
+
+class Dice(random.Random):
+    def maybe(self, chance, *values, when=True):
+        """One of the values, or else None."""
+        return self.choice(values) if when and self.random() < chance else None
+
+    def slips(self):
+        """Now and then, a draw asks for what must be refused."""
+        return self.random() < 0.02
+
+    def box(self, width, height, least=1):
+        sides = [self.randint(least, side) for side in (width, height)]
+        corner = [self.randint(0, width - sides[0]), self.randint(0, height - sides[1])]
+        return ",".join(map(str, corner + sides))
+
+
+def _format(dice, case):
+    if not case.has_camera:
+        return None
+    if case.warp and not dice.slips():
+        return dice.choice(_PLAIN + _YUV * (case.channels == 1))
+    return dice.choice(dice.choice([_PLAIN, _PLAIN, _YUV, _YUV, _BAYER, THERMAL]))
+
+
+def _frame_size(dice, case):
+    """Frames of the model's own size take short cuts, so they are drawn often."""
+    width, height = dice.maybe(0.2, case.wanted_size) or (dice.randint(6, 40), dice.randint(6, 28))
+    return width + width % 2 * (case.format in _YUV), height
+
+
+def _quantization(dice, case):
+    if not (case.pixel_range or case.mean or case.std):
+        return dice.choice([(1 / 255, -128), (2 / 255, -1), (1.0, -128)])
+    return dice.uniform(0.012, 0.02), dice.randint(-40, 10)
+
+
+def _per_channel(dice, case, low, high):
+    numbers = [round(dice.uniform(low, high), 3) for _ in range(dice.choice([1, case.channels]))]
+    return dice.maybe(0.25, numbers, when=case.camera)
+
+
+def _border(dice, case):
+    # A warp keeps its border in the camera's format, and RGB565 has no exact grey.
+    greys = () if case.warp and "565" in case.format else (85,)
+    return dice.maybe(0.6, 255, *greys, *["edge"] * bool(case.warp), when=case.camera)
+
+
+def _layers_to_keep(dice, case, chance, *others):
+    """With --output-tensor, the later layers are gone."""
+    names = [*(case.output_tensor or case.recipe.build().inner), *others]
+    names += ["camera"] * bool(case.camera)
+    return dice.maybe(chance, (dice.choice(names),), when=not case.endless)
+
+
+def _output_tensor(dice, case):
+    names = list(case.recipe.build().inner)
+    return dice.maybe(0.08, tuple(dice.sample(names, min(2, len(names)))), when=not case.endless)
+
+
+def _rings(dice, case):
+    heights = ["layer", "layer"] + ["4"] * (case.method != "band" and not case.endless)
+    return dice.maybe(0.15, (dice.choice(heights),), when=not case.tight)
+
+
+def _delivery(dice, case):
+    if case.source != "stream":
+        return "fed" if case.endless else "buffer"
+    ways = ["buffer", "file", "one way", "one way" if case.warp else "fed"]
+    return "one way" if case.upright else dice.choice(ways)
+
+
+def _views(dice, case):
+    """For each frame, the arguments of `net.warp.crop`, or None to leave the view as it is."""
+    width, height = case.frame_size
+    angles = [0] if case.upright else [0, 30, -100]
+    views = [
+        (*(dice.uniform(2, side) for side in (width, height) * 2), dice.choice(angles))
+        for _ in range(case.frames)
+    ]
+    return [dice.maybe(0.5, view, when=case.warp) for view in views]
+
+
+# In order, since each may look at those before it. A name that is a field of Options is an option.
+DRAWS = {
+    "source": lambda d, c: d.choice([None] * 4 + ["stream"] * 6 + ["endless"]),
+    # Three things seldom come by chance. Tiles need long, deep rows, and the least arena.
+    "tight": lambda d, c: not c.endless and d.random() < 0.15,
+    # No layer reads a ragged input's last row.
+    "ragged": lambda d, c: d.random() < 0.3,
+    # An upright warp never goes back up a stream, so it needs no store.
+    "upright": lambda d, c: c.source == "stream" and d.random() < 0.25,
+    # The model.
+    "layers": lambda d, c: draw_layers(d, c.tight, c.ragged),
+    "size": lambda d, c: draw_size(d, c.layers, c.tight, c.ragged),
+    "channels": lambda d, c: d.choice([1, 1, 3]),
+    "input_layout": lambda d, c: d.maybe(0.3, "NCHW", when=not c.endless) or "NHWC",
+    "input_type": lambda d, c: d.maybe(0.3, "uint8", "float32") or "int8",
+    "head": lambda d, c: d.choice(CLASS_HEADS + MAP_HEADS * (0 if c.endless else 3)),
+    "classes": lambda d, c: d.randint(2, 4),
+    "output_type": lambda d, c: d.maybe(0.3, "uint8", "float32") or "int8",
+    "input_size": lambda d, c: d.maybe(
+        0.35, "{}x{}".format(*draw_size(d, c.layers, c.tight, c.ragged)), when=c.head != "dense"
+    ),
+    # The camera.
+    "has_camera": lambda d, c: d.slips() if c.endless else d.random() < 0.8,
+    "warp": lambda d, c: d.maybe(1 if c.upright else 0.2, True, when=c.has_camera),
+    "format": _format,
+    "frame_size": _frame_size,
+    "camera": lambda d, c: c.format and "{}:{}x{}".format(c.format, *c.frame_size),
+    "crop": lambda d, c: d.maybe(0.3, d.box(*c.frame_size, least=4), when=c.camera),
+    "rotate": lambda d, c: d.maybe(0.3, "90", "180", "270", when=c.camera and not c.upright),
+    "flip": lambda d, c: d.maybe(
+        0.3, "horizontal", "vertical", "both", when=c.camera and not c.upright
+    ),
+    "framing": lambda d, c: d.maybe(0.6, "fit", "stretch", when=c.camera),
+    "scaler": lambda d, c: d.maybe(0.6, "nearest", "area", when=c.camera and not c.warp),
+    "border": _border,
+    "contrast": lambda d, c: d.maybe(0.6, *_CONTRASTS, when=c.camera),
+    "yuv_range": lambda d, c: d.maybe(0.5, "video", when=c.format in _YUV),
+    "thermal_range": lambda d, c: d.maybe(1, (20, 40), (100, 3000), when=c.format in THERMAL),
+    "pixel_range": lambda d, c: d.maybe(0.3, (0, 1), (-1, 1), when=c.camera),
+    "mean": lambda d, c: _per_channel(d, c, 0.2, 0.6),
+    "std": lambda d, c: _per_channel(d, c, 0.4, 0.9),
+    "channel_order": lambda d, c: d.maybe(0.4, "bgr", when=c.camera),
+    "warp_rows": lambda d, c: d.maybe(0.7, 0, d.randint(1, c.frame_size[1]), when=c.warp),
+    "warp_layout": lambda d, c: d.maybe(0.4, "banks", when=c.warp),
+    "warp_cache": lambda d, c: d.maybe(0.3, 1, 3, 16, when=c.warp and not c.upright),
+    # The outputs.
+    "quantization": _quantization,
+    "recipe": lambda d, c: Recipe(*(getattr(c, field.name) for field in fields(Recipe))),
+    "output_tensor": _output_tensor,
+    "labels": lambda d, c: d.maybe(0.5, list("abcd")[: c.classes], when=not c.output_tensor),
+    "tap": lambda d, c: _layers_to_keep(d, c, 0.3),
+    "by_rows": lambda d, c: _layers_to_keep(d, c, 0.35, *["output0"] * 4),
+    "region": lambda d, c: d.maybe(
+        0.4, d.box(*c.wanted_size), when=not c.endless and (c.gives_maps or d.slips())
+    ),
+    # The target. At so slow a clock, even these small layers must be split into several calls.
+    "board": lambda d, c: replace(load_board(d.choice(_BOARDS)), clock_mhz=d.choice([1, 125])),
+    "kernels": lambda d, c: d.maybe(0.6, "viper", "viper", "viper", "native"),
+    "weights": lambda d, c: d.maybe(0.7, "file", "mapped"),
+    # The plan.
+    "method": lambda d, c: d.maybe(0.3, "band", "band" if c.endless else "page", when=not c.tight),
+    "priority": lambda d, c: d.maybe(0.4, "latency", "ram"),
+    "rings": _rings,
+    "call_ms": lambda d, c: d.maybe(0.4, 2, 10),
+    # A number is the bytes to spare, over the least that a refusal names.
+    "pieces": lambda d, c: d.maybe(0.3, 0, 0, d.randrange(500)),
+    "arena": lambda d, c: 0 if c.tight else d.maybe(0.25, "min", 0, d.randrange(2000)),
+    "ram": lambda d, c: d.maybe(0.2, "min", 0, d.randrange(3000), when=c.arena is None),
+    # The program on the board.
+    "frames": lambda d, c: 3,
+    "delivery": _delivery,
+    "steps": lambda d, c: d.random() < 0.3,
+    "takes_rows": lambda d, c: c.endless or (bool(c.by_rows) and d.random() < 0.7),
+    "views": _views,
+    "store": lambda d, c: d.maybe(
+        1, "bytearray", "file", when=c.warp and c.delivery == "one way" and not c.upright
+    ),
+}
+
+# Words of a refusal, and when it is due. No other refusal is allowed.
+REFUSALS = {
+    "--warp cannot read": lambda c: c.warp and c.format not in _PLAIN + _YUV * (c.channels == 1),
+    "--region would change nothing": lambda c: (
+        c.region and not (c.gives_maps or c.tap or c.by_rows not in (None, ("output0",)))
+    ),
+    "no native back end": lambda c: c.kernels == "native" and c.board.name == "unix",
+    "--source stream": lambda c: c.endless and c.camera,
+}
+
+
+def refusals_due(case):
+    return [words for words, is_due in REFUSALS.items() if is_due(case)]
