@@ -11,7 +11,7 @@ from rowcast_tools.codegen.native.backend import NativeBackend, Style
 from rowcast_tools.codegen.native.microkernels import choice
 from rowcast_tools.codegen.native.microkernels.lines import fit_lines
 from rowcast_tools.compiler import pipeline as compiler
-from rowcast_tools.ir.layer import Problem
+from rowcast_tools.ir.layer import ConvolutionSpec
 from rowcast_tools.ir.ops.scaling import Scaling
 from support import corpus
 from support.bundles import assert_layers_match, assert_outputs_match, build
@@ -94,7 +94,9 @@ def test_a_line_equals_the_exact_scaling_for_every_sum(exponent, zero, highest):
     factors = np.random.default_rng(zero - exponent).uniform(0.5, 1, 4) * 2.0**exponent
     scaling, weights = Scaling.of(factors), np.full((4, 12), 127)
     fields = {layout.OUT_ZERO: zero, layout.OUT_LOWEST: zero, layout.OUT_HIGHEST: highest}
-    lines = fit_lines(Problem(weights, scaling, np.zeros(4, int), 1, None, None, None, fields))
+    lines = fit_lines(
+        ConvolutionSpec(weights, scaling, np.zeros(4, int), 1, None, None, None, fields)
+    )
     sums = np.arange(255 * 12 * 127 + 1)[:, None]
     coarse, fine, offset, limit = lines.T
     found = np.where(sums < limit, sums * coarse + (sums * fine >> 13) + offset >> 24, highest)

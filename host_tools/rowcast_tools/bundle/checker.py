@@ -274,7 +274,10 @@ class _Replay:
                     continue
                 read = self.expect_row(source, ring, row, node.name)
                 if read.start < output.stop and output.start < read.stop:
-                    trails = layer.trail is not None and output.start + layer.trail <= read.start
+                    trails = (
+                        layer.overlap_gap is not None
+                        and output.start + layer.overlap_gap <= read.start
+                    )
                     self.require(
                         one_call and (trails or (layer.in_place and read == output)),
                         f"{node.name} reads row {row} of its source while it is overwritten",

@@ -71,7 +71,7 @@ def rules_of(program: Program, graph: Graph, board: Board, options: Options) -> 
     return Rules(
         mapped=(options.weights or board.weights) == "mapped",
         method="band" if program.slides else options.method,
-        buffered=any(node.op.roams for node in graph.nodes)
+        buffered=any(node.op.reads_anywhere for node in graph.nodes)
         or (options.source == "buffer" and not _reads_in_order(graph)),
         by_rows=frozenset(graph.outputs[index].node for index in program.report.get("by_rows", ())),
         rings_by_layer="layer" in options.rings,

@@ -51,7 +51,7 @@ class Op(ABC):
     """One operation: what it reads, what it computes, and which kernel runs it."""
 
     # It reads the frame anywhere, given the first row's address. So the frame must be a buffer.
-    roams = False
+    reads_anywhere = False
     # It has work to do at the end of a frame, so it makes every row, even those that nothing reads.
     finishes_frame = False
 

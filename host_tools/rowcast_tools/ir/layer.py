@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Problem:
+class ConvolutionSpec:
     """A convolution over stored bytes, ready for a tile to pack. Weights are channels x depth."""
 
     weights: Int64Array
@@ -34,9 +34,9 @@ class Target(Protocol):
     @property
     def cycles_per_value(self) -> float: ...
 
-    def convolution(self, problem: Problem) -> Layer: ...
+    def convolution(self, spec: ConvolutionSpec) -> Layer: ...
 
-    def depthwise(self, problem: Problem) -> Layer: ...
+    def depthwise(self, spec: ConvolutionSpec) -> Layer: ...
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Layer:
     scratch_per_channel: int = 0
     in_place: bool = False  # the result row may lie exactly on a source row that is as long
     # The result row may overlap the first source row, if it starts this many bytes or more below.
-    trail: int | None = None
+    overlap_gap: int | None = None
     keeps_scratch: Literal["", "frame", "always"] = ""
     hook: str = ""
     hook_units: bool = False

@@ -98,10 +98,10 @@ def _lead(work: Workload, schedule: Schedule, source: int, reader: int, last: in
             same_rows = page.shape.height == task.units and (first == np.arange(task.units)).all()
             if same_rows and (not others or _read_early(work, schedule, source, last)):
                 return 0
-        elif layer.trail is not None:
+        elif layer.overlap_gap is not None:
             # A row that is being read for the last time need only be trailed.
             later = np.maximum(wanted[1:], first) * source_bytes
-            trailing = starts + layer.trail - first * source_bytes
+            trailing = starts + layer.overlap_gap - first * source_bytes
             clear = starts + row_bytes - np.minimum(later, (first + 1) * source_bytes)
             leads = np.minimum(leads, np.maximum(trailing, clear))
     return aligned(max(int(leads.max()), task.page_bytes - page.page_bytes, 0))

@@ -17,7 +17,7 @@ from rowcast.kernels.memory import parameter
 
 from ...bundle.tables import node_fields
 from ...ir.graph import Graph
-from ...ir.layer import Layer, Problem
+from ...ir.layer import ConvolutionSpec, Layer
 from ...ir.program import Code
 from ...targets import mpy
 from ...targets.boards import CORES
@@ -93,21 +93,19 @@ class NativeBackend:
         cycles, per_pass = (int(each * speed) for each in (layer.cycles, layer.cycles_per_pass))
         return replace(layer, cycles=cycles, cycles_per_pass=per_pass)
 
-    def convolution(self, problem: Problem) -> Layer:
+    def convolution(self, spec: ConvolutionSpec) -> Layer:
         if self.style is Style.PLAIN:
-            return self._with_plain_tile(self._plain.convolution(problem))
-        if 1 < problem.groups == problem.source.channels and (
-            sliding := sliding_layer(problem, self._costs, self._roomy)
+            return self._with_plain_tile(self._plain.convolution(spec))
+        if 1 < spec.groups == spec.source.channels and (
+            sliding := sliding_layer(spec, self._costs, self._roomy)
         ):
             return sliding
-        layer = convolution_layer(
-            problem, self._costs, self._roomy, self.style is Style.TRANSFORMED
-        )
+        layer = convolution_layer(spec, self._costs, self._roomy, self.style is Style.TRANSFORMED)
         return replace(layer, cycles=int(layer.cycles * (1.1 if self.style is Style.SHARED else 1)))
 
-    def depthwise(self, problem: Problem) -> Layer:
-        layer = self.style is not Style.PLAIN and sliding_layer(problem, self._costs, self._roomy)
-        return layer or self._with_plain_tile(self._plain.depthwise(problem))
+    def depthwise(self, spec: ConvolutionSpec) -> Layer:
+        layer = self.style is not Style.PLAIN and sliding_layer(spec, self._costs, self._roomy)
+        return layer or self._with_plain_tile(self._plain.depthwise(spec))
 
     def lower(self, graph: Graph) -> list[Layer]:
         layers = [

@@ -10,18 +10,17 @@ import numpy as np
 from rowcast import layout
 
 from ...ir.graph import Graph, to_stored
-from ...ir.layer import Layer, Problem, aligned
+from ...ir.layer import ConvolutionSpec, Layer, aligned
 from ...ir.program import Code
 from ..board_package.build import compiled_module
 
 
-def _trail(problem: Problem) -> int:
+def _overlap_gap(spec: ConvolutionSpec) -> int:
     """These kernels go pixel by pixel, so each pixel must end before its window starts."""
-    columns = problem.window.columns
+    columns = spec.window.columns
     return max(
-        (x + 1) * problem.result.channels
-        - max(0, columns.positions(x)[0]) * problem.source.channels
-        for x in range(problem.result.width)
+        (x + 1) * spec.result.channels - max(0, columns.positions(x)[0]) * spec.source.channels
+        for x in range(spec.result.width)
     )
 
 
@@ -41,51 +40,51 @@ class ViperBackend:
         modules = tuple(compiled_module(f"viper_{name}", self.architecture) for name in names)
         return Code(modules, report={"kernels": "viper"})
 
-    def convolution(self, problem: Problem) -> Layer:
-        channels, used = problem.weights.shape
+    def convolution(self, spec: ConvolutionSpec) -> Layer:
+        channels, used = spec.weights.shape
         depth = aligned(used)
-        weights = to_stored(np.pad(problem.weights, [(0, 0), (0, depth - used)]))
+        weights = to_stored(np.pad(spec.weights, [(0, 0), (0, depth - used)]))
         rows = np.frombuffer(weights, np.uint8).reshape(channels, depth)
-        block = 1 if problem.groups == 1 else channels // problem.groups
-        pixels = problem.result.height * problem.result.width
+        block = 1 if spec.groups == 1 else channels // spec.groups
+        pixels = spec.result.height * spec.result.width
         gathering = pixels * (7 * depth + 300)
         per_value = depth * self.cycles_per_mac + self.cycles_per_value
         return Layer(
             "convolve",
             {
-                **problem.parameters,
-                layout.CONV_GROUP_INPUTS: problem.source.channels // problem.groups,
-                layout.CONV_GROUP_OUTPUTS: channels // problem.groups,
+                **spec.parameters,
+                layout.CONV_GROUP_INPUTS: spec.source.channels // spec.groups,
+                layout.CONV_GROUP_OUTPUTS: channels // spec.groups,
                 layout.CONV_DEPTH: depth,
             },
-            np.hstack([problem.scaling.records(problem.bias), rows]).tobytes(),
+            np.hstack([spec.scaling.records(spec.bias), rows]).tobytes(),
             block_channels=block,
             block_bytes=block * (layout.SCALING_BYTES + depth),
-            scratch_bytes=depth + (0 if problem.groups == 1 else 4 * block),
-            scratch_per_channel=4 if problem.groups == 1 else 0,
-            trail=_trail(problem) if problem.groups == 1 else None,
-            cycles=int(problem.result.size * per_value) + gathering * problem.groups,
-            cycles_per_pass=gathering if problem.groups == 1 else 0,
+            scratch_bytes=depth + (0 if spec.groups == 1 else 4 * block),
+            scratch_per_channel=4 if spec.groups == 1 else 0,
+            overlap_gap=_overlap_gap(spec) if spec.groups == 1 else None,
+            cycles=int(spec.result.size * per_value) + gathering * spec.groups,
+            cycles_per_pass=gathering if spec.groups == 1 else 0,
         )
 
-    def depthwise(self, problem: Problem) -> Layer:
-        channels, taps = problem.weights.shape
-        records, block = problem.scaling.records(problem.bias), layout.DEPTHWISE_BLOCK
+    def depthwise(self, spec: ConvolutionSpec) -> Layer:
+        channels, taps = spec.weights.shape
+        records, block = spec.scaling.records(spec.bias), layout.DEPTHWISE_BLOCK
         weights = b"".join(
             records[first : first + block].tobytes()
-            + to_stored(problem.weights[first : first + block].T)
+            + to_stored(spec.weights[first : first + block].T)
             for first in range(0, channels, block)
         )
-        listing = problem.result.height * problem.result.width * taps * 70
+        listing = spec.result.height * spec.result.width * taps * 70
         return Layer(
             "depthwise",
-            problem.parameters,
+            spec.parameters,
             weights,
             block_channels=block,
             block_bytes=block * (layout.SCALING_BYTES + taps),
             scratch_bytes=taps * layout.ADDRESS_BYTES + 4 * min(channels, block),
             scratch_per_channel=1,
-            trail=_trail(problem),
-            cycles=int(problem.result.size * (16 * taps + self.cycles_per_value)) + listing,
+            overlap_gap=_overlap_gap(spec),
+            cycles=int(spec.result.size * (16 * taps + self.cycles_per_value)) + listing,
             cycles_per_pass=listing,
         )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..graph import STORED_OFFSET, Int8Array, Tensor
-from ..layer import Layer, Problem, Target
+from ..layer import ConvolutionSpec, Layer, Target
 from .scaling import Clamp, Int64Array, Scaling, Sums, output_parameters, within_kernel_range
 from .windows import WindowOp
 
@@ -82,7 +82,7 @@ class Convolution(WindowOp):
             **output_parameters(result, self.clamp, bool((scaling.exponent >= 0).any())),
             **self.window_parameters(source.shape, result.shape, source.zero_point),
         }
-        problem = Problem(
+        spec = ConvolutionSpec(
             weights, scaling, bias, self.groups, self.window, source.shape, result.shape, parameters
         )
-        return target.depthwise(problem) if self._is_depthwise else target.convolution(problem)
+        return target.depthwise(spec) if self._is_depthwise else target.convolution(spec)

@@ -38,7 +38,7 @@ class FrameWarp(Op):
     cache_lines: int = 0  # a power of two, or 0 if the lower rows are always in a buffer
     swaps_colours: bool = False
     label = "warp"
-    roams = True
+    reads_anywhere = True
     finishes_frame = True  # it reads a stream on to the frame's end
 
     @property

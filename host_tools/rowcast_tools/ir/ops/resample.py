@@ -85,7 +85,7 @@ class Resample(Op):
 
     The picture starts at (`left`, `top`) of the result, and the rest is `border`. If result rows
     do not follow source rows downwards, the whole source must be at hand: as a page, or, if it
-    `roams`, as the caller's buffer.
+    `reads_anywhere`, as the caller's buffer.
     """
 
     pixels: Pixels
@@ -96,7 +96,7 @@ class Resample(Op):
     top: int = 0
     border: int = 0
     swaps_colours: bool = False
-    roams: bool = False
+    reads_anywhere: bool = False
 
     @property
     def needs_page(self) -> bool:
@@ -111,7 +111,7 @@ class Resample(Op):
     def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
         if not self.needs_page:
             return (self._window,)
-        return (Span(1 if self.roams else sources[0].shape.height, stride=0),)
+        return (Span(1 if self.reads_anywhere else sources[0].shape.height, stride=0),)
 
     def evaluate(
         self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
@@ -144,7 +144,7 @@ class Resample(Op):
             resample.RESAMPLE_HEIGHT: height,
             resample.RESAMPLE_BORDER: self.border,
             resample.RESAMPLE_TURNED: int(self.turned),
-            resample.RESAMPLE_ROW_BYTES: source.row_bytes * self.roams,
+            resample.RESAMPLE_ROW_BYTES: source.row_bytes * self.reads_anywhere,
             resample.RESAMPLE_LAST_ROW: source.height - 1,
         }
         per_pixel = 8 + rows.count * columns.count * _MACS_PER_READ[self.pixels.family]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rowcast import layout
 
 from ..graph import Int8Array, Op, Shape, Tensor, to_stored
-from ..layer import Layer, Problem, Target
+from ..layer import ConvolutionSpec, Layer, Target
 from .convolution import Convolution
 
 
@@ -51,13 +51,13 @@ class _ByRows:
     cycles_per_mac: float
     cycles_per_value: float
 
-    def convolution(self, problem: Problem) -> Layer:
-        outputs, rows = problem.result.channels, problem.source.height
-        weights = problem.weights.reshape(outputs, rows, -1).swapaxes(0, 1)
+    def convolution(self, spec: ConvolutionSpec) -> Layer:
+        outputs, rows = spec.result.channels, spec.source.height
+        weights = spec.weights.reshape(outputs, rows, -1).swapaxes(0, 1)
         return Layer(
             "running_dense",
-            {**problem.parameters, layout.NODE_ROWS: rows},
-            problem.scaling.records(problem.bias).tobytes() + to_stored(weights),
+            {**spec.parameters, layout.NODE_ROWS: rows},
+            spec.scaling.records(spec.bias).tobytes() + to_stored(weights),
             scratch_bytes=4 * outputs,
             keeps_scratch="frame",
             cycles=int(4 * weights.size * self.cycles_per_mac + outputs * self.cycles_per_value),

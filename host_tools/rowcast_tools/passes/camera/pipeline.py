@@ -87,7 +87,7 @@ def _resampling(
     if not whole.needs_page:
         return [("resample", whole, picture)]
     if in_buffer:
-        return [("resample", replace(whole, roams=True), picture)]
+        return [("resample", replace(whole, reads_anywhere=True), picture)]
     scaling, turning = geometry.split()
     scaled = Shape(scaling.rows.count, scaling.columns.count, picture.channels)
     return [

@@ -9,7 +9,7 @@ import numpy as np
 
 from rowcast import layout
 
-from ....ir.layer import Problem, aligned
+from ....ir.layer import ConvolutionSpec, aligned
 from ....ir.ops.scaling import Int64Array, Scaling
 from ....targets.cores import NativeCore
 from ..layers import NativeLayer
@@ -40,7 +40,7 @@ class _Chooser:
     `transforms` spends weights, and RAM for them, on speed too.
     """
 
-    problem: Problem
+    spec: ConvolutionSpec
     core: NativeCore
     roomy: bool
     transforms: bool
@@ -48,29 +48,27 @@ class _Chooser:
 
     @property
     def outputs(self) -> int:
-        return len(self.problem.weights) // self.problem.groups
+        return len(self.spec.weights) // self.spec.groups
 
     @property
     def inputs(self) -> int:
-        return self.problem.source.channels // self.problem.groups
+        return self.spec.source.channels // self.spec.groups
 
     def blocks(self, channels: int, multiple: int) -> Blocks:
-        problem = self.problem
-        depth = aligned(problem.weights.shape[1], multiple)
+        spec = self.spec
+        depth = aligned(spec.weights.shape[1], multiple)
 
         def blocked(values: Int64Array, fill: int = 0) -> Int64Array:
-            grouped = values.reshape(problem.groups, self.outputs, -1)
+            grouped = values.reshape(spec.groups, self.outputs, -1)
             extra = depth - grouped.shape[2] if values.ndim == 2 else 0
             padding = [(0, 0), (0, -self.outputs % channels), (0, extra)]
             padded = np.pad(grouped, padding, constant_values=fill)
             return padded.reshape(-1, channels, *[depth] * (values.ndim - 1))
 
         if (channels, depth) not in self._blocks:
-            scaling = Scaling(
-                blocked(problem.scaling.multiplier), blocked(problem.scaling.exponent)
-            )
+            scaling = Scaling(blocked(spec.scaling.multiplier), blocked(spec.scaling.exponent))
             self._blocks[channels, depth] = Blocks(
-                blocked(problem.weights), blocked(problem.bias), scaling, len(problem.weights)
+                blocked(spec.weights), blocked(spec.bias), scaling, len(spec.weights)
             )
         return self._blocks[channels, depth]
 
@@ -87,7 +85,7 @@ class _Chooser:
     def unroll(self, step: int, most: int) -> int:
         if not self.roomy:
             return 1 if step == 4 else 2
-        steps: int = -(-self.problem.weights.shape[1] // step)
+        steps: int = -(-self.spec.weights.shape[1] // step)
         return steps if steps <= most * 3 // 2 else _least_waste(steps, most)
 
     def tiles(self, pixels: int) -> Iterator[Tile]:
@@ -104,7 +102,7 @@ class _Chooser:
                     channels=channels,
                     unroll=self.unroll(1, min(8, 20 // channels)),
                     product_cycles=core.product_cycles + core.weight_cycles,
-                    skips_zeros=channels > 2 and not self.problem.parameters[layout.IN_FILL],
+                    skips_zeros=channels > 2 and not self.spec.parameters[layout.IN_FILL],
                 )
         elif isa.has("add_carry"):
             if (pairs := (pixels + 1) // 2) <= 3:
@@ -116,7 +114,7 @@ class _Chooser:
         else:
             spare = len(isa.registers) - 6
             # A mark of zero takes no register, but suits only weights that are seldom zero.
-            mark = 0 if self.roomy and np.mean(self.problem.weights == 0) < 0.025 else -128
+            mark = 0 if self.roomy and np.mean(self.spec.weights == 0) < 0.025 else -128
             for channels in range(1, min(4, (spare + 4) // (pixels + pixels // 2)) + 1):
                 yield GroupedLanes(
                     pixels=pixels,
@@ -129,16 +127,16 @@ class _Chooser:
                 )
 
     def winograd_tiles(self) -> Iterator[Tile]:
-        problem, core, isa = self.problem, self.core, self.core.isa
-        columns, width = problem.window.columns, problem.result.width
-        suits = (columns.taps, columns.stride, columns.dilation, problem.groups) == (TAPS, 1, 1, 1)
-        added = (GROWTH - 1) * problem.weights.size
-        pixels = problem.result.height * width
+        spec, core, isa = self.spec, self.core, self.core.isa
+        columns, width = spec.window.columns, spec.result.width
+        suits = (columns.taps, columns.stride, columns.dilation, spec.groups) == (TAPS, 1, 1, 1)
+        added = (GROWTH - 1) * spec.weights.size
+        pixels = spec.result.height * width
         if not suits or added > _ADDED_BYTES_PER_PIXEL * pixels or not is_exact(self.blocks(1, 1)):
             return
         kind = ThumbWinograd if isa.has("add_carry") else WinogradTile
         kind = DspWinograd if isa.has("dot+") and self.inputs % 2 == 0 else kind
-        steps = problem.window.rows.taps * self.inputs // kind.together
+        steps = spec.window.rows.taps * self.inputs // kind.together
         for runs in range(2 if kind is ThumbWinograd else 1, 5):
             # As even a share of the row as that many runs allow.
             pixels = -(-width // -(-width // (OUTPUTS * runs)))
@@ -153,41 +151,41 @@ class _Chooser:
                     unroll=_least_waste(steps, most),
                     ragged=self.outputs % channels != 0,
                     packs_rows=True,
-                    rows=problem.window.rows.taps,
+                    rows=spec.window.rows.taps,
                     inputs=self.inputs,
                     product_cycles=core.product_cycles,
                     weight_cycles=core.weight_cycles,
                 )
 
     def fitted(self, tile: Tile) -> Tile:
-        run = self.problem.window.columns.taps * self.inputs
+        run = self.spec.window.columns.taps * self.inputs
         # Whole words of a row are aligned only if every pixel is.
         whole_steps = (self.inputs if tile.step == 4 else run) % tile.step == 0
         ragged = self.outputs % tile.channels != 0 or not self.roomy
         return replace(
             tile,
             ragged=ragged,
-            grouped=self.problem.groups > 1,
+            grouped=self.spec.groups > 1,
             packs_rows=whole_steps and not tile.reads_in_place,
         )
 
     def cycles(self, tile: Tile) -> tuple[float, float]:
         """For one patch: gathering it, and all the rest."""
-        layer, window = self.layer_for(tile), self.problem.window
+        layer, window = self.layer_for(tile), self.spec.window
         packings, products = zip(
             *(each.cycles(part) for each, part in self.parts(tile)), strict=True
         )
         packing, multiplying = packings[0], sum(products)
         gathering = packing * layer.weights.shape[2] + _GATHER_CYCLES * window.rows.taps
         finishing = self.core.value_cycles * tile.pixels * layer.used_channels
-        return gathering * self.problem.groups, multiplying + finishing
+        return gathering * self.spec.groups, multiplying + finishing
 
     def rows(self) -> Iterator[list[tuple[Tile, int]]]:
         """Ways to cover a row: each tile, and how many times it runs."""
-        width = self.problem.result.width
+        width = self.spec.result.width
         sizes = range(1, min(width, 8) + 1) if self.roomy else [min(width, 4)]
         for tile in (self.fitted(each) for pixels in sizes for each in self.tiles(pixels)):
-            block = tile.channels * self.problem.weights.shape[1]
+            block = tile.channels * self.spec.weights.shape[1]
             if tile.pixels == 1 < tile.channels and block > _ROOMY_BLOCK and not self.transforms:
                 continue
             whole, left = divmod(width, tile.pixels)
@@ -213,34 +211,32 @@ class _Chooser:
 
 
 def convolution_layer(
-    problem: Problem, core: NativeCore, roomy: bool, transforms: bool
+    spec: ConvolutionSpec, core: NativeCore, roomy: bool, transforms: bool
 ) -> NativeLayer:
-    chooser = _Chooser(problem, core, roomy, transforms)
+    chooser = _Chooser(spec, core, roomy, transforms)
     row = min(chooser.rows(), key=chooser.price)
     tile, *tails = (each for each, _ in row)
     layer, parts = chooser.layer_for(tile), chooser.parts(tile)
-    lines = fit_lines(problem) if roomy and isinstance(tile, ThumbLanes | ThumbWinograd) else None
+    lines = fit_lines(spec) if roomy and isinstance(tile, ThumbLanes | ThumbWinograd) else None
     if lines is not None:
         tile = replace(tile, by_line=True)
         padding = [(0, 0), (0, -chooser.outputs % tile.channels), (0, 0)]
-        parts = [
-            (tile, replace(layer, lines=np.pad(lines.reshape(problem.groups, -1, 4), padding)))
-        ]
+        parts = [(tile, replace(layer, lines=np.pad(lines.reshape(spec.groups, -1, 4), padding)))]
     blocks = [block for each, part in parts for block in each.blocks(part)]
     size, depth = aligned(max(map(len, blocks))), layer.weights.shape[2]
-    columns, packed = problem.window.columns, tile.packed_bytes(depth)
+    columns, packed = spec.window.columns, tile.packed_bytes(depth)
     assert isinstance(packed, int)
     staged = tile.pixels * (columns.taps * chooser.inputs if tile.packs_rows else depth)
-    if tile.packs_rows and problem.groups == 1 and columns.extent == columns.taps:
+    if tile.packs_rows and spec.groups == 1 and columns.extent == columns.taps:
         staged = ((tile.pixels - 1) * columns.stride + columns.taps) * chooser.inputs
-    stages = not tile.packs_rows or problem.parameters[layout.WINDOW_PADDED] or problem.groups > 1
-    stages = stages or problem.window.columns.dilation > 1
-    gathering, rest = (problem.result.height * each for each in chooser.row_cycles(row))
-    grouped = problem.groups > 1
+    stages = not tile.packs_rows or spec.parameters[layout.WINDOW_PADDED] or spec.groups > 1
+    stages = stages or spec.window.columns.dilation > 1
+    gathering, rest = (spec.result.height * each for each in chooser.row_cycles(row))
+    grouped = spec.groups > 1
     return NativeLayer(
         "convolve",
         {
-            **problem.parameters,
+            **spec.parameters,
             layout.CONV_GROUP_INPUTS: chooser.inputs,
             layout.CONV_GROUP_OUTPUTS: chooser.outputs,
             layout.CONV_DEPTH: depth,
@@ -248,7 +244,7 @@ def convolution_layer(
         },
         b"".join(block.ljust(size, b"\0") for block in blocks),
         block_channels=chooser.outputs if grouped else tile.channels,
-        block_bytes=size * (len(blocks) // problem.groups if grouped else 1),
+        block_bytes=size * (len(blocks) // spec.groups if grouped else 1),
         scratch_bytes=packed + max(tile.spare_bytes, staged if stages else 0),
         cycles=int(gathering + rest),
         cycles_per_pass=0 if grouped else int(gathering),

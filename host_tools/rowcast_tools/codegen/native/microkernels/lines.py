@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from rowcast import layout
 from rowcast.kernels.scaling import Output, factor_of, requantize_by
 
-from ....ir.layer import Problem
+from ....ir.layer import ConvolutionSpec
 from ....ir.ops.scaling import Int64Array
 from ...expansion import tree
 from ...expansion.builder import Builder
@@ -30,20 +30,19 @@ _POINT, _FINE_BITS = 24, 13
 _LONGEST_SHIFT = 22
 
 
-def fit_lines(problem: Problem) -> Int64Array | None:
+def fit_lines(spec: ConvolutionSpec) -> Int64Array | None:
     """Channels x the four words after the bias, or None unless every channel has a line."""
     zero, lowest, highest = (
-        problem.parameters[field]
-        for field in (layout.OUT_ZERO, layout.OUT_LOWEST, layout.OUT_HIGHEST)
+        spec.parameters[field] for field in (layout.OUT_ZERO, layout.OUT_LOWEST, layout.OUT_HIGHEST)
     )
-    multiplier, shift = problem.scaling.multiplier[:, None], -problem.scaling.exponent[:, None]
+    multiplier, shift = spec.scaling.multiplier[:, None], -spec.scaling.exponent[:, None]
     if not zero == lowest < highest or not 0 < shift.min() <= shift.max() <= _LONGEST_SHIFT:
         return None
     # The least sum that gives each level.
     levels = np.arange(zero, highest + 1)
     needed = (levels - zero << 31 + shift) - (1 << 30) - (1 << 30 + shift)
     steps = np.maximum(-(-needed // np.maximum(multiplier, 1)), 0)
-    reach = problem.bias + 255 * problem.weights.clip(min=0).sum(axis=1)
+    reach = spec.bias + 255 * spec.weights.clip(min=0).sum(axis=1)
     limit = np.minimum(steps[:, -1], np.maximum(reach, 0) + 1)[:, None]
     if limit.max() > 1 << 32 - _FINE_BITS:
         return None

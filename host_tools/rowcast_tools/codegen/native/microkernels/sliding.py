@@ -16,7 +16,7 @@ from rowcast.kernels.memory import channel_range, fill_bytes, load_address, para
 from rowcast.kernels.scaling import Output, bias_of, output_of
 
 from ....ir.graph import Span
-from ....ir.layer import Problem, aligned
+from ....ir.layer import ConvolutionSpec, aligned
 from ....ir.ops.scaling import Int64Array
 from ....targets.cores import NativeCore
 from ...expansion import tree
@@ -73,14 +73,14 @@ class SlidingTile:
         size = np.dtype(_WEIGHT_TYPES[self.weights]).itemsize
         return self._scaling_bytes + aligned(size * self.rows * self.columns.taps)
 
-    def pack(self, problem: Problem, lines: Int64Array | None) -> bytes:
-        weights = problem.weights.reshape(-1, self.rows, self.columns.taps).transpose(0, 2, 1)
+    def pack(self, spec: ConvolutionSpec, lines: Int64Array | None) -> bytes:
+        weights = spec.weights.reshape(-1, self.rows, self.columns.taps).transpose(0, 2, 1)
         paired = self.rows - self.rows % 2 if self.weights == "pairs" else self.rows
         parts = [each.reshape(len(weights), -1) for each in np.split(weights, [paired], axis=2)]
         ordered = np.hstack(parts) * self._gain
         packed = np.ascontiguousarray(ordered, _WEIGHT_TYPES[self.weights]).view(np.uint8)
-        bias = problem.bias * self._gain
-        scaling = problem.scaling.records(bias) if lines is None else line_records(lines, bias)
+        bias = spec.bias * self._gain
+        scaling = spec.scaling.records(bias) if lines is None else line_records(lines, bias)
         records = np.hstack([scaling, packed])
         return np.pad(records, [(0, 0), (0, self.record_bytes - records.shape[1])]).tobytes()
 
@@ -235,9 +235,9 @@ def slide_channels(code: Builder, call: Expression, tile: SlidingTile) -> None:
         tile.slide(code, record, sources, target, fill, output)
 
 
-def sliding_layer(problem: Problem, core: NativeCore, roomy: bool) -> NativeLayer | None:
+def sliding_layer(spec: ConvolutionSpec, core: NativeCore, roomy: bool) -> NativeLayer | None:
     """None for a window so wide that its sums would not stay in registers."""
-    window, width, isa = problem.window, problem.result.width, core.isa
+    window, width, isa = spec.window, spec.result.width, core.isa
     if window.columns.extent > _MOST_OPEN_SUMS * window.columns.stride or window.taps > _MOST_TAPS:
         return None
     few_registers = not isa.has("load2s")
@@ -245,17 +245,17 @@ def sliding_layer(problem: Problem, core: NativeCore, roomy: bool) -> NativeLaye
     if few_registers:
         weights = "words" if width <= 8 else "bytes"
     written_out = roomy and width * window.taps <= 72
-    rows, multiplier = window.rows, problem.result.channels // problem.source.channels
-    last_row = rows.positions(problem.result.height - 1)[-1]
-    lines = fit_lines(problem) if roomy and few_registers else None
+    rows, multiplier = window.rows, spec.result.channels // spec.source.channels
+    last_row = rows.positions(spec.result.height - 1)[-1]
+    lines = fit_lines(spec) if roomy and few_registers else None
     tile = SlidingTile(
         rows=rows.taps,
         columns=window.columns,
-        channels=problem.source.channels,
+        channels=spec.source.channels,
         multiplier=multiplier,
-        source_width=problem.source.width,
+        source_width=spec.source.width,
         width=width,
-        padded_rows=rows.padding > 0 or last_row >= problem.source.height,
+        padded_rows=rows.padding > 0 or last_row >= spec.source.height,
         weights=weights,
         unroll=width if written_out else 2 if roomy and window.taps <= 9 else 1,
         indexed=few_registers,
@@ -264,12 +264,12 @@ def sliding_layer(problem: Problem, core: NativeCore, roomy: bool) -> NativeLaye
     per_value = window.taps * core.sliding_cycles + core.value_cycles + 40 / width
     return NativeLayer(
         "slide_channels",
-        problem.parameters,
-        tile.pack(problem, lines),
+        spec.parameters,
+        tile.pack(spec, lines),
         block_channels=multiplier,
         block_bytes=tile.record_bytes * multiplier,
-        scratch_bytes=aligned(problem.source.row_bytes, 16) * tile.padded_rows,
-        cycles=int(problem.result.size * per_value),
-        cycles_per_pass=problem.source.row_bytes * 2,
+        scratch_bytes=aligned(spec.source.row_bytes, 16) * tile.padded_rows,
+        cycles=int(spec.result.size * per_value),
+        cycles_per_pass=spec.source.row_bytes * 2,
         arguments=(("tile", tile),),
     )
