@@ -53,13 +53,9 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
     network._tables = bytes(bundle.section(layout.SECTION_TABLES))
     network._labels = bytes(bundle.section(layout.SECTION_LABELS))
     network._weights = bundle.section(layout.SECTION_WEIGHTS) if manifest["mapped"] else 0
-    network._outputs = manifest["outputs"]
-    for output in network._outputs:
-        _add_class_axis(output)
+    describe(network, manifest)
     network.taps = manifest["taps"]
     network.frame_bytes = manifest["frame_bytes"]
-    for name, value in manifest.get("attributes", {}).items():
-        setattr(network, name, value)
     network._serial = Network._serial = Network._serial + 2 & 0xFFFF
     network.hooks = []
     network.abort()
@@ -76,6 +72,24 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
     finally:
         release()
     network._manifest = None
+
+
+def describe(network: Any, manifest: Any) -> None:
+    """Gives a network what the manifest says of its input and outputs, where it says anything."""
+    older = manifest.get("attributes", {})  # The first bundles of format 1 have them here.
+    if view := manifest.get("view") or older.get("view"):
+        network.view = view
+    if regions := manifest.get("regions") or older.get("_regions"):
+        network._regions = regions
+    if manifest.get("camera_is_bgr") or older.get("_bgr"):
+        network._bgr = True
+    if hop_rows := manifest.get("hop_rows") or older.get("_hop_rows"):
+        network._hop_rows = hop_rows
+    if planar := older.get("_planar_outputs"):
+        network._planar_outputs = planar
+    network._outputs = manifest["outputs"]
+    for output in network._outputs:
+        _add_class_axis(output)
 
 
 def _move_in(network: Network, bundle: Bundle, manifest: Any) -> None:

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from rowcast import layout
-from rowcast.loader import reads
+from rowcast.loader import describe, reads
 
 from ...ir.layer import aligned
 from ...targets import mpy
@@ -57,9 +58,11 @@ class Heap:
             count = sum(size > 0 for _, size in reads(tables, manifest["windows"]))
             sections += 4 * self._word + self._blocks(4 * (layout.CHECKS_DIGESTS + count + 1))
         objects = 530 * self._word + self._value(manifest["outputs"])
-        for name, value in manifest.get("attributes", {}).items():
-            objects += self._value(name) + self._value(value)
-        if "_hop_rows" in manifest.get("attributes", {}):  # a Feeder keeps a window of rows
+        described = SimpleNamespace()
+        describe(described, {**manifest, "outputs": []})
+        for name, value in vars(described).items():
+            objects += self._value(name) + self._value(value) if value else 0
+        if hasattr(described, "_hop_rows"):  # a Feeder keeps a window of rows
             objects += self._blocks(manifest["frame_bytes"]) + 32 * self._word
         objects += 110 * self._word * ("native" in manifest)  # names that its import interned
         if manifest["hooks"] or manifest["taps"]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import rowcast
@@ -11,6 +12,7 @@ from rowcast.answers import Found
 from rowcast.classes import top_k
 from rowcast.detections import boxes
 from rowcast.heat_maps import centroids
+from rowcast.loader import describe
 
 from ...errors import RowcastError
 from ...options.numbers import parse_numbers
@@ -23,9 +25,8 @@ class _Finished(rowcast.Network):
     """A network as it stands after a frame, wherever that frame ran."""
 
     def __init__(self, result: Result) -> None:
-        manifest = result.bundle.manifest
-        vars(self).update(manifest.get("attributes", {}))
-        self._outputs, self._values = manifest["outputs"], result.stored
+        describe(self, deepcopy(result.bundle.manifest))
+        self._values = result.stored
         self._labels = "".join(f"{label}\n" for label in result.bundle.labels).encode()
 
     def _stored(self, index: int) -> Any:
