@@ -1,11 +1,13 @@
-"""Fixtures for the places that run real MicroPython."""
+"""Fixtures that tests in several folders use, most of which run real MicroPython."""
 
 import os
 from contextlib import ExitStack
 
 import pytest
 
-from support import unix_port
+pytest.register_assert_rewrite("support")  # so that a helper's failed assert shows its values
+
+from support import unix_port  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -21,6 +23,11 @@ def pytest_cmdline_main(config):
     if config.getoption("device"):
         config.option.numprocesses = 0  # a board takes one connection at a time
     return (yield)
+
+
+@pytest.fixture
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -54,3 +61,10 @@ def port(request, tmp_path_factory):
         name = name or stack.enter_context(_stand_in(tmp_path_factory.mktemp("board"))).port
         flash_runtime(name)
         yield name
+
+
+@pytest.fixture
+def bench(port, tmp_path):
+    from support.bench import Bench
+
+    return Bench(port, tmp_path)

@@ -1,39 +1,19 @@
 """The commands, their JSON and their errors."""
 
-import json
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 
-import rowcast_tools
-from rowcast_tools.cli import main
 from support import corpus
+from support.command_line import DIGITS, refusal, rowcast
 from support.oracle import Oracle
 from support.random_layers import conv, dense, image
 from support.random_models import inputs_for
 
-DIGITS = rowcast_tools.__path__[0] + "/data/digits.tflite"
-
-
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def rowcast(*arguments):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.stderr
-    return json.loads(result.stdout) if "--json" in arguments else result.stdout
-
-
-def refusal(*arguments):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert (result.exit_code, result.stdout) == (1, "")
-    return result.stderr
+pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
 
 def test_the_demo_reads_its_digits():

@@ -4,8 +4,6 @@ These tests flash the runtime, and remove every other file that they write.
 """
 
 import re
-from contextlib import contextmanager
-from dataclasses import replace
 
 import pytest
 
@@ -14,18 +12,13 @@ from rowcast_tools.codegen.board_package.build import is_wide
 from rowcast_tools.commands.running.remote import run_on_port
 from rowcast_tools.device import push_bundle
 from rowcast_tools.device.connection import connect
-from rowcast_tools.device.detection import core_at
 from rowcast_tools.device.scripts import call
-from rowcast_tools.device.storage import Storage
-from rowcast_tools.errors import RowcastError
-from rowcast_tools.targets.boards import load_board
 from support import corpus
-from support.bundles import assert_outputs_match, build
+from support.bench import LEAVE, NAME, assert_refused
+from support.bundles import assert_outputs_match
 from support.oracle import Oracle
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import inputs_for, random_model
-
-NAME = "rowcast test's ñet.rcb"
 
 # readinto() gives at most `most` bytes, and nothing every other time if `stalls`.
 STREAM = """
@@ -102,22 +95,6 @@ def scribble():
     gc.collect()
 """
 
-# Fills the heap from the bottom.
-LEAVE = """
-import gc
-ballast = [None] * 16
-
-def leave(free):
-    for place in range(len(ballast)):
-        gc.collect()
-        size = gc.mem_free() - free
-        while size > 256 and not ballast[place]:
-            try:
-                ballast[place] = bytearray(size)
-            except MemoryError:
-                size -= size // 8
-"""
-
 LOAD_TWICE = """
 import rowcast
 
@@ -136,57 +113,6 @@ def classifier(dtype="int8"):
     flow = image(8, 20, 2, dtype)
     flow = flow if dtype == "int8" else flow.quantize()
     return dense(depthwise(conv(flow, 6, stride=2)).reshape(1, -1), 5).to_bytes()
-
-
-class Bench:
-    """Compiles for the board under test, and puts files on it for the length of a test."""
-
-    def __init__(self, port, folder):
-        self.port, self.folder = port, folder
-        with connect(port) as connection:
-            self.architecture = connection.firmware.architecture
-            self.profile = replace(load_board("pico"), core=core_at(connection))
-
-    def build(self, model, **options):
-        return build(self.folder, model, NAME, board=self.profile, **options)
-
-    @contextmanager
-    def holding(self, data):
-        """A connection to the board, just reset, where `path` names a file of that data."""
-        with connect(self.port) as connection, Storage(connection).temporary(data) as path:
-            connection.reset()
-            connection.execute(f"path = {path!a}")
-            yield connection
-
-    @contextmanager
-    def loaded(self, bundle):
-        with self.holding(bundle.path.read_bytes()) as connection:
-            connection.execute("import rowcast\nnet = rowcast.load(path)")
-            yield connection
-
-    @contextmanager
-    def pushed(self, bundle):
-        outcome = push_bundle(bundle.path, self.port)
-        try:
-            yield outcome
-        finally:
-            with connect(self.port) as connection:
-                connection.execute(f"import os\n{call('os.remove', outcome['path'])}")
-
-    def files(self):
-        with connect(self.port) as connection:
-            return sorted(connection.evaluate("__import__('os').listdir()"))
-
-
-@pytest.fixture
-def bench(port, tmp_path):
-    return Bench(port, tmp_path)
-
-
-def assert_refused(connection, source, message):
-    """The board raises rowcast.Error, which alone gets that prefix on the host."""
-    with pytest.raises(RowcastError, match=f"^On the board: .*{message}"):
-        connection.execute(f"import rowcast\n{source}")
 
 
 def test_a_pushed_bundle_loads_by_name_and_equals_tflite_micro(bench):

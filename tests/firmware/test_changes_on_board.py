@@ -1,10 +1,10 @@
 """What may change under a loaded network, on a board: `--device PORT`, or else the unix port."""
 
 import pytest
-from test_board import LEAVE, Bench, assert_refused
-from test_changes_in_use import EXPECTED, IN_USE, MODEL, TENSOR, jpeg, with_one_weight_changed
 
+from support.bench import LEAVE, assert_refused
 from support.cameras import mirror
+from support.changes import EXPECTED, IN_USE, MODEL, TENSOR, jpeg, with_one_weight_changed
 from support.oracle import Oracle
 from support.random_layers import conv, dense, image
 from support.random_models import inputs_for
@@ -94,11 +94,6 @@ def meanwhile(index, y, row):
     if y == 3:
         intrude()
 """
-
-
-@pytest.fixture
-def bench(port, tmp_path):
-    return Bench(port, tmp_path)
 
 
 def on_disk(connection, filesystem, block_bytes):

@@ -4,7 +4,6 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from test_board import Bench
 
 from rowcast_tools import shared_arena
 from support.bundles import build
@@ -46,11 +45,6 @@ def free_after(count):
 
 def expected(model):
     return Oracle(model).run(TENSOR).outputs[0].ravel().tolist()
-
-
-@pytest.fixture
-def bench(port, tmp_path):
-    return Bench(port, tmp_path)
 
 
 @contextmanager

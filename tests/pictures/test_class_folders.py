@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_cli import in_a_scratch_folder  # noqa: F401
 
 from rowcast_tools import (
     Options,
@@ -17,6 +16,8 @@ from rowcast_tools import (
 )
 from rowcast_tools.pictures.inputs import files_in
 from support.onnx_models import Net
+
+pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
 CAFE, DECOMPOSED = (unicodedata.normalize(form, "café") for form in ("NFC", "NFD"))
 ONE_HOT = np.eye(3, dtype=np.float32).reshape(3, 1, 1, 1, 3)

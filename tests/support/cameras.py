@@ -6,16 +6,25 @@ import numpy as np
 from scipy import ndimage
 
 from rowcast_tools.codegen.board_package.build import runtime_files
-from rowcast_tools.commands.benchmarking.camera import mirror
 from rowcast_tools.commands.running.local import run_in_emulator
 from rowcast_tools.device.firmware import QUESTION, firmware_of
 from rowcast_tools.emulator.engine import EmulatedEngine
+from rowcast_tools.ir.graph import Graph, Node, Port, Shape, Tensor
+from rowcast_tools.ir.ops import Frame, Reshape
 from support import unix_port
 from support.bundles import build
 
 NATIVE_BOARDS = ("pico", "pyboard", "pico2-riscv", "esp32")
 LUMA = (0.299, 0.587, 0.114)
 PIXEL_BYTES = {"gray": 1, "bayer": 1, "rgb888": 3, "bgr888": 3, "float32": 4}
+
+
+def mirror(shape, scale=1 / 255, zero_point=-128):
+    """A model that returns its own input, so that a test can see what the camera gave it."""
+    tensor = Tensor(Shape(*shape), scale, zero_point)
+    nodes = (Node("frame", Frame(), (), Tensor(tensor.shape)), Node("in", Reshape(), (0,), tensor))
+    ports = [Port("in", 1, (1, *shape), dtype) for dtype in ("uint8", "int8")]
+    return Graph(nodes, ports[0], (ports[1],))
 
 
 def seen_by(bundle, frames, run=run_in_emulator, **settings):

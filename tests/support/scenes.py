@@ -12,7 +12,7 @@ from support import TESTS
 from support.bundles import build
 from support.cameras import LUMA, mirror, on_micropython
 
-FAKES = TESTS / "fake_drivers"
+FAKES = TESTS / "support" / "fake_drivers"
 MEGA_5MP = 0x81
 COLOURS = ((200, 40, 90), (40, 90, 160), (90, 120, 40))
 LABELS = ("red", "green", "blue")

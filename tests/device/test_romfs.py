@@ -5,13 +5,13 @@ from zlib import crc32
 
 import pytest
 from mpremote.romfs import VfsRomWriter
-from test_deploy_faults import survives_cuts
 
 from rowcast_tools.commands.deploy import deploy_model
 from rowcast_tools.device import detect_board, flash_runtime, push_bundle, verify_bundle
 from rowcast_tools.device.storage import Change, Storage
 from rowcast_tools.errors import RowcastError
 from rowcast_tools.options import Options
+from support.cuts import survives_cuts
 from support.deploying import (
     checksums,
     edit_manifests,

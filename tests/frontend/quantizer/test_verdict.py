@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
-from test_cli import in_a_scratch_folder, refusal, rowcast  # noqa: F401
 
 from model_making.flow_ops import unary
 from rowcast_tools import (
@@ -21,8 +20,11 @@ from rowcast_tools import (
 from rowcast_tools.cli import main
 from rowcast_tools.frontend.reading import load_program
 from support import TESTS, corpus
+from support.command_line import refusal, rowcast
 from support.onnx_models import Net
 from support.random_layers import image
+
+pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
 CASES = TESTS / "cases"
 SENSOR = (CASES / "sensor_units.tflite", "--calibrate", CASES / "sensor_units.samples.npy")

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from test_board import Bench
 
 import rowcast
 from model_making.flow_ops import transpose
@@ -16,6 +15,7 @@ from rowcast_tools.commands.running.results import result_of
 from rowcast_tools.frontend.labels import class_counts, labels_for
 from rowcast_tools.frontend.reading import import_model
 from rowcast_tools.frontend.tflite import import_tflite
+from support.bench import Bench
 from support.bundles import build
 from support.onnx_models import Net, real_outputs
 from support.oracle import Oracle

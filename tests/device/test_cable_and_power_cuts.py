@@ -3,8 +3,6 @@
 ROWCAST_CUTS sets how many points each test tries.
 """
 
-import os
-import random
 from zlib import crc32
 
 import pytest
@@ -13,47 +11,8 @@ from rowcast_tools.device import flash_runtime, push_bundle
 from rowcast_tools.device.runtime import stamped_runtime
 from rowcast_tools.device.storage import Change, Storage
 from rowcast_tools.errors import RowcastError
+from support.cuts import CUTS, survives_cuts
 from support.deploying import checksums, execute, large_bundle, release_runtime, self_test
-
-CUTS = int(os.environ.get("ROWCAST_CUTS", "6"))
-
-
-def cut_points(total, cuts, last):
-    """One point in each of `cuts` equal stretches, and the `last` few, where the switch is."""
-    rng, cuts = random.Random(total), min(cuts, total)
-    spread = {rng.randrange(total * n // cuts, total * (n + 1) // cuts) for n in range(cuts)}
-    return sorted(spread | set(range(max(0, total - last), total)))
-
-
-def survives_cuts(board, operation, fault, path="/net.rcb", cuts=CUTS, last_writes=2):
-    """After each cut the files are all old or all new, and doing it again finishes the job."""
-    saved, old = board.images(), checksums(board)
-    board.replug(saved)
-    board.received = 0
-    operation()
-    total = board.received if fault == "cable" else board.writes
-    new, failures = checksums(board), 0
-    assert new != old
-    for point in cut_points(total, cuts, last_writes if fault == "power" else 0):
-        board.replug(saved)
-        if fault == "cable":
-            board.received, board.unplug_at = 0, point
-        else:
-            board.cut_power_after(point)
-        try:
-            operation()
-        except RowcastError as error:
-            assert "answer" in str(error), point
-            failures += 1
-        board.replug()
-        self_test(board, path)
-        found = checksums(board)
-        # Staged files, and the bridge that a folder hides, go with the next transfer.
-        found = {n: found[n] for n in found if "/.rowcast-" not in n and n != "/lib/rowcast.py"}
-        assert found in (old, new), point
-    assert failures >= min(cuts, total) - 1
-    operation()
-    assert checksums(board) == new
 
 
 @pytest.fixture

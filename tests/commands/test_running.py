@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from test_cli import DIGITS, in_a_scratch_folder, refusal, rowcast  # noqa: F401
 
 from rowcast import load
 from rowcast_tools import RowcastError, run_bundle, save_inputs
@@ -15,7 +14,10 @@ from rowcast_tools.pictures.formats import FORMATS, parse_camera
 from support import corpus
 from support.bundles import build
 from support.cameras import mirror
+from support.command_line import DIGITS, refusal, rowcast
 from support.oracle import Oracle
+
+pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
 SCENE = np.dstack(np.meshgrid(np.arange(24) * 8, np.arange(16) * 9)).astype(np.uint8)[
     ..., [0, 1, 0]

@@ -1,0 +1,79 @@
+"""Puts bundles on the board under test, and runs code there."""
+
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from rowcast_tools.device import push_bundle
+from rowcast_tools.device.connection import connect
+from rowcast_tools.device.detection import core_at
+from rowcast_tools.device.scripts import call
+from rowcast_tools.device.storage import Storage
+from rowcast_tools.errors import RowcastError
+from rowcast_tools.targets.boards import load_board
+from support.bundles import build
+
+NAME = "rowcast test's ñet.rcb"
+
+# Fills the heap from the bottom.
+LEAVE = """
+import gc
+ballast = [None] * 16
+
+def leave(free):
+    for place in range(len(ballast)):
+        gc.collect()
+        size = gc.mem_free() - free
+        while size > 256 and not ballast[place]:
+            try:
+                ballast[place] = bytearray(size)
+            except MemoryError:
+                size -= size // 8
+"""
+
+
+class Bench:
+    """Compiles for the board under test, and puts files on it for the length of a test."""
+
+    def __init__(self, port, folder):
+        self.port, self.folder = port, folder
+        with connect(port) as connection:
+            self.architecture = connection.firmware.architecture
+            self.profile = replace(load_board("pico"), core=core_at(connection))
+
+    def build(self, model, **options):
+        return build(self.folder, model, NAME, board=self.profile, **options)
+
+    @contextmanager
+    def holding(self, data):
+        """A connection to the board, just reset, where `path` names a file of that data."""
+        with connect(self.port) as connection, Storage(connection).temporary(data) as path:
+            connection.reset()
+            connection.execute(f"path = {path!a}")
+            yield connection
+
+    @contextmanager
+    def loaded(self, bundle):
+        with self.holding(bundle.path.read_bytes()) as connection:
+            connection.execute("import rowcast\nnet = rowcast.load(path)")
+            yield connection
+
+    @contextmanager
+    def pushed(self, bundle):
+        outcome = push_bundle(bundle.path, self.port)
+        try:
+            yield outcome
+        finally:
+            with connect(self.port) as connection:
+                connection.execute(f"import os\n{call('os.remove', outcome['path'])}")
+
+    def files(self):
+        with connect(self.port) as connection:
+            return sorted(connection.evaluate("__import__('os').listdir()"))
+
+
+def assert_refused(connection, source, message):
+    """The board raises rowcast.Error, which alone gets that prefix on the host."""
+    with pytest.raises(RowcastError, match=f"^On the board: .*{message}"):
+        connection.execute(f"import rowcast\n{source}")
