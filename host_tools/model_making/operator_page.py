@@ -1,4 +1,4 @@
-"""Writes the lists in docs/operators.md from the importers' definitions.
+"""Writes the lists in docs/reference/operators.md from the importers' definitions.
 
 python -m model_making.operator_page
 """
@@ -13,7 +13,7 @@ from rowcast_tools.frontend.onnx import TRANSLATORS as ONNX_TRANSLATORS
 from rowcast_tools.frontend.tflite.converters import CONVERTERS
 from rowcast_tools.frontend.tflite.folding import FOLDED
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "operators.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "reference" / "operators.md"
 
 
 def _listed(kinds: Iterable[str]) -> str:

@@ -18,6 +18,6 @@ _REMEDY_OF = {kind: remedy for kinds, remedy in _REMEDIES.items() for kind in ki
 
 
 def unsupported(kind: str, is_custom: bool = False) -> Problem:
-    general = f"{_CUT}, or replace it with ops from docs/operators.md."
+    general = f"{_CUT}, or replace it with ops from docs/reference/operators.md."
     cause = f"{'The custom op ' * is_custom}{kind} is not supported"
     return Problem(cause, _REMEDY_OF.get(kind, general))

@@ -23,7 +23,7 @@ _REMEDIES = {
 _REMEDY_OF = {kind: remedy for kinds, remedy in _REMEDIES.items() for kind in kinds.split()}
 _NPU_OPS = ("ethos-u", "edgetpu-custom-op", "NeutronGraph")
 _NPU = "An NPU's compiler made this file. Pass the model as it was before that."
-_GENERAL = "End the model before it, or build it from the ops in docs/operators.md."
+_GENERAL = "End the model before it, or build it from the ops in docs/reference/operators.md."
 
 
 def unsupported(operator: FileOperator) -> Problem:
