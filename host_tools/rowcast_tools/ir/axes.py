@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .graph import CHANNELS_FIRST_AXES, CHANNELS_LAST_AXES, Axes, Node, Shape
-from .ops import Gather, Reshape
-from .ops.scaling import Int64Array
+from .graph import CHANNELS_FIRST_AXES, CHANNELS_LAST_AXES, Axes, Node
+from .ops.elementwise import Reshape
+from .ops.movement import Gather
+from .tensors import Int64Array, Shape
 
 _WITHOUT_CHANNELS = Axes(-2, -1, None, None)
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Literal, Protocol
 
-if TYPE_CHECKING:
-    from .graph import Shape, Window
-    from .ops.scaling import Int64Array, Scaling
+from .scaling import Scaling
+from .spans import Window
+from .tensors import Int64Array, Shape
 
 
 @dataclass(frozen=True)
 class ConvolutionSpec:
-    """A convolution over stored bytes, ready for a tile to pack. Weights are channels x depth."""
+    """A convolution over stored bytes, for a microkernel to pack. Weights are channels x depth."""
 
     weights: Int64Array
     scaling: Scaling
@@ -26,7 +26,7 @@ class ConvolutionSpec:
 
 
 class Target(Protocol):
-    """What the kernels will run as. Only the multiply-accumulate tiles differ."""
+    """What the kernels will run as. Only the microkernels differ."""
 
     @property
     def cycles_per_mac(self) -> float: ...

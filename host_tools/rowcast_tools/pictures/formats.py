@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 
 from ..errors import RowcastError
-from ..ir.graph import Shape
 from ..ir.ops.pixels import GRAY, RGB, Pixels
+from ..ir.tensors import Shape
 
 MAX_SIDE = 4096
 MAX_FRAME_BYTES = 32 << 20

@@ -11,8 +11,8 @@ import numpy as np
 from rowcast.kernels.resample import WEIGHT_BITS
 
 from ..errors import RowcastError
-from ..ir.graph import Shape
 from ..ir.ops.resample import Taps
+from ..ir.tensors import Shape
 from ..options.camera import CameraOptions
 from ..options.numbers import parse_numbers
 from .formats import Camera

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import RowcastError
-from ..ir.graph import Int8Array, Tensor
 from ..ir.ops.pixels import levels
+from ..ir.tensors import Int8Array, Tensor
 from ..options.camera import CameraOptions
 from ..options.numbers import parse_numbers, parse_range
 

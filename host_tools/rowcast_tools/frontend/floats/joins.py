@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import RowcastError
-from ...ir.graph import Shape
+from ...ir.tensors import Shape
 from ..int8.values import quantization_for
 from .arithmetic import Affine, WithConstant
 from .moves import Concatenate, Literal

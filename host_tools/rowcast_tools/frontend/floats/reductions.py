@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.ops import AveragePool, MaxPool
+from ...ir.ops.pooling import AveragePool, MaxPool
 from ...ir.spans import Window
 from ..int8 import layers, movement, reductions
 from ..int8.builder import GraphBuilder, Value

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ir.graph import STORED_OFFSET, Shape, Tensor
 from ...ir.ops.elementwise import quantize
+from ...ir.tensors import STORED_OFFSET, Shape, Tensor
 from ..int8.activations import real_function
 from ..int8.builder import Constant, GraphBuilder, Quantization, Value
 from ..int8.layers import Result

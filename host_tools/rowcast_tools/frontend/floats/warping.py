@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.graph import Shape
 from ...ir.ops import warp
+from ...ir.tensors import Shape
 from ..int8.builder import GraphBuilder, Quantization, Value
 from ..int8.layers import Result
 from ..layouts import check_size, image_shape

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import track
 
 from ...errors import RowcastError
-from ...ir.graph import Shape
+from ...ir.tensors import Shape
 from ...options import Options
 from ...pictures.class_folders import Classes, Truth
 from ...pictures.files import PICTURE_SUFFIXES, open_picture, picture_of

@@ -1,5 +1,6 @@
 """Every op, each defined once: its row geometry, its exact arithmetic and its kernel."""
 
+from ..scaling import Clamp
 from .arg_max import ArgMax
 from .convolution import Convolution
 from .elementwise import Frame, Literal, Lookup, Planes, QuantizeFloats, Reshape
@@ -7,7 +8,6 @@ from .movement import Gather, Join
 from .pairwise import Add, Divide, Maximum, Minimum, Multiply, Prelu, SquaredDifference
 from .pooling import AveragePool, MaxPool, Mean
 from .resize import ResizeBilinear
-from .scaling import Clamp
 from .softmax import LogSoftmax, Softmax
 from .sums import Sum
 from .unit_length import UnitLength

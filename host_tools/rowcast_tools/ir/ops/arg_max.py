@@ -9,12 +9,13 @@ import numpy as np
 
 from rowcast.kernels.arg_max import ARG_CHOICES, ARG_FLIP
 
-from ..graph import STORED_OFFSET, Int8Array, Op, Tensor
 from ..layer import Layer, Target
+from ..op import PixelOp
+from ..tensors import STORED_OFFSET, Int8Array, Tensor
 
 
 @dataclass(frozen=True)
-class ArgMax(Op):
+class ArgMax(PixelOp):
     """The result's channels are the bytes of the number, lowest first. Ties go to the first."""
 
     smallest: bool = False

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..graph import STORED_OFFSET, Int8Array, Tensor
+from rowcast import layout
+
 from ..layer import ConvolutionSpec, Layer, Target
-from .scaling import Clamp, Int64Array, Scaling, Sums, output_parameters, within_kernel_range
+from ..scaling import Clamp, Scaling, Sums, output_parameters, within_kernel_range
+from ..tensors import STORED_OFFSET, Int8Array, Int64Array, Shape, Tensor, to_stored
 from .windows import WindowOp
 
 
@@ -26,9 +28,12 @@ class Convolution(WindowOp):
     factors: NDArray[np.float64]
     groups: int = 1
     clamp: Clamp = field(default_factory=Clamp)
+    accumulates_slowly = True
 
     @property
     def label(self) -> str:
+        if self.accumulates:
+            return "dense by rows"
         return f"{'depthwise' if self._is_depthwise else 'conv'} {self.window}"
 
     @property
@@ -37,6 +42,17 @@ class Convolution(WindowOp):
 
     def macs(self, result: Tensor) -> int:
         return result.shape.size * int(self.weights[0].size)
+
+    def can_accumulate(self, source: Shape, result: Shape) -> bool:
+        """Whether it is a dense layer over the whole map, whose sums take less RAM than the map."""
+        covers = self.weights.shape[1:] == source and not np.any(self.padding(source, result))
+        is_smaller = 4 * result.channels < source.size - source.row_bytes
+        return covers and result[:2] == (1, 1) and is_smaller
+
+    def transposed(self) -> Convolution:
+        return replace(
+            self, window=super().transposed().window, weights=self.weights.swapaxes(1, 2)
+        )
 
     def evaluate(
         self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
@@ -59,7 +75,7 @@ class Convolution(WindowOp):
         bias = self.bias - (source.zero_point + STORED_OFFSET) * weights.sum(axis=1)
         least, most = 255 * weights.clip(max=0).sum(axis=1), 255 * weights.clip(min=0).sum(axis=1)
         scaling = Scaling.of(self.factors)
-        # Trained networks have dead channels, whose huge biases would rule out the fastest tiles.
+        # Trained networks have dead channels, whose huge biases would rule out the fastest code.
         low, high = (
             self.clamp.apply(scaling.apply(each + bias) + result.zero_point)
             for each in (least, most)
@@ -71,7 +87,7 @@ class Convolution(WindowOp):
         return weights, Sums(scaling, bias, least, most)
 
     def oversized(self, source: Tensor, result: Tensor) -> list[int]:
-        """The channels whose sums are too large for the tiles' scaling."""
+        """The channels whose sums are too large for the microkernels to scale."""
         return self._sums(source, result)[1].oversized()
 
     def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
@@ -85,4 +101,20 @@ class Convolution(WindowOp):
         spec = ConvolutionSpec(
             weights, scaling, bias, self.groups, self.window, source.shape, result.shape, parameters
         )
+        if self.accumulates:
+            return _dense_by_rows(spec, target)
         return target.depthwise(spec) if self._is_depthwise else target.convolution(spec)
+
+
+def _dense_by_rows(spec: ConvolutionSpec, target: Target) -> Layer:
+    """Packs the scaling records, then each source row's weights for every output."""
+    outputs, rows = spec.result.channels, spec.source.height
+    weights = spec.weights.reshape(outputs, rows, -1).swapaxes(0, 1)
+    return Layer(
+        "running_dense",
+        {**spec.parameters, layout.NODE_ROWS: rows},
+        spec.scaling.records(spec.bias).tobytes() + to_stored(weights),
+        scratch_bytes=4 * outputs,
+        keeps_scratch="frame",
+        cycles=int(4 * weights.size * target.cycles_per_mac + outputs * target.cycles_per_value),
+    )

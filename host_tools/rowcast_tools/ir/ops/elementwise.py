@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from rowcast import layout
 
-from ..graph import Int8Array, Op, Span, Tensor, to_stored
 from ..layer import Layer, Target
-from .scaling import Clamp
+from ..op import Op, PixelOp
+from ..scaling import Clamp
+from ..spans import Span
+from ..tensors import Int8Array, Tensor, to_stored
 
 EVERY_VALUE = np.arange(-128, 128, dtype=np.int8)
 
@@ -27,21 +29,24 @@ def _copy(source: Tensor, result: Tensor, target: Target, flip: int = 0) -> Laye
 
 @dataclass(frozen=True)
 class Frame(Op):
-    """The caller's bytes. As on the board, byte `b` stands for the int8 value `b - 128`."""
+    """The caller's bytes. As on the board, byte `b` stands for the int8 value `b - 128`.
+
+    It has no sources. `evaluate` is given the bytes flat, and only the op knows how they make rows.
+    """
 
     finishes_frame = True  # a stream must be left where the next frame starts
 
     def evaluate(
         self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
     ) -> Int8Array:
-        raise TypeError("a frame is given, not computed")
+        return values[0].reshape(result.shape)
 
     def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
         return Layer("")
 
 
 @dataclass(frozen=True, eq=False)
-class Lookup(Op):
+class Lookup(PixelOp):
     """Each value `v` becomes `table[v + 128]`. A 2-D table has a row for each channel."""
 
     table: Int8Array
@@ -104,7 +109,7 @@ class Reshape(Op):
 
 
 @dataclass(frozen=True)
-class QuantizeFloats(Op):
+class QuantizeFloats(PixelOp):
     """Reads a frame of little-endian float32, four source bytes per value. NaN saturates."""
 
     @property

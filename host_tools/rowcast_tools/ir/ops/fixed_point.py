@@ -6,7 +6,8 @@ import numpy as np
 
 from rowcast.kernels.unit_length import HALF_ROOT_2, NEWTON_STEPS
 
-from .scaling import Int64Array, Scaling, rounded_product, rounded_shift
+from ..scaling import Scaling, rounded_product, rounded_shift
+from ..tensors import Int64Array
 
 ONE = (1 << 31) - 1
 

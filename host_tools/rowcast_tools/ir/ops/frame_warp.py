@@ -13,8 +13,10 @@ from rowcast.kernels import pixels as fields
 from rowcast.layout import WARP_LINE_SHIFT
 from rowcast.warp import words_of
 
-from ..graph import Int8Array, Op, Shape, Span, Tensor
 from ..layer import Layer, Target, aligned
+from ..op import Op
+from ..spans import Span
+from ..tensors import Int8Array, Shape, Tensor
 from .pixels import Pixels, levels, stored
 from .warp import sample
 

@@ -13,9 +13,10 @@ import numpy as np
 from rowcast import layout
 from rowcast.kernels import movement as fields
 
-from ..graph import STORED_OFFSET, Int8Array, Op, Shape, Span, Tensor
 from ..layer import Layer, Target
-from .scaling import Int64Array
+from ..op import Op, PixelOp
+from ..spans import Span
+from ..tensors import STORED_OFFSET, Int8Array, Int64Array, Shape, Tensor
 
 _SHORT_PERIODS = range(1, 9)
 
@@ -51,7 +52,7 @@ def _layer(
 
 
 @dataclass(frozen=True)
-class Join(Op):
+class Join(PixelOp):
     """Places each source in the result with its first value at a corner. `fill` is the rest.
 
     That serves concatenation along any axis, and padding.
@@ -134,6 +135,19 @@ class Gather(Op):
         self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
     ) -> Int8Array:
         return values[0].ravel()[self.positions(sources[0].shape)].reshape(result.shape)
+
+    def resized(self, source: Shape, result: Shape, new_source: Shape) -> tuple[Op, Shape] | None:
+        """Only an enlargement that repeats whole pixels means the same at another size."""
+
+        def repeated(shape: Shape) -> Int64Array:
+            rows = np.arange(shape.size).reshape(shape).repeat(result.height // source.height, 0)
+            return rows.repeat(result.width // source.width, 1)
+
+        if not np.array_equal(self.positions(source), repeated(source).ravel()):
+            return None
+        positions = repeated(new_source)
+        op = Gather.of(positions, new_source, self.kind)
+        return (op, Shape(*positions.shape)) if op else None
 
     def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
         slots, offsets = slots_of(self._span, self.starts.rows), self.starts.offsets

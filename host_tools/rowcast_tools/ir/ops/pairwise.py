@@ -14,10 +14,12 @@ from rowcast import layout
 from rowcast.kernels import pairwise as fields
 
 from ...errors import RowcastError
-from ..graph import STORED_OFFSET, Int8Array, Op, Span, Tensor, to_stored
 from ..layer import Layer, Target
+from ..op import PixelOp
+from ..scaling import Clamp, Scaling, output_parameters, rounded_shift
+from ..spans import Span, Window
+from ..tensors import STORED_OFFSET, Int8Array, Int64Array, Tensor, to_stored
 from .elementwise import EVERY_VALUE
-from .scaling import Clamp, Int64Array, Scaling, output_parameters, rounded_shift
 
 _STORED = np.arange(256)
 _MAX_PRODUCT_FACTOR = 4096
@@ -39,7 +41,7 @@ class Kernel(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Pairwise(Op):
+class Pairwise(PixelOp):
     """With a `constant`, the node has one source."""
 
     clamp: Clamp = field(default_factory=Clamp)
@@ -62,6 +64,10 @@ class Pairwise(Op):
 
     def _tensors(self, sources: Sequence[Tensor], result: Tensor) -> Operands:
         return Operands(sources[0], self.constant[1] if self.constant else sources[1], result)
+
+    def windows(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Window, ...] | None:
+        varies_by_place = self.constant is not None and self.constant[1].shape[:2] != (1, 1)
+        return None if varies_by_place else super().windows(sources, result)
 
     def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
         return tuple(Span(stride=int(each.shape.height == result.shape.height)) for each in sources)

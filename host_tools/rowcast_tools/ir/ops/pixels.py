@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rowcast.kernels import pixels
 
-from ..graph import STORED_OFFSET, Int8Array
+from ..tensors import STORED_OFFSET, Int8Array
 
 Integers = NDArray[np.int64]
 

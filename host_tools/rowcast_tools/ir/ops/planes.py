@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from rowcast.kernels import planes
 
-from ..graph import STORED_OFFSET, Int8Array, Op, Span, Tensor
 from ..layer import Layer, Target, aligned
-from .scaling import Clamp, Scaling, output_parameters, within_kernel_range
+from ..op import Op
+from ..scaling import Clamp, Scaling, output_parameters, within_kernel_range
+from ..spans import Span
+from ..tensors import STORED_OFFSET, Int8Array, Tensor
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,10 @@ import numpy as np
 
 from rowcast import layout
 
-from ..graph import STORED_OFFSET, Int8Array, Shape, Span, Tensor
 from ..layer import Layer, Target
-from .scaling import Clamp, Scaling, output_parameters, within_kernel_range
+from ..scaling import Clamp, Scaling, output_parameters, within_kernel_range
+from ..spans import Span
+from ..tensors import STORED_OFFSET, Int8Array, Shape, Tensor
 from .windows import WindowOp
 
 
@@ -21,7 +22,7 @@ class Pool(WindowOp):
 
     clamp: Clamp = field(default_factory=Clamp)
     fill: int | None = None
-    accumulates: bool = False  # it takes one source row per unit, so the source needs no page
+    may_be_global = True
 
     def can_accumulate(self, source: Shape, result: Shape) -> bool:
         """Whether it reduces every row, and either every column or none."""
@@ -36,12 +37,6 @@ class Pool(WindowOp):
             return columns.taps == source.width
         # Its sums take four times the bytes of a row.
         return columns == Span() and result.width == source.width and source.height > 4
-
-    def units(self, sources: Sequence[Tensor], result: Tensor) -> int:
-        return sources[0].shape.height if self.accumulates else result.shape.height
-
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
-        return (Span() if self.accumulates else self.window.rows,)
 
     def _running_layer(
         self,

@@ -12,8 +12,10 @@ from rowcast import layout
 from rowcast.kernels import pixels as fields
 from rowcast.kernels import resample
 
-from ..graph import Int8Array, Op, Span, Tensor
 from ..layer import Layer, Target
+from ..op import Op
+from ..spans import Span
+from ..tensors import Int8Array, Tensor
 from .pixels import Integers, Pixels, levels, stored
 
 _MACS_PER_READ = {"gray": 2, "rgb888": 5, "rgb565": 5, "yuv": 12, "bayer": 14}

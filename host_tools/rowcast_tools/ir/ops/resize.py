@@ -9,10 +9,12 @@ import numpy as np
 
 from rowcast.kernels.resize import FRACTION_BITS
 
-from ..graph import Int8Array, Op, Span, Tensor
 from ..layer import Layer, Target
+from ..op import Op
+from ..scaling import rounded_shift
+from ..spans import Span
+from ..tensors import Int8Array, Int64Array, Tensor
 from .movement import covering_span, slots_of
-from .scaling import Int64Array, rounded_shift
 
 ONE_PIXEL = 1 << FRACTION_BITS
 

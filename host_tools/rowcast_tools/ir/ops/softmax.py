@@ -10,10 +10,11 @@ import numpy as np
 
 from rowcast.kernels.softmax import LOG_2, LOG_BITS, LOG_STEP_BITS
 
-from ..graph import Int8Array, Op, Tensor
 from ..layer import Layer, Target
+from ..op import PixelOp
+from ..scaling import Clamp, Scaling, rounded_product, rounded_shift
+from ..tensors import Int8Array, Int64Array, Tensor
 from .fixed_point import ONE, exp_of_negative, reciprocal
-from .scaling import Clamp, Int64Array, Scaling, rounded_product, rounded_shift
 
 _DIFFERENCE_FRACTION_BITS = 26
 _SUM_INTEGER_BITS = 12
@@ -21,7 +22,7 @@ _FAR = 16 << _DIFFERENCE_FRACTION_BITS
 
 
 @dataclass(frozen=True)
-class Softmax(Op):
+class Softmax(PixelOp):
     """The result has scale 1/256 and zero point -128."""
 
     beta: float = 1.0

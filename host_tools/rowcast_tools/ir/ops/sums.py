@@ -1,8 +1,8 @@
 """Sums over a window."""
 
-from ..graph import Tensor
+from ..scaling import Scaling
+from ..tensors import Tensor
 from .pooling import Mean
-from .scaling import Scaling
 
 
 class Sum(Mean):

@@ -9,8 +9,9 @@ import numpy as np
 
 from rowcast.kernels import tones
 
-from ..graph import Int8Array, Op, Tensor, to_stored
 from ..layer import Layer, Target
+from ..op import Op, PixelOp
+from ..tensors import Int8Array, Tensor, to_stored
 from .pixels import Integers, levels, stored
 
 
@@ -76,7 +77,7 @@ class ScaleFloats(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class ColourLookup(Op):
+class ColourLookup(PixelOp):
     """Value `v` of channel `c`, of three, becomes `tables[c, v + 128]`."""
 
     tables: Int8Array

@@ -8,15 +8,16 @@ import numpy as np
 
 from rowcast.kernels.unit_length import UNIT_ZERO
 
-from ..graph import STORED_OFFSET, Int8Array, Op, Tensor
 from ..layer import Layer, Target
+from ..op import PixelOp
+from ..scaling import Clamp, Scaling
+from ..tensors import STORED_OFFSET, Int8Array, Tensor
 from .fixed_point import inverse_root_of
-from .scaling import Clamp, Scaling
 
 MAX_CHANNELS = 8192  # their squares then sum to less than 2**29
 
 
-class UnitLength(Op):
+class UnitLength(PixelOp):
     """The result has scale 1/128 and zero point 0."""
 
     @property

@@ -22,8 +22,10 @@ from numpy.typing import ArrayLike, NDArray
 from rowcast.kernels import warp
 
 from ...errors import RowcastError
-from ..graph import STORED_OFFSET, Int8Array, Op, Shape, Span, Tensor, from_stored, to_stored
 from ..layer import Layer, Target
+from ..op import Op
+from ..spans import Span
+from ..tensors import STORED_OFFSET, Int8Array, Shape, Tensor, from_stored, to_stored
 from .pixels import Integers, levels, stored
 
 TRANSFORM_SHAPE = Shape(1, 1, 24)

@@ -1,4 +1,4 @@
-"""The channels of a convolution that the fast tiles cannot do. An ordinary one computes the rest.
+"""The channels of a convolution that the microkernels cannot do. An ordinary one computes the rest.
 
 In old uint8 models, the few extreme weights of a layer need nine bits once their zero point is
 taken off. And converters give a nearly dead channel a bias of up to 2**30.
@@ -13,10 +13,10 @@ import numpy as np
 
 from rowcast.kernels import wide_channels as fields
 
-from ..graph import Int8Array, Span, Tensor
 from ..layer import Layer, Target
+from ..scaling import Scaling, output_parameters, within_kernel_range
+from ..tensors import Int8Array, Int64Array, Tensor
 from .convolution import Convolution
-from .scaling import Int64Array, Scaling, output_parameters, within_kernel_range
 from .windows import WindowOp
 
 _SUM_LIMIT = 3 << 29  # it leaves room for the rounding
@@ -32,9 +32,6 @@ class WideChannels(WindowOp):
     @property
     def label(self) -> str:
         return f"wide channels {self.window}"
-
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
-        return self.window.rows, Span()
 
     def evaluate(
         self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor

@@ -3,26 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rowcast import layout
 
-from ..graph import STORED_OFFSET, Op, Shape, Span, Tensor, Window
+from ..op import Op
+from ..spans import Window
+from ..tensors import STORED_OFFSET, Shape, Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class WindowOp(Op):
+    """Its window slides over the first source. Of any other source it reads single pixels."""
+
     window: Window
+    # It reduces a whole map by taking one source row per unit, so that the source needs no page.
+    accumulates: bool = field(default=False, kw_only=True)
+    # Its accumulating kernel is slower than its usual one, so that is only used when RAM is short.
+    accumulates_slowly = False
+    # A window that covers the whole map may be an exporter's way to write "all of it, at any size".
+    may_be_global = False
 
     @property
     def label(self) -> str:
         return f"{super().label} {self.window}"
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
-        return (self.window.rows,)
+    def windows(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Window, ...] | None:
+        return None if self.accumulates else (self.window, *[Window()] * (len(sources) - 1))
+
+    def units(self, sources: Sequence[Tensor], result: Tensor) -> int:
+        return sources[0].shape.height if self.accumulates else result.shape.height
+
+    def can_accumulate(self, source: Shape, result: Shape) -> bool:
+        return False
+
+    def transposed(self) -> WindowOp:
+        """The same op for a map whose rows and columns are swapped."""
+        return replace(self, window=Window(self.window.columns, self.window.rows))
 
     def padding(self, source: Shape, result: Shape) -> list[tuple[int, int]]:
         """How far the windows reach past the top and bottom, then the left and right."""

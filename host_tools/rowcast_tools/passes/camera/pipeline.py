@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import RowcastError
-from ...ir.graph import Node, Op, Shape, Tensor
-from ...ir.ops import Frame, Lookup
+from ...ir.graph import Node
+from ...ir.op import Op
+from ...ir.ops.elementwise import Frame, Lookup
 from ...ir.ops.pixels import GRAY, RGB, Pixels, levels
 from ...ir.ops.resample import Resample
 from ...ir.ops.tones import AutoContrast, ScaleFloats, ScaleWords
+from ...ir.tensors import Shape, Tensor
 from ...options import Options
 from ...pictures.formats import THERMAL_TYPES, Camera
 from ...pictures.geometry import Geometry, geometry_of

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ...ir.graph import Shape, from_stored
 from ...ir.ops.pixels import Integers, stored
 from ...ir.ops.tones import AutoContrast
+from ...ir.tensors import Shape, from_stored
 from ...options import Options
 from ...pictures.formats import Camera
 from .pipeline import picture_nodes

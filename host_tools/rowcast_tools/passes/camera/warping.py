@@ -9,9 +9,9 @@ from PIL import Image
 from rowcast.warp import REACH, within_reach
 
 from ...errors import RowcastError
-from ...ir.graph import Shape
 from ...ir.ops.frame_warp import FrameWarp, row_slots
 from ...ir.ops.warp import check_sides
+from ...ir.tensors import Shape
 from ...options import Options
 from ...options.numbers import parse_whole
 from ...pictures.files import encode_frame

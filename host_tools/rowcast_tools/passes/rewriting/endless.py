@@ -11,10 +11,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...errors import RowcastError
-from ...ir.graph import Graph, Node, Port, Shape, Span, Window
-from ...ir.ops import Convolution
+from ...ir.graph import Graph, Node, Port
 from ...ir.ops.windows import WindowOp
-from .ranges import windows_of
+from ...ir.spans import Span
+from ...ir.tensors import Shape
 from .resizing import with_shape
 
 
@@ -28,16 +28,15 @@ class Endless(NamedTuple):
 def endless(graph: Graph) -> Endless:
     if len(graph.outputs) != 1:
         raise RowcastError("An endless source needs a model with one output, and no --tap.")
-    for node in graph.nodes[1:]:
-        if windows_of(graph, node) is None or (
-            len(node.sources) > 1 and isinstance(node.op, WindowOp)
-        ):
+    for node in graph.nodes:
+        is_mixed = len(node.sources) > 1 and isinstance(node.op, WindowOp)
+        if is_mixed or (node.sources and graph.windows(node) is None):
             raise RowcastError(
                 f"Layer {node.name!r} ({node.op.label}) cannot slide along a signal. "
                 "Use --source stream, and give the model one whole window at a time."
             )
     nodes = list(graph.nodes)
-    if nodes[0].tensor.shape.height == 1:
+    if graph.frame_shape.height == 1:
         nodes = [_turned(node) for node in nodes]
     upright, nodes = nodes, [_sliding(node) for node in nodes]
     hops, steady = [1], [0]
@@ -99,7 +98,5 @@ def _turned(node: Node) -> Node:
     if height > 1:
         raise RowcastError(f"Layer {node.name!r} pads a 1-D signal sideways. Use --source stream.")
     if isinstance(op, WindowOp):
-        op = replace(op, window=Window(op.window.columns, op.window.rows))
-    if isinstance(op, Convolution):
-        op = replace(op, weights=op.weights.swapaxes(1, 2))
+        op = op.transposed()
     return with_shape(replace(node, op=op), Shape(width, 1, channels))

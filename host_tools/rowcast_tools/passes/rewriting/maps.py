@@ -9,9 +9,11 @@ import numpy as np
 
 from ...errors import RowcastError
 from ...ir.axes import origin_of
-from ...ir.graph import Graph, Node, Op, Shape
-from ...ir.ops import Gather, Reshape
-from ...ir.ops.scaling import Int64Array
+from ...ir.graph import Graph, Node
+from ...ir.op import Op
+from ...ir.ops.elementwise import Reshape
+from ...ir.ops.movement import Gather
+from ...ir.tensors import Int64Array, Shape
 
 
 def as_maps(graph: Graph, chosen: Container[int] | None = None) -> Graph:

@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ir.graph import Graph, Node, Shape, Span, Window
-from ...ir.ops import Gather, Join, Lookup, QuantizeFloats, Softmax
-from ...ir.ops.movement import Places
-from ...ir.ops.pairwise import Pairwise
-from ...ir.ops.pooling import Pool
-from ...ir.ops.tones import ColourLookup
+from ...ir.graph import Graph, Node
+from ...ir.ops.movement import Gather, Places
 from ...ir.ops.windows import WindowOp
+from ...ir.spans import Span, Window
+from ...ir.tensors import Shape
 
 
 class Box(NamedTuple):
@@ -32,19 +30,6 @@ class Box(NamedTuple):
     def joined(self, other: Box) -> Box:
         pairs = zip(self, other, strict=True)
         return Box(*(range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs))
-
-
-def windows_of(graph: Graph, node: Node) -> tuple[Window, ...] | None:
-    """What a result pixel reads of each source, or None if the op is not the same everywhere."""
-    op, pixels = node.op, (Window(),) * len(node.sources)
-    if isinstance(op, WindowOp):
-        return None if isinstance(op, Pool) and op.accumulates else (op.window, *pixels[1:])
-    if isinstance(op, Pairwise):
-        per_pixel = op.constant is None or op.constant[1].shape[:2] == (1, 1)
-    else:
-        per_pixel = isinstance(op, (ColourLookup, Join, Lookup, QuantizeFloats, Softmax))
-    same_size = all(each.shape[:2] == node.tensor.shape[:2] for each in graph.source_tensors(node))
-    return pixels if per_pixel and same_size else None
 
 
 def _under(span: Span, wanted: range, length: int) -> range:
@@ -66,7 +51,7 @@ def boxes_for(
         if index not in boxes:
             continue
         node = graph.nodes[index]
-        windows = None if index in whole else windows_of(graph, node)
+        windows = None if index in whole else graph.windows(node)
         if windows is None:
             boxes[index] = Box.of(node.tensor.shape)
         for number, source in enumerate(node.sources):
@@ -111,7 +96,7 @@ class Builder:
     def copy(self, index: int, box: Box, suffix: str = "") -> None:
         node = self.graph.nodes[index]
         op, sources = node.op, []
-        windows = windows_of(self.graph, node)
+        windows = self.graph.windows(node)
         for number, source in enumerate(node.sources):
             shape = self.graph.nodes[source].tensor.shape
             if windows and isinstance(op, WindowOp) and not number:
@@ -163,8 +148,7 @@ def trimmed(graph: Graph) -> Graph:
     whole = set(range(graph.input.node + 1))
     for index, node in enumerate(graph.nodes):
         slides = isinstance(node.op, WindowOp) and len(node.sources) == 1
-        if (not slides and any(s in whole or readers[s] > 1 for s in node.sources)) or windows_of(
-            graph, node
-        ) is None:
+        needs_crop = not slides and any(s in whole or readers[s] > 1 for s in node.sources)
+        if needs_crop or graph.windows(node) is None:
             whole.add(index)
     return narrowed(graph, whole_outputs(graph), whole)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from ...errors import RowcastError
-from ...ir.graph import Graph, Node, Op, Port, Shape
-from ...ir.ops import Gather
+from ...ir.graph import Graph, Node, Port
+from ...ir.op import Op
 from ...ir.ops.windows import WindowOp
+from ...ir.tensors import Shape
 from .maps import as_maps, in_order
-from .ranges import windows_of
 from .sliding import slid
 
 
@@ -21,9 +19,9 @@ def resized(graph: Graph, width: int, height: int) -> Graph:
     old = graph.nodes[entry].tensor.shape
     new = Shape(height, width, old.channels)
     nodes = list(graph.nodes[: entry + 1])
-    frame = nodes[0].tensor.shape
+    frame = graph.frame_shape
     rows, columns = frame.height * height // old.height, frame.width * width // old.width
-    nodes[0] = with_shape(nodes[0], Shape(rows, columns, frame.channels))
+    nodes[graph.frame] = with_shape(nodes[graph.frame], Shape(rows, columns, frame.channels))
     nodes[entry] = with_shape(nodes[entry], new)
     for node in graph.nodes[entry + 1 :]:
         op, shape = _at_size(graph, node, [nodes[source].tensor.shape for source in node.sources])
@@ -75,24 +73,16 @@ def _at_size(graph: Graph, node: Node, sources: list[Shape]) -> tuple[Op, Shape]
                 "window. Give a larger --input-size."
             )
         return replace(op, window=window), Shape(height, width, shape.channels)
-    if windows_of(graph, node):
+    if graph.windows(node):
         if len({source[:2] for source in sources}) > 1:
             raise RowcastError(
                 f"At that size, layer {node.name!r} joins maps of {sources[0]} and {sources[-1]}. "
                 "Give an --input-size that is a multiple of the model's strides."
             )
         return op, sources[0]._replace(channels=shape.channels)
-    if isinstance(op, Gather):
-        factors = (shape.height // before[0].height, shape.width // before[0].width)
-        if np.array_equal(op.positions(before[0]), _repeated(before[0], *factors).ravel()):
-            positions = _repeated(sources[0], *factors)
-            if larger := Gather.of(positions, sources[0], op.kind):
-                return larger, Shape(*positions.shape)
+    if changed := op.resized(before[0], shape, sources[0]):
+        return changed
     raise RowcastError(
         f"Layer {node.name!r} ({op.label}) is tied to the model's own size. "
         "Leave --input-size out, or end the model before that layer."
     )
-
-
-def _repeated(shape: Shape, rows: int, columns: int) -> np.typing.NDArray[np.int64]:
-    return np.arange(shape.size).reshape(shape).repeat(rows, 0).repeat(columns, 1)

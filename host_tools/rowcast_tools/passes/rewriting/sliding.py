@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...errors import RowcastError
-from ...ir.graph import Graph, Node, Shape
-from ...ir.ops.pooling import Pool
+from ...ir.graph import Graph, Node
 from ...ir.ops.windows import WindowOp
 from ...ir.spans import Padding, Span, Window
+from ...ir.tensors import Shape
 
 
 def slid(graph: Graph, node: Node, source: Shape) -> tuple[Window, int, int]:
@@ -16,7 +16,7 @@ def slid(graph: Graph, node: Node, source: Shape) -> tuple[Window, int, int]:
     assert isinstance(node.op, WindowOp)
     spans = [node.op.window.rows, node.op.window.columns]
     old = graph.source_tensors(node)[0].shape
-    if _closes_classifier(graph, node, old):
+    if _closes_classifier(graph, node, node.op, old):
         spans = [replace(span, rule=Padding("whole")) for span in spans]
     for span, before, now in zip(spans, old, source, strict=False):
         if span.rule.mode == "tied" and before != now:
@@ -37,16 +37,16 @@ def _along(span: Span, before: int, made: int, now: int) -> tuple[Span, int]:
     return replace(span, padding=first), span.outputs(first + now + last)
 
 
-def _closes_classifier(graph: Graph, node: Node, source: Shape) -> bool:
+def _closes_classifier(graph: Graph, node: Node, op: WindowOp, source: Shape) -> bool:
     """Whether it is a pool of the whole map, and the model needs its result to be one pixel.
 
     Some exporters write a global pool so. As a sliding window it would suit no other size.
     """
-    if not isinstance(node.op, Pool) or node.tensor.shape[:2] != (1, 1):
-        return False
-    window, later = node.op.window, graph.nodes[graph.nodes.index(node) + 1 :]
+    later = graph.nodes[graph.nodes.index(node) + 1 :]
     return (
-        (window.rows.taps, window.columns.taps) == source[:2]
+        op.may_be_global
+        and node.tensor.shape[:2] == (1, 1)
+        and (op.window.rows.taps, op.window.columns.taps) == source[:2]
         and all(len(port.shape) <= 2 for port in graph.outputs)
-        and not any(isinstance(each.op, Pool) for each in later)
+        and not any(isinstance(each.op, WindowOp) and each.op.may_be_global for each in later)
     )

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...ir.graph import Graph, Node, Shape
-from ...ir.ops import Join
+from ...ir.graph import Graph, Node
+from ...ir.ops.movement import Join
+from ...ir.tensors import Shape
 from .ranges import Box, Builder, boxes_for, whole_outputs
 
 
