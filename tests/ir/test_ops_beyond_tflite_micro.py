@@ -1,29 +1,35 @@
-"""What TFLite Micro refuses or gets wrong: within a step of LiteRT, or of the real result."""
+"""Ops that TFLite Micro refuses or gets wrong must come within one int8 step of another answer.
+
+That answer is LiteRT's, in int8 or in floats, or else the formula from the op's definition.
+"""
 
 import numpy as np
 import pytest
+from scipy import special
 
 from model_making import flow_ops as ops
 from model_making.flow_ops import binary, concatenate, constant, unary
 from rowcast_tools import run_bundle
-from rowcast_tools.commands.benchmarking.ops import op_graph
 from rowcast_tools.commands.running.local import run_in_cpython, run_in_emulator
+from rowcast_tools.commands.running.results import result_of
 from rowcast_tools.frontend.tflite import import_tflite
-from rowcast_tools.frontend.tflite.converters import CONVERTERS
-from rowcast_tools.frontend.tflite.real_functions import BINARY, UNARY
 from rowcast_tools.ir.ops import WideChannels
 from support import corpus
 from support.bundles import build
 from support.edge_ops import batched_blocks
-from support.oracle import Oracle, as_held, litert
+from support.oracle import Oracle, as_held, litert, litert_function
 from support.random_layers import conv, dense, depthwise, image, start, transposed_conv
 from support.random_models import inputs_for
 
+ACTIVATIONS = (
+    *("ABS", "COS", "ELU", "EXP", "GELU", "HARD_SWISH", "LOGISTIC", "NEG", "SIN", "SQUARE", "TANH"),
+    *("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1"),
+)
 OF_POSITIVES = ("SQRT", "RSQRT", "LOG")
 
 
 def steps_from_litert(model, tensor):
-    """Each layer's largest difference, when it is given LiteRT's inputs."""
+    """Returns how far each node is from LiteRT at worst, when it is given LiteRT's inputs."""
     graph, nodes = import_tflite(model)
     interpreter = litert(model, tensor)
     theirs = {node: as_held(interpreter.get_tensor(index)) for index, node in nodes.items()}
@@ -39,7 +45,10 @@ def steps_from_litert(model, tensor):
 
 
 def assert_kernels_agree(folder, model, tensor, runs=(run_in_emulator, run_in_cpython)):
-    """Returns the first output's int8 values, which every kind of kernel gives as numpy does."""
+    """Checks that the kernels and `Graph.evaluate` agree, and returns the first output.
+
+    Both are our own code, so the caller must still compare one of them with an outside answer.
+    """
     graph = import_tflite(model).graph
     values = graph.evaluate(tensor.tobytes())
     for run, options in zip(runs, ({}, {"kernels": "viper", "ram": "min"}), strict=False):
@@ -51,7 +60,7 @@ def assert_kernels_agree(folder, model, tensor, runs=(run_in_emulator, run_in_cp
 
 
 def assert_near(folder, flow, function):
-    """`function` takes the model's real input."""
+    """The model's output is within one step of `function`, applied to the real input values."""
     model = flow.to_bytes()
     graph, tensor = import_tflite(model).graph, inputs_for(model)[0]
     first, last = graph.nodes[1].tensor, graph.nodes[graph.outputs[0].node].tensor
@@ -86,7 +95,9 @@ def test_every_wide_channel_runs_exactly(tmp_path, layer):
     arguments = [6] if layer is conv else []
     flow = layer(image(5, 4, 5, "uint8"), *arguments, stride=(1, 2), per_channel=False)
     model = ops.with_uint8_weights(flow, 120).to_bytes()
-    assert len(np.unique(assert_kernels_agree(tmp_path, model, inputs_for(model)[0]))) > 20
+    tensor = inputs_for(model)[0]
+    assert max(steps_from_litert(model, tensor)) <= 1
+    assert len(np.unique(assert_kernels_agree(tmp_path, model, tensor))) > 20
 
 
 def test_a_real_uint8_model(tmp_path):
@@ -120,14 +131,18 @@ def test_extremes_with_unequal_scales(tmp_path, kind):
     flow, limits = image(5, 4, 6), np.linspace(-2, 1.5, 6)
     fixed = constant(flow, limits)
     result = binary(kind, flow, fixed, quantization=(0.03, 5))
-    assert_near(tmp_path, result, lambda x: BINARY[kind](x, limits))
+    assert_near(tmp_path, result, litert_function(kind, limits))
 
 
-@pytest.mark.parametrize(
-    "kind", sorted(CONVERTERS.keys() & UNARY.keys() - {*OF_POSITIVES, "LOGICAL_NOT"})
-)
+@pytest.mark.parametrize("kind", ACTIVATIONS)
 def test_activations_that_change_scale(tmp_path, kind):
-    assert_near(tmp_path, unary(image(6, 6, 4), kind, quantization=(0.013, -20)), UNARY[kind])
+    result = unary(image(6, 6, 4), kind, quantization=(0.013, -20))
+    assert_near(tmp_path, result, litert_function(kind))
+
+
+def test_a_leaky_relu_that_changes_scale(tmp_path):
+    result = ops.leaky_relu(image(6, 6, 4), 0.3, quantization=(0.013, -20))
+    assert_near(tmp_path, result, lambda x: np.maximum(x, 0.3 * x))
 
 
 @pytest.mark.parametrize("kind", OF_POSITIVES)
@@ -135,14 +150,13 @@ def test_functions_of_positive_values(tmp_path, kind):
     flow = start((1, 90))
     flow.tensor.zero_point = -128
     result = flow.then(kind, flow.samples, quantization=(0.03, 0))
-    with np.errstate(divide="ignore"):
-        assert_near(tmp_path, result, UNARY[kind])
+    assert_near(tmp_path, result, litert_function(kind))
 
 
 @pytest.mark.parametrize("kind", ["DIV", "POW", "SQUARED_DIFFERENCE"])
 def test_arithmetic_with_one_number(tmp_path, kind):
     flow = image(5, 4, 3)
-    assert_near(tmp_path, binary(kind, flow, constant(flow, 2.0)), lambda x: BINARY[kind](x, 2.0))
+    assert_near(tmp_path, binary(kind, flow, constant(flow, 2.0)), litert_function(kind, 2.0))
 
 
 @pytest.mark.parametrize("classes", [1, 2, 10, 300])
@@ -153,16 +167,12 @@ def test_log_softmax(tmp_path, classes):
         assert np.abs(found - Oracle(model).run(tensor).outputs[0].ravel()).max() <= 1
 
 
-def _log_softmax(x):
-    return x - np.logaddexp.reduce(x, axis=-1, keepdims=True)
-
-
 @pytest.mark.parametrize(
     ("kind", "function"),
     [
-        ("LOGISTIC", UNARY["LOGISTIC"]),
-        ("LOG_SOFTMAX", _log_softmax),
-        ("SOFTMAX", lambda x: np.exp(_log_softmax(x))),
+        ("LOGISTIC", special.expit),
+        ("LOG_SOFTMAX", lambda x: special.log_softmax(x, -1)),
+        ("SOFTMAX", lambda x: special.softmax(x, -1)),
     ],
 )
 def test_float_ops_that_end_a_model(tmp_path, kind, function):
@@ -223,11 +233,33 @@ def test_division(tmp_path, divisor):
     assert_near(tmp_path, binary("DIV", first, second, quantization=(0.04, 5)), quotient)
 
 
+def divided_by_top_row(flow):
+    return binary(
+        "DIV", flow, ops.strided_slice(flow, slice(None), slice(1)), quantization=(0.04, 5)
+    )
+
+
+# For each op: how to add it to a model, its result for real values, and the error that it may have.
+ON_EVERY_BACK_END = {
+    "divide": (divided_by_top_row, lambda x: x / x[:, :1], 1),
+    "log softmax": (ops.log_softmax, lambda x: special.log_softmax(x, -1), 1),
+    "arg max": (lambda flow: ops.arg_max(flow, 3), lambda x: x.argmax(3), 0),
+}
+
+
 @pytest.mark.parametrize("kernels", ["native", "viper"])
 @pytest.mark.parametrize("board", ["pico", "pyboard", "esp32c3", "esp32"])
-@pytest.mark.parametrize("name", ["divide", "log softmax", "arg max"])
-def test_every_back_end_agrees_with_numpy(tmp_path, name, board, kernels):
-    graph = op_graph(name)
-    frame = np.random.default_rng(0).bytes(graph.nodes[0].tensor.shape.size)
-    ((found,),) = run_in_emulator(build(tmp_path, graph, board=board, kernels=kernels), [frame])
-    assert found == graph.evaluate(frame)[-1].tobytes()
+@pytest.mark.parametrize("name", ON_EVERY_BACK_END)
+def test_every_back_end_gives_the_same_right_answer(tmp_path, name, board, kernels):
+    add_op, function, allowed_steps = ON_EVERY_BACK_END[name]
+    flow = image(12, 12, 32)
+    result, (scale, zero_point) = add_op(flow), flow.quantization
+    model = result.to_bytes()
+    bundle, tensor = build(tmp_path, model, board=board, kernels=kernels), inputs_for(model)[0]
+    (raw,) = run_in_emulator(bundle, [tensor.tobytes()])
+    assert raw[0] == import_tflite(model).graph.evaluate(tensor.tobytes())[-1].tobytes()
+    with np.errstate(all="ignore"):
+        expected = np.nan_to_num(function((tensor - float(zero_point)) * scale)).clip(-99, 99)
+    if result.tensor.dtype == "int8":
+        expected = np.clip(expected / result.tensor.scale + result.tensor.zero_point, -128, 127)
+    assert np.abs(result_of(bundle, raw).outputs[0] - expected).max() <= allowed_steps

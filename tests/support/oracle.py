@@ -1,4 +1,4 @@
-"""TFLite Micro, which defines the right answer."""
+"""TFLite Micro, which defines the right answer, and LiteRT for the ops that it lacks."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tflite
 
+from model_making.flow import Flow
 from rowcast_tools.frontend.tflite import import_tflite
 from support.prerequisites import missing
 
@@ -20,6 +21,7 @@ class Expected(NamedTuple):
 
 
 def as_held(values):
+    """Rowcast holds a uint8 tensor as int8, with 128 taken from each value."""
     return (values ^ 128).view(np.int8) if values.dtype == np.uint8 else values
 
 
@@ -82,3 +84,15 @@ def litert(model, tensor):
 def litert_outputs(model, tensor):
     interpreter = litert(model, tensor)
     return [interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()]
+
+
+def litert_function(kind, *constants):
+    """Returns a function that runs one op in LiteRT, in floats. Constants are its later inputs."""
+
+    def function(values):
+        flow = Flow.start(values[None], "float32")
+        operands = [flow.writer.constant(np.array(each, np.float32)) for each in constants]
+        model = flow.then(kind, flow.samples, operands).to_bytes()
+        return litert_outputs(model, values.astype(np.float32))[0]
+
+    return function

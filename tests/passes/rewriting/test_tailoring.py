@@ -28,7 +28,7 @@ def detector(height, width):
 MODEL = detector(16, 16)
 TENSOR = inputs_for(MODEL)[0]
 GRAPH = import_tflite(MODEL).graph
-VALUES = GRAPH.evaluate(TENSOR.tobytes())
+VALUES = Oracle(MODEL).node_values(TENSOR)
 
 
 @pytest.mark.parametrize(("width", "height"), [(40, 24), (21, 13)])
@@ -56,7 +56,7 @@ def test_a_tap_is_read_by_name(tmp_path):
         net.run(TENSOR)
         assert net.raw(net.taps[name]).tobytes() == VALUES[3].tobytes()
         assert net.raw(net.taps["2"]).tobytes() == VALUES[2].tobytes()
-        assert net.raw().tobytes() == VALUES[-1].tobytes()
+        assert net.raw().tobytes() == VALUES[GRAPH.outputs[0].node].tobytes()
 
 
 def test_an_output_taken_by_rows_needs_no_page(tmp_path):

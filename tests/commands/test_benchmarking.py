@@ -1,0 +1,25 @@
+"""`rowcast benchmark` times every kernel of an op, and times each op alone."""
+
+from rowcast.kernels import KERNELS
+from rowcast_tools import run_benchmark
+from rowcast_tools.codegen.viper.backend import ViperBackend
+from rowcast_tools.commands.benchmarking.ops import OP_NAMES, op_graph
+
+
+def test_the_benchmark_covers_the_kernels_of_ops():
+    backend = ViperBackend("armv6m")
+    used = {layer.kernel for name in OP_NAMES for layer in backend.lower(op_graph(name))}
+    of_cameras = ("frame_warp", "pixels", "resample", "tones")
+    wanted = {name for name, each in KERNELS.items() if not each.__module__.endswith(of_cameras)}
+    # The planner chooses the running forms.
+    assert {name for name in wanted - used if not name.startswith("running_")} == set()
+
+
+def test_the_benchmark_times_an_op_without_its_input():
+    rows = run_benchmark(parts=["ops"], only=["slice", "int8 input"])["ops"]
+    assert [row["op"] for row in rows] == [
+        "slice channels",
+        "int8 input",
+        "int8 input, channels first",
+    ]
+    assert 0 < rows[0]["cycles"] < rows[2]["cycles"]
