@@ -166,4 +166,4 @@ def test_a_steep_float_ending_is_quantised_from_samples():
     np.save("sample.npy", tensor := np.rint(reals / scale + zero).astype(np.int8))
     rowcast("compile", "exp.tflite", "--calibrate", "sample.npy")
     (result,) = run_bundle("exp.rcb", [tensor])
-    np.testing.assert_allclose(result.outputs[0], np.exp((tensor - float(zero)) * scale), atol=0.02)
+    np.testing.assert_allclose(result.outputs[0], np.exp(reals), atol=0.02)

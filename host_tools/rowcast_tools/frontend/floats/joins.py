@@ -12,7 +12,7 @@ from ...ir.tensors import Shape
 from ..int8.values import quantization_for
 from .arithmetic import Affine, WithConstant
 from .moves import Concatenate, Literal
-from .steps import Network, Range, Step
+from .steps import HEADROOM, Network, Range, Step
 
 _FEWEST_STEPS = 8  # from 0 to 1
 _BOX_VALUES = 4
@@ -41,7 +41,7 @@ def check_joins(network: Network, ranges: Mapping[Step, Range]) -> None:
         if (
             is_coarse
             and not join.quantization
-            and any(max(map(abs, ranges[p])) <= 1 for p in parts)
+            and any(max(map(abs, ranges[p])) <= HEADROOM for p in parts)
         ):
             raise RowcastError(
                 f"Layer {join.name} joins values of up to {max(map(abs, ranges[join])):.0f} to "

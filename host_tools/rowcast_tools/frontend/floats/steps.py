@@ -24,6 +24,7 @@ from ..problems import Problem
 Floats = NDArray[np.float32]
 Range = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
+HEADROOM = 1.25  # how much further than in any sample an unbounded output may go
 _MAX_VALUES_IN_ALL = 4 * MAX_TENSOR_VALUES
 
 

@@ -15,6 +15,7 @@ from ..floats.reductions import ArgMax, Softmax
 from ..floats.steps import Floats, Network, Operation, Range, Step
 from ..floats.weighted import Conv, Dense
 from ..int8.values import quantization_for
+from .headroom import with_headroom
 
 _BINS = 4096
 # Each end of a range may shrink to one of these shares of its extreme.
@@ -35,7 +36,8 @@ def calibrate(network: Network, samples: Callable[[str], Iterable[NDArray[Any]]]
     extremes = _extremes(network, samples("Finding ranges"))
     readers = network.readers()
     # An output's rare extremes are its answers, and the input's are what the user gave.
-    inner = [step for step in network.steps[1:] if not _reaches_caller(step, readers)]
+    outer = [step for step in network.steps[1:] if _reaches_caller(step, readers)]
+    inner = [step for step in network.steps[1:] if step not in outer]
     counts = {step: np.zeros(_BINS) for step in inner if step.quantization is None}
     layers = {s: s.operation for s in network.steps if isinstance(s.operation, Conv | Dense)}
     means = {step: np.zeros(step.sources[0].dimensions, np.float32) for step in layers}
@@ -52,7 +54,7 @@ def calibrate(network: Network, samples: Callable[[str], Iterable[NDArray[Any]]]
         for step, tally in counts.items()
     }
     unbiased = {step: layer.unbiased(means[step]) for step, layer in layers.items()}
-    return Calibration(extremes | clipped, unbiased)
+    return Calibration(extremes | clipped | with_headroom(outer, extremes), unbiased)
 
 
 def _extremes(network: Network, samples: Iterable[NDArray[Any]]) -> dict[Step, Range]:
