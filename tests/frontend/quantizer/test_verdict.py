@@ -39,11 +39,11 @@ def quantization(outputs, samples, **options):
 
 def test_a_poor_quantisation_writes_nothing():
     message = refusal("compile", *SENSOR)
-    for words in ("5.1 dB", "normalization/Sub", "standardise", "--accept-poor"):
+    for words in ("-6.5 dB", "normalization/Sub", "standardise", "--accept-poor"):
         assert words in message
     assert not list(Path().iterdir())
     (problem,) = check_model(SENSOR[0], Options(calibrate=SENSOR[2]))["problems"]
-    assert "5.1 dB" in problem["cause"]
+    assert "-6.5 dB" in problem["cause"]
     result = CliRunner().invoke(main, ["compile", *map(str, SENSOR), "--json"])
     assert (result.exit_code, list(json.loads(result.stdout))) == (1, ["error"])
 
@@ -51,7 +51,7 @@ def test_a_poor_quantisation_writes_nothing():
 def test_a_poor_quantisation_may_be_accepted_and_still_says_so():
     assert "Poor" in rowcast("compile", *SENSOR, "-o", "net.rcb", "--accept-poor")
     (fault,) = rowcast("inspect", "net.rcb", "--json")["quantization"]["poor"]
-    assert "5.1 dB" in fault
+    assert "-6.5 dB" in fault
 
 
 def photos(names, colours=COLOURS, count=4):
@@ -167,3 +167,12 @@ def test_a_steep_float_ending_is_quantised_from_samples():
     rowcast("compile", "exp.tflite", "--calibrate", "sample.npy")
     (result,) = run_bundle("exp.rcb", [tensor])
     np.testing.assert_allclose(result.outputs[0], np.exp(reals), atol=0.02)
+
+
+@pytest.mark.parametrize("offsets", [[101_000], [101_000, -50_000]])
+def test_an_offset_is_not_signal(offsets):
+    samples = list(np.random.default_rng(0).uniform(-1, 1, (20, 1, 1, 1)))
+    gains = np.full((len(offsets), 1), 500.0)
+    with pytest.raises(RowcastError, match=r"(?s)Signal to noise .*add that value after the model"):
+        quantization(network_input(1, 1, 1).dense(gains, offsets), samples)
+    assert quantization(network_input(1, 1, 1).dense(gains), samples)["poor"] == []

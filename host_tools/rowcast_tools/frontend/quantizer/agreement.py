@@ -21,6 +21,8 @@ _LAYERS_NAMED = 5
 _EXACT_DECIBELS = 99.0
 # Scores this close, as a share of all samples' spread, may swap places under any rounding.
 _NEAR_TIE = 0.1
+# With fewer samples than this, a value that hardly varies among them may be an accident.
+_FEWEST_TO_VARY = 10
 
 Best = tuple[int, float]  # the place and the value of the best score
 
@@ -69,6 +71,8 @@ class _OutputTally(_Tally):
         self._is_scores = self._kind != "choices" and 1 < classes == math.prod(
             output.step.dimensions
         )
+        self._count, self._squared_deviations = 0, 0.0
+        self._mean = np.zeros(output.step.dimensions)
         self._largest_error = 0.0
         self._same_best = self._choices = self._changed = 0
         self._ends: list[float] = []
@@ -77,6 +81,10 @@ class _OutputTally(_Tally):
 
     def add(self, wanted: NDArray[Any], found: NDArray[Any]) -> None:
         super().add(wanted, found)
+        self._count += 1
+        deviation = wanted - self._mean
+        self._mean += deviation / self._count
+        self._squared_deviations += float((deviation * (wanted - self._mean)).sum())
         self._largest_error = max(self._largest_error, float(np.abs(found - wanted).max()))
         self._same_best += int(found.argmax() == wanted.argmax())
         if self._is_scores:
@@ -90,13 +98,24 @@ class _OutputTally(_Tally):
         for bests, scores in zip(self.bests.values(), (wanted, found), strict=True):
             bests.append(best_of(scores))
 
-    def report(self, count: int) -> dict[str, Any]:
+    @property
+    def share(self) -> float:
+        """Of noise in the output's variation. An offset that all samples have tells nothing."""
+        if self._kind != "numbers":
+            return super().share
+        variation = self._squared_deviations
+        # Each value of a vector may have an offset of its own. A map has one for all its cells.
+        if self._mean.size not in self._mean.shape or self._count < _FEWEST_TO_VARY:
+            variation += self._count * self._mean.size * float(self._mean.var())
+        return self.noise / variation if variation else super().share
+
+    def report(self) -> dict[str, Any]:
         tie = _NEAR_TIE * (max(self._ends, default=0) - min(self._ends, default=0))
         return {
             "holds": self._kind,
             "snr_db": _decibels(self.share),
             "largest_error": self._largest_error,
-            "top1": self._same_best / count if self._is_scores else None,
+            "top1": self._same_best / self._count if self._is_scores else None,
             "choices": self._choices,
             "choices_changed": self._changed + sum(int(lead > tie) for lead in self._lost_leads),
         }
@@ -134,7 +153,7 @@ def agreement(
     return {
         "samples": count,
         "outputs": [
-            {"name": port.name, **tally.report(count)}
+            {"name": port.name, **tally.report()}
             for port, tally in zip(graph.outputs, outputs, strict=True)
         ],
         "accuracy": labelled and _accuracy(outputs[0], labelled),

@@ -20,7 +20,8 @@ _CHECK_TENSORS = "Check that the samples are scaled as in training."
 _CHECK_LABELS = "Check too that the labels, and any numbered subfolders, are in the model's order."
 _IMPROVE = (
     "Give samples that are typical, and scaled as in training. If the input's values differ much "
-    "in size, standardise them before the model and not in it. Or train the model for int8."
+    "in size, standardise them before the model and not in it. If an output varies little around "
+    "a large value, add that value after the model. Or train the model for int8."
 )
 
 
@@ -75,7 +76,7 @@ def _disagreements(report: Mapping[str, Any]) -> Iterator[Finding]:
         if _is_noisy(output):
             cause = f"Signal to noise is {output['snr_db']} dB, below {_POOR_DECIBELS}"
             yield Finding(place, cause, _IMPROVE)
-        elif changed > _POOR_CHANGES * choices and changed >= min(choices, _FEWEST_WRONG):
+        if changed > _POOR_CHANGES * choices and changed >= min(choices, _FEWEST_WRONG):
             yield Finding(place, f"The answer changes in {changed} of {choices} cases", _IMPROVE)
 
 
