@@ -1,4 +1,4 @@
-"""A fluent builder of int8 TFLite models, which calibrates each layer as it is added.
+"""Builds int8 TFLite models one layer at a time, for the demos and the tests.
 
     image = Flow.start(samples)
     model = image.conv(weights, bias, stride=2, activation="RELU").mean(1, 2).softmax().to_bytes()
@@ -33,7 +33,7 @@ _SMALLEST_RANGE = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Flow:
-    """A tensor of a model in the making. `samples` stacks its real values for each sample."""
+    """One tensor of the model being built. `samples` holds its real values for each sample."""
 
     writer: ModelWriter
     tensor: TensorSpec
@@ -43,7 +43,7 @@ class Flow:
     def start(
         cls, samples: Floats, dtype: str = "int8", quantization: Quantization | None = None
     ) -> Flow:
-        """The input. `samples` has one more axis than the model's input, in front."""
+        """Starts a model. `samples` has one more axis than the model's input, in front."""
         writer = ModelWriter()
         tensor = activation_tensor(writer, samples, dtype, quantization)
         tensor.name = "input"
@@ -75,7 +75,7 @@ class Flow:
         dtype: str | None = None,
         quantization: Quantization | None = None,
     ) -> Flow:
-        """Any operator, given its real results before the fused activation. It keeps the dtype."""
+        """Adds any operator. `samples` are its real results, before the fused activation."""
         options = dict(options or {})
         if activation != "NONE":
             options["FusedActivationFunction"] = getattr(tflite.ActivationFunctionType, activation)
@@ -157,7 +157,7 @@ class Flow:
         return self.then("ADD", samples, [other.tensor], "AddOptions", **result)
 
     def pad(self, *amounts: tuple[int, int]) -> Flow:
-        """Zeros before and after each axis between the batch and the channels."""
+        """Adds zeros before and after each axis, except the batch and the channels."""
         paddings = [(0, 0), *amounts, (0, 0)]
         samples = np.pad(self.samples, [(0, 0), *paddings])
         return self.then("PAD", samples, [self.integers(paddings)], quantization=self.quantization)
@@ -191,7 +191,7 @@ class Flow:
         scale: ArrayLike | None,
         depthwise: bool = False,
     ) -> tuple[Floats, Floats, list[TensorSpec]]:
-        """The real weights and bias after quantisation, and their tensors."""
+        """Quantises weights and bias. Returns their rounded real values, and their tensors."""
         flat = weights.reshape(len(weights), -1)
         if scale is None and weights.dtype == np.int8:
             scale = np.full(len(weights), 1 / 128)
@@ -213,7 +213,7 @@ class Flow:
     def _windows(
         self, size: tuple[int, int], stride: Pair, dilation: Pair, padding: str, fill: float
     ) -> tuple[Floats, dict[str, float]]:
-        """The samples with two more axes, for a window's rows and columns; and its options."""
+        """Returns the samples under each window, and the operator's options for that window."""
         strides, gaps = _pair(stride), _pair(dilation)
         extents = [(taps - 1) * gap + 1 for taps, gap in zip(size, gaps, strict=True)]
         totals = [

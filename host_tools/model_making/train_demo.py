@@ -33,7 +33,7 @@ CALIBRATION_FRAMES = 256
 EPOCHS = 20
 BATCH = 50
 PEAK_LEARNING_RATE = 0.01
-# Of the affine map that distorts each training frame, in half frames.
+# How far each training frame is randomly moved and skewed, as a fraction of half its side.
 JITTER = 0.08
 CREDIT = {
     "data": "MNIST, by Yann LeCun, Corinna Cortes and Christopher J. C. Burges: "
@@ -61,7 +61,7 @@ class Block(NamedTuple):
     skip: bool = False
 
 
-# Wide early maps with few weights, as in a MobileNet: the case that bands are for.
+# As in a MobileNet, the early maps are large and have few weights. Running by rows saves most here.
 BLOCKS = (
     Block(1, 16, 3),
     Block(16, 16, 3, stride=2, depthwise=True),
@@ -76,7 +76,7 @@ FEATURES = 4 * 4 * BLOCKS[-1].outputs
 
 
 def load_digits() -> tuple[Digits, Digits]:
-    """The training set and the held-out set."""
+    """Returns the training set and the held-out set."""
     pixels, labels = mnist_data()
     digits = Digits(pixels.reshape(-1, SIDE, SIDE).astype(np.uint8), labels.astype(np.uint8))
     order = np.random.default_rng(SEED).permutation(len(labels))
@@ -84,7 +84,7 @@ def load_digits() -> tuple[Digits, Digits]:
 
 
 def new_network() -> nn.ModuleList:
-    """A module for each block, then the dense layer."""
+    """Returns a module for each block, followed by the dense layer."""
     modules = []
     for inputs, outputs, size, stride, depthwise, _ in BLOCKS:
         groups = inputs if depthwise else 1
@@ -129,7 +129,7 @@ def train(digits: Digits) -> nn.ModuleList:
 
 
 def quantised(network: nn.ModuleList, frames: NDArray[np.uint8]) -> bytes:
-    """The network as an int8 TFLite model, calibrated on `frames`."""
+    """Returns the network as an int8 TFLite model, calibrated on `frames`."""
     samples = frames.reshape(-1, 1, SIDE, SIDE, 1) / 255
     flows = [Flow.start(samples, quantization=(1 / 255, -128))]
     for block, module in zip(BLOCKS, network[:-1], strict=True):
@@ -153,7 +153,7 @@ def as_array(parameter: torch.Tensor) -> Floats:
 
 
 def accuracy(model: Path, digits: Digits) -> float:
-    """Of the int8 model, in the arithmetic that boards use."""
+    """Measures the int8 model's accuracy, in the arithmetic that boards use."""
     graph = import_model(model)
     inputs = (digits.frames ^ 0x80).view(np.int8)
     guesses = [graph.evaluate(each.tobytes())[graph.outputs[0].node].argmax() for each in inputs]

@@ -61,7 +61,7 @@ def new_scene(digits: Digits, rng: np.random.Generator) -> Scene:
 
 
 def cut_outs(scenes: list[Scene], rng: np.random.Generator) -> Digits:
-    """Each object, as a finder that is a little off would frame it."""
+    """Cuts out each object a little inaccurately, as the finder would."""
     frames, labels = [], []
     for picture, objects in scenes:
         for label, x, y, side in objects:
@@ -76,7 +76,7 @@ def cut_outs(scenes: list[Scene], rng: np.random.Generator) -> Digits:
 
 
 def finder_data(scenes: list[Scene]) -> tuple[NDArray[np.float64], torch.Tensor]:
-    """The inputs, and for each cell: x and y within it, width and height in anchors, object."""
+    """Returns the inputs and each cell's target: x, y, width, height, and 1 for an object."""
     shrink = FINDER_INPUT[0] / FRAME[0]
     targets = torch.zeros(len(scenes), FINDER_INPUT[1] // CELL, FINDER_INPUT[0] // CELL, 5)
     for target, scene in zip(targets, scenes, strict=True):
@@ -91,7 +91,7 @@ def finder_data(scenes: list[Scene]) -> tuple[NDArray[np.float64], torch.Tensor]
 
 
 def train_finder(inputs: NDArray[np.float64], targets: torch.Tensor) -> nn.Sequential:
-    """Its head is YOLOv5's, with one anchor and no classes."""
+    """The finder ends as YOLOv5 does, with one anchor and no classes."""
     torch.manual_seed(SEED)
     torch.set_num_threads(1)
     blocks = (

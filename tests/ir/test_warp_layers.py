@@ -16,7 +16,7 @@ SCALE, ZERO_POINT = 0.02, 9
 
 
 def transformer(source, result, locate, repeats_edge):
-    """The picture is also the localisation branch's features."""
+    """Builds a graph that works out a transform from the picture, and then warps the picture."""
     graph = mirror(source, SCALE, ZERO_POINT)
     nodes = (
         Node("locate", locate, (1,), Tensor(TRANSFORM_SHAPE)),

@@ -16,7 +16,7 @@ from support.bundles import build
 
 NAME = "rowcast test's ñet.rcb"
 
-# Fills the heap from the bottom.
+# On the board, `leave(free)` fills the heap until only that many bytes are free.
 LEAVE = """
 import gc
 ballast = [None] * 16
@@ -47,7 +47,7 @@ class Bench:
 
     @contextmanager
     def holding(self, data):
-        """A connection to the board, just reset, where `path` names a file of that data."""
+        """Yields a connection to the freshly reset board, where the file `path` holds `data`."""
         with connect(self.port) as connection, Storage(connection).temporary(data) as path:
             connection.reset()
             connection.execute(f"path = {path!a}")
@@ -74,6 +74,6 @@ class Bench:
 
 
 def assert_refused(connection, source, message):
-    """The board raises rowcast.Error, which alone gets that prefix on the host."""
+    """Checks that `source` raises rowcast.Error. No other error gets this prefix."""
     with pytest.raises(RowcastError, match=f"^On the board: .*{message}"):
         connection.execute(f"import rowcast\n{source}")

@@ -28,7 +28,7 @@ def mirror(shape, scale=1 / 255, zero_point=-128):
 
 
 def seen_by(bundle, frames, run=run_in_emulator, **settings):
-    """The mirror's output for each frame, as pixel values."""
+    """Runs a bundle of `mirror`, and returns the pixel values that it saw in each frame."""
     shape = bundle.report["outputs"][0]["shape"][1:]
     raws = run(bundle, frames, **settings)
     return [np.frombuffer(raw[0], np.int8).astype(int).reshape(shape) + 128 for raw in raws]
@@ -44,7 +44,7 @@ def noise(name, width, height, seed=0):
 
 
 def decoded(frame, name, width, height, channels, video_range=False):
-    """From each format's definition, in floats."""
+    """Decodes a frame to float pixels, by the public definition of its format."""
     data = np.frombuffer(frame, np.uint8).reshape(height, width, -1).astype(float)
     if name == "gray":
         return data.repeat(channels, 2)
@@ -101,7 +101,7 @@ def warped(picture, x, y, border):
 
 
 def on_micropython(folder, program, *paths):
-    """What the program prints on the unix port, run in `folder` with these folders on its path."""
+    """Runs a program on the unix port, with `paths` to import from, and returns its output."""
     micropython = unix_port.find()
 
     def run(source):
@@ -120,5 +120,5 @@ def on_micropython(folder, program, *paths):
 
 
 def emulated(bundle, manifest):
-    """An engine for `rowcast.load`."""
+    """Pass this as `rowcast.load`'s engine to run the kernels on an emulated Pico."""
     return EmulatedEngine(bundle, manifest, "cortex-m0plus")

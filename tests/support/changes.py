@@ -19,7 +19,7 @@ IN_USE = "the arena is in use"
 
 
 def with_one_weight_changed(data, position):
-    """A whole bundle, as a model that was trained a little further would give."""
+    """Returns a valid bundle with one other weight, as further training would give."""
     bundle = Bundle(data)
     sections = {index: bytearray(bundle.section(index)) for index in range(layout.SECTIONS)}
     sections[layout.SECTION_WEIGHTS][position] ^= 1

@@ -44,12 +44,12 @@ def model_path(name):
 
 
 def frame_paths(side):
-    """Square 8-bit grey frames, row-major, with no header."""
+    """Each file is a square 8-bit grey frame, stored row by row with no header."""
     return sorted(folder("frames").glob(f"gray{side}_*.raw"))
 
 
 def frames_for(model):
-    """The real frames of an int8 model's size, as its input tensors. Some sizes have none."""
+    """Returns real frames as input tensors for an int8 model. Some sizes have none."""
     shape = import_tflite(model).graph.input.shape
     if len(shape) != 4 or shape[1] != shape[2]:
         return []

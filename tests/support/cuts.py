@@ -10,7 +10,7 @@ CUTS = int(os.environ.get("ROWCAST_CUTS", "6"))
 
 
 def cut_points(total, cuts, last):
-    """One point in each of `cuts` equal stretches, and the `last` few, where the switch is."""
+    """Picks a point in each of `cuts` equal stretches, and the `last` few, which rename files."""
     rng, cuts = random.Random(total), min(cuts, total)
     spread = {rng.randrange(total * n // cuts, total * (n + 1) // cuts) for n in range(cuts)}
     return sorted(spread | set(range(max(0, total - last), total)))
@@ -39,7 +39,7 @@ def survives_cuts(board, operation, fault, path="/net.rcb", cuts=CUTS, last_writ
         board.replug()
         self_test(board, path)
         found = checksums(board)
-        # Staged files, and the bridge that a folder hides, go with the next transfer.
+        # A cut may leave temporary files behind, which the next transfer removes.
         found = {n: found[n] for n in found if "/.rowcast-" not in n and n != "/lib/rowcast.py"}
         assert found in (old, new), point
     assert failures >= min(cuts, total) - 1

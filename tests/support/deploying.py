@@ -53,7 +53,7 @@ def self_test(board, path="/net.rcb"):
 
 
 def large_model(outputs):
-    """About 1 KB for each output."""
+    """Returns a model with about 1 KB of weights for each output."""
     return dense(image(16, 16, 4).reshape(1, -1), outputs).to_bytes()
 
 
@@ -85,7 +85,7 @@ def release_runtime(monkeypatch, **modules):
 
 
 def rowcast(*arguments, status=0):
-    """What the command printed: on stdout, or on stderr if it is to fail."""
+    """Runs the command and returns its stdout, or its stderr if it is meant to fail."""
     result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result.stderr if status else result.stdout

@@ -1,4 +1,4 @@
-"""Small TFLite models that each sit on an edge of a kernel, the planner or the importer."""
+"""Small TFLite models, each an edge case for a kernel, the planner or the importer."""
 
 import numpy as np
 
@@ -112,7 +112,7 @@ def no_bias():
 
 @edge(**each("RELU", "RELU6", "RELU_N1_TO_1"))
 def activation(name):
-    # A range wider than the activation's, so that the clamp is what limits the values.
+    # The int8 range is wider than the activation's, so only the clamp limits the values.
     wide = {"activation": name, "quantization": (0.07, -20)}
     flow = conv(
         image(5, 4, 2), 3, quantization=(0.07, -20), weight_scale=0.04, bias=np.full(3, 4.0)

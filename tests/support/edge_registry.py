@@ -1,4 +1,4 @@
-"""Where the edge models register."""
+"""Collects the models of edge_models.py and edge_ops.py by name."""
 
 from functools import partial
 

@@ -1,6 +1,6 @@
 """Feeds seeded mutations of generated files to the importers and the bundle reader.
 
-    python tests/fuzzing.py tflite|float|onnx|zip|bundle FIRST_SEED COUNT
+    PYTHONPATH=tests python -m support.fuzzing tflite|float|onnx|zip|bundle FIRST_SEED COUNT
 
 It prints a line for each seed that ended in anything but a clear error or an exact run, and then
 the totals as JSON. It caps its own memory, and each case's processor time.
@@ -86,7 +86,7 @@ def tflite_source(number):
 
 @cache
 def float_source(number):
-    """A float or a hybrid model, and samples for it."""
+    """Returns a float or a hybrid model, and samples to calibrate it with."""
     first = image(6, 4 + number % 3, 2)
     body = depthwise(conv(first, 3, stride=1 + number % 2, activation="RELU"))
     body = body.pool(("MAX", "AVERAGE")[number % 2], 2, 2, "SAME")
@@ -102,7 +102,7 @@ def float_source(number):
 
 
 def zip_source(rng, damage):
-    """Either of Edge Impulse's layouts. `damage` changes one member before it is packed."""
+    """Makes a zip in one of Edge Impulse's layouts. `damage` changes one member first."""
     model = dense(image(2, 2, 1).reshape(1, -1), 2).to_bytes()
     members = {"trained.tflite": model, "labels.txt": b"a crouching cat\r\na sleeping dog\r\n"}
     if rng.random() < 0.5:

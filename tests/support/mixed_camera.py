@@ -1,4 +1,4 @@
-"""A plain model of the camera's path, as docs/cameras.md and docs/warp.md describe it."""
+"""An independent model of the camera's path, as docs/cameras.md and docs/warp.md describe it."""
 
 import math
 from fractions import Fraction
@@ -22,7 +22,7 @@ def numbers(text):
 
 
 def draw_bytes(rng, count):
-    """Noise of its own brightness, so that no frame's contrast suits the next."""
+    """Each frame gets noise of another brightness, so automatic contrast must adapt."""
     darkest = rng.integers(0, 120)
     return rng.integers(darkest, darkest + rng.integers(60, 136), count, np.uint8)
 
@@ -35,7 +35,7 @@ def draw_frame(rng, case):
     return draw_bytes(rng, pixels * PIXEL_BYTES.get(case.format.partition("-")[0], 2)).tobytes()
 
 
-class PlainCamera:
+class ReferenceCamera:
     """Takes a case's frames in order, and gives the pixels that the model should see."""
 
     def __init__(self, case, folder):
@@ -57,7 +57,7 @@ class PlainCamera:
         return self._with_contrast(picture)
 
     def in_frame(self, x, y):
-        """Where a point of the model's input lies in the latest frame."""
+        """Returns where a point of the model's input lies in the latest frame."""
         if self._aim:
             (*middle, width, height, angle), size = self._aim, self._case.wanted_size
             point = (x / size[0] - 0.5) * width + 1j * (y / size[1] - 0.5) * height
@@ -73,7 +73,7 @@ class PlainCamera:
         return left + x * width, top + y * height
 
     def _framed(self):
-        """The box of the frame that is kept, and the box of the model's input that shows it."""
+        """Returns the part of the frame that is kept, and where it lies in the model's input."""
         case, order = self._case, -1 if self._quarters % 2 else 1
         box = np.array(numbers(case.crop) if case.crop else (0, 0, *case.frame_size))
         sides, wanted = box[2:].tolist(), case.wanted_size[::order]
@@ -121,7 +121,7 @@ class PlainCamera:
         return np.rint(picture).astype(int)
 
     def _stretch(self, picture):
-        """In place, by the previous frame's levels. The gain has 16 bits of fraction."""
+        """Stretches contrast in place by the last frame's levels, in 16.16 fixed point."""
         ordered, (black, span) = np.sort(picture, axis=None), self._levels
         picture[:] = np.floor((picture - black) * (255 * 65536 // span) / 65536 + 0.5).clip(0, 255)
         black, white = ordered[len(ordered) // 100], ordered[-1 - len(ordered) // 100]
@@ -130,7 +130,7 @@ class PlainCamera:
 
 
 def normalised(case, pixels):
-    """The model's int8 levels. With no options, its quantisation spans black to white."""
+    """Turns pixels into the model's int8 input, which by default spans black to white."""
     if not (case.pixel_range or case.mean or case.std):
         return pixels - 128
     reals = np.interp(pixels, (0, 255), case.pixel_range or (0, 1))
@@ -145,7 +145,7 @@ def _slices(box):
 
 
 def _bare_bundle(case, folder):
-    """Its model returns its input. It takes a buffer, and runs one whole layer after another."""
+    """Compiles only the camera's part, with the simplest plan and a `mirror` model."""
     shape = (1, *case.wanted_size[::-1], case.channels)
     model = Flow.start(np.zeros((1, *shape)), quantization=(1 / 255, -128)).pool("MAX", 1)
     (folder / "bare.tflite").write_bytes(model.to_bytes())

@@ -21,7 +21,7 @@ EXEMPT = {
 
 THERMAL = ("int16", "uint16", "float32")
 _YUV = ("yuyv", "yvyu", "uyvy")
-_PLAIN = ("gray", "rgb565be", "rgb565le", "rgb888", "bgr888")
+_GRAY_OR_RGB = ("gray", "rgb565be", "rgb565le", "rgb888", "bgr888")
 _BAYER = ("bayer-rggb", "bayer-grbg", "bayer-gbrg", "bayer-bggr")
 _BOARDS = ("pico", "pico", "pyboard", "pico2", "pico2-riscv", "esp32", "unix")
 _CONTRASTS = ("auto",) * 4 + ("gamma:2.2", "levels:30,200", "curve:0,160,255")
@@ -59,7 +59,7 @@ def draw_case(seed):
 
 class Dice(random.Random):
     def maybe(self, chance, *values, when=True):
-        """One of the values, or else None."""
+        """Returns one of the values with that chance, and otherwise None."""
         return self.choice(values) if when and self.random() < chance else None
 
     def slips(self):
@@ -76,8 +76,8 @@ def _format(dice, case):
     if not case.has_camera:
         return None
     if case.warp and not dice.slips():
-        return dice.choice(_PLAIN + _YUV * (case.channels == 1))
-    return dice.choice(dice.choice([_PLAIN, _PLAIN, _YUV, _YUV, _BAYER, THERMAL]))
+        return dice.choice(_GRAY_OR_RGB + _YUV * (case.channels == 1))
+    return dice.choice(dice.choice([_GRAY_OR_RGB, _GRAY_OR_RGB, _YUV, _YUV, _BAYER, THERMAL]))
 
 
 def _frame_size(dice, case):
@@ -138,14 +138,16 @@ def _views(dice, case):
     return [dice.maybe(0.5, view, when=case.warp) for view in views]
 
 
-# In order, since each may look at those before it. A name that is a field of Options is an option.
+# These are drawn in order, so each may look at the earlier ones. Each function takes the dice and
+# the case so far. A name that is a field of Options is passed to `compile`.
 DRAWS = {
     "source": lambda d, c: d.choice([None] * 4 + ["stream"] * 6 + ["endless"]),
-    # Three things seldom come by chance. Tiles need long, deep rows, and the least arena.
+    # The next three force what seldom happens by chance.
+    # A tight case has wide layers and the smallest arena, so that the planner needs tiles.
     "tight": lambda d, c: not c.endless and d.random() < 0.15,
-    # No layer reads a ragged input's last row.
+    # In a ragged case, no layer reads the input's last row.
     "ragged": lambda d, c: d.random() < 0.3,
-    # An upright warp never goes back up a stream, so it needs no store.
+    # An upright warp reads a stream from top to bottom, so it need not keep earlier rows.
     "upright": lambda d, c: c.source == "stream" and d.random() < 0.25,
     # The model.
     "layers": lambda d, c: draw_layers(d, c.tight, c.ragged),
@@ -202,7 +204,7 @@ DRAWS = {
     "priority": lambda d, c: d.maybe(0.4, "latency", "ram"),
     "rings": _rings,
     "call_ms": lambda d, c: d.maybe(0.4, 2, 10),
-    # A number is the bytes to spare, over the least that a refusal names.
+    # A number here is how many bytes to allow beyond the least that works.
     "pieces": lambda d, c: d.maybe(0.3, 0, 0, d.randrange(500)),
     "arena": lambda d, c: 0 if c.tight else d.maybe(0.25, "min", 0, d.randrange(2000)),
     "ram": lambda d, c: d.maybe(0.2, "min", 0, d.randrange(3000), when=c.arena is None),
@@ -217,9 +219,11 @@ DRAWS = {
     ),
 }
 
-# Words of a refusal, and when it is due. No other refusal is allowed.
+# Each entry has words from an error message, and when to expect it. Any other error fails.
 REFUSALS = {
-    "--warp cannot read": lambda c: c.warp and c.format not in _PLAIN + _YUV * (c.channels == 1),
+    "--warp cannot read": lambda c: (
+        c.warp and c.format not in _GRAY_OR_RGB + _YUV * (c.channels == 1)
+    ),
     "--region would change nothing": lambda c: (
         c.region and not (c.gives_maps or c.tap or c.by_rows not in (None, ("output0",)))
     ),

@@ -49,7 +49,7 @@ def draw_layers(rng, tight, ragged):
 
 
 def draw_size(rng, layers, tight, ragged):
-    """A width and a height that leave a map of at least 2x2 cells."""
+    """Picks a width and a height that leave a map of at least 2x2 cells."""
     least = np.array([2, 2])
     for layer in reversed(layers):
         least = (least - 1) * layer.stride + (1 if layer.padding == "SAME" else layer.size)

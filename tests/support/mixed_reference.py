@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from support.mixed_camera import PlainCamera, draw_bytes, draw_frame, normalised, numbers
+from support.mixed_camera import ReferenceCamera, draw_bytes, draw_frame, normalised, numbers
 from support.oracle import Oracle
 
 
@@ -30,7 +30,7 @@ class Output(NamedTuple):
         return (self.levels - self.quantization[1]) * self.quantization[0]
 
     def arranged(self, cells):
-        """As the model returns them."""
+        """Puts the values in the order and shape in which the model returns them."""
         if self.layout in ("1xC", "dense"):
             return cells[0]
         return (np.moveaxis(cells, 2, 0) if self.layout in ("NCHW", "1xCx1x1") else cells)[None]
@@ -49,7 +49,7 @@ class Reference:
         self._case, self._rng = case, np.random.default_rng(case.seed)
         self._built = case.recipe.build(case.wanted_size)
         self._oracle = Oracle(self._built.output.to_bytes())
-        self._camera = case.camera and PlainCamera(case, folder)
+        self._camera = case.camera and ReferenceCamera(case, folder)
 
     def next_frame(self, view):
         case = self._case
@@ -67,7 +67,7 @@ class Reference:
         return draw_bytes(self._rng, shape).astype(int) - 128
 
     def tensor(self, levels):
-        """The model's input, of its own type and layout."""
+        """Returns the model's input, in the model's own type and layout."""
         case, (scale, zero) = self._case, self._case.quantization
         values = {"int8": levels, "uint8": levels + 128, "float32": (levels - zero) * scale}
         values = values[case.input_type].astype(case.input_type)
@@ -98,12 +98,12 @@ class Reference:
         return Output(whole, quantization, rows, columns, layout)
 
     def top_k(self, output):
-        """Every class, best first. Of equals, the earlier wins."""
+        """Returns every class, best first. In a tie, the earlier class wins."""
         scores = output.reals.ravel()
         return [(self._label(each), scores[each]) for each in np.argsort(-scores, kind="stable")]
 
     def centroids(self, frame, threshold):
-        """Each object's label, score, centroid and box, in no order."""
+        """Returns each object's label, score, centroid and box, in any order."""
         output = frame.outputs["output0"]
         found, weights = [], np.maximum(1, output.levels - output.quantization[1])
         for channel in range(output.levels.shape[2])[1:] or [0]:  # 0 is background, unless alone

@@ -67,7 +67,7 @@ def detector_head(net):
 
 
 def written_out_grid(net, matrix):
-    """As PyTorch's default exporter writes affine_grid."""
+    """Spells out affine_grid in simpler ops, as PyTorch's default exporter does."""
     rows, columns = np.indices((7, 9)).reshape(2, -1)
     base = np.stack([(2 * columns + 1) / 9 - 1, (2 * rows + 1) / 7 - 1, np.ones(63)], axis=1)
     products = net.Mul(base[:, :, None], net.Unsqueeze(net.Transpose(matrix, perm=[0, 2, 1]), [1]))

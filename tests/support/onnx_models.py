@@ -69,7 +69,7 @@ class Net:
 
 
 def session(model):
-    """Unoptimised, so that each node means what ONNX says."""
+    """Opens the model with no optimisation, so that each node means what ONNX says."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
@@ -77,7 +77,7 @@ def session(model):
 
 
 def reference(model, tensors):
-    """For each input, the model's outputs."""
+    """Returns onnxruntime's outputs for each input."""
     runner = session(model)
     return [runner.run(None, {runner.get_inputs()[0].name: tensor}) for tensor in tensors]
 
@@ -87,7 +87,7 @@ def network_in(path, **options):
 
 
 def real_outputs(graph, tensor):
-    """With the board's arithmetic."""
+    """Runs the graph in the board's int8 arithmetic, and returns real values."""
     values = graph.evaluate(tensor.tobytes())
     tensors = [graph.nodes[port.node].tensor for port in graph.outputs]
     return [
@@ -125,7 +125,7 @@ def quantize_with_onnxruntime(source, target, tensors, form, activations, weight
 
 
 def layer_errors(path, tensor):
-    """By layer, how many steps it is from onnxruntime's, given the same inputs."""
+    """Returns how many int8 steps each node is from onnxruntime, given the same inputs."""
     model = onnx.load(path)
     constants = {each.name for each in model.graph.initializer}
     computed = {each.name for each in model.graph.input} - constants

@@ -51,7 +51,7 @@ class Oracle:
         )
 
     def node_values(self, tensor):
-        """The int8 values, by node, of every imported node that has a tensor in the file."""
+        """Returns TFLite Micro's int8 values for each node that has a tensor in the file."""
         graph, nodes = self._imported
         return {
             nodes[index]: as_held(values).reshape(graph.nodes[nodes[index]].tensor.shape)
@@ -65,7 +65,7 @@ class Oracle:
 
 
 def litert(model, tensor):
-    """An interpreter with LiteRT's reference kernels, after one run."""
+    """Runs the model once on LiteRT's reference kernels, and returns the interpreter."""
     try:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
     except ImportError:

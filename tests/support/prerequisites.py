@@ -6,7 +6,7 @@ import pytest
 
 
 def missing(what, remedy):
-    """Skips the test by name. CI must have every tool, so there it fails."""
+    """Skips the test and names the missing tool. CI must have every tool, so there it fails."""
     message = f"{what} is missing: {remedy}"
     if os.environ.get("CI"):
         pytest.fail(message, pytrace=False)

@@ -43,7 +43,7 @@ class PtyBoard:
         self._command = [micropython, "-X", f"heapsize={heap_bytes}", "-i", "-c", boot]
         self.tamper = lambda data: data  # sees all that the host sends
         self.received = 0
-        self.unplug_at = None  # a value of `received`
+        self.unplug_at = None  # the cable is pulled when `received` reaches this
 
     def __enter__(self):
         # Holding the far end open keeps the port alive between connections.

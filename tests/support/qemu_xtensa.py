@@ -135,7 +135,7 @@ class QemuCore(Core):
         self._memory[address - self._mailbox : address - self._mailbox + len(data)] = data
 
     def intercept(self, address, function):
-        """Only viper would call it."""
+        """This is never needed, because only viper code calls back into the firmware."""
 
     def call(self, address, arguments, stack, exit):
         self.write(self._mailbox, struct.pack("<5I", address, *arguments))

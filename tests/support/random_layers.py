@@ -11,7 +11,7 @@ SAMPLES = 6
 
 
 def start(shape, dtype="int8", seed=0):
-    """An input whose samples cover its whole range, with a zero point that the seed picks."""
+    """Starts a model. Its samples cover the input's range, and the seed picks a zero point."""
     rng = np.random.default_rng(seed)
     low = -rng.uniform(0, 4)
     return Flow.start(rng.uniform(low, low + 4, (SAMPLES, *shape)), dtype)
@@ -22,7 +22,7 @@ def image(height, width, channels, dtype="int8"):
 
 
 def filters(flow, shape, per_channel=True):
-    """Arguments for weights that keep the results about as large as `flow`, and centred."""
+    """Picks weights and biases that keep the results centred, and about as large as `flow`."""
     rng = np.random.default_rng(
         [flow.tensor.index, *flow.shape, *shape, flow.quantization[1] + 128]
     )

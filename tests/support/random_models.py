@@ -22,7 +22,7 @@ _DTYPES = {
 
 
 def inputs_for(model, seed=0):
-    """Four input tensors: random, all lowest, all highest, and those two alternating."""
+    """Returns four input tensors: random, all lowest, all highest, and those two alternating."""
     graph = tflite.Model.GetRootAs(model).Subgraphs(0)
     tensor = graph.Tensors(graph.Inputs(0))
     shape, dtype = tuple(tensor.ShapeAsNumpy()), _DTYPES[tensor.Type()]
@@ -42,7 +42,7 @@ def inputs_for(model, seed=0):
 
 
 def random_model(seed):
-    """A few random layers, with skip connections, one to three outputs and any edge dtypes."""
+    """Makes a few random layers, with skip connections, up to three outputs and mixed dtypes."""
     rng = random.Random(seed)
     dtype = rng.choice(["int8", "int8", "int8", "uint8", "float32"])
     flow = start((1, rng.randint(5, 16), rng.randint(3, 13), rng.randint(1, 4)), dtype, seed)
@@ -57,7 +57,7 @@ def random_model(seed):
 
 
 def waisted_model(seed):
-    """Wide layers between narrow ones, which is where tiles save RAM."""
+    """Puts wide layers between narrow ones, which is where tiles save RAM."""
     rng = random.Random(seed)
     flow = start((1, rng.randint(6, 14), rng.randint(12, 30), rng.randint(1, 2)), "int8", seed)
     for _ in range(rng.randint(1, 3)):
@@ -74,7 +74,7 @@ def _activation(rng):
 
 
 def _window(rng, flow, dilations=(1, 1, 1, 2, 3), keep_shape=False):
-    """A size and a dilation, and the other options of a window that suits `flow`."""
+    """Picks a window that fits `flow`: its size, its dilation and its other options."""
     lengths = flow.shape[1:3]
     size = tuple(rng.choice([1, 2, 3, 3, 3, 4, 5]) for _ in lengths)
     size = rng.choice([size, (size[0], size[0]), (3, 3)])

@@ -1,4 +1,4 @@
-"""Shows three plain colours to a program through a fake camera driver."""
+"""Shows three solid colours to a program through a fake camera driver."""
 
 from pathlib import Path
 

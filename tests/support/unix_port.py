@@ -12,7 +12,7 @@ VERSION = "1.29"
 
 
 def find():
-    """The path of `micropython`."""
+    """Returns the path of `micropython`."""
     program = shutil.which("micropython")
     if program:
         return Path(program).absolute()
@@ -27,7 +27,7 @@ def find():
 
 @cache
 def _from_conda_forge():
-    """The program, and what went wrong if it is not there."""
+    """Installs the program, and returns its path and any error from the installer."""
     if os.name != "posix":
         return None, "it needs Linux or macOS"
     import fcntl

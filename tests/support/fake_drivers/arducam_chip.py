@@ -18,7 +18,7 @@ class Chip:
         self.load(b"")
 
     def load(self, frame):
-        """An empty frame stands for a failed capture, whose length is wild."""
+        """An empty frame stands for a failed capture, which reports a nonsense length."""
         self.fifo, self.position = self.dummy + frame, 0
         for index, value in enumerate((len(frame) or 5_000_000).to_bytes(3, "little")):
             self.registers[0x45 + index] = value

@@ -28,7 +28,7 @@ class Camera:
 
     @resolution.setter
     def resolution(self, name):
-        """No spelling of a square size is found, and an unknown camera is left as it was."""
+        """Like the real driver, this finds no square size and ignores an unknown camera."""
         codes = {"320x240": self.RESOLUTION_320X240, "640x480": self.RESOLUTION_640X480}
         if self.camera_idx != "NOT DETECTED":
             if name.lower() not in codes:

@@ -1,4 +1,4 @@
-"""One buffer, lent as a signed view. It is refilled as soon as it is freed, so it goes stale."""
+"""Lends its one buffer as signed bytes, and refills it once freed, so frames can be stale."""
 
 from array import array
 
