@@ -7,6 +7,7 @@ import sys
 from collections import namedtuple
 from typing import TYPE_CHECKING, Any
 
+from . import layout
 from .network import Error
 
 if TYPE_CHECKING:
@@ -44,30 +45,20 @@ def best_under(values: ptr8, position: int, stop: int, step: int, limit: int) ->
     return best
 
 
-def class_axis(entry: Any) -> tuple[int, int]:
-    """For an output in the manifest: the step from one class to the next, and their count."""
-    if len(entry) > 7:
-        return entry[6], entry[7]
-    shape = tuple(entry[5]) or (1,)
-    return 1, shape[1] if shape[2:] == (1, 1) else shape[-1]
-
-
-def is_index(entry: Any) -> bool:
-    """Whether an output in the manifest is one class's number, and no score."""
-    return entry[4] in ("int32", "int64") and max(entry[5] or (1,)) == 1
-
-
 class Output:
     """One of a network's outputs. A real value is `(stored - zero) * scale`."""
 
     def __init__(self, net: Any, index: int) -> None:
-        if not 0 <= index < len(net._outputs):
-            raise Error("there is no output %d: the network has %d" % (index, len(net._outputs)))
-        self.scale, self.zero, _, shape = net._outputs[index][2:6]
+        if not 0 <= index < len(net.outputs):
+            raise Error("there is no output %d: the network has %d" % (index, len(net.outputs)))
+        record = net.outputs[index]
+        self.scale = record[layout.OUTPUT_SCALE]
+        self.zero = record[layout.OUTPUT_ZERO]
+        shape = record[layout.OUTPUT_SHAPE]
         self.shape = tuple(shape[1:] if len(shape) > 1 and shape[0] == 1 else shape)
-        self.recorded = (net._outputs[index][8:] or [None])[0]  # the grid, unless channels-last
-        self._planar = index < getattr(net, "_planar_outputs", 0)  # where older bundles say it
-        self.region = net._regions[index] if hasattr(net, "_regions") else None
+        self.recorded = record[layout.OUTPUT_GRID]
+        self.region = record[layout.OUTPUT_REGION]
+        self._planar = record[layout.OUTPUT_IS_PLANAR]
 
     def level(self, real: float) -> int:
         """The least stored value that reaches a real one."""

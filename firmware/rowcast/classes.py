@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from .answers import Output, best_under, class_axis, is_index
+from . import layout
+from .answers import Output, best_under
 
 
 def top_k(net: Any, count: int = 5, index: int = 0) -> list[tuple[Any, float]]:
     """The best labels and their real values, best first. Of equals, the earlier class wins."""
     output = Output(net, index)
-    values = net._stored(index)
-    if is_index(net._outputs[index]):
+    values = net.stored(index)
+    record = net.outputs[index]
+    if record[layout.OUTPUT_IS_INDEX]:
         return [(int.from_bytes(values, "little"), 1.0)][:count]
-    step, classes = class_axis(net._outputs[index])
+    step, classes = record[layout.OUTPUT_CLASS_STEP], record[layout.OUTPUT_CLASSES]
     best: list[tuple[Any, float]] = []
     position, value = len(values), 256
     for _ in range(min(count, len(values))):

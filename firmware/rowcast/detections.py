@@ -116,7 +116,7 @@ def _from_grid(
 ) -> Any:
     """For each anchor, a cell holds the logits of x, y, width, height, object and each class."""
     output = Output(net, index)
-    values = net._stored(index)
+    values = net.stored(index)
     if len(output.shape) == 4 and not output.recorded:  # as YOLOv5 has it: a map for each anchor
         count, rows, columns, fields = output.shape
         cell_step, step, anchor_step, channels = fields, 1, rows * columns * fields, count * fields
@@ -158,7 +158,7 @@ def _from_grid(
 def _from_list(net: Any, has_object: bool, threshold: float) -> Any:
     """YOLOv5 exports a row for each box, and YOLOv8 a column. Both use fractions of the input."""
     output = Output(net, 0)
-    values = net._stored(0)
+    values = net.stored(0)
     count, fields = (output.shape + (0, 0))[:2]
     box_step, step = fields, 1
     if not has_object:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from .bundle import Bundle
-from .network import Error
+from .network import Error, module
 
 
 def _function(name: str) -> Any:
     """Each has a module of its own, so only those that a bundle uses cost heap."""
     try:
-        return __import__("rowcast.viper_" + name, None, None, ("run",)).run
+        return module("viper_" + name).run
     except (ImportError, ValueError) as error:
         raise Error("the runtime does not suit this board or bundle (%s): flash it again" % error)
 
@@ -21,12 +21,12 @@ class Engine:
         if "native" not in manifest:
             self.start = _function("start")
             self.advance = _function("advance")
-            self.kernels = [_function(name) for name in manifest["kernels"]]
+            self.kernels = tuple(map(_function, manifest["kernels"]))
             return
         try:
             from .native import function_of
         except ImportError:
             raise Error("the runtime does not suit this bundle: flash it again")
-        # The one function has run each unit by the time it names it, so a kernel has no work.
+        # Native code has already run a unit when it names it, so len() stands in as an idle kernel.
         self.start = self.advance = function_of(bundle, manifest["native"])
-        self.kernels = [len] * len(manifest["kernels"])
+        self.kernels = (len,) * len(manifest["kernels"])

@@ -11,7 +11,7 @@ from .network import Error
 def centroids(net: Any, threshold: float = 0.5, index: int = 0, **settings: Any) -> list[Found]:
     """The objects in a whole output, best first. `settings` are HeatMap's."""
     heat_map = HeatMap(net, threshold, index, **settings)
-    values = net._stored(index)
+    values = net.stored(index)
     row_step, cell_step, class_step = heat_map._grid[3:]
     for row in range(heat_map.rows):
         heat_map._scan(row, values, row * row_step, cell_step, class_step)

@@ -1,4 +1,9 @@
-"""The base of optional modules that take part in a frame. `Layer` on the host has the rules."""
+"""The contract for a hook, which is an optional module that takes part in each frame.
+
+For each entry of the manifest's `hooks`, in order, the loader makes
+`module.Hook(network, manifest, view, *arguments)`. `view(offset, size)` gives a part of the
+arena. A hook keeps neither that nor the manifest, and allocates nothing during a frame.
+"""
 
 from __future__ import annotations
 
@@ -8,41 +13,52 @@ from . import layout
 from .network import Error
 
 
+class _Slices:
+    def __getitem__(self, index: Any) -> Any:
+        return index
+
+
+WHOLE = _Slices()[:]  # A board cannot call slice(), and `[:]` would allocate each time.
+
+
 class Hook:
-    def __init__(self, network: Any, manifest: Any, node: int, offset: int, size: int) -> None:
-        self.network = network
-        self.node = node
-        self.state = network._view(offset, size)
+    """A hook derives from this, and overrides the parts that it needs."""
+
+    outputs: Any = ()  # The indices of the outputs that its `stored(index)` gives.
+    view: Any = None  # If it has this method, the loader and later hooks find the arena by it.
+    accept: Any = None  # `accept(frame)` takes a frame over, and returns a buffer for the kernels.
 
     def prepare(self, kept: bool) -> None:
-        """`kept` is false if the arena is new, or another network has used it."""
-        if not kept:
-            for index in range(len(self.state)):
-                self.state[index] = 0
-        self.begin()
-
-    def begin(self) -> None:
-        """Called before each frame."""
+        """Called before each frame. `kept` is false if the arena is new, or another has used it."""
 
     def unit(self) -> None:
         """Called wherever the sequence table names this hook."""
 
-    def bind(self, buffer: Any, slot: int = layout.REGION_SPARE, alignment: int = 1) -> None:
-        """Gives the kernels a buffer's address for one frame. Call it from begin() alone.
+    def finish(self) -> None:
+        """Called when a frame has run to its end."""
 
-        The hook must keep a reference to the buffer, and check its size.
-        """
-        network = self.network
-        arena = network._arena
-        target = layout.ADDRESS_BYTES * slot
-        if network._bind:
-            address = network._bind(slot, buffer)
-            for index in range(layout.ADDRESS_BYTES):
-                arena[target + index] = address >> 8 * index & 255
-        else:
-            # Only viper can take an address, and start() stores its frame's.
-            network._start(arena, network._tables, network._weights, buffer)
-            for index in range(layout.ADDRESS_BYTES):
-                arena[target + index] = arena[layout.ADDRESS_BYTES * layout.REGION_FRAME + index]
-        if arena[target] % alignment:
-            raise Error("align each buffer to %d bytes" % alignment)
+
+def bind(network: Any, buffer: Any, slot: int, alignment: int, /) -> None:
+    """Gives the kernels a buffer's address for one frame. Call it only before the frame begins.
+
+    The hook must keep a reference to the buffer, and check its size.
+    """
+    arena = network.arena
+    target = layout.ADDRESS_BYTES * slot
+    if network.bind:
+        address = network.bind(slot, buffer)
+        for index in range(layout.ADDRESS_BYTES):
+            arena[target + index] = address >> 8 * index & 255
+    else:
+        # Only viper can take an address, and the sequencer stores its frame's when it rewinds.
+        network.rewind(arena, network.tables, network.weights, buffer)
+        for index in range(layout.ADDRESS_BYTES):
+            arena[target + index] = arena[layout.ADDRESS_BYTES * layout.REGION_FRAME + index]
+    if arena[target] % alignment:
+        raise Error("align each buffer to %d bytes" % alignment)
+
+
+def outputs_of(network: Any, node: int, /) -> list[int]:
+    """The indices of the outputs that this node makes and that a hook is to hold."""
+    places = [output[layout.OUTPUT_PLACE] for output in network.outputs]
+    return [index for index, place in enumerate(places) if place == -1 - node]

@@ -119,16 +119,20 @@ LONG_PART = 2  # one call of a split unit: channels to skip, channels to make, w
 LONG_FIELDS = 7
 MAX_NESTING = 8
 
-# The arena opens with the control block, in 32-bit words. An address takes two, because the
-# unix port has 64-bit pointers.
+# The control block is the sequencer's own state. It opens the arena, and these are its 32-bit
+# words. An address takes two, because the unix port has 64-bit pointers.
 ADDRESS_BYTES = 8
 CONTROL_REGIONS = 0
 CONTROL_POSITION = 10
 CONTROL_OWNER = 11  # its low half names the network that used the arena last
 CONTROL_PASS_START = 12
 CONTROL_LOOPS = 13  # MAX_NESTING 16-bit counters
-# The rest of it describes the call that a kernel is to make.
-CALL_INDEX = 17
+CONTROL_WORDS = 17
+
+# A call record describes one unit, and is what a kernel is given. The sequencer fills in whichever
+# record it is handed. Its fields start at word CONTROL_WORDS, so format 1 lays its one record over
+# the control block. Of the words below that, a kernel reads only the address of REGION_SPARE.
+CALL_INDEX = 17  # the node's number
 CALL_NODE = 18
 CALL_OUTPUT = 20
 CALL_WEIGHTS = 22
@@ -151,6 +155,21 @@ ACTION_READ = 1
 ACTION_FETCH = 2
 ACTION_END = 3  # with an operand, it calls hook `operand - 1` and the frame goes on
 
+# The fields of an output's record. The manifest gives those up to OUTPUT_GRID, and may leave out
+# the last three of them. The loader fills in the rest.
+OUTPUT_PLACE = 0  # its offset in the arena, or else `-1 - node` and then the hook that holds it
+OUTPUT_BYTES = 1
+OUTPUT_SCALE = 2
+OUTPUT_ZERO = 3
+OUTPUT_TYPE = 4
+OUTPUT_SHAPE = 5
+OUTPUT_CLASS_STEP = 6  # values from one class to the next
+OUTPUT_CLASSES = 7
+OUTPUT_GRID = 8  # None, unless it is a map whose channels do not come last
+OUTPUT_REGION = 9  # None, or the left and top that --region kept and the whole map's size
+OUTPUT_IS_PLANAR = 10  # bundles that have no grids say this of a channels-first map
+OUTPUT_IS_INDEX = 11  # it holds the number of one class, and no score
+
 # Networks that share an arena share a guard, which is a list of these.
 GUARD_IDLE = 0  # what to call after the lock was refused
 GUARD_RELEASE = 1  # and after it was taken
@@ -166,8 +185,9 @@ CLOSED = 4
 NO_FRAME = 5
 RESIZED = 6
 BUNDLE_CHANGED = 7
+NO_OUTPUTS = 8
 
-SAMPLE_SPACING = 120  # words between those of a read that a board checks: one in every sector
+SAMPLE_SPACING = 120  # a board checks one word in this many, so one in every sector of a read
 # The words of the array that weight_checks.py works on.
 CHECKS_NEXT = 0  # the index of the digest that the next read must have
 CHECKS_FOUND = 1  # the latest read's digest

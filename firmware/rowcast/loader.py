@@ -9,7 +9,7 @@ from typing import Any
 
 from . import layout
 from .bundle import Bundle
-from .network import Error, Network, forget
+from .network import Error, Network, forget, module
 
 if sys.implementation.name == "micropython":
     from .engine import Engine
@@ -24,11 +24,11 @@ else:
     from .desktop import engine_for as Engine  # type: ignore[assignment]
 
 
-def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
+def fill(network: Network, source: Any, arena: Any, engine: Any, /) -> None:
     bundle = Bundle(source)
-    network._file = bundle.file
-    forget()  # before each step: what is kept among garbage would split the heap
-    network._manifest = manifest = bundle.manifest()
+    network.file = bundle.file
+    forget()  # Collect before each step, since what is kept among garbage would split the heap.
+    network.manifest = manifest = bundle.manifest()
     if manifest["windows"] and not bundle.file:
         raise Error("this bundle reads its weights from a file: load it by its path")
     if arena is not None:
@@ -38,31 +38,32 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
         for piece, size in zip(pieces, manifest["pieces"]):
             _check_arena(piece, size)
         arena = pieces[0]
-    network._guard = _guard_of(arena)
+    network.guard = _guard_of(arena)
     lent = [source] * manifest["mapped"] + list(manifest.get("buffers", ()))
-    network._lent = ()
+    network.lent = ()
     for buffer in lent:
         if isinstance(buffer, (bytearray, array)):
-            network._lent += ((buffer, len(buffer)),)
+            network.lent += ((buffer, len(buffer)),)
     forget()
     arena = bytearray(manifest["arena"]) if arena is None else arena
     linked = (engine or Engine)(bundle, manifest)
-    network._start, network._advance = linked.start, linked.advance
-    network._kernels = linked.kernels
-    network._bind = getattr(linked, "bind", None)  # only CPython's engines have one
-    network._tables = bytes(bundle.section(layout.SECTION_TABLES))
-    network._labels = bytes(bundle.section(layout.SECTION_LABELS))
-    network._weights = bundle.section(layout.SECTION_WEIGHTS) if manifest["mapped"] else 0
+    network.rewind, network.advance = linked.start, linked.advance
+    network.kernels = linked.kernels
+    network.bind = getattr(linked, "bind", None)  # only CPython's engines have one
+    network.tables = bytes(bundle.section(layout.SECTION_TABLES))
+    network.labels = bytes(bundle.section(layout.SECTION_LABELS))
+    network.weights = bundle.section(layout.SECTION_WEIGHTS) if manifest["mapped"] else 0
     describe(network, manifest)
     network.taps = manifest["taps"]
     network.frame_bytes = manifest["frame_bytes"]
-    network._serial = Network._serial = Network._serial + 2 & 0xFFFF
-    network.hooks = []
+    network.serial = Network.serial = Network.serial + 2 & 0xFFFF
+    network.hooks = ()
+    network.frame_hook = None
     network.abort()
-    network._spare = (bytearray(32), bytearray(1))
-    network._arena = memoryview(arena)[: manifest["arena"]]
+    network.spare = (bytearray(32), bytearray(1))
+    network.arena = memoryview(arena)[: manifest["arena"]]
     # Loading takes the arena over from a frame that is paused, though not from one at work.
-    guard = network._guard
+    guard = network.guard
     release = guard[guard[layout.GUARD_ACQUIRE](0)]
     try:
         if release is guard[layout.GUARD_IDLE]:
@@ -71,41 +72,66 @@ def fill(network: Network, source: Any, arena: Any, engine: Any) -> None:
         _move_in(network, bundle, manifest)
     finally:
         release()
-    network._manifest = None
+    network.manifest = None
 
 
-def describe(network: Any, manifest: Any) -> None:
-    """Gives a network what the manifest says of its input and outputs, where it says anything."""
+def describe(network: Any, manifest: Any, /) -> None:
+    """Gives a network what the manifest says of its input and outputs."""
     older = manifest.get("attributes", {})  # The first bundles of format 1 have them here.
     if view := manifest.get("view") or older.get("view"):
         network.view = view
-    if regions := manifest.get("regions") or older.get("_regions"):
-        network._regions = regions
     if manifest.get("camera_is_bgr") or older.get("_bgr"):
-        network._bgr = True
+        network.camera_is_bgr = True
     if hop_rows := manifest.get("hop_rows") or older.get("_hop_rows"):
-        network._hop_rows = hop_rows
-    if planar := older.get("_planar_outputs"):
-        network._planar_outputs = planar
-    network._outputs = manifest["outputs"]
-    for output in network._outputs:
-        _add_class_axis(output)
+        network.hop_rows = hop_rows
+    regions = manifest.get("regions") or older.get("_regions")
+    network.outputs = [
+        record_of(entry, regions and regions[index], index < older.get("_planar_outputs", 0))
+        for index, entry in enumerate(manifest["outputs"])
+    ]
+
+
+def record_of(entry: Any, region: Any = None, is_planar: bool = False, /) -> list[Any]:
+    """An output's whole record, from its entry in the manifest."""
+    shape = list(entry[layout.OUTPUT_SHAPE]) or [1]
+    # Unless the entry says, the classes are the last axis, or the second of 1xCx1x1.
+    usual = [1, shape[1] if shape[2:] == [1, 1] else shape[-1], None]
+    is_index = entry[layout.OUTPUT_TYPE] in ("int32", "int64") and max(shape) == 1
+    missing = usual[len(entry) - layout.OUTPUT_CLASS_STEP :]
+    return list(entry[: layout.OUTPUT_REGION]) + missing + [region, is_planar, is_index]
 
 
 def _move_in(network: Network, bundle: Bundle, manifest: Any) -> None:
-    if network._start(network._arena, network._tables, network._weights, 0):
+    if network.rewind(network.arena, network.tables, network.weights, 0):
         raise Error("align the arena and a mapped bundle to 4 bytes")
+
+    def view(start: int, size: int, /) -> Any:
+        return network.arena[start : start + size]
+
     for entry in manifest["hooks"]:
+        if entry[0] == "hooks":
+            # Older bundles name all of automatic contrast's scratch. Its last two words must last.
+            _, node, offset, size = entry
+            entry = ("lasting", node, offset + size - 8, 8)
         forget()
-        network.hooks.append(_module(entry[0]).Hook(network, manifest, *entry[1:]))
+        hook = _module(entry[0]).Hook(network, manifest, view, *entry[1:])
+        network.hooks += (hook,)
+        view = hook.view or view
+        if hook.accept:
+            network.frame_hook = hook
+    for hook in network.hooks:
+        for index in hook.outputs:
+            network.outputs[index][layout.OUTPUT_PLACE] = hook
     # Slicing allocates, so every view that a frame needs is made here.
     weights_at = bundle.locate(layout.SECTION_WEIGHTS)[0]
     for extents in (manifest["windows"], manifest["frame_rows"]):
         for index, (start, size) in enumerate(extents):
-            extents[index] = network._view(start, size) if size else weights_at + start
-    network._windows, network._frame_rows = manifest["windows"], manifest["frame_rows"]
-    network._checks = [0]
-    if network._windows:
+            extents[index] = view(start, size) if size else weights_at + start
+    # Unlike a list, a tuple keeps no room to grow.
+    network.windows = tuple(manifest["windows"])
+    network.frame_rows = tuple(manifest["frame_rows"])
+    network.checks = [0]
+    if network.windows:
         forget()
         _take_digests(network)
 
@@ -117,21 +143,21 @@ def _guard_of(arena: Any) -> Any:
     except ImportError:
         lock = _module("unthreaded").allocate_lock()
     guard = [int, lock.release, lock.acquire, 0]
-    return guard if arena is None else Network._guards.setdefault(_address(arena), guard)
+    return guard if arena is None else Network.guards.setdefault(_address(arena), guard)
 
 
 def _take_digests(network: Network) -> None:
     """Makes a frame's reads while the file is known to be whole, for run() to compare with."""
-    network._check = check = _module("weight_checks").check
-    file = network._file
+    network.check_read = check = _module("weight_checks").check
+    file = network.file
     last = layout.CHECKS_DIGESTS
-    for window in reads(network._tables, network._windows):
+    for window in reads(network.tables, network.windows):
         last += not isinstance(window, int)
-    network._checks = checks = array("i", range(last + 1))
+    network.checks = checks = array("i", range(last + 1))
     checks[layout.CHECKS_NEXT] = layout.CHECKS_DIGESTS
     checks[layout.CHECKS_HEADER] = last
-    header = (layout.HEADER_CHECKSUM, network._spare[0])
-    for windows in (reads(network._tables, network._windows), header):
+    header = (layout.HEADER_CHECKSUM, network.spare[0])
+    for windows in (reads(network.tables, network.windows), header):
         for window in windows:
             if isinstance(window, int):
                 file.seek(window)
@@ -141,7 +167,7 @@ def _take_digests(network: Network) -> None:
 
 
 def reads(tables: bytes, windows: Any) -> Any:
-    """Yields the window of each read and seek in a frame, in order."""
+    """Yields the entry of `windows` for each read and seek in a frame, in order."""
     at = struct.unpack_from("<I", tables, 4 * layout.TABLES_SEQUENCE)[0]
     latest = -1  # where the latest read is, so that a loop without one can be passed over
     rounds = [0] * layout.MAX_NESTING
@@ -165,7 +191,7 @@ def reads(tables: bytes, windows: Any) -> Any:
         at += 2 * fields
 
 
-def shortage(manifest: Any, free: int) -> Error:
+def shortage(manifest: Any, free: int, /) -> Error:
     forget("loader", "bundle", "engine")
     return Error(
         "out of memory: it needs %d bytes (%d in one piece), %d more while it loads, and %d were "
@@ -174,16 +200,9 @@ def shortage(manifest: Any, free: int) -> Error:
     )
 
 
-def _add_class_axis(output: Any) -> None:
-    """Adds the class step and the number of classes to an output's entry, if it leaves them out."""
-    shape = output[5]
-    classes = shape[1] if shape[2:] == [1, 1] else shape[-1] if shape else 1
-    output.extend([1, classes][len(output) - 6 :])
-
-
 def _module(name: str) -> Any:
     try:
-        return __import__("rowcast." + name, None, None, ("Hook",))
+        return module(name)
     except ImportError:
         raise Error("the runtime lacks its %s module: flash it again" % name)
 

@@ -17,7 +17,7 @@ _GET_BUFFER_SIZE = 11
 _ID_ISAR3 = 0xE000ED6C
 
 
-def function_of(bundle: Bundle, native: Any) -> Any:
+def function_of(bundle: Bundle, native: Any, /) -> Any:
     """The module is named by its hash and stays imported: an ESP32 never frees code."""
     name = native["module"]
     if name not in sys.modules:

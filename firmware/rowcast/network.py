@@ -1,4 +1,18 @@
-"""A loaded network: runs frames through it and reads its outputs."""
+"""A loaded network: runs frames through it and reads its outputs.
+
+Users call run, start, step, abort, shape, raw, output, top, label and close. The rest of this
+package, and the host's tools, may also use the inner interface, which can change in any release:
+
+- The fields that `Network` declares. The loader fills them in.
+- `stored(index)` gives an output's bytes, and `outputs[index]` describes it.
+- A driver, such as a Feeder, runs a frame in its own way. Inside `alone`, it calls `begin`, then
+  `claim`, and then `resume` until the frame is finished.
+- A hook takes part in each frame, as hooks.py describes. One that reads the frame itself uses
+  `check_frame` and `fetch`.
+
+A name that starts with an underscore is for its own module alone, and the build shortens it.
+This module is always in RAM, so whatever a frame does not need belongs in another.
+"""
 
 from __future__ import annotations
 
@@ -17,17 +31,18 @@ if sys.implementation.name == "micropython":
 
     _ticks = time.ticks_ms  # type: ignore[attr-defined]
     _sink: Any = BytesIO()
-    _sink.write(bytes(32))  # roomy, so that two threads at once never make it grow
+    _seek, _write, _read = _sink.seek, _sink.write, _sink.readinto
+    _write(bytes(32))  # With this much room, two threads at once never make it grow.
     _array_source: Any = memoryview  # array() reads it value by value, with no copy
 
-    def _has_size(buffer: Any, size: int, head: Any) -> Any:
+    def has_size(buffer: Any, size: int, head: Any, /) -> Any:
         """It also copies the buffer's first 8 bytes to `head`."""
         # len() counts items, and memoryview() allocates. A write from an offset counts bytes.
-        _sink.seek(0)
-        _sink.write(buffer, 0, 8)
-        count = _sink.write(buffer, size - 1, 2)
-        _sink.seek(0)
-        _sink.readinto(head)
+        _seek(0)
+        _write(buffer, 0, 8)
+        count = _write(buffer, size - 1, 2)
+        _seek(0)
+        _read(head)
         return count == 1
 
     def forget(*names: str) -> None:
@@ -42,7 +57,7 @@ else:
     def _ticks() -> int:
         return time.monotonic_ns() // 1_000_000
 
-    def _has_size(buffer: Any, size: int, head: Any) -> Any:
+    def has_size(buffer: Any, size: int, head: Any, /) -> Any:
         data = memoryview(buffer).tobytes()
         head[:8] = data[:8].ljust(8)
         return len(data) == size
@@ -55,12 +70,17 @@ class Error(Exception):
     """Its message names the cause and the remedy."""
 
 
+def module(name: str) -> Any:
+    """Imports one of this package's modules."""
+    return __import__("rowcast." + name, None, None, ("run",))
+
+
 def _error(*cause: Any) -> Any:
-    return __import__("rowcast.refusals", None, None, ("error",)).error(*cause)
+    return module("refusals").error(*cause)
 
 
-def _check_not_jpeg(head: Any) -> None:
-    """It opens with a marker, and then a segment that is short or is Exif. Pixels do not."""
+def check_not_jpeg(head: Any, /) -> None:
+    """A JPEG opens with a marker, and then a segment that is short or is Exif. Pixels do not."""
     if len(head) > 7 and head[0] == head[2] == 255 and head[1] == 0xD8 and 0xC0 <= head[3] < 255:  # noqa: SIM102
         if not head[4] or (head[6] == 69 and head[7] == 120):
             raise _error(layout.JPEG_FRAME)
@@ -73,7 +93,7 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
     free = gc.mem_free() if hasattr(gc, "mem_free") else 0
     try:
         try:
-            __import__("rowcast.loader", None, None, ("fill",)).fill(network, source, arena, engine)
+            module("loader").fill(network, source, arena, engine)
         finally:
             forget("loader", "bundle", "engine", "native")
         return network
@@ -81,72 +101,80 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
         network.close()
         if not isinstance(error, MemoryError):
             raise
-    manifest = network._manifest
+    manifest = network.manifest
     network = arena = None  # type: ignore[assignment]
     if not manifest:
         raise Error(
             "out of memory: it needs over %d bytes, %d were free" % (layout.LOADING_BYTES, free)
         )
     # The message is the loader's, so that it takes no heap while all is well.
-    raise __import__("rowcast.loader", None, None, ("fill",)).shortage(manifest, free)
+    raise module("loader").shortage(manifest, free)
 
 
 class Network:
-    """Made by load(), whose loader sets these."""
+    """A network that load() has made ready to run."""
 
     frame_bytes: int
     taps: dict[str, int]  # the output index of each layer that --tap kept
-    hooks: Any
     on_row: Any  # set it to take the outputs named by --by-rows
-    _serial = 1  # odd, and differs among 32,768 loads. The class has the latest
-    _file: Any = None
-    _manifest: Any = None
-    _driver: Any = None  # the Feeder or task that alone may go on with the frame
-    _lent: Any  # each buffer of the caller's that could be resized, and its length
-    _guards: ClassVar[Any] = {}  # by the address of each arena that a caller has given
-    _guard: Any
+    # These are there only if the bundle gives them.
+    view: Any  # where the model's input lies in the frame
+    camera_is_bgr: bool
+    hop_rows: int  # an endless model runs on its whole window after this many rows
+
+    arena: Any
+    tables: bytes
+    labels: bytes
+    weights: Any  # the mapped weights, or 0 if they are read from the file
+    outputs: Any  # a record for each, whose fields are layout's OUTPUT_ constants
+    hooks: Any
+    frame_hook: Any  # the hook that reads the frame in the sequencer's place, or None
+    rewind: Any  # the sequencer's start()
+    advance: Any  # the sequencer's advance(), or None once the network is closed
+    kernels: Any
+    bind: Any  # in CPython, it gives the address that stands for a buffer
+    frame_rows: Any  # a view of each row of the ring that a stream is read to
+    spare: Any  # buffers of 32 bytes and of 1, for reads that must not allocate
+    unread: bool  # whether the next bytes that fetch() reads are a frame's first
+    file: Any = None
+    windows: Any  # for each read of weights a view of its weight buffer, or a place to seek to
+    check_read: Any  # weight_checks.check, which works on `checks`
+    checks: Any
+    manifest: Any = None  # only while it loads
+
+    serial = 1  # It is odd, and differs among 32,768 loads. The class holds the latest.
+    guard: Any  # shared by the networks in one arena; its fields are layout's GUARD_ constants
+    guards: ClassVar[Any] = {}  # by the address of each arena that a caller has given
+    driver: Any = None  # the Feeder or task that alone may go on with the frame
+    lent: Any  # each buffer of the caller's that could be resized, and its length
+    finished: bool  # whether there are outputs to read
     _frame: Any  # the frame in progress
-    _unread: bool  # none of a stream's frame has been read yet
-    _check: Any
-    _checks: Any
-    _finished: bool
-    _start: Any
-    _advance: Any
-    _kernels: Any
-    _bind: Any
-    _spare: Any
-    _tables: bytes
-    _labels: bytes
-    _weights: Any
-    _outputs: Any
-    _arena: Any
-    _windows: Any
-    _frame_rows: Any
 
-    def _view(self, start: int, size: int) -> Any:
-        return self._arena[start : start + size]
-
-    def _owns_arena(self) -> Any:
-        for buffer, length in self._lent:
+    def owns_arena(self) -> Any:
+        """Whether this network was the last to use the arena."""
+        for buffer, length in self.lent:
             if len(buffer) != length:
                 raise _error(layout.RESIZED)
-        low = self._arena[4 * layout.CONTROL_OWNER]
-        return low | self._arena[4 * layout.CONTROL_OWNER + 1] << 8 == self._serial
+        low = self.arena[4 * layout.CONTROL_OWNER]
+        return low | self.arena[4 * layout.CONTROL_OWNER + 1] << 8 == self.serial
 
-    def _alone(self, work: Any, caller: Any, argument: Any, to_end: bool = False) -> Any:
-        """Calls `work(caller, argument)`, unless something else is at work in the arena."""
-        guard = self._guard
-        serial = self._serial
+    def alone(self, work: Any, caller: Any, argument: Any, to_end: bool = False, /) -> Any:
+        """Calls `work(caller, argument)`, unless something else is at work in the arena.
+
+        With `to_end`, it then finishes the frame that `work` has begun.
+        """
+        guard = self.guard
+        serial = self.serial
         # Ctrl-C strikes at jumps, so none lies between the lock and `release`, or in `finally`.
         release = idle = guard[layout.GUARD_IDLE]
         try:
             # The second round sees a claim that another thread made just before the lock was free.
-            while (self._driver or caller) is caller and (
+            while (self.driver or caller) is caller and (
                 guard[layout.GUARD_CLAIM] or serial
             ) == serial:
                 if release is not idle:
                     result = work(caller, argument)
-                    return self._step(None) if to_end else result
+                    return self.resume(None, True) if to_end else result
                 release = guard[guard[layout.GUARD_ACQUIRE](0)]
                 if release is idle:
                     break
@@ -157,70 +185,83 @@ class Network:
 
     def run(self, frame: Any) -> None:
         """`frame` is a buffer of `frame_bytes` bytes, or a stream with readinto()."""
-        self._alone(Network._begin, self, frame, True)
+        self.alone(Network.begin, self, frame, True)
 
     def start(self, frame: Any) -> None:
         """Begins a frame, for step() to work on. Any that start() left unfinished is dropped."""
-        self._alone(Network._begin, self, frame)
+        self.alone(Network.begin, self, frame)
 
     def step(self, ms: int | None = 10) -> bool:
         """Works until the frame is finished, and returns True, or until `ms` have passed."""
-        return self._alone(Network._step, self, ms)  # type: ignore[no-any-return]
+        return self.alone(Network.resume, self, ms)  # type: ignore[no-any-return]
 
     def abort(self) -> None:
         """Drops the frame in progress, and the outputs. A stream is left where it is."""
-        if self._driver and self._guard[layout.GUARD_CLAIM] == self._serial:
-            self._guard[layout.GUARD_CLAIM] = 0
-        self._frame = self._driver = None
-        self._finished = False
+        if self.driver and self.guard[layout.GUARD_CLAIM] == self.serial:
+            self.guard[layout.GUARD_CLAIM] = 0
+        self._frame = self.driver = None
+        self.finished = False
 
-    def _begin(self, frame: Any) -> None:
+    def claim(self, driver: Any, whole_arena: bool, /) -> None:
+        """Reserves this network for a driver until its frame ends, and the arena too if asked."""
+        self.driver = driver
+        if whole_arena:
+            self.guard[layout.GUARD_CLAIM] = self.serial
+
+    def begin(self, frame: Any) -> None:
+        """Checks a frame, and rewinds the sequencer to its top."""
         self._frame = None
-        self._finished = False
-        if not self._advance:
+        self.finished = False
+        if not self.advance:
             raise _error(layout.CLOSED)
-        arena = self._arena
-        kept = self._owns_arena()
-        frame = self._accept(frame)
-        self._unread = streaming = hasattr(frame, "readinto")
-        self._checks[layout.CHECKS_NEXT] = layout.CHECKS_DIGESTS
-        for hook in self.hooks:
+        arena = self.arena
+        hooks = self.hooks
+        kept = (hooks or self.lent) and self.owns_arena()  # It also checks the lent buffers.
+        if self.frame_hook:
+            frame = self.frame_hook.accept(frame)
+            self.unread = streaming = False
+        else:
+            self.unread = streaming = self.check_frame(frame)
+        self.checks[layout.CHECKS_NEXT] = layout.CHECKS_DIGESTS
+        for hook in hooks:
             hook.prepare(kept)
-        self._start(arena, self._tables, self._weights, 0 if streaming else frame)
-        arena[4 * layout.CONTROL_OWNER] = self._serial & 255
-        arena[4 * layout.CONTROL_OWNER + 1] = self._serial >> 8
+        self.rewind(arena, self.tables, self.weights, 0 if streaming else frame)
+        serial = self.serial
+        arena[4 * layout.CONTROL_OWNER] = serial & 255
+        arena[4 * layout.CONTROL_OWNER + 1] = serial >> 8
         self._frame = frame
 
-    def _accept(self, frame: Any) -> Any:
-        """Checks a frame, and returns what the sequencer is to read. A warp replaces it."""
+    def check_frame(self, frame: Any) -> bool:
+        """Raises unless the network can take this frame. Returns whether it is a stream."""
         if hasattr(frame, "readinto"):
-            if not self._frame_rows:
+            if not self.frame_rows:
                 raise _error(layout.NEEDS_BUFFER)
-            return frame
+            return True
         try:
-            head = self._spare[0]
-            fits = _has_size(frame, self.frame_bytes, head)
-            if head[1] == 0xD8:  # most frames are spared the call
-                _check_not_jpeg(head)
+            head = self.spare[0]
+            fits = has_size(frame, self.frame_bytes, head)
+            if head[1] == 0xD8:  # Most frames are spared the call.
+                check_not_jpeg(head)
             if fits:
-                return frame
+                return False
         except TypeError:
             pass
         raise _error(layout.WRONG_FRAME, frame, self.frame_bytes)
 
-    def _step(self, ms: int | None) -> bool:
-        # One by one: the runtime build would bracket a tuple, and MicroPython then allocates it.
-        arena = self._arena
-        advance = self._advance
-        kernels = self._kernels
+    def resume(self, ms: int | None, just_begun: bool = False, /) -> bool:
+        """Does step()'s work, for a caller that is inside alone()."""
+        # These are assigned one by one, since MicroPython would allocate a tuple of them.
+        arena = self.arena
+        advance = self.advance
+        kernels = self.kernels
         frame = self._frame
-        lent = self._lent
-        if frame is None or not self._owns_arena():
+        lent = self.lent
+        if frame is None or not (just_begun or self.owns_arena()):
             raise _error(layout.NO_FRAME)
         self._frame = None  # an exception ends the frame
         began = _ticks() if ms else 0
         while True:
-            if lent:  # any callback may resize one, and calling _owns_arena() here would be slow
+            if lent:  # any callback may resize one, and calling owns_arena() here would be slow
                 for buffer, length in lent:
                     if len(buffer) != length:
                         raise _error(layout.RESIZED)
@@ -230,37 +271,41 @@ class Network:
             if action == layout.ACTION_KERNEL:
                 kernels[operand](arena)
             elif action == layout.ACTION_READ:
-                window = self._windows[operand]
-                file = self._file
+                window = self.windows[operand]
+                file = self.file
                 try:
                     if isinstance(window, int):
                         file.seek(window)
                         continue
-                    verdict = self._check(window, file.readinto(window), self._checks)
+                    verdict = self.check_read(window, file.readinto(window), self.checks)
                     if verdict == layout.READ_LAST:
                         # A bundle written over this one may differ in only a few weights.
-                        window = self._spare[0]
+                        window = self.spare[0]
                         file.seek(layout.HEADER_CHECKSUM)
-                        verdict = self._check(window, file.readinto(window), self._checks)
+                        verdict = self.check_read(window, file.readinto(window), self.checks)
                 except OSError:
                     verdict = layout.READ_CHANGED
                 if verdict:
                     raise _error(layout.BUNDLE_CHANGED)
             elif action == layout.ACTION_FETCH:
-                if self._fetch(frame, self._frame_rows[operand]):
+                if self.fetch(frame, self.frame_rows[operand]):
                     break
             elif operand:
                 self.hooks[operand - 1].unit()
             else:
-                self._finished = True
+                for hook in self.hooks:
+                    hook.finish()
+                if self.driver:
+                    self.abort()  # That gives up the claim.
+                self.finished = True
                 return True
             if ms is not None and (_ticks() - began) & layout.TICKS_MASK >= ms:
                 break
         self._frame = frame
         return False
 
-    def _fetch(self, stream: Any, row: Any) -> Any:
-        """Returns True to pause the frame, as a Feeder asks."""
+    def fetch(self, stream: Any, row: Any, /) -> Any:
+        """Fills a row from a stream. Returns True to pause the frame, as a Feeder asks."""
         filled = waited = 0
         target = row
         while filled < len(row):
@@ -277,25 +322,29 @@ class Network:
                 for index in range(count):
                     row[filled + index] = target[index]
             filled += count
-            if self._unread and filled > 7:
-                self._unread = False
-                _check_not_jpeg(row)
+            if self.unread and filled > 7:
+                self.unread = False
+                check_not_jpeg(row)
             waited = 0
             # A view of the rest of the row would allocate.
-            target = self._spare[len(row) - filled < 32]
+            target = self.spare[len(row) - filled < 32]
 
-    def _stored(self, index: int) -> Any:
-        if not self._finished or not self._owns_arena():
-            raise Error("no outputs: read them after run(), before the arena is reused")
-        return self._view(*self._outputs[index][:2])
+    def stored(self, index: int) -> Any:
+        """An output's bytes, as the arena stores them. They last until the next frame."""
+        if not self.finished or not self.owns_arena():
+            raise _error(layout.NO_OUTPUTS)
+        place = self.outputs[index][layout.OUTPUT_PLACE]
+        if isinstance(place, int):
+            return self.arena[place : place + self.outputs[index][layout.OUTPUT_BYTES]]
+        return place.stored(index % len(self.outputs))
 
     def shape(self, index: int = 0) -> tuple[int, ...]:
-        return tuple(self._outputs[index][5])
+        return tuple(self.outputs[index][layout.OUTPUT_SHAPE])
 
     def raw(self, index: int = 0) -> array[int]:
         """A copy of an output's quantised values: int8, or uint8 if the model's are."""
-        stored = self._stored(index)
-        if self._outputs[index][4] == "uint8":
+        stored = self.stored(index)
+        if self.outputs[index][layout.OUTPUT_TYPE] == "uint8":
             return array("B", stored)
         values = array("b", _array_source(stored))
         for position in range(len(values)):
@@ -304,8 +353,10 @@ class Network:
 
     def output(self, index: int = 0) -> array[float]:
         """A copy of an output's real values."""
-        stored = self._stored(index)
-        scale, zero = self._outputs[index][2:4]
+        stored = self.stored(index)
+        output = self.outputs[index]
+        zero = output[layout.OUTPUT_ZERO]
+        scale = output[layout.OUTPUT_SCALE]
         # From a range it is made at its full size. Growing it would hold it twice.
         values = array("f", range(len(stored)))
         for position in range(len(values)):
@@ -314,28 +365,29 @@ class Network:
 
     def top(self, index: int = 0) -> tuple[Any, float]:
         """The best class (its label, or else its number) and its real value."""
-        stored = self._stored(index)
+        stored = self.stored(index)
+        output = self.outputs[index]
+        if output[layout.OUTPUT_IS_INDEX]:
+            return int.from_bytes(stored, "little"), 1.0
         highest = max(stored)
-        start = 0  # it is searched in parts, since only a copy has find()
+        start = 0  # It is searched in parts, since only a copy has find().
         while (best := bytes(stored[start : start + 256]).find(bytes((highest,)))) < 0:
             start += 256
-        _, _, scale, zero, dtype, shape, class_step, classes = self._outputs[index][:8]
-        if dtype in ("int32", "int64") and max(shape or (1,)) == 1:
-            # The model has chosen already, and gives no score.
-            return int.from_bytes(stored, "little"), 1.0
-        return self.label((start + best) // class_step % classes), (highest - zero) * scale
+        number = (start + best) // output[layout.OUTPUT_CLASS_STEP] % output[layout.OUTPUT_CLASSES]
+        score = (highest - output[layout.OUTPUT_ZERO]) * output[layout.OUTPUT_SCALE]
+        return self.label(number), score
 
     def label(self, number: int) -> Any:
         start = 0
-        for _ in range(number if self._labels else 0):
-            start = self._labels.find(b"\n", start) + 1 or len(self._labels)
-        end = self._labels.find(b"\n", start)
-        return number if end < 0 else self._labels[start:end].decode()
+        for _ in range(number if self.labels else 0):
+            start = self.labels.find(b"\n", start) + 1 or len(self.labels)
+        end = self.labels.find(b"\n", start)
+        return number if end < 0 else self.labels[start:end].decode()
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
-        self._advance = None
+        if self.file:
+            self.file.close()
+        self.advance = None
         self.abort()
 
     def __enter__(self) -> Network:

@@ -16,7 +16,7 @@ def save_input(net: Any, path: str) -> None:
     """After run(), in a bundle compiled with `--tap camera`."""
     if TAP not in net.taps:
         raise Error("the model's input was not kept: compile with --camera and --tap " + TAP)
-    pixels = net._stored(net.taps[TAP])
+    pixels = net.stored(net.taps[TAP])
     height, width, channels = net.shape(net.taps[TAP])[-3:]
     size = width * channels
     row = bytearray(1 + size)  # it opens with the number of PNG's filter: none
@@ -28,7 +28,7 @@ def save_input(net: Any, path: str) -> None:
         _chunk(file, b"IDAT", b"\x78\x01")
         for y in range(height):
             row[1:] = pixels[y * size : (y + 1) * size]
-            if channels == 3 and hasattr(net, "_bgr"):
+            if channels == 3 and hasattr(net, "camera_is_bgr"):
                 for at in range(1, size, 3):
                     row[at], row[at + 2] = row[at + 2], row[at]
             for value in row:

@@ -4,36 +4,41 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import hooks
+from . import hooks, layout
 
 
 class Hook(hooks.Hook):
     """`pages` has, for each output: its node, its offset and the bytes in a row."""
 
-    def __init__(self, network: Any, manifest: Any, spacing: int, slot: int, pages: Any) -> None:
-        super().__init__(network, manifest, 0, 0, 0)
-        self.spacing = spacing
-        self.slot = slot
-        self.pages = pages
-        self.pieces = [network._arena]
+    def __init__(
+        self, network: Any, manifest: Any, view: Any, spacing: int, slot: int, pages: Any, /
+    ) -> None:
+        self._network = network
+        self._spacing = spacing
+        self._slot = slot
+        self.outputs = {
+            index: page[1:] for page in pages for index in hooks.outputs_of(network, page[0])
+        }
+        self._pieces = [network.arena]
         given = manifest.get("buffers")
         for size in manifest["pieces"][1:]:
-            buffer = given[len(self.pieces)] if given else bytearray(size)
-            self.pieces.append(memoryview(buffer)[:size])
-        self.begin()
-        network._view = self._view
+            buffer = given[len(self._pieces)] if given else bytearray(size)
+            self._pieces.append(memoryview(buffer)[:size])
+        self.prepare(False)
 
-    def begin(self) -> None:
-        for index in range(len(self.pieces)):
-            self.bind(self.pieces[index], self.slot + index, 4)
+    def prepare(self, kept: bool) -> None:
+        for index in range(len(self._pieces)):
+            hooks.bind(self._network, self._pieces[index], self._slot + index, 4)
 
-    def _view(self, start: int, size: int) -> Any:
-        for node, offset, row_bytes in self.pages:
-            if start == -1 - node:
-                page = memoryview(bytearray(size))
-                for row in range(0, size, row_bytes):
-                    page[row : row + row_bytes] = self._view(offset + row, row_bytes)
-                return page
-        piece = self.pieces[start // self.spacing]
-        start %= self.spacing
+    def view(self, start: int, size: int) -> Any:
+        piece = self._pieces[start // self._spacing]
+        start %= self._spacing
         return piece[start : start + size]
+
+    def stored(self, index: int) -> Any:
+        """It is a copy, since an output's rows may lie in several pieces."""
+        offset, row_bytes = self.outputs[index]
+        page = memoryview(bytearray(self._network.outputs[index][layout.OUTPUT_BYTES]))
+        for row in range(0, len(page), row_bytes):
+            page[row : row + row_bytes] = self.view(offset + row, row_bytes)
+        return page

@@ -15,6 +15,7 @@ _MESSAGES = {
     layout.NO_FRAME: "no frame in this arena: start() one",
     layout.RESIZED: "the arena, or another buffer that the network was given, has been resized, "
     "which moves it: load the network again",
+    layout.NO_OUTPUTS: "no outputs: read them after run(), before the arena is reused",
     layout.BUNDLE_CHANGED: "the bundle changed while in use: load it again",
 }
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import hooks
+from . import hooks, layout
 from .network import Error
 
 
@@ -16,49 +16,60 @@ class Hook(hooks.Hook):
     """
 
     def __init__(
-        self, network: Any, manifest: Any, node: int, ring: Any, height: int, places: Any = None
+        self,
+        network: Any,
+        manifest: Any,
+        view: Any,
+        node: int,
+        ring: Any,
+        height: int,
+        places: Any = None,
+        /,
     ) -> None:
-        super().__init__(network, manifest, node, 0, 0)
-        self.rows = [network._view(start, size) for start, size in ring]
-        self.height = height
-        self.places = places
+        self.outputs = hooks.outputs_of(network, node)
         self.steady_row = manifest.get("steady_row")
-        self.index = [output[0] for output in network._outputs].index(-1 - node)
-        self.shape = network._outputs[self.index][5]
-        self.page: Any = None
-        self._other_view = network._view
-        network._view = self._view
+        self.row_bytes = ring[0][1]
+        self._network = network
+        self._rows = [view(start, size) for start, size in ring]
+        self._height = height
+        self._places = places
+        self._shape = network.outputs[self.outputs[0]][layout.OUTPUT_SHAPE]
+        self._page: Any = None
         network.on_row = None
 
-    def begin(self) -> None:
-        self.y = self.slot = 0
-        if self.steady_row is not None and self.shape[1] != self.height:
+    def prepare(self, kept: bool) -> None:
+        self._y = self._slot = 0
+        if self.steady_row is not None and self._shape[1] != self._height:
             # A Feeder has left the output as one hop of a signal.
-            self.shape[1] = self.height
-            self.page = None
-        self.callback = self.network.on_row
-        if self.callback:
-            self.page = None
-        elif not self.page:
-            self.page = bytearray(self.height * len(self.rows[0]))
+            self._shape[1] = self._height
+            self._page = None
+        self._callback = self._network.on_row
+        if self._callback:
+            self._page = None
+        elif not self._page:
+            self._page = bytearray(self._height * self.row_bytes)
+
+    def follow_signal(self, latest: Any, y: int, /) -> None:
+        """For this frame, the row `latest` stands for the output, and rows count from `y`."""
+        self._page = latest
+        self._shape[1] = 1
+        self._y = y
 
     def unit(self) -> None:
-        row = self.rows[self.slot]
-        self.slot = (self.slot + 1) % len(self.rows)
-        if self.callback:
-            self.callback(self.index, self.y, row)
-        elif self.places:
-            row_step, column_step, offsets = self.places
+        row = self._rows[self._slot]
+        self._slot = (self._slot + 1) % len(self._rows)
+        if self._callback:
+            self._callback(self.outputs[0], self._y, row)
+        elif self._places:
+            row_step, column_step, offsets = self._places
             for at in range(len(row)):
-                pixel = self.y * row_step + at // len(offsets) * column_step
-                self.page[pixel + offsets[at % len(offsets)]] = row[at]
+                pixel = self._y * row_step + at // len(offsets) * column_step
+                self._page[pixel + offsets[at % len(offsets)]] = row[at]
         else:
-            self.page[self.y * len(row) : (self.y + 1) * len(row)] = row
-        self.y = (self.y + 1) & 0x3FFFFFFF  # a larger number would be allocated
+            self._page[self._y * len(row) : (self._y + 1) * len(row)] = row
+        self._y = (self._y + 1) & 0x3FFFFFFF  # A larger number would be allocated.
 
-    def _view(self, start: int, size: int) -> Any:
-        if start != -1 - self.node:
-            return self._other_view(start, size)
-        if not self.page:
-            raise Error("output %d went to on_row: read it there" % self.index)
-        return memoryview(self.page)
+    def stored(self, index: int) -> Any:
+        if not self._page:
+            raise Error("output %d went to on_row: read it there" % self.outputs[0])
+        return memoryview(self._page)

@@ -58,7 +58,7 @@ def check(source: Any, arena: Any = None) -> None:
     with load(source, arena) as network:
         network.run(frame_for(network, vector, takes_stream))
         for index, checksum in enumerate(vector["checksums"]):
-            if crc32(network._stored(index)) != checksum:
+            if crc32(network.stored(index)) != checksum:
                 raise Error(
                     "the self-test failed at output %d: run `rowcast flash`, check --board, "
                     "or compile with --kernels viper" % index

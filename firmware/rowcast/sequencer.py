@@ -1,4 +1,8 @@
-"""Walks the sequence table, and describes each unit of work in the control block."""
+"""Walks the sequence table, and describes each unit of work in a call record.
+
+`control` is the address of the control block, which is the sequencer's own state. `call` is the
+address of the record that a kernel will read. bookmarks.py takes the sequencer back.
+"""
 
 from . import layout
 from .kernels.memory import fill_words, load_address, store_address
@@ -7,11 +11,11 @@ from .viper import ptr16, ptr32, viper
 
 @viper
 def start(control: int, tables: int, weights: int, frame: int) -> int:
-    """Rewinds to the top of a frame; `frame` is 0 for a stream. Non-zero if misaligned."""
+    """Rewinds to the top of a frame, which is 0 for a stream. Returns 1 if RAM is misaligned."""
     if (control | weights) & 3:
         return 1
     position = control + 4 * layout.CONTROL_POSITION
-    fill_words(position, 4 * (layout.CALL_INDEX - layout.CONTROL_POSITION), 0)
+    fill_words(position, 4 * (layout.CONTROL_WORDS - layout.CONTROL_POSITION), 0)
     counters = control + ptr32(tables)[layout.TABLES_COUNTERS]
     fill_words(counters, layout.COUNTER_BYTES * ptr32(tables)[layout.TABLES_NODES], 0)
     store_address(control, layout.CONTROL_REGIONS + 2 * layout.REGION_ARENA, control)
@@ -23,6 +27,12 @@ def start(control: int, tables: int, weights: int, frame: int) -> int:
 
 @viper
 def advance(control: int) -> int:
+    """In format 1 there is one call record, and it has the control block's address."""
+    return next_action(control, control)
+
+
+@viper
+def next_action(control: int, call: int) -> int:
     """Moves on to the next action that the caller must take, and returns it."""
     tables = _region(control, layout.REGION_TABLES)
     sequence = tables + ptr32(tables)[layout.TABLES_SEQUENCE]
@@ -34,7 +44,7 @@ def advance(control: int) -> int:
         operand = step - (kind << layout.STEP_SHIFT)
         position += 1
         if kind == layout.STEP_RUN:
-            action = _prepare_unit(control, tables, operand)
+            action = _prepare_unit(control, call, tables, operand)
             if (
                 ptr16(sequence)[position]
                 == layout.STEP_LONG << layout.STEP_SHIFT | layout.LONG_PART
@@ -52,7 +62,7 @@ def advance(control: int) -> int:
         elif kind == layout.STEP_ACT:
             action = operand
         else:
-            action = _long_step(control, operand, sequence + 2 * position)
+            action = _long_step(control, call, operand, sequence + 2 * position)
             position += layout.LONG_FIELDS - 1
     ptr32(control)[layout.CONTROL_POSITION] = position
     return action
@@ -64,18 +74,16 @@ def _number(fields: int, index: int) -> int:
 
 
 @viper
-def _long_step(control: int, operand: int, fields: int) -> int:
+def _long_step(control: int, call: int, operand: int, fields: int) -> int:
     first = _number(fields, 0)
     second = _number(fields, 2)
     third = _number(fields, 4)
     if operand == layout.LONG_PART:
-        ptr32(control)[layout.CALL_FIRST_CHANNEL] = (
-            ptr32(control)[layout.CALL_FIRST_CHANNEL] + first
-        )
-        ptr32(control)[layout.CALL_CHANNELS] = second
-        weights = load_address(control, layout.CALL_WEIGHTS)
-        store_address(control, layout.CALL_WEIGHTS, weights + third)
-        return _kernel_action(load_address(control, layout.CALL_NODE))
+        ptr32(call)[layout.CALL_FIRST_CHANNEL] = ptr32(call)[layout.CALL_FIRST_CHANNEL] + first
+        ptr32(call)[layout.CALL_CHANNELS] = second
+        weights = load_address(call, layout.CALL_WEIGHTS)
+        store_address(call, layout.CALL_WEIGHTS, weights + third)
+        return _kernel_action(load_address(call, layout.CALL_NODE))
     step = 4 - 8 * operand
     source = control + first
     target = control + second
@@ -124,7 +132,7 @@ def _row_bytes(record: int) -> int:
 
 
 @viper
-def _prepare_unit(control: int, tables: int, index: int) -> int:
+def _prepare_unit(control: int, call: int, tables: int, index: int) -> int:
     """Counts the node's next row as made, and returns the action that makes it, or -1."""
     entry, record, counters = _node(control, tables, index)
     row = ptr16(counters)[layout.COUNTER_ROWS]
@@ -138,34 +146,34 @@ def _prepare_unit(control: int, tables: int, index: int) -> int:
             return -1
         return slot << layout.ACTION_SHIFT | layout.ACTION_FETCH
 
-    ptr32(control)[layout.CALL_INDEX] = index
-    ptr32(control)[layout.CALL_ROW] = row
-    store_address(control, layout.CALL_NODE, record)
+    ptr32(call)[layout.CALL_INDEX] = index
+    ptr32(call)[layout.CALL_ROW] = row
+    store_address(call, layout.CALL_NODE, record)
     offset = slot * _row_bytes(record)
     for word in range(3):  # the output row, the weights and the scratch
         place = ptr32(entry)[layout.BUFFER_RING + word] + offset
-        store_address(control, layout.CALL_OUTPUT + 2 * word, _locate(control, tables, place))
+        store_address(call, layout.CALL_OUTPUT + 2 * word, _locate(control, tables, place))
         offset = 0
-    _choose_channels(control, record, counters)
+    _choose_channels(control, call, record, counters)
 
-    rows = control + 4 * layout.CALL_ROWS
+    rows = call + 4 * layout.CALL_ROWS
     first = record - ptr16(record)[layout.NODE_SOURCES] * (2 * layout.SOURCE_FIELDS)
     for source in range(first, record, 2 * layout.SOURCE_FIELDS):
-        rows = _list_window(control, tables, source, row, rows)
+        rows = _list_window(control, call, tables, source, row, rows)
     return _kernel_action(record)
 
 
 @viper
-def _choose_channels(control: int, record: int, counters: int) -> None:
-    """A node whose weights pass through a window makes all its rows once per pass."""
+def _choose_channels(control: int, call: int, record: int, counters: int) -> None:
+    """A layer whose weights do not fit at once makes all its rows for a few channels at a time."""
     first = ptr32(control)[layout.CONTROL_PASS_START]
     count = ptr16(record)[layout.NODE_CHANNELS] - first
     following = 0
     if count > ptr16(record)[layout.NODE_PASS_CHANNELS]:
         count = ptr16(record)[layout.NODE_PASS_CHANNELS]
         following = first + count
-    ptr32(control)[layout.CALL_FIRST_CHANNEL] = first
-    ptr32(control)[layout.CALL_CHANNELS] = count
+    ptr32(call)[layout.CALL_FIRST_CHANNEL] = first
+    ptr32(call)[layout.CALL_CHANNELS] = count
     if ptr16(counters)[layout.COUNTER_ROWS] == ptr16(record)[layout.NODE_ROWS]:
         ptr32(control)[layout.CONTROL_PASS_START] = following
         if following:
@@ -173,7 +181,7 @@ def _choose_channels(control: int, record: int, counters: int) -> None:
 
 
 @viper
-def _list_window(control: int, tables: int, source: int, row: int, rows: int) -> int:
+def _list_window(control: int, call: int, tables: int, source: int, row: int, rows: int) -> int:
     """Writes the address of each source row under the window, and returns the next free slot."""
     index = ptr16(source)[layout.SOURCE_NODE]
     _, record, counters = _node(control, tables, index)
@@ -181,7 +189,7 @@ def _list_window(control: int, tables: int, source: int, row: int, rows: int) ->
     top -= ptr16(source)[layout.SOURCE_PADDING]
     if ptr16(source)[layout.SOURCE_DIVISOR] - 1:
         top //= ptr16(source)[layout.SOURCE_DIVISOR]
-    ptr32(control)[layout.CALL_TOP] = top
+    ptr32(call)[layout.CALL_TOP] = top
 
     ring = _number(source, layout.SOURCE_RING)
     row_bytes = _row_bytes(record)

@@ -7,7 +7,7 @@ import struct
 from typing import Any
 
 from . import hooks, layout
-from .network import Error, Network, _check_not_jpeg
+from .network import Error, check_not_jpeg
 from .warp_store import Cache, copy, spread
 
 REACH = 2047  # pixels. Within it, a position is a small int on every port.
@@ -19,24 +19,26 @@ class Hook(hooks.Hook):
     _offset: int | None = None
     _unmeasurable: Any = None  # the latest file whose seek() takes only a position
 
-    def __init__(self, network: Any, manifest: Any, node: int, offset: int, size: int) -> None:
-        super().__init__(network, manifest, node, offset, size)
+    def __init__(
+        self, network: Any, manifest: Any, view: Any, node: int, offset: int, size: int, /
+    ) -> None:
+        self._network = network
+        self._state = view(offset, size)
         self._plan = plan = manifest["warp"]
         self.upper_rows = plan["upper_rows"]
         self._row_bytes = plan["width"] * plan["pixel_bytes"]
         self.store_bytes = (plan["height"] - self.upper_rows) * self._row_bytes
-        self._upper = self.state[plan["upper_at"] :][: self.upper_rows * self._row_bytes]
-        self._row = self.state[plan["row_at"] : plan["upper_at"]][: self._row_bytes]
-        self._cache = Cache(network, self.state, plan)
-        self._store = self._frame = self._file = None
+        self._upper = self._state[plan["upper_at"] :][: self.upper_rows * self._row_bytes]
+        self._row = self._state[plan["row_at"] : plan["upper_at"]][: self._row_bytes]
+        self._cache = Cache(network, self._state, plan)
+        self._store = self._frame = None
         self._loaded = self._spent = False
         self._head = bytearray(28)
-        self._kernel_head = self.state[plan["head_at"] :]
+        self._kernel_head = self._state[plan["head_at"] :]
         self._aim(plan["view"], plan["words"])
         network.warp = self
         network.view = self._view
-        network._accept = self._accept
-        self._lent = network._lent
+        self._lent = network.lent
 
     @property
     def offset(self) -> int:
@@ -85,15 +87,15 @@ class Hook(hooks.Hook):
             store = memoryview(store)[: self.store_bytes]
             if len(store) < self.store_bytes or len(bytes(store[:1])) > 1:
                 raise Error("the store must be a bytearray of %d bytes" % self.store_bytes)
-        self.network._lent = lent
+        self._network.lent = lent
         self._store = store
         self._frame = None
 
     def again(self) -> None:
         """Runs the latest frame with the present view. Its upper rows and the cache are reused."""
-        self.network.run(self)
+        self._network.run(self)
 
-    def _accept(self, frame: Any) -> Any:
+    def accept(self, frame: Any) -> Any:
         if frame is not self:
             self._loaded = self._spent = False
         else:
@@ -103,7 +105,7 @@ class Hook(hooks.Hook):
         self._frame = None
         buffer = frame
         if not hasattr(frame, "readinto"):
-            Network._accept(self.network, frame)
+            self._network.check_frame(frame)
         else:
             # The sequencer is to read no stream, so it gets a buffer even if the kernel needs none.
             buffer = self._store if isinstance(self._store, memoryview) else self._head
@@ -113,12 +115,12 @@ class Hook(hooks.Hook):
     def prepare(self, kept: bool) -> None:
         if not (kept and self._loaded):
             # If loading fails, no network's outputs are left in this arena.
-            self.network._arena[4 * layout.CONTROL_OWNER] = 0
+            self._network.arena[4 * layout.CONTROL_OWNER] = 0
             self._loaded = False
             self._load(self._frame)
             self._loaded = True
         copy(self._kernel_head, self._head, len(self._head))
-        self.network.view = self._view
+        self._network.view = self._view
         self._cache.begin(self._words)
 
     def unit(self) -> None:
@@ -138,7 +140,7 @@ class Hook(hooks.Hook):
         else:
             if self._spent:
                 raise Error("another network has replaced the stream's rows: keep it in a file")
-            self._spent = self.network._unread = True
+            self._spent = self._network.unread = True
             self._read_upper(frame)
             lower = self._spill(frame)
             buffer_row = self.upper_rows
@@ -149,13 +151,13 @@ class Hook(hooks.Hook):
         self._head[26] = lower is not None
 
     def _check_file(self, file: Any) -> None:
-        frame_bytes = self.network.frame_bytes
-        self.network._unread = self.upper_rows > 0
+        frame_bytes = self._network.frame_bytes
+        self._network.unread = self.upper_rows > 0
         if not self.upper_rows:  # the view may never read the frame's first bytes
-            head = self.network._spare[0]
+            head = self._network.spare[0]
             file.seek(self.offset)
             if (file.readinto(head) or 0) > 7:
-                _check_not_jpeg(head)
+                check_not_jpeg(head)
         if self._offset is not None or file is self._unmeasurable:
             return
         try:
@@ -178,10 +180,10 @@ class Hook(hooks.Hook):
 
     def _read_upper(self, stream: Any) -> None:
         if not self._plan["bank_bytes"]:
-            Network._fetch(self.network, stream, self._upper)
+            self._network.fetch(stream, self._upper)
             return
         for row in range(self.upper_rows):
-            Network._fetch(self.network, stream, self._row)
+            self._network.fetch(stream, self._row)
             self._bank(row, self._row, 0)
 
     def _bank(self, row: int, source: Any, start: int) -> None:
@@ -190,7 +192,7 @@ class Hook(hooks.Hook):
         width = plan["width"]
         size = plan["pixel_bytes"]
         at = plan["upper_at"] + (row & 1) * 2 * bank + (row >> 1) * (width + 1 >> 1) * size
-        spread(self.state, source, at, start, width, size, bank)
+        spread(self._state, source, at, start, width, size, bank)
 
     def _spill(self, stream: Any) -> Any:
         """Moves the rest of a stream to the store. Returns what the cache is to read, if any."""
@@ -198,12 +200,12 @@ class Hook(hooks.Hook):
         if store is None or not self.store_bytes:
             return stream
         if isinstance(store, memoryview):
-            Network._fetch(self.network, stream, store)
+            self._network.fetch(stream, store)
             return None
         self._cache.open(store, 0)
         store.seek(0)
         for _ in range(self.store_bytes // self._row_bytes):
-            Network._fetch(self.network, stream, self._row)
+            self._network.fetch(stream, self._row)
             count = store.write(self._row)
             if count is not None and count < self._row_bytes:
                 raise Error("the store is full: it needs %d bytes" % self.store_bytes)

@@ -7,7 +7,7 @@ from array import array
 from typing import TYPE_CHECKING, Any
 
 from . import layout
-from .network import Error, Network
+from .network import Error
 
 if TYPE_CHECKING:
     ptr8 = Any
@@ -179,6 +179,6 @@ class Cache:
 
     def _read(self, wanted: int) -> None:
         pixels = self._last if wanted & 255 == self._last_line else self._whole
-        Network._fetch(self._network, self._source, pixels)
+        self._network.fetch(self._source, pixels)
         self.reads += 1
         _keep(self._state, self._figures, wanted, len(pixels))

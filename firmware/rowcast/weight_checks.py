@@ -17,7 +17,7 @@ if sys.implementation.name == "micropython":
     import micropython  # type: ignore[import-not-found]
 
     @micropython.viper  # type: ignore[untyped-decorator]
-    def check(window: ptr32, count: int, checks: ptr32) -> int:
+    def check(window: ptr32, count: int, checks: ptr32, /) -> int:
         """Digests both ends, and a word of each block between: all would take too long.
 
         Its constants are small, since large ones are misaligned when frozen for a Cortex-M0+.
@@ -36,7 +36,7 @@ if sys.implementation.name == "micropython":
 else:
     from binascii import crc32
 
-    def check(window: Any, count: int, checks: Any) -> int:
+    def check(window: Any, count: int, checks: Any, /) -> int:
         checks[layout.CHECKS_FOUND] = crc32(window, count) >> 1
         index = checks[layout.CHECKS_NEXT]
         checks[layout.CHECKS_NEXT] = index + 1

@@ -31,7 +31,7 @@ def test_a_released_bundle_passes_its_self_test(tmp_path, released):
     vector, core = bundle.manifest["self_test"], emulated_core(bundle)
     with rowcast.load(path, engine=lambda *loaded: EmulatedEngine(*loaded, core)) as net:
         net.run(selftest.frame_for(net, vector, as_stream=False))
-        found = [crc32(net._stored(index)) for index in range(len(bundle.report["outputs"]))]
+        found = [crc32(net.stored(index)) for index in range(len(bundle.report["outputs"]))]
     assert found == vector["checksums"]
     for flags in ([], ["--html", str(tmp_path / "report.html")]):
         result = CliRunner().invoke(main, ["inspect", str(path), *flags], catch_exceptions=False)

@@ -49,7 +49,7 @@ def test_in_cpython_a_change_to_any_weight_in_the_file_is_noticed(tmp_path):
     whole = path.read_bytes()
     start, size, _ = Bundle(whole).locate(layout.SECTION_WEIGHTS)
     with rowcast.load(path) as net:
-        net._file = net._file.detach()  # its buffer would still hold the weights as loaded
+        net.file = net.file.detach()  # its buffer would still hold the weights as loaded
         for position in range(start + 13, start + size, 501):
             changed = bytearray(whole)
             changed[position] ^= 1

@@ -90,7 +90,7 @@ def test_a_plan_is_exact_and_keeps_its_budget(tmp_path, seed):
         nodes = dict(enumerate(port.node for port in graph.outputs))
         nodes |= {index: int(name) for name, index in net.taps.items() if name.isdigit()}
         for index, node in nodes.items():
-            found = np.frombuffer(bytes(net._stored(index)), np.uint8) - 128
+            found = np.frombuffer(bytes(net.stored(index)), np.uint8) - 128
             assert found.tobytes() == expected.get(node, values[node]).tobytes()
 
     assert len(set(engines[0].made)) == len(engines[0].made)

@@ -50,13 +50,10 @@ class Layer:
     it lasts from the layer's first unit to its last. With "always" it lasts between frames too,
     and is zeroed before a frame if another network has used the arena since.
 
-    `hook` names an optional board module, whose heap is then counted. `load` makes one
-    `module.Hook(network, manifest, node, offset, size)` for the layer, and lists it in
-    `network.hooks`. Derive it from `rowcast.hooks.Hook`, which gives it `state`, a view of an
-    "always" scratch, and `bind(buffer)`, which puts a caller's buffer at REGION_SPARE. The
-    runtime calls its `begin()` before each frame and, if `hook_units` is set, its `unit()` before
-    each of the layer's units, once that unit's source rows are made. Neither may allocate.
-    A kernel finds the spare buffer with `load_address(call, 2 * layout.REGION_SPARE)`.
+    `hook` names an optional board module, whose heap is then counted. It follows the contract in
+    `rowcast.hooks`, and its arguments are the node and the offset and size of an "always" scratch.
+    If `hook_units` is set, its `unit()` is called before each of the layer's units, once that
+    unit's source rows are made.
     """
 
     kernel: str

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
+from itertools import count
+from string import ascii_letters
 
 from rowcast import layout
 
@@ -11,6 +14,9 @@ _HOST_ONLY_MODULES = ("__future__", "typing", "collections.abc")
 # Each module costs heap, so this one takes the place of the __init__ that only re-exports it.
 _ROOT = "network"
 _ON_BOARD = "sys.implementation.name == 'micropython'"
+# The fields of Python's syntax tree that hold names.
+_VARIABLES = ("id", "arg")
+_ALL_NAMES = (*_VARIABLES, "attr", "name", "asname")
 
 
 class _Trim(ast.NodeTransformer):
@@ -36,8 +42,51 @@ class _Trim(ast.NodeTransformer):
         return self.generic_visit(node) if node.value else None
 
 
+def _is_private(name: str) -> bool:
+    return name.startswith("_") and not name.endswith("_")
+
+
+def _names(tree: ast.AST, fields: Sequence[str]) -> Iterator[tuple[ast.AST, str, str]]:
+    """Each node that holds a name in one of these fields, with the field and the name."""
+    for node in ast.walk(tree):
+        for field in fields:
+            if (name := getattr(node, field, None)) and not isinstance(node, ast.keyword):
+                yield node, field, name
+
+
+def _rename(tree: ast.AST, fields: Sequence[str], old: Iterable[str], new: Iterable[str]) -> None:
+    """Gives each old name the next of the new ones that is not in use there."""
+    uses = list(_names(tree, fields))
+    taken = {name for _, _, name in uses}
+    free = (name for name in new if name not in taken)
+    renamed = {name: next(free) for name in old}
+    for node, field, name in uses:
+        setattr(node, field, renamed.get(name, name))
+
+
+def _shorten_names(module: ast.Module) -> None:
+    """A board keeps every name that it has ever imported, but keeps each only once.
+
+    So all modules take their private names from one short list. The same goes for parameters that
+    no caller can name: those of a private function or class, and those before a `/`.
+    """
+    private = {name for _, _, name in _names(module, _ALL_NAMES) if _is_private(name)}
+    _rename(module, _ALL_NAMES, sorted(private), (f"_{letter}" for letter in ascii_letters))
+    definitions = [n for n in ast.walk(module) if isinstance(n, (ast.FunctionDef, ast.ClassDef))]
+    hidden = {inner for each in definitions if _is_private(each.name) for inner in ast.walk(each)}
+    for function in definitions:
+        if isinstance(function, ast.FunctionDef):
+            signature = function.args
+            unnamed = signature.posonlyargs + (signature.args if function in hidden else [])
+            _rename(function, _VARIABLES, [x.arg for x in unnamed], (f"_{n}" for n in count()))
+            # MicroPython has no `/`.
+            signature.args, signature.posonlyargs = signature.posonlyargs + signature.args, []
+
+
 def bytecode_module(name: str) -> str:
     source = (files("rowcast") / f"{_ROOT if name == '__init__' else name}.py").read_text(
         encoding="utf-8"
     )
-    return ast.unparse(_Trim().visit(ast.parse(source)))
+    module = _Trim().visit(ast.parse(source))
+    _shorten_names(module)
+    return ast.unparse(module)

@@ -62,7 +62,7 @@ class Heap:
         describe(described, {**manifest, "outputs": []})
         for name, value in vars(described).items():
             objects += self._value(name) + self._value(value) if value else 0
-        if hasattr(described, "_hop_rows"):  # a Feeder keeps a window of rows
+        if hasattr(described, "hop_rows"):  # a Feeder keeps a window of rows
             objects += self._blocks(manifest["frame_bytes"]) + 32 * self._word
         objects += 110 * self._word * ("native" in manifest)  # names that its import interned
         if manifest["hooks"] or manifest["taps"]:

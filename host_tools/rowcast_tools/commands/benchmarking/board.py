@@ -22,7 +22,7 @@ def _cases() -> Iterator[Case]:
     for width, height in ((64, 48), (200, 152)):
         size, frame = f"{width}x{height}", rng.bytes(width * height)
         calls = {
-            "load": "rowcast.load(path, net._arena).close()",
+            "load": "rowcast.load(path, net.arena).close()",
             "run, a buffer": "net.run(buffer)",
             "run, a stream": "net.run(stream)",
             "step(10) to the end": _STEPPED % 10,

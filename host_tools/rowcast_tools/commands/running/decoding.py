@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import Any
 
 import rowcast
@@ -25,11 +24,11 @@ class _Finished(rowcast.Network):
     """A network as it stands after a frame, wherever that frame ran."""
 
     def __init__(self, result: Result) -> None:
-        describe(self, deepcopy(result.bundle.manifest))
+        describe(self, result.bundle.manifest)
         self._values = result.stored
-        self._labels = "".join(f"{label}\n" for label in result.bundle.labels).encode()
+        self.labels = "".join(f"{label}\n" for label in result.bundle.labels).encode()
 
-    def _stored(self, index: int) -> Any:
+    def stored(self, index: int) -> Any:
         return self._values[index]
 
 

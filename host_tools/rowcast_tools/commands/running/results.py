@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcast.answers import class_axis, is_index
+from rowcast import layout
+from rowcast.loader import record_of
 
 from ...bundle.container import BundleFile
 from ...files import ARRAYS, write_whole
@@ -43,10 +44,10 @@ def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
         scores.append(np.asarray(steps * port["scale"], np.float32).reshape(port["shape"]))
         values = levels if port["dtype"] in ("int8", "uint8") else scores[-1]
         outputs.append(values.astype(port["dtype"]).reshape(port["shape"]))
-    step, classes = class_axis(bundle.manifest["outputs"][0])
-    best = int(scores[0].argmax()) // step % classes
+    first = record_of(bundle.manifest["outputs"][0])
+    best = int(scores[0].argmax()) // first[layout.OUTPUT_CLASS_STEP] % first[layout.OUTPUT_CLASSES]
     score = float(scores[0].max())
-    if is_index(bundle.manifest["outputs"][0]):
+    if first[layout.OUTPUT_IS_INDEX]:
         return Result(outputs, scores, int(score), 1.0, int(score), stored, bundle)
     label = bundle.labels[best] if best < len(bundle.labels) else best
     return Result(outputs, scores, label, score, best, stored, bundle)

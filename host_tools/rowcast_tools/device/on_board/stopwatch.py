@@ -44,13 +44,13 @@ def time_layers(
         net.run(frame)
         whole = clock.ticks_diff(clock.ticks_us(), started)
         tally, idle = ([[0, 0] for _ in range(layers)] for _ in range(2))
-        net._tables, advance = tables, net._advance
-        net._advance = Stopwatch(advance, tally, *settings)
-        if advance is not net._start:  # native code has no separate kernels
-            net._kernels = [Stopwatch(kernel, tally, *settings) for kernel in net._kernels]
+        net.tables, advance = tables, net.advance
+        net.advance = Stopwatch(advance, tally, *settings)
+        if advance is not net.rewind:  # native code has no separate kernels
+            net.kernels = [Stopwatch(kernel, tally, *settings) for kernel in net.kernels]
         net.run(frame)
         # The tables end in more ends, so these calls do no work: they time the stopwatch.
         for _ in range(idle_calls):
-            Stopwatch(advance, idle, *settings)(net._arena)
+            Stopwatch(advance, idle, *settings)(net.arena)
     overhead = max(idle)[0] / idle_calls
     return whole, [max(0, round(total - calls * overhead)) for total, calls in tally], streamed
