@@ -19,7 +19,8 @@ from rowcast_tools.cli import main
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 DATA = files("rowcast_tools") / "data"
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+NAMES = [page.relative_to(ROOT).as_posix() for page in PAGES]
+each_page = pytest.mark.parametrize("page", PAGES, ids=NAMES)
 
 
 def blocks(page, language):
@@ -86,11 +87,13 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
-    paths = [page.relative_to(ROOT).as_posix() for page in PAGES[2:]]
-    assert [path for path in paths if f"({path})" not in readme] == []
+    assert [name for name in NAMES[1:] if f"({name})" not in readme] == []
 
 
-def test_the_api_page_names_every_command_and_function():
-    text = (ROOT / "docs/api.md").read_text("utf-8")
-    names = [*(f"rowcast {name}" for name in main.commands), *dir(rowcast_tools)]
-    assert [name for name in names if f"`{name}" not in text] == []
+def test_the_reference_names_every_command_function_and_option():
+    commands = (ROOT / "docs/reference/commands.md").read_text("utf-8")
+    options = [option.opts[-1] for option in main.commands["compile"].params[1:]]
+    names = [*(f"rowcast {name}" for name in main.commands), *options]
+    assert [name for name in names if f"`{name}" not in commands] == []
+    reference = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/reference/*.md"))
+    assert [name for name in dir(rowcast_tools) if f"`{name}" not in reference] == []
