@@ -13,6 +13,7 @@ from ..floats.steps import HEADROOM, Identity, Range, Step
 
 # A clip up to that of ReLU6 states the values' range. A wider one may only be a safeguard.
 _WIDEST_CLIP = 6
+_COARSEST = 4  # the most output steps that one step of a function's source may cause
 _DISTANCES = np.geomspace(1e-3, 1e6, 2000, dtype=np.float32)
 _PROBES = np.concatenate([-_DISTANCES[::-1], _DISTANCES])
 
@@ -59,7 +60,11 @@ def _levelling_off(step: Step) -> tuple[Range, Range] | None:
     # Only a function that stays flat over the last decades on both sides counts as bounded.
     if not half_step or max(abs(first), abs(last)) > _DISTANCES[-1] / 1000:
         return None
-    return (float(values.min()), float(values.max())), (float(first), float(last))
+    # Some, like atan, take so long to level off that the steps would be too coarse in the middle.
+    slopes = np.abs(np.diff(values) / np.diff(_PROBES))
+    middle, reach = _PROBES[slopes.argmax()], _COARSEST * 256 * half_step / slopes.max()
+    first, last = np.clip([first, last], middle - reach, middle + reach).tolist()
+    return (float(values.min()), float(values.max())), (first, last)
 
 
 def _spanning(*ranges: Range) -> Range:
