@@ -40,6 +40,8 @@ TFLITE = {
     "mean": (8, lambda f: dense(conv(f, 4).mean(1, 2), 3)),
     "mean of one pixel": (3, lambda f: conv(f, 4, padding="VALID").mean(1, 2)),
     "mean of rows": (8, lambda f: f.mean(1, keep_dims=True)),
+    "unit length": (8, lambda f: flow_ops.unit_length(conv(f, 4))),
+    "arg max": (8, lambda f: flow_ops.arg_max(conv(f, 4), 3)),
     "largest": (8, lambda f: flow_ops.reduce_max(f, 1, 2)),
 }
 
@@ -57,7 +59,9 @@ def assert_same_results(small, large, size):
     graph = resized(import_tflite(small).graph, *size[::-1])
     (wanted,), (port,) = Oracle(large).run(tensor).outputs, graph.outputs
     assert port.shape == wanted.shape
-    assert graph.evaluate(tensor.tobytes())[port.node].ravel().tolist() == wanted.ravel().tolist()
+    found = graph.evaluate(tensor.tobytes())[port.node].ravel().astype(int)
+    zero = graph.nodes[port.node].tensor.zero_point * (port.dtype == "int32")
+    assert (found - zero).tolist() == wanted.ravel().tolist()
 
 
 @pytest.mark.parametrize("size", [(64, 64), (13, 18)])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rowcast
+from model_making.flow_ops import arg_max, unit_length
 from rowcast import selftest
 from rowcast.feeding import Feeder
 from rowcast_tools import RowcastError
@@ -98,6 +99,21 @@ def test_an_endless_signal_gives_an_output_per_hop(tmp_path, along_columns, kern
     oracle = Oracle(model)
     windows = (signal[start : start + 11].reshape(1, *sides(11, 1), 3) for start in range(0, 51, 2))
     assert found == [oracle.run(window).outputs[0].ravel().tolist() for window in windows]
+
+
+@pytest.mark.parametrize("along_columns", [False, True])
+@pytest.mark.parametrize(("head", "zero"), [(unit_length, 128), (lambda x: arg_max(x, 3), 0)])
+def test_any_op_on_single_pixels_slides_along_a_signal(tmp_path, along_columns, head, zero):
+    sides = (1, 5) if along_columns else (5, 1)
+    model = head(conv(image(*sides, 3), 6, sides, padding="VALID")).to_bytes()
+    signal, found = np.random.default_rng(0).integers(-128, 128, (30, 3), np.int8), []
+    with rowcast.load(build(tmp_path, model, source="endless", kernels="viper").path) as net:
+        net.on_row = lambda _, y, row: found.append([value - zero for value in row])
+        Feeder(net).push(signal)
+    oracle, windows = Oracle(model), (signal[start : start + 5] for start in range(26))
+    wanted = [oracle.run(each.reshape(1, *sides, 3)).outputs[0].ravel() for each in windows]
+    assert found == np.array(wanted).tolist()
+    assert len(np.unique(wanted)) > 2
 
 
 def _pooled(flow):
