@@ -36,7 +36,7 @@ def origin_of(nodes: Sequence[Node], node: int, entry: int) -> Origin:
 def axes_of(
     nodes: Sequence[Node], node: int, entry: int, dimensions: tuple[int, ...], planar: bool
 ) -> Axes:
-    """`planar` says that the input is channels-first. It settles what the values leave open."""
+    """`planar` says that the input is channels-first, which decides any case that is unclear."""
     source, positions = origin_of(nodes, node, entry)
     long = [axis for axis in range(-len(dimensions), 0) if dimensions[axis] > 1]
     usual = [CHANNELS_LAST_AXES, CHANNELS_FIRST_AXES][:: -1 if planar else 1]
@@ -54,6 +54,7 @@ def axes_of(
 
 
 def _traced(positions: Int64Array, source: Shape, long: list[int], usual: list[Axes]) -> Axes:
+    """Sees along which of the `long` axes the source's row changes, and along which its column."""
     places = divmod(positions // source.channels, source.width)
     down, across = ({axis for axis in long if np.diff(each, axis=axis).any()} for each in places)
     rest = [axis for axis in long if axis not in down | across]

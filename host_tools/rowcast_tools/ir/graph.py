@@ -50,7 +50,7 @@ CHANNELS_FIRST_AXES = Axes(-2, -1, -3, -3)
 class Port:
     """An input or output as the original model has it.
 
-    `node` holds its int8 values in the same order, or with `is_map`, in `map_order`.
+    `node` holds its int8 values in the same order, or in `map_order` if `is_map` is set.
     `dtype` is int8, uint8 (the int8 value plus 128) or float32 (the real value).
     """
 
@@ -128,7 +128,7 @@ class Graph:
         return sum(node.op.macs(node.tensor) for node in self.nodes)
 
     def pruned(self) -> Graph:
-        """Without the nodes that no output needs."""
+        """The graph without the nodes that no output needs."""
         live = {self.input.node, *(port.node for port in self.outputs)}
         for index in reversed(range(len(self.nodes))):
             if index in live:

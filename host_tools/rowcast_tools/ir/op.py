@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 
 from .layer import Layer, Target
 from .spans import Span, Window
-from .tensors import Int8Array, Shape, Tensor
+from .tensors import Arrays, Int8Array, Shape, Tensor, Tensors
 
 
 class Op(ABC):
@@ -23,19 +22,17 @@ class Op(ABC):
         return type(self).__name__.lower()
 
     @abstractmethod
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         """The whole result in numpy, exactly as the kernel must compute it."""
 
     @abstractmethod
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         """The kernel, parameters and packed weights that run this op."""
 
     def macs(self, result: Tensor) -> int:
         return 0
 
-    def windows(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Window, ...] | None:
+    def windows(self, sources: Tensors, result: Tensor) -> tuple[Window, ...] | None:
         """The rows and columns of each source that one result pixel reads.
 
         An op with windows does the same everywhere, so it can be tiled, cropped, resized and slid
@@ -43,12 +40,12 @@ class Op(ABC):
         """
         return None
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         """The rows of each source that one unit reads."""
         windows = self.windows(sources, result) or (Window(),) * len(sources)
         return tuple(window.rows for window in windows)
 
-    def units(self, sources: Sequence[Tensor], result: Tensor) -> int:
+    def units(self, sources: Tensors, result: Tensor) -> int:
         """Its kernel's calls: one per row, or more if it accumulates its only row over several."""
         return result.shape.height
 
@@ -60,6 +57,6 @@ class Op(ABC):
 class PixelOp(Op):
     """An op that makes each result pixel from the same pixel of each source, and nothing else."""
 
-    def windows(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Window, ...] | None:
+    def windows(self, sources: Tensors, result: Tensor) -> tuple[Window, ...] | None:
         same_size = all(source.shape[:2] == result.shape[:2] for source in sources)
         return (Window(),) * len(sources) if same_size else None

@@ -84,6 +84,7 @@ class Sums(NamedTuple):
     most: Int64Array
 
     def beyond(self, limit: int) -> list[int]:
+        """The channels whose sums can pass the limit, or whose factor is too small."""
         (_, exponent), bias, least, most = self
         reach = np.maximum(-(least + bias), most + bias) * 2.0 ** np.maximum(exponent, 0)
         return np.flatnonzero((reach >= limit) | (exponent < -_MAX_RIGHT_SHIFT)).tolist()
@@ -103,8 +104,8 @@ def within_kernel_range(
 ) -> tuple[Scaling, Int64Array]:
     """An equivalent scaling and bias under which no sum passes the limit.
 
-    Converters give dead channels a huge bias and a tiny factor. Their result takes one value or
-    two, and smaller numbers give the same.
+    Converters give dead channels a huge bias and a tiny factor. Such a channel has only one or
+    two possible results, and smaller numbers can give the same ones.
     """
     multiplier, exponent, bias = scaling.multiplier.copy(), scaling.exponent.copy(), bias.copy()
     for channel in Sums(scaling, bias, least, most).beyond(limit):
@@ -125,7 +126,7 @@ def _refit(scaling: Scaling, bias: int, least: int, most: int) -> tuple[int, int
 
     low, high = result(least), result(most)
     first_high = least + _first(lambda step: result(least + step) == high, most - least)
-    # The widest steps for which `high` is still in range; a factor of 2**-(shift + 1).
+    # The new factor is 2**-(shift + 1): the smallest with which a sum can still reach `high`.
     shift = 27 - (abs(high) + 1).bit_length()
     fitted = Scaling(np.asarray(1 << 30), np.asarray(-shift))
     edge = _first(lambda step: fitted.apply(step - SUM_LIMIT) >= high, 2 * SUM_LIMIT) - SUM_LIMIT

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 
 class Padding(NamedTuple):
-    """How the model's file pads an axis. A window's path over any other length follows from it.
+    """How the model's file pads an axis. This rule lets the window slide over other sizes.
 
-    `before` and `after` are amounts that the file states. Then the `mode` says what else:
+    `before` and `after` are amounts that the file states. The `mode` says what is added:
 
     - fixed: nothing, as for VALID
     - same, same lower: enough for ceil(length / stride) outputs, any odd one at the end or start

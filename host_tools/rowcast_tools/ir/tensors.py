@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,12 +32,15 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Tensor:
-    """real value = scale * (int8 value - zero_point)"""
+    """A shape, and what its values mean: real value = scale * (int8 value - zero_point)."""
 
     shape: Shape
     scale: float = 1.0
     zero_point: int = 0
 
+
+Tensors = Sequence[Tensor]
+Arrays = Sequence[Int8Array]
 
 # Viper loads bytes unsigned, so the board stores every int8 value plus 128.
 STORED_OFFSET = 128

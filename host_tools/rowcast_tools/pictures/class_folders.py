@@ -15,7 +15,7 @@ from ..errors import RowcastError
 _NAMES_SHOWN = 12
 _MOST_INDICES = 1 << 16
 _composed = partial(unicodedata.normalize, "NFC")
-# From the strictest to the loosest. macOS stores an accent apart from its letter.
+# Ways to compare names, strictest first. macOS stores an accent apart from its letter.
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     str,
     _composed,
@@ -54,7 +54,7 @@ class Classes:
         return int(score >= self._threshold) if self._is_lone else best
 
     def name(self, number: int) -> str:
-        """No two classes have the same."""
+        """The class's label, with its number added if another class has the same label."""
         if not self._labels:
             return str(number)
         label = self._labels[number]

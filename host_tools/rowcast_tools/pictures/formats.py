@@ -31,7 +31,7 @@ FORMATS = {
     "float32": Pixels("thermal", 4, ()),
 }
 
-# A driver, then its own name for the mode.
+# Most presets are a driver's name, followed by that driver's name for the format.
 PRESETS = {
     "esp32-grayscale": "gray",
     "esp32-rgb565": "rgb565be",
@@ -84,7 +84,7 @@ class Camera:
 
     @property
     def shape(self) -> Shape:
-        """Of a frame's bytes."""
+        """A frame as rows of bytes. A format of variable length would give its largest size."""
         return Shape(self.height, self.width, self.pixels.size)
 
     def __str__(self) -> str:

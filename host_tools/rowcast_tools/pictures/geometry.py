@@ -77,7 +77,7 @@ class Geometry:
         return [a, 0, c, 0, e, f]
 
     def split(self) -> tuple[Geometry, Geometry]:
-        """Two steps: scaling, which takes rows in order, and turning, which takes a page."""
+        """Splits it into scaling, which reads rows in order, and turning, which needs a page."""
         axes = (self.rows, self.columns)
         scaling = Geometry(replace(axes[0], backwards=False), replace(axes[1], backwards=False))
         rows, columns = (replace(axis, start=0, length=axis.count) for axis in axes)

@@ -63,7 +63,7 @@ def _spans(tensor: Tensor, black: float, white: float) -> bool:
 
 
 def stated_normalisation(options: CameraOptions, channels: int) -> Normalisation | None:
-    """What the options say, if anything."""
+    """The normalisation that the options give, or None if they give none."""
     if options.pixel_range is None and options.mean is None and options.std is None:
         return None
     mean, std = (
@@ -82,7 +82,7 @@ def stated_normalisation(options: CameraOptions, channels: int) -> Normalisation
 
 
 def normalisation_of(options: CameraOptions, tensor: Tensor) -> Normalisation | None:
-    """What the options say, or else the usual range that the quantisation spans, if any."""
+    """Without options, it is guessed if the input is quantised for one of the usual ranges."""
     stated = stated_normalisation(options, tensor.shape.channels)
     if stated is None:
         usual = [each for each in _USUAL_RANGES if _spans(tensor, *each)]

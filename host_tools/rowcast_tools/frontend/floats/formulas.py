@@ -1,4 +1,4 @@
-"""Layers that are several steps of the kinds that the board has."""
+"""Layers that the board has no kernel for, written as several steps that it has."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ Axes = tuple[int, ...]
 
 
 def log_softmax(sketch: Sketch, name: str, source: Step) -> Step:
-    """Over the last axis. The logarithm of an int8 softmax would lose every small probability."""
+    """Along the last axis. The logarithm of an int8 softmax would lose every small probability."""
     last, count = (len(source.dimensions) - 1,), source.dimensions[-1]
     largest = sketch.add(f"{name}/largest", Reduce("max", last), source)
     below = sketch.add(f"{name}/below", Binary("sub"), source, largest, bounds=(-np.inf, 0))
@@ -29,7 +29,7 @@ def smallest(sketch: Sketch, name: str, source: Step, axes: Axes) -> Step:
 
 
 def standardised(sketch: Sketch, name: str, source: Step, axes: Axes, epsilon: float) -> Step:
-    """With a mean of 0 and a variance of 1 over those axes."""
+    """Shifts and scales the values to a mean of 0 and a variance of 1 over those axes."""
     mean = sketch.add(f"{name}/mean", Reduce("mean", axes), source)
     centred = sketch.add(f"{name}/centred", Binary("sub"), source, mean)
     squares = sketch.add(f"{name}/squares", Map(np.square), centred)

@@ -71,9 +71,8 @@ class Pool(Operation):
 
         if self.kind == "max":
             return over(values[0], np.maximum, -np.inf)[None]
-        return (over(values[0], np.add, 0) / over(np.ones_like(values[0][..., :1]), np.add, 0))[
-            None
-        ]
+        counts = over(np.ones_like(values[0][..., :1]), np.add, 0)
+        return (over(values[0], np.add, 0) / counts)[None]
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
         (source,) = sources
@@ -84,7 +83,7 @@ class Pool(Operation):
         # So each stretch of windows with one number of pixels is a depthwise convolution.
         _, height, width, channels = source.dimensions
         ones = np.ones((channels, self.rows.taps, self.columns.taps, 1))
-        bands = []
+        strips = []
         for rows, ys, down in _stretches(self.rows, height):
             parts = []
             for columns, xs, across in _stretches(self.columns, width):
@@ -92,12 +91,15 @@ class Pool(Operation):
                 depthwise = Conv(ones * shares[0], 0 * shares, shares, rows, columns)
                 under = movement.take(builder, source, {1: ys, 2: xs}, f"{result.name}/part")
                 parts.append(depthwise.lower(builder, [under], result))
-            bands.append(movement.concatenate(builder, parts, 2, result))
-        return movement.concatenate(builder, bands, 1, result)
+            strips.append(movement.concatenate(builder, parts, 2, result))
+        return movement.concatenate(builder, strips, 1, result)
 
 
 def _stretches(slide: Slide, size: int) -> Iterator[tuple[Slide, range, int]]:
-    """Runs of windows with one number of taps inside: their slide, their pixels and that number."""
+    """Groups neighbouring windows that cover equally many pixels, padding left out.
+
+    For each group it gives the slide, the source's pixels under it, and that count.
+    """
 
     def inside(index: int) -> int:
         return max(1, sum(0 <= position < size for position in slide.span.positions(index)))
@@ -111,7 +113,7 @@ def _stretches(slide: Slide, size: int) -> Iterator[tuple[Slide, range, int]]:
 
 @dataclass(frozen=True)
 class Softmax(Operation):
-    """Over the last axis."""
+    """It works along the last axis."""
 
     beta: float = 1.0
 
@@ -127,7 +129,7 @@ class Softmax(Operation):
 
 @dataclass(frozen=True)
 class UnitLength(Operation):
-    """Over the last axis."""
+    """It works along the last axis."""
 
     def evaluate(self, *values: Floats) -> Any:
         return values[0] / np.linalg.norm(values[0], axis=-1, keepdims=True).clip(1e-6)
@@ -138,7 +140,7 @@ class UnitLength(Operation):
 
 @dataclass(frozen=True)
 class ArgMax(Operation):
-    """Over the last axis, which stays."""
+    """It works along the last axis, which stays, with a size of 1."""
 
     smallest: bool = False
 

@@ -31,16 +31,16 @@ _MAX_VALUES_IN_ALL = 4 * MAX_TENSOR_VALUES
 class Operation(ABC):
     """One operation: its meaning in floats, and the int8 nodes that stand for it."""
 
-    clamps: ClassVar[bool] = False  # its node can apply a step's bounds
+    clamps: ClassVar[bool] = False  # its node can also clip the result to a step's bounds
 
     @property
     def is_per_value(self) -> bool:
-        """Whether it is one function, wherever the values are."""
+        """Whether each result depends only on the values at the same place, by one function."""
         return False
 
     @property
     def is_steep(self) -> bool:
-        """Whether its `reach` is too wide to serve as its range."""
+        """Whether its possible results span so much, as exp()'s do, that samples must narrow it."""
         return False
 
     @property
@@ -49,7 +49,7 @@ class Operation(ABC):
         return False
 
     def keeps_scale(self, is_stated: bool) -> bool:
-        """Whether its node has its source's scale, given whether the model states another."""
+        """Whether its node keeps the source's scale. `is_stated` says the model gives one."""
         return self.only_selects
 
     @abstractmethod
@@ -103,7 +103,7 @@ class PerValue(Operation):
 
 @dataclass(frozen=True)
 class Identity(PerValue):
-    """Its step may still have bounds, or a quantisation."""
+    """Changes nothing itself. It serves a step that only clips, or only quantises."""
 
     def evaluate(self, *values: Floats) -> Any:
         return values[0]
@@ -138,7 +138,7 @@ class Network:
 
     steps: tuple[Step, ...]
     outputs: tuple[Output, ...]
-    kind: str = "float"  # or hybrid
+    kind: str = "float"  # or hybrid, which has int8 weights
 
     @property
     def input(self) -> Step:

@@ -26,7 +26,7 @@ _LEAST_FACTOR = 2.0**-28
 
 @dataclass(frozen=True, eq=False)
 class Weighted(Operation):
-    """Output channels come first in `weights`. `scales` are theirs, if the model has them."""
+    """Output channels come first in `weights`. `scales` holds any that the model states."""
 
     weights: Reals
     bias: Reals
@@ -52,12 +52,12 @@ class Weighted(Operation):
 
     @property
     def _steps(self) -> Reals:
-        """Of each channel's int8 weights."""
+        """The scale of each channel's int8 weights."""
         largest = np.abs(self.weights).reshape(len(self.weights), -1).max(axis=1)
         return np.abs(largest / 127 if self.scales is None else self.scales).astype(np.float64)
 
     def unbiased(self, mean: Floats) -> Self:
-        """With a bias that makes up for rounding the weights, on an input with this mean."""
+        """A copy whose bias makes up for rounding the weights, on an input with this mean."""
         steps = np.where(self._steps > 0, self._steps, 1)
         errors = (np.rint(self.weights.T / steps) * steps).T - self.weights
         drift = replace(self, weights=errors, bias=0 * self.bias).evaluate(mean)
@@ -74,7 +74,7 @@ class Weighted(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Dense(Weighted):
-    """Over the last axis."""
+    """It works along the last axis."""
 
     def evaluate(self, *values: Floats) -> Any:
         return values[0] @ self.weights.T.astype(np.float32, copy=False) + self.bias

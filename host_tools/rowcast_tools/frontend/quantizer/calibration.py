@@ -20,12 +20,12 @@ from .headroom import with_headroom
 _BINS = 4096
 # Each end of a range may shrink to one of these shares of its extreme.
 _SHARES = np.geomspace(1, 1 / 32, 31)
-# Later frames will go further than the samples did, so clipping must earn more than it seems to.
+# Later frames will go further than the samples did, so errors from clipping count this much more.
 _CLIPPING_COST = 4
 
 
 class Calibration(NamedTuple):
-    """`operations` stand in for those of some steps when they are quantised."""
+    """`operations` has the layers whose bias was corrected. They replace the steps' own."""
 
     ranges: dict[Step, Range]
     operations: Mapping[Step, Operation] = {}
@@ -35,7 +35,7 @@ def calibrate(network: Network, samples: Callable[[str], Iterable[NDArray[Any]]]
     """Goes through the samples twice: for each step's extremes, then for its histogram."""
     extremes = _extremes(network, samples("Finding ranges"))
     readers = network.readers()
-    # An output's rare extremes are its answers, and the input's are what the user gave.
+    # Only inner steps may be clipped: an output's rare extremes are often the very answers.
     outer = [step for step in network.steps[1:] if _reaches_caller(step, readers)]
     inner = [step for step in network.steps[1:] if step not in outer]
     counts = {step: np.zeros(_BINS) for step in inner if step.quantization is None}
@@ -89,7 +89,7 @@ def _shows_extremes(operation: Operation) -> bool:
 
 
 def _only_table(readers: list[Step | None]) -> Callable[[Floats], Floats]:
-    """What becomes of the values. Where a table is flat, precision is wasted."""
+    """The function that alone reads a step, if any. Errors are measured after it."""
     (reader, *others) = readers
     if reader and not others and reader.operation.is_per_value and len(reader.sources) == 1:
         return reader.evaluate
@@ -97,6 +97,7 @@ def _only_table(readers: list[Step | None]) -> Callable[[Floats], Floats]:
 
 
 def _least_error(extremes: Range, counts: NDArray[Any], then: Callable[[Floats], Floats]) -> Range:
+    """The range that best trades rounding against clipping, for a histogram of values."""
     values = np.linspace(*extremes, _BINS, dtype=np.float32)[counts > 0]
     counts, exact = counts[counts > 0], then(values)
 

@@ -27,7 +27,7 @@ from ..floats.weighted import Dense, Weighted
 
 
 def fused(sketch: Sketch, outputs: Iterable[Output]) -> Network:
-    """The sketch's network, made of copies of its steps."""
+    """The network with its steps merged. The sketch itself is left as it is."""
     return _with_tables(_folded(_rebuilt(network_of(sketch.steps, outputs), {})))
 
 

@@ -82,7 +82,7 @@ def _start(network: Network, wanted: Quantization) -> tuple[GraphBuilder, dict[S
 
 
 def _shared(network: Network, measured: dict[Step, Quantization]) -> dict[Step, Quantization]:
-    """Gives a join's private sources its quantisation, so that it only copies."""
+    """Gives a join's quantisation to the sources that only it reads, so that it merely copies."""
     readers = network.readers()
     for step in reversed(network.steps):
         if isinstance(step.operation, Concatenate) and step in measured:

@@ -6,10 +6,9 @@ from .convolution import Convolution
 from .elementwise import Frame, Literal, Lookup, Planes, QuantizeFloats, Reshape
 from .movement import Gather, Join
 from .pairwise import Add, Divide, Maximum, Minimum, Multiply, Prelu, SquaredDifference
-from .pooling import AveragePool, MaxPool, Mean
+from .pooling import AveragePool, MaxPool, Mean, Sum
 from .resize import ResizeBilinear
 from .softmax import LogSoftmax, Softmax
-from .sums import Sum
 from .unit_length import UnitLength
 from .wide_channels import WideChannels
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,7 +11,16 @@ from rowcast import layout
 
 from ..layer import ConvolutionSpec, Layer, Target
 from ..scaling import Clamp, Scaling, Sums, output_parameters, within_kernel_range
-from ..tensors import STORED_OFFSET, Int8Array, Int64Array, Shape, Tensor, to_stored
+from ..tensors import (
+    STORED_OFFSET,
+    Arrays,
+    Int8Array,
+    Int64Array,
+    Shape,
+    Tensor,
+    Tensors,
+    to_stored,
+)
 from .windows import WindowOp
 
 
@@ -54,9 +62,7 @@ class Convolution(WindowOp):
             self, window=super().transposed().window, weights=self.weights.swapaxes(1, 2)
         )
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         pixels, inputs = result.shape.height * result.shape.width, self.weights.shape[3]
         # Doubles hold these sums exactly, and multiply far faster than integers.
         weights = self.weights.reshape(self.groups, -1, self.window.taps, inputs).astype(float)
@@ -75,7 +81,8 @@ class Convolution(WindowOp):
         bias = self.bias - (source.zero_point + STORED_OFFSET) * weights.sum(axis=1)
         least, most = 255 * weights.clip(max=0).sum(axis=1), 255 * weights.clip(min=0).sum(axis=1)
         scaling = Scaling.of(self.factors)
-        # Trained networks have dead channels, whose huge biases would rule out the fastest code.
+        # A dead channel always gives one value, and its huge bias would rule out the fastest code.
+        # So it gets no weights, and a small bias that gives the same value.
         low, high = (
             self.clamp.apply(scaling.apply(each + bias) + result.zero_point)
             for each in (least, most)
@@ -90,7 +97,7 @@ class Convolution(WindowOp):
         """The channels whose sums are too large for the microkernels to scale."""
         return self._sums(source, result)[1].oversized()
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         (source,) = sources
         weights, sums = self._sums(source, result)
         scaling, bias = within_kernel_range(*sums)

@@ -1,9 +1,8 @@
-"""Ops that take a frame in, and move or map single values."""
+"""The frame itself, and the ops that copy or convert one value at a time."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..layer import Layer, Target
 from ..op import Op, PixelOp
 from ..scaling import Clamp
 from ..spans import Span
-from ..tensors import Int8Array, Tensor, to_stored
+from ..tensors import Arrays, Int8Array, Tensor, Tensors, to_stored
 
 EVERY_VALUE = np.arange(-128, 128, dtype=np.int8)
 
@@ -36,12 +35,10 @@ class Frame(Op):
 
     finishes_frame = True  # a stream must be left where the next frame starts
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         return values[0].reshape(result.shape)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         return Layer("")
 
 
@@ -51,15 +48,13 @@ class Lookup(PixelOp):
 
     table: Int8Array
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         entries = values[0].astype(np.intp) + 128
         if self.table.ndim == 2:
             entries += 256 * np.arange(len(self.table))
         return self.table.ravel()[entries].reshape(result.shape)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         table = to_stored(self.table)
         if self.table.ndim == 1 and all(
             entry ^ index == table[0] for index, entry in enumerate(table)
@@ -72,19 +67,17 @@ class Lookup(PixelOp):
 
 @dataclass(frozen=True, eq=False)
 class Literal(Op):
-    """Constant values. Every node has a source, but this one's window lies above it."""
+    """Constant values. Every computed node needs a source, but this one reads none of its rows."""
 
     values: Int8Array
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         return (Span(stride=0, padding=1),)
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         return self.values
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         cycles = int(result.shape.size * target.cycles_per_mac)
         return Layer("literal", weights=to_stored(self.values), cycles=cycles)
 
@@ -93,18 +86,16 @@ class Literal(Op):
 class Reshape(Op):
     """The same values in the same order, under another shape."""
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         read, written = sources[0].shape.row_bytes, result.shape.row_bytes
         common = math.gcd(read, written)
         taps = -(-(read - common + written) // read)
         return (Span(taps, stride=written // common, divisor=read // common),)
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         return values[0].reshape(result.shape)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         return _copy(sources[0], result, target)
 
 
@@ -112,25 +103,21 @@ class Reshape(Op):
 class QuantizeFloats(PixelOp):
     """Reads a frame of little-endian float32, four source bytes per value. NaN saturates."""
 
-    @property
-    def label(self) -> str:
-        return "quantize"
+    label = "quantize"
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         floats = np.frombuffer(to_stored(values[0]), "<f4")
         return quantize(floats, result).reshape(result.shape)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         cycles = int(3 * result.shape.size * target.cycles_per_value)
         return Layer("quantize_floats", weights=_thresholds(result), cycles=cycles)
 
 
 def _thresholds(result: Tensor) -> bytes:
-    """The least float that reaches each level, found by bisection.
+    """For each int8 value, the least float that rounds to it or higher.
 
-    Viper has no floats. Their bits sort like integers, so the kernel searches this table.
+    Viper has no floats. But a float's bits sort like an integer, so the kernel searches this table.
     """
     low, high = np.full(256, -0x7F800000), np.full(256, 0x7F800000)
     for _ in range(32):
@@ -143,21 +130,19 @@ def _thresholds(result: Tensor) -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class Planes(Op):
-    """Applies `convert` to a frame that has one plane after another, and interleaves them."""
+    """Applies `convert` to a frame that is sent channel by channel, and makes pixels of it."""
 
     convert: Lookup | QuantizeFloats
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         return (Span(result.shape.channels, dilation=result.shape.height),)
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         height, width, channels = result.shape
         planes = self.convert.evaluate(values, sources, result).reshape(channels, height, width)
         return np.ascontiguousarray(planes.transpose(1, 2, 0))
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         if isinstance(self.convert, QuantizeFloats):
             return replace(self.convert.lower(sources, result, target), kernel="quantize_planes")
         cycles = int(3 * result.shape.size * target.cycles_per_mac)

@@ -17,7 +17,7 @@ def _fixed(value: float, fraction_bits: int = 31) -> int:
 
 
 def exp_of_negative(values: Int64Array, fraction_bits: int) -> Int64Array:
-    """exp() in Q0.31: a series near -1/8, then a factor for each whole quarter."""
+    """exp(), with 31 bits of fraction. A series does the last quarter, and factors do the rest."""
     quarter = 1 << (fraction_bits - 2)
     part = (values & (quarter - 1)) - quarter
     x = (part << (31 - fraction_bits)) + _fixed(1 / 8)
@@ -33,7 +33,7 @@ def exp_of_negative(values: Int64Array, fraction_bits: int) -> Int64Array:
 
 
 def reciprocal(half: Int64Array) -> Int64Array:
-    """1 / (2 * half) in Q0.31 for half in [1/2, 1), by three Newton steps."""
+    """1 / (2 * half) with 31 bits of fraction, for `half` from 1/2 up to 1, by Newton's method."""
     x = _fixed(48 / 17, 29) + rounded_product(half, _fixed(-32 / 17, 29))
     for _ in range(3):
         x = x + (rounded_product(x, (1 << 29) - rounded_product(half, x)) << 2)
@@ -41,7 +41,7 @@ def reciprocal(half: Int64Array) -> Int64Array:
 
 
 def inverse_root_of(values: Int64Array) -> Scaling:
-    """1 / sqrt(value) for values from 1 to 2**29, by Newton's steps in Q3.28."""
+    """1 / sqrt(value) for values from 1 to 2**29, by Newton's method with 28 bits of fraction."""
     pairs = (29 - np.frexp(values)[1].astype(np.int64)) // 2
     half, x = rounded_shift(values << 2 * pairs >> 1, 1), np.full_like(values, 1 << 28)
     for _ in range(NEWTON_STEPS):

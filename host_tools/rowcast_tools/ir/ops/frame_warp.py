@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +15,7 @@ from rowcast.warp import words_of
 from ..layer import Layer, Target, aligned
 from ..op import Op
 from ..spans import Span
-from ..tensors import Int8Array, Shape, Tensor
+from ..tensors import Arrays, Int8Array, Shape, Tensor, Tensors
 from .pixels import Pixels, levels, stored
 from .warp import sample
 
@@ -24,13 +23,13 @@ _TAG_BYTES = 3
 
 
 def row_slots(width: int) -> int:
-    """The cache's slots from one row to the next. Being odd, it lets a column use them all."""
+    """The distance between two rows in the cache. It is odd, so a column can use every slot."""
     return (width - 1 >> WARP_LINE_SHIFT) + 1 | 1
 
 
 @dataclass(frozen=True, eq=False)
 class FrameWarp(Op):
-    """`view` holds until the caller aims it. `border` is a pixel's bytes, or None for the edge."""
+    """`view` is used until the caller sets one. A `border` of None repeats the frame's edge."""
 
     pixels: Pixels
     view: tuple[float, ...]
@@ -41,13 +40,9 @@ class FrameWarp(Op):
     swaps_colours: bool = False
     label = "warp"
     reads_anywhere = True
-    finishes_frame = True  # it reads a stream on to the frame's end
+    finishes_frame = True  # a stream must be left where the next frame starts
 
-    @property
-    def _words(self) -> list[int]:
-        return words_of(*self.view)
-
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         # The hook brings the frame in. The sequencer only says where a buffer starts.
         return (Span(stride=0),)
 
@@ -67,7 +62,7 @@ class FrameWarp(Op):
             "bank_bytes": bank_bytes,
             "edge": int(self.border is None),
             "view": [result.width, result.height, *self.view],
-            "words": self._words,
+            "words": words_of(*self.view),
             "slots": lines,
             "row_slots": row_slots(source.width),
             "corners": 4 * result.width,
@@ -80,17 +75,16 @@ class FrameWarp(Op):
             "state_bytes": upper_at + (4 * bank_bytes or self.upper_rows * source.row_bytes),
         }
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         channels, border = result.shape.channels, None
         if self.border is not None:
             border = self.pixels.read(np.array([[list(self.border)]], np.int64), channels)
         source = self.pixels.read(stored(values[0]), channels)
-        picture = sample(source, self._words, result.shape, border, fields.FRACTION_BITS)
+        words = words_of(*self.view)
+        picture = sample(source, words, result.shape, border, fields.FRACTION_BITS)
         return levels(picture[..., ::-1] if self.swaps_colours else picture)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         source = sources[0].shape
         plan = self.plan(source, result.shape)
         parameters = {

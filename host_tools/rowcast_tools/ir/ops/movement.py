@@ -16,13 +16,13 @@ from rowcast.kernels import movement as fields
 from ..layer import Layer, Target
 from ..op import Op, PixelOp
 from ..spans import Span
-from ..tensors import STORED_OFFSET, Int8Array, Int64Array, Shape, Tensor
+from ..tensors import STORED_OFFSET, Arrays, Int8Array, Int64Array, Shape, Tensor, Tensors
 
 _SHORT_PERIODS = range(1, 9)
 
 
 class _Move(NamedTuple):
-    """`runs` runs of `size` bytes from one window row. The kernel reads these words in order."""
+    """Copies `size` bytes from one source row, `runs` times. The kernel reads these fields."""
 
     slot: int
     source: int
@@ -53,7 +53,7 @@ def _layer(
 
 @dataclass(frozen=True)
 class Join(PixelOp):
-    """Places each source in the result with its first value at a corner. `fill` is the rest.
+    """Places each source in the result with its first value at a corner. `fill` fills the rest.
 
     That serves concatenation along any axis, and padding.
     """
@@ -65,19 +65,17 @@ class Join(PixelOp):
     def label(self) -> str:
         return "concatenate" if self.fill is None else "pad"
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         return tuple(Span(padding=top) for top, _, _ in self.corners)
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         joined = np.full(result.shape, self.fill or 0, np.int8)
         for corner, part in zip(self.corners, values, strict=True):
             box = (slice(at, at + size) for at, size in zip(corner, part.shape, strict=True))
             joined[*box] = part
         return joined
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         depth, moves = result.shape.channels, []
         for index, ((_, left, front), source) in enumerate(zip(self.corners, sources, strict=True)):
             _, width, channels = source.shape
@@ -107,7 +105,7 @@ class Gather(Op):
 
     @classmethod
     def of(cls, positions: Int64Array, source: Shape, kind: str) -> Gather | None:
-        """From each result value's position in the source, if all rows share one pattern."""
+        """`positions` says where each value comes from. None if the rows share no pattern."""
         rows, offsets = np.divmod(positions.reshape(len(positions), -1), source.row_bytes)
         starts = Places(rows.min(axis=1), offsets.min(axis=1))
         pattern = Places(rows[0] - starts.rows[0], offsets[0] - starts.offsets[0])
@@ -128,12 +126,10 @@ class Gather(Op):
     def _span(self) -> Span:
         return covering_span(self.starts.rows[:, None] + np.unique(self.pattern.rows))
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         return (self._span,)
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         return values[0].ravel()[self.positions(sources[0].shape)].reshape(result.shape)
 
     def resized(self, source: Shape, result: Shape, new_source: Shape) -> tuple[Op, Shape] | None:
@@ -149,7 +145,7 @@ class Gather(Op):
         op = Gather.of(positions, new_source, self.kind)
         return (op, Shape(*positions.shape)) if op else None
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         slots, offsets = slots_of(self._span, self.starts.rows), self.starts.offsets
         pattern = self.pattern.rows // self._span.dilation * layout.ADDRESS_BYTES
         moves = _moves(pattern, self.pattern.offsets + offsets.min(), result.shape.width)
@@ -158,7 +154,7 @@ class Gather(Op):
 
 
 def covering_span(rows: Int64Array) -> Span:
-    """A span with few taps under which result row `i` finds all the source rows `rows[i]`."""
+    """A short sliding span in which each result row `i` finds its source rows, `rows[i]`."""
     lowest, index = rows.min(axis=1), np.arange(len(rows))
     rise = max(0, int(lowest[-1] - lowest[0]))
     slopes = [Fraction(rise, max(1, len(rows) - 1)), Fraction(int(rows.max()) + 1, len(rows))]
@@ -174,7 +170,7 @@ def covering_span(rows: Int64Array) -> Span:
 
 
 def slots_of(span: Span, rows: Int64Array) -> Int64Array:
-    """For each result row `i`, where the list of window rows has source row `rows[i]`."""
+    """For each result row `i`, the offset of source row `rows[i]` in the kernel's list of rows."""
     tops = (np.arange(len(rows)) * span.stride - span.padding) // span.divisor
     return (rows - tops) // span.dilation * layout.ADDRESS_BYTES
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from ..layer import Layer, Target
 from ..op import PixelOp
 from ..scaling import Clamp, Scaling, output_parameters, rounded_shift
 from ..spans import Span, Window
-from ..tensors import STORED_OFFSET, Int8Array, Int64Array, Tensor, to_stored
+from ..tensors import STORED_OFFSET, Arrays, Int8Array, Int64Array, Tensor, Tensors, to_stored
 from .elementwise import EVERY_VALUE
 
 _STORED = np.arange(256)
@@ -42,7 +41,7 @@ class Kernel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Pairwise(PixelOp):
-    """With a `constant`, the node has one source."""
+    """If there is a `constant`, it is the second operand, and the node has only one source."""
 
     clamp: Clamp = field(default_factory=Clamp)
     constant: tuple[Int8Array, Tensor] | None = None
@@ -62,23 +61,21 @@ class Pairwise(PixelOp):
         wide = first.astype(np.int64), second.astype(np.int64)
         return self.clamp.apply(self.unclamped(*wide, tensors))
 
-    def _tensors(self, sources: Sequence[Tensor], result: Tensor) -> Operands:
+    def _tensors(self, sources: Tensors, result: Tensor) -> Operands:
         return Operands(sources[0], self.constant[1] if self.constant else sources[1], result)
 
-    def windows(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Window, ...] | None:
+    def windows(self, sources: Tensors, result: Tensor) -> tuple[Window, ...] | None:
         varies_by_place = self.constant is not None and self.constant[1].shape[:2] != (1, 1)
         return None if varies_by_place else super().windows(sources, result)
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         return tuple(Span(stride=int(each.shape.height == result.shape.height)) for each in sources)
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         second = self.constant[0] if self.constant else values[1]
         return self.apply(values[0], second, self._tensors(sources, result))
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         tensors = self._tensors(sources, result)
         name, weights, own_parameters = self.kernel(tensors)
         height, width, channels = second = tensors.second.shape
@@ -165,13 +162,13 @@ def _add_kernel(tensors: Operands, signs: tuple[int, int]) -> Kernel:
 
 
 def _estimate(factors: list[int], linear: Int64Array, exact: Int64Array, shift: int) -> bytes:
-    """The words of a kernel's shortcut, `(linear + offset) >> shift`, and its doubt.
+    """Packs a kernel's quick estimate, `(linear + offset) >> shift`, and a safety margin.
 
-    The estimate stands when its fraction is at least the doubt. `linear` and `exact` cover
-    every pair of bytes, so that is proved rather than assumed.
+    If the bits shifted out are below the margin, the kernel computes the result the slow way.
+    `linear` and `exact` cover every pair of bytes, so the margin is proved rather than assumed.
     """
     wanted = (exact + STORED_OFFSET).clip(0, 255)
-    # The least offset that never underestimates: then only small fractions can be wrong.
+    # With the least offset that never underestimates, only small fractions can be wrong.
     shortfalls = ((wanted << shift) - linear)[wanted > 0]
     offset = int(shortfalls.max() if shortfalls.size else -linear.max())
     excess = (linear + offset - ((wanted + 1) << shift))[wanted < 255]
@@ -179,7 +176,7 @@ def _estimate(factors: list[int], linear: Int64Array, exact: Int64Array, shift: 
 
 
 def _record(scaling: Scaling, bias: int = 0) -> bytes:
-    """A shift of 31 leaves nothing of these sums, and neither does a multiplier of 0."""
+    """Kernels cannot shift by 31. That would leave 0, so a multiplier of 0 does the same."""
     return (Scaling.of(0.0) if scaling.exponent < -30 else scaling).records(bias).tobytes()
 
 
@@ -250,7 +247,7 @@ class Divide(Pairwise):
 
 
 def _reciprocals(tensors: Operands) -> Int64Array:
-    """From 256 up, every first operand but zero saturates."""
+    """They stop at 256, since a larger factor saturates every value but zero anyway."""
     divisors = (_STORED - STORED_OFFSET - tensors.second.zero_point) * tensors.second.scale
     with np.errstate(divide="ignore"):
         factors = tensors.first.scale / tensors.result.scale / divisors
@@ -260,9 +257,7 @@ def _reciprocals(tensors: Operands) -> Int64Array:
 class SquaredDifference(Pairwise):
     """Two tables bring the operands to one scale."""
 
-    @property
-    def label(self) -> str:
-        return "squared difference"
+    label = "squared difference"
 
     def unclamped(self, first: Int64Array, second: Int64Array, tensors: Operands) -> Int64Array:
         tables, scaling = _difference_terms(tensors)

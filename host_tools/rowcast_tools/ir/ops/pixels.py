@@ -10,21 +10,23 @@ from numpy.typing import NDArray
 
 from rowcast.kernels import pixels
 
-from ..tensors import STORED_OFFSET, Int8Array
+from ..tensors import STORED_OFFSET, Int8Array, Int64Array
 
-Integers = NDArray[np.int64]
+Integers = Int64Array
 
 
-def stored(values: Int8Array) -> Integers:
+def stored(values: Int8Array) -> Int64Array:
+    """The bytes, 0 to 255, that hold these int8 values on the board."""
     return values.astype(np.int64) + STORED_OFFSET
 
 
 def levels(values: NDArray[np.integer]) -> Int8Array:
+    """The opposite of `stored`."""
     return (values.astype(np.int64) - STORED_OFFSET).astype(np.int8)
 
 
 @cache
-def _rgb565_table(channels: int) -> Integers:
+def _rgb565_table(channels: int) -> Int64Array:
     word = np.arange(1 << 16)
     fields = np.stack([word >> 11, word >> 5 & 63, word & 31], -1)
     if channels == 3:
@@ -34,9 +36,10 @@ def _rgb565_table(channels: int) -> Integers:
 
 @dataclass(frozen=True)
 class Pixels:
-    """`parts` are byte offsets: of grey; R, G, B; the high and low byte; or Y, U, V.
+    """A pixel format. `size` is the bytes of one pixel, and `parts` says where its parts lie.
 
-    For Bayer they are the column and row of the first red pixel.
+    Those are the byte offsets of grey; of R, G and B; of RGB565's high and low byte; or of Y, U
+    and V. For Bayer they are the column and row of the first red pixel.
     """
 
     family: str
@@ -63,7 +66,7 @@ class Pixels:
             **dict(enumerate(parts, pixels.PIXEL_FIRST)),
         }
 
-    def read(self, source: Integers, channels: int) -> Integers:
+    def read(self, source: Int64Array, channels: int) -> Int64Array:
         """Every pixel of the stored bytes, with 8 bits of fraction."""
         reader = self.reader(channels)
         if reader == "gray":
@@ -79,7 +82,7 @@ class Pixels:
             colours = source[..., self.parts] << pixels.FRACTION_BITS
         return colours if channels == 3 else (colours @ pixels.LUMA >> 16)[..., None]
 
-    def _from_yuv(self, source: Integers) -> Integers:
+    def _from_yuv(self, source: Int64Array) -> Int64Array:
         matrix = pixels.YUV_VIDEO if self.video_range else pixels.YUV_FULL
         black, gain, red_v, green_u, green_v, blue_u = matrix
         pairs = source.reshape(len(source), -1, 4).repeat(2, axis=1)
@@ -88,7 +91,7 @@ class Pixels:
         colours = np.stack([y + v * red_v, y - u * green_u - v * green_v, y + u * blue_u], -1)
         return np.asarray(np.clip(colours >> 4, 0, pixels.WHITE))
 
-    def _demosaic(self, sites: Integers) -> Integers:
+    def _demosaic(self, sites: Int64Array) -> Int64Array:
         around = np.pad(sites, 1, "reflect")
         sideways = around[:, :-2] + around[:, 2:]
         across, corners = sideways[1:-1], sideways[:-2] + sideways[2:]

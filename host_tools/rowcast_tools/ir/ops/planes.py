@@ -14,7 +14,7 @@ from ..layer import Layer, Target, aligned
 from ..op import Op
 from ..scaling import Clamp, Scaling, output_parameters, within_kernel_range
 from ..spans import Span
-from ..tensors import STORED_OFFSET, Int8Array, Tensor
+from ..tensors import STORED_OFFSET, Arrays, Int8Array, Tensor, Tensors
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +36,18 @@ class PlaneSum(Op):
     def label(self) -> str:
         return "plane {}x{}".format(*self.weights.shape[1:])
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         return tuple(Span(self.weights.shape[1], padding=-top) for top, _ in self.corners)
 
     def macs(self, result: Tensor) -> int:
         return result.shape.size * self.weights.size
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         centred = [v.astype(np.int64) - s.zero_point for v, s in zip(values, sources, strict=True)]
         sums = plane_sum(centred, self.weights, self.corners, result.shape[:2]) + self.bias
         return self.clamp.apply(Scaling.of(self.factor).apply(sums) + result.zero_point)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         weights = self.weights.astype(np.int64)
         zeros = [source.zero_point + STORED_OFFSET for source in sources]
         bias = np.array([self.bias - weights.sum(axis=(1, 2)) @ zeros])
@@ -83,7 +81,7 @@ def plane_sum(
     corners: Sequence[tuple[int, int]],
     size: Sequence[int],
 ) -> NDArray[np.number]:
-    """For integers or reals, each height x width x 1."""
+    """The sum itself. Each source is height x width x 1, in integers or in reals."""
     height, width = size
     total = np.zeros((height, width, 1), sources[0].dtype)
     margin = max(weights.shape[1:])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,8 +14,8 @@ from rowcast.kernels import resample
 from ..layer import Layer, Target
 from ..op import Op
 from ..spans import Span
-from ..tensors import Int8Array, Tensor
-from .pixels import Integers, Pixels, levels, stored
+from ..tensors import Arrays, Int8Array, Int64Array, Tensor, Tensors
+from .pixels import Pixels, levels, stored
 
 _MACS_PER_READ = {"gray": 2, "rgb888": 5, "rgb565": 5, "yuv": 12, "bayer": 14}
 
@@ -25,8 +24,8 @@ _MACS_PER_READ = {"gray": 2, "rgb888": 5, "rgb565": 5, "yuv": 12, "bayer": 14}
 class Taps:
     """Along one axis: result `i` blends the source from `first[i]` on, by `weights[i]`."""
 
-    first: Integers
-    weights: Integers
+    first: Int64Array
+    weights: Int64Array
 
     def __len__(self) -> int:
         return len(self.first)
@@ -38,7 +37,7 @@ class Taps:
     def reversed(self) -> Taps:
         return Taps(self.first[::-1], self.weights[::-1])
 
-    def used(self) -> tuple[Integers, Integers]:
+    def used(self) -> tuple[Int64Array, Int64Array]:
         """The first and last position that has any weight, for each result."""
         heavy = self.weights != 0
         last = self.count - 1 - heavy[:, ::-1].argmax(1)
@@ -53,8 +52,8 @@ class Taps:
         moved = np.take_along_axis(self.weights, taps.clip(0, self.count - 1), 1)
         return Taps(first, np.where((taps >= 0) & (taps < self.count), moved, 0))
 
-    def blend(self, values: Integers) -> Integers:
-        """Along the first axis."""
+    def blend(self, values: Int64Array) -> Int64Array:
+        """Blends along the first axis."""
         terms = (
             values[(self.first + tap).clip(0, len(values) - 1)] * self.weights[:, tap, None, None]
             for tap in range(self.count)
@@ -62,11 +61,11 @@ class Taps:
         return np.asarray(sum(terms))
 
 
-def _table(*fields: Integers) -> bytes:
+def _table(*fields: Int64Array) -> bytes:
     return np.column_stack(fields).astype("<u2").tobytes()
 
 
-def _covering_span(first: Integers, last: Integers, skipped: int) -> Span:
+def _covering_span(first: Int64Array, last: Int64Array, skipped: int) -> Span:
     """The shortest sliding window that holds rows `first[i]` to `last[i]` at row `skipped + i`."""
     rows = np.arange(len(first)) + skipped
     slope = max(0.0, np.polyfit(rows, first + last, 1)[0] / 2) if len(rows) > 1 else 0.0
@@ -85,8 +84,8 @@ def _covering_span(first: Integers, last: Integers, skipped: int) -> Span:
 class Resample(Op):
     """`rows` and `columns` run along the source's axes; `turned` swaps them in the result.
 
-    The picture starts at (`left`, `top`) of the result, and the rest is `border`. If result rows
-    do not follow source rows downwards, the whole source must be at hand: as a page, or, if it
+    The picture starts at (`left`, `top`) of the result, and the rest is `border`. If the picture
+    is turned or upside down, the whole source must be at hand: as a page, or, if it
     `reads_anywhere`, as the caller's buffer.
     """
 
@@ -110,14 +109,12 @@ class Resample(Op):
         first, last = self.rows.used()
         return _covering_span(first - self.pixels.margin, last + self.pixels.margin, self.top)
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         if not self.needs_page:
             return (self._window,)
         return (Span(1 if self.reads_anywhere else sources[0].shape.height, stride=0),)
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         source = self.pixels.read(stored(values[0]), result.shape.channels)
         across = self.columns.blend(source.swapaxes(0, 1)) >> resample.WEIGHT_BITS
         total = self.rows.blend(across.swapaxes(0, 1))
@@ -128,7 +125,7 @@ class Resample(Op):
         whole[self.top : self.top + height, self.left : self.left + width] = picture
         return levels(whole[..., ::-1] if self.swaps_colours else whole)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         source, margin = sources[0].shape, self.pixels.margin
         rows, columns = self.rows.trimmed(), self.columns.trimmed(source.width)
         (span,) = self.row_spans(sources, result)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,7 @@ from ..layer import Layer, Target
 from ..op import Op
 from ..scaling import rounded_shift
 from ..spans import Span
-from ..tensors import Int8Array, Int64Array, Tensor
+from ..tensors import Arrays, Int8Array, Int64Array, Tensor, Tensors
 from .movement import covering_span, slots_of
 
 ONE_PIXEL = 1 << FRACTION_BITS
@@ -32,16 +31,12 @@ class ResizeBilinear(Op):
     rows: Int64Array
     columns: Int64Array
 
-    @property
-    def label(self) -> str:
-        return "resize bilinear"
+    label = "resize bilinear"
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         return (covering_span(np.stack(_neighbours(self.rows)[:2], axis=1)),)
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         blended = values[0].astype(np.int64)
         for positions in (self.rows, self.columns):
             near, far, share = _neighbours(positions)
@@ -49,7 +44,7 @@ class ResizeBilinear(Op):
             blended = (blended[near] * (ONE_PIXEL - share) + blended[far] * share).swapaxes(0, 1)
         return rounded_shift(blended, 2 * FRACTION_BITS).astype(np.int8)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         (span,), channels = self.row_spans(sources, result), result.shape.channels
         left, right, across = _neighbours(self.columns)
         upper, lower, down = _neighbours(self.rows)

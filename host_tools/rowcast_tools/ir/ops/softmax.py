@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,7 @@ from rowcast.kernels.softmax import LOG_2, LOG_BITS, LOG_STEP_BITS
 from ..layer import Layer, Target
 from ..op import PixelOp
 from ..scaling import Clamp, Scaling, rounded_product, rounded_shift
-from ..tensors import Int8Array, Int64Array, Tensor
+from ..tensors import Arrays, Int8Array, Int64Array, Tensor, Tensors
 from .fixed_point import ONE, exp_of_negative, reciprocal
 
 _DIFFERENCE_FRACTION_BITS = 26
@@ -36,25 +35,21 @@ class Softmax(PixelOp):
         powers = exp_of_negative(scaled, _DIFFERENCE_FRACTION_BITS) * counts
         return powers, np.where(counts, np.minimum(-scaled, _FAR), _FAR)
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         powers = self._tables(sources[0])[0][_below_largest(values[0])]
         total = _total(powers)
         bits = np.frexp(total)[1]
         shares = rounded_product(reciprocal((total << 31) >> bits), powers)
         return Clamp().apply(rounded_shift(shares, bits + 3) - 128)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         return _layer("softmax", self._tables(sources[0])[0], result, target)
 
 
 class LogSoftmax(Softmax):
     """The result has scale 1/16 and zero point 127."""
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         powers, distances = (each[_below_largest(values[0])] for each in self._tables(sources[0]))
         total = _total(powers)
         bits = np.frexp(total)[1].astype(np.int64)
@@ -65,7 +60,7 @@ class LogSoftmax(Softmax):
             total <<= 1 - (total >> 30)
         return Clamp().apply(127 - rounded_shift(distances + logarithm, LOG_STEP_BITS))
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         return _layer("log_softmax", np.concatenate(self._tables(sources[0])), result, target)
 
 

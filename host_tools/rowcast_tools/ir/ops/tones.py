@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,8 +10,8 @@ from rowcast.kernels import tones
 
 from ..layer import Layer, Target
 from ..op import Op, PixelOp
-from ..tensors import Int8Array, Tensor, to_stored
-from .pixels import Integers, levels, stored
+from ..tensors import Arrays, Int8Array, Int64Array, Tensor, Tensors, to_stored
+from .pixels import levels, stored
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,12 @@ class ScaleWords(Op):
     def _gain(self) -> int:
         return round((255 << tones.GAIN_BITS) / (self.high - self.low))
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         words = np.frombuffer(to_stored(values[0]), "<i2" if self.signed else "<u2")
         above = words.astype(np.int64).clip(self.low, self.high) - self.low
         return levels((above * self._gain >> tones.GAIN_BITS - 1) + 1 >> 1).reshape(result.shape)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         flip = 0x8000 * self.signed
         parameters = {
             tones.READING_FLIP: flip,
@@ -46,31 +43,29 @@ class ScaleWords(Op):
         return Layer("scale_readings", parameters, self._gain.to_bytes(4, "little"), cycles=cycles)
 
 
-def _sort_keys(floats: np.ndarray) -> Integers:
-    """Floats' bits as a signed magnitude, which sorts as they do."""
+def _sort_keys(floats: np.ndarray) -> Int64Array:
+    """Integers, made from the floats' bits, that sort in the same order as the floats."""
     bits = floats.astype("<f4").view("<i4").astype(np.int64)
     return np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
 
 
 @dataclass(frozen=True)
 class ScaleFloats(Op):
-    """The same for float32. NaN saturates, on the side of its sign bit."""
+    """Float32 readings from `low` to `high` become 0 to 255. NaN saturates, by its sign bit."""
 
     low: float
     high: float
     label = "thermal"
 
     @property
-    def _thresholds(self) -> Integers:
+    def _thresholds(self) -> Int64Array:
         return _sort_keys(self.low + (np.arange(256) - 0.5) * (self.high - self.low) / 255)
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         keys = _sort_keys(np.frombuffer(to_stored(values[0]), "<f4"))
         return levels(np.searchsorted(self._thresholds[1:], keys, "right")).reshape(result.shape)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         cycles = int(3 * result.shape.size * target.cycles_per_value)
         weights = self._thresholds.astype("<i4").tobytes()
         return Layer("quantize_floats", weights=weights, cycles=cycles)
@@ -83,12 +78,10 @@ class ColourLookup(PixelOp):
     tables: Int8Array
     label = "lookup"
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         return self.tables[np.arange(3), stored(values[0])]
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         cycles = int(3 * result.shape.size * target.cycles_per_mac)
         return Layer("look_up_colours", {}, to_stored(self.tables), in_place=True, cycles=cycles)
 
@@ -122,15 +115,13 @@ class AutoContrast(Op):
             black = min(max(0, black - (tones.LEAST_SPAN - span) // 2), 255 - tones.LEAST_SPAN)
         return replace(self, black=black, span=max(span, tones.LEAST_SPAN))
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         pixels, gain = stored(values[0]), (255 << 16) // self.span
         stretched = ((pixels[self._inside] - self.black) * gain >> 15) + 1 >> 1
         pixels[self._inside] = stretched.clip(0, 255)
         return levels(pixels)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         channels = result.shape.channels
         parameters = {
             tones.STRETCH_TOP: self.top,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from rowcast.kernels.unit_length import UNIT_ZERO
@@ -11,7 +9,7 @@ from rowcast.kernels.unit_length import UNIT_ZERO
 from ..layer import Layer, Target
 from ..op import PixelOp
 from ..scaling import Clamp, Scaling
-from ..tensors import STORED_OFFSET, Int8Array, Tensor
+from ..tensors import STORED_OFFSET, Arrays, Int8Array, Tensor, Tensors
 from .fixed_point import inverse_root_of
 
 MAX_CHANNELS = 8192  # their squares then sum to less than 2**29
@@ -20,18 +18,14 @@ MAX_CHANNELS = 8192  # their squares then sum to less than 2**29
 class UnitLength(PixelOp):
     """The result has scale 1/128 and zero point 0."""
 
-    @property
-    def label(self) -> str:
-        return "unit length"
+    label = "unit length"
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         centred = values[0].astype(np.int64) - sources[0].zero_point
         multiplier, exponent = inverse_root_of(np.square(centred).sum(2, keepdims=True).clip(1))
         return Clamp().apply(Scaling(multiplier, exponent + 7).apply(centred))
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         values = result.shape.size + 12 * result.shape.height * result.shape.width
         return Layer(
             "unit_length",

@@ -1,14 +1,6 @@
 """A spatial transformer inside a network: AffineGrid and a bilinear GridSample, as two nodes.
 
-    locate = Locate.of(picture_shape, result_shape, align_corners, weights, bias)
-    transform = builder.add(name, locate, [features], TRANSFORM_SHAPE, Quantization())
-    builder.add(name, Warp(repeats_edge), [transform, picture], result_shape, picture.quantization)
-
-`weights` (6 x N) and `bias` (6) are the real values of the localisation branch's last dense layer,
-and `features` is that layer's input, its N values in the node's order under any shape. The six
-results then go straight to fixed point. Without them, `features` is the 2x3 matrix itself, and
-its int8 steps move samples by up to half the source's width times its scale.
-`repeats_edge` is GridSample's "border" padding; the default is "zeros".
+`Locate` computes the transform from the network's features, and `Warp` samples the picture with it.
 """
 
 from __future__ import annotations
@@ -25,12 +17,22 @@ from ...errors import RowcastError
 from ..layer import Layer, Target
 from ..op import Op
 from ..spans import Span
-from ..tensors import STORED_OFFSET, Int8Array, Shape, Tensor, from_stored, to_stored
-from .pixels import Integers, levels, stored
+from ..tensors import (
+    STORED_OFFSET,
+    Arrays,
+    Int8Array,
+    Int64Array,
+    Shape,
+    Tensor,
+    Tensors,
+    from_stored,
+    to_stored,
+)
+from .pixels import levels, stored
 
 TRANSFORM_SHAPE = Shape(1, 1, 24)
 MAX_SIDE = 2000
-# In pixels, for each of a position's three terms. Their sum then fits a word.
+# Each of a position's three terms is limited to this many pixels, so that their sum fits 32 bits.
 MAX_REACH = 2560
 _SUM_LIMIT = 1 << 30
 
@@ -63,7 +65,10 @@ class Locate(Op):
         weights: ArrayLike | None = None,
         bias: ArrayLike | None = None,
     ) -> Locate:
-        """For a matrix over coordinates that run from -1 to 1 across both pictures."""
+        """`weights` and `bias` are the real values of the dense layer that gives the 2x3 matrix.
+
+        Without them, the features are that matrix. Its coordinates run from -1 to 1.
+        """
         sources, results = (np.array([each.width, each.height]) for each in (source, result))
         steps = 2 / np.maximum(results - align_corners, 1)
         starts = np.full(2, -1.0) if align_corners else 1 / results - 1
@@ -74,13 +79,13 @@ class Locate(Op):
         offsets = np.zeros(6) if bias is None else np.asarray(bias, np.float64)
         return cls(to_pixels @ matrix, to_pixels @ offsets + centre, result)
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         return (whole_page(sources[0].shape),)
 
     def macs(self, result: Tensor) -> int:
         return self.weights.size
 
-    def _records(self, features: Tensor) -> Integers:
+    def _records(self, features: Tensor) -> Int64Array:
         """Each coefficient is summed with as many bits as cannot overflow."""
         unit = 1 << warp.POSITION_BITS
         weights, bias = self.weights * features.scale * unit, self.bias * unit
@@ -91,18 +96,11 @@ class Locate(Op):
         right, left = shift.clip(0), (-shift).clip(0, 16)
         terms = np.tile([self.result.width - 1, self.result.height - 1, 1], 2).clip(1)
         limit = np.floor(MAX_REACH * unit / terms / 2**left)
-        fields = [
-            bias * 2**shift + 2**right // 2,
-            right,
-            limit,
-            left,
-            weights * 2 ** shift[:, None],
-        ]
+        rounded_bias, scaled = bias * 2**shift + 2**right // 2, weights * 2 ** shift[:, None]
+        fields = [rounded_bias, right, limit, left, scaled]
         return np.asarray(np.rint(np.column_stack(fields)), np.int64)
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         records = self._records(sources[0])
         bias, right, limit, left = records.T[: warp.LOCATE_WORDS]
         centred = values[0].ravel().astype(np.int64) - sources[0].zero_point
@@ -110,7 +108,7 @@ class Locate(Op):
         words = np.clip(totals >> right, -limit, limit) << left
         return from_stored(words.astype("<i4").tobytes()).reshape(result.shape)
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         (features,) = sources
         parameters = {
             warp.LOCATE_ROWS: features.shape.height,
@@ -123,19 +121,19 @@ class Locate(Op):
 
 
 def sample(
-    source: Integers,
+    source: Int64Array,
     transform: Sequence[int],
     result: Shape,
-    border: Integers | None,
+    border: Int64Array | None,
     fraction: int,
-) -> Integers:
-    """The kernels' arithmetic. `border` is the pixel that lies all around, or None for the edge."""
+) -> Int64Array:
+    """Samples exactly as the kernels do. Outside lies `border`, or with None, the edge pixel."""
     a, b, c, d, e, f = transform
     rows, columns = np.indices(result[:2])
     x, y = a * columns + b * rows + c, d * columns + e * rows + f
     height, width, _ = source.shape
 
-    def corner(right: int, below: int) -> Integers:
+    def corner(right: int, below: int) -> Int64Array:
         column, row = (x >> warp.POSITION_BITS) + right, (y >> warp.POSITION_BITS) + below
         values = source[row.clip(0, height - 1), column.clip(0, width - 1)]
         inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
@@ -158,17 +156,15 @@ class Warp(Op):
 
     repeats_edge: bool = False
 
-    def row_spans(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Span, ...]:
+    def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         return (Span(stride=0), whole_page(sources[1].shape))
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         transform = np.frombuffer(to_stored(values[0]), "<i4").tolist()
         border = None if self.repeats_edge else np.array(sources[1].zero_point + STORED_OFFSET)
         return levels(sample(stored(values[1]), transform, result.shape, border, 0))
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         picture = sources[1]
         check_sides(picture.shape, result.shape)
         parameters = {

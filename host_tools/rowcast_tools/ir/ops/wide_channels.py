@@ -6,7 +6,6 @@ taken off. And converters give a nearly dead channel a bias of up to 2**30.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from rowcast.kernels import wide_channels as fields
 
 from ..layer import Layer, Target
 from ..scaling import Scaling, output_parameters, within_kernel_range
-from ..tensors import Int8Array, Int64Array, Tensor
+from ..tensors import Arrays, Int8Array, Int64Array, Tensor, Tensors
 from .convolution import Convolution
 from .windows import WindowOp
 
@@ -33,15 +32,13 @@ class WideChannels(WindowOp):
     def label(self) -> str:
         return f"wide channels {self.window}"
 
-    def evaluate(
-        self, values: Sequence[Int8Array], sources: Sequence[Tensor], result: Tensor
-    ) -> Int8Array:
+    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         exact = replace(self.whole, window=self.window).evaluate(values[:1], sources[:1], result)
         merged = values[1].copy()
         merged[..., self.channels] = exact[..., self.channels]
         return merged
 
-    def lower(self, sources: Sequence[Tensor], result: Tensor, target: Target) -> Layer:
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         whole, channels, source = self.whole, self.channels, sources[0]
         inputs = whole.weights.shape[3]
         weights = whole.weights[channels].reshape(len(channels), -1).astype(np.int64)

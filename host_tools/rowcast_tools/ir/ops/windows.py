@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from rowcast import layout
 
 from ..op import Op
 from ..spans import Window
-from ..tensors import STORED_OFFSET, Shape, Tensor
+from ..tensors import STORED_OFFSET, Shape, Tensor, Tensors
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +31,10 @@ class WindowOp(Op):
     def label(self) -> str:
         return f"{super().label} {self.window}"
 
-    def windows(self, sources: Sequence[Tensor], result: Tensor) -> tuple[Window, ...] | None:
+    def windows(self, sources: Tensors, result: Tensor) -> tuple[Window, ...] | None:
         return None if self.accumulates else (self.window, *[Window()] * (len(sources) - 1))
 
-    def units(self, sources: Sequence[Tensor], result: Tensor) -> int:
+    def units(self, sources: Tensors, result: Tensor) -> int:
         return sources[0].shape.height if self.accumulates else result.shape.height
 
     def can_accumulate(self, source: Shape, result: Shape) -> bool:

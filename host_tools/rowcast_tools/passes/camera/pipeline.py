@@ -21,12 +21,12 @@ from ...pictures.settings import border_of, pixels_of, thermal_range
 from ...pictures.tones import contrast_curve
 from .warping import warp_of
 
-Step = tuple[str, Op, Shape]
+_Link = tuple[str, Op, Shape]  # a node's name, op and result
 
 
 def picture_nodes(camera: Camera, picture: Shape, options: Options) -> list[Node]:
-    """From the frame on. The last holds pixel values, in the model's order of colours."""
-    steps: list[Step] = [("frame", Frame(), camera.shape)]
+    """The first node is the frame. The last holds pixel values, in the model's colour order."""
+    steps: list[_Link] = [("frame", Frame(), camera.shape)]
     pixels = pixels_of(camera, options)
     geometry = geometry_of(camera, picture, options)
     shown = (geometry.left, geometry.top, *geometry.size)
@@ -72,10 +72,10 @@ def _resampling(
     geometry: Geometry,
     options: Options,
     in_buffer: bool,
-) -> list[Step]:
+) -> list[_Link]:
     swaps, border = options.channel_order == "bgr", border_of(options)
     if pixels.video_range and picture.channels == 1:
-        # The table that widens video's grey comes later, and takes the border too.
+        # A later table stretches 16-235 to 0-255, border included, so this makes up for it.
         border = round(16 + border * (235 - 16) / 255)
 
     def op(pixels: Pixels, geometry: Geometry, scaler: str, swaps: bool) -> Resample:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ...ir.ops.pixels import Integers, stored
+from ...ir.ops.pixels import stored
 from ...ir.ops.tones import AutoContrast
-from ...ir.tensors import Shape, from_stored
+from ...ir.tensors import Int64Array, Shape, from_stored
 from ...options import Options
 from ...pictures.formats import Camera
 from .pipeline import picture_nodes
@@ -15,16 +15,14 @@ from .pipeline import picture_nodes
 
 def pixels_seen(
     frames: Iterable[bytes], camera: Camera, picture: Shape, options: Options
-) -> Iterator[Integers]:
+) -> Iterator[Int64Array]:
     """For each frame in turn, the model's pixels before its normalisation."""
     nodes = picture_nodes(camera, picture, options)
     for frame in frames:
         values = from_stored(frame).reshape(camera.shape)
         for index, node in enumerate(nodes[1:], 1):
-            given, values = (
-                values,
-                node.op.evaluate([values], [nodes[index - 1].tensor], node.tensor),
-            )
+            given, source = values, nodes[index - 1].tensor
+            values = node.op.evaluate([given], [source], node.tensor)
             if isinstance(node.op, AutoContrast):
                 nodes[index] = replace(node, op=node.op.after(given))
         yield stored(values)

@@ -13,7 +13,7 @@ def accumulate_pools(graph: Graph) -> Graph:
 
 
 def accumulate_dense(graph: Graph) -> Graph | None:
-    """None if it has no such layer. The kernel is slower, so this is for when RAM is short."""
+    """This is slower, so it is for when RAM is short. None if the graph has no such layer."""
     return _accumulating(graph, slowly=True)
 
 

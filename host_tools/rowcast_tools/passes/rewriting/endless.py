@@ -1,7 +1,7 @@
 """Fits a model to an endless signal.
 
-Where it can slide, it is lengthened along its rows until its schedule has a steady state that can
-repeat. Where padding ties its one answer to the ends of its window, it runs on each whole window.
+A model that can slide along the signal is made taller, until its schedule has a stretch that can
+repeat for ever. If its one answer depends on padding at the window's ends, it runs on each window.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from .resizing import with_shape
 class Endless(NamedTuple):
     graph: Graph
     hop: int  # input rows per output row
-    steady: int  # the first output row that owes nothing to the padding before the signal
+    steady: int  # the first output row that does not depend on the padding before the signal
     slides: bool  # otherwise the graph takes one window, and shares no work with the next
 
 
@@ -52,7 +52,7 @@ def endless(graph: Graph) -> Endless:
     hop = hops[port.node]
     if nodes[port.node].tensor.shape.height == 1 and any(_pads(upright, each) for each in upright):
         return Endless(_of_rows(graph, upright), hop, 0, slides=False)
-    # No row up to the output's second steady one may reach the padding after the signal.
+    # The map must be so tall that the first two steady output rows read no padding below it.
     last = {port.node: steady[port.node] + 1}
     for index in range(port.node, 0, -1):
         for source in nodes[index].sources if index in last else ():

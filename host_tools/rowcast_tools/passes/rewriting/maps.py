@@ -1,4 +1,4 @@
-"""Holds outputs as channels-last maps while a graph is tailored, and transposes them last."""
+"""Gives outputs the form of channels-last maps for the other rewrites, then their own form back."""
 
 from __future__ import annotations
 
@@ -37,13 +37,13 @@ def as_maps(graph: Graph, chosen: Container[int] | None = None) -> Graph:
 
 
 def in_order(graph: Graph, by_rows: Container[int] = ()) -> Graph:
-    """Undoes `as_maps`, but for the outputs that the board takes a row at a time."""
+    """Undoes `as_maps`, except for the outputs that the board takes a row at a time."""
     nodes, ports = list(graph.nodes), list(graph.outputs)
     for index, port in enumerate(graph.outputs):
         node, keeps_rows = nodes[port.node], index in by_rows
         shape = node.tensor.shape
         positions = np.arange(shape.size).reshape(shape)
-        # A node that goes by rows serves one output alone, so a shared one is copied.
+        # A node whose rows go to the caller can serve only one output, so a shared one is copied.
         is_shared = sum(each.node == port.node for each in graph.outputs) > 1
         ports[index] = replace(port, is_map=port.is_map and not port.is_channels_last)
         if ports[index].is_map and not keeps_rows:

@@ -1,4 +1,4 @@
-"""Works each node's rows and columns back from what is wanted, and builds nodes that make those."""
+"""Finds the part of each map that a part of the outputs needs, and builds a graph of only that."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from ...ir.tensors import Shape
 
 
 class Box(NamedTuple):
+    """A rectangle in a map."""
+
     rows: range
     columns: range
 
@@ -33,19 +35,20 @@ class Box(NamedTuple):
 
 
 def _under(span: Span, wanted: range, length: int) -> range:
+    """The positions of a source of that length which the wanted results read."""
     first, last = span.positions(wanted[0])[0], span.positions(wanted[-1])[-1]
     return range(max(0, first), max(1, min(length, last + 1)))
 
 
 def _touching(span: Span, wanted: range, length: int) -> range:
-    """Padding cannot be negative, so a range must not start in the padding past the source."""
+    """Extends the range back until its first window touches the source, as the kernels need."""
     return range(min(wanted.start, max(0, length - 1 + span.padding) // span.stride), wanted.stop)
 
 
 def boxes_for(
     graph: Graph, nodes: range, wanted: Mapping[int, Box], whole: Container[int] = ()
 ) -> dict[int, Box]:
-    """What each of `nodes`, and each source of theirs, must make. Unused nodes are left out."""
+    """The box that each of `nodes` and their sources must make. Those in `whole` are not cut."""
     boxes = dict(wanted)
     for index in reversed(nodes):
         if index not in boxes:
@@ -94,6 +97,7 @@ class Builder:
         return self.append(Node(f"{node.name} (crop)", crop, (source,), tensor))
 
     def copy(self, index: int, box: Box, suffix: str = "") -> None:
+        """Adds a copy of an old node that makes only that box."""
         node = self.graph.nodes[index]
         op, sources = node.op, []
         windows = self.graph.windows(node)
@@ -102,7 +106,7 @@ class Builder:
             if windows and isinstance(op, WindowOp) and not number:
                 spans, held = (op.window.rows, op.window.columns), self.made[source][1]
                 read = Box(*map(_under, spans, box, shape))
-                # Spare rows and columns after the window do no harm; those before it would.
+                # Unread rows and columns need a crop only if they come before the first window.
                 if all(a.start == b.start for a, b in zip(read, held, strict=True)):
                     read = held
                 sources.append(self.exactly(source, read))
@@ -110,10 +114,8 @@ class Builder:
             else:
                 sources.append(self.exactly(source, box if windows else Box.of(shape)))
         tensor = replace(node.tensor, shape=box.shape(node.tensor.shape.channels))
-        self.made[index] = (
-            self.append(Node(node.name + suffix, op, tuple(sources), tensor), index),
-            box,
-        )
+        added = self.append(Node(node.name + suffix, op, tuple(sources), tensor), index)
+        self.made[index] = added, box
 
     def finish(self, wanted: Mapping[int, Box]) -> Graph:
         graph = self.graph

@@ -66,7 +66,7 @@ def _at_size(graph: Graph, node: Node, sources: list[Shape]) -> tuple[Op, Shape]
     if before == sources:
         return op, shape
     if isinstance(op, WindowOp):
-        window, height, width = slid(graph, node, sources[0])
+        window, height, width = slid(graph, node, op, sources[0])
         if min(height, width) < 1:
             raise RowcastError(
                 f"At that size, layer {node.name!r} gets {sources[0]}, which is smaller than its "

@@ -11,17 +11,16 @@ from ...ir.spans import Padding, Span, Window
 from ...ir.tensors import Shape
 
 
-def slid(graph: Graph, node: Node, source: Shape) -> tuple[Window, int, int]:
+def slid(graph: Graph, node: Node, op: WindowOp, source: Shape) -> tuple[Window, int, int]:
     """The node's window over that source, and the height and width of its result."""
-    assert isinstance(node.op, WindowOp)
-    spans = [node.op.window.rows, node.op.window.columns]
+    spans = [op.window.rows, op.window.columns]
     old = graph.source_tensors(node)[0].shape
-    if _closes_classifier(graph, node, node.op, old):
+    if _closes_classifier(graph, node, op, old):
         spans = [replace(span, rule=Padding("whole")) for span in spans]
     for span, before, now in zip(spans, old, source, strict=False):
         if span.rule.mode == "tied" and before != now:
             raise RowcastError(
-                f"Layer {node.name!r} ({node.op.label}) is tied to the model's own size. "
+                f"Layer {node.name!r} ({op.label}) is tied to the model's own size. "
                 "Use a fully convolutional model, or leave --input-size out."
             )
     (rows, height), (columns, width) = map(_along, spans, old, node.tensor.shape, source)
@@ -29,6 +28,7 @@ def slid(graph: Graph, node: Node, source: Shape) -> tuple[Window, int, int]:
 
 
 def _along(span: Span, before: int, made: int, now: int) -> tuple[Span, int]:
+    """One axis had `before` inputs and `made` results. Gives its span and results for `now`."""
     if now == before:
         return span, made
     if span.rule.mode == "whole":

@@ -13,7 +13,7 @@ from .ranges import Box, Builder, boxes_for, whole_outputs
 
 
 class Tiling(NamedTuple):
-    """Nodes `start` to `stop - 1`, of which only the last is read afterwards."""
+    """Splits nodes `start` to `stop - 1` into a grid. Later nodes may read only the last."""
 
     start: int
     stop: int
@@ -29,7 +29,7 @@ class Tiling(NamedTuple):
         return [Box(down, across) for down in rows for across in columns]
 
     def needs(self, graph: Graph) -> list[dict[int, Box]]:
-        """For each tile, what each node makes."""
+        """For each tile, the box that each node must make."""
         nodes = range(self.start, self.stop)
         tiles = self.boxes(graph.nodes[nodes[-1]].tensor.shape)
         return [boxes_for(graph, nodes, {nodes[-1]: tile}) for tile in tiles]
