@@ -19,3 +19,6 @@ class Hook(hooks.Hook):
     def prepare(self, kept: bool) -> None:
         if not kept:
             self._state[hooks.WHOLE] = self._copy
+
+    def finish(self) -> None:
+        self._copy[hooks.WHOLE] = self._state

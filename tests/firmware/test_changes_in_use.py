@@ -242,3 +242,16 @@ def test_the_outputs_of_an_endless_signal_are_its_latest_hops(tmp_path, kernels)
         net.on_row = None
         net.run(bytes(net.frame_bytes))
         assert (net.shape(), len(net.raw())) == (shape, np.prod(shape))
+
+
+@pytest.mark.parametrize("kernels", ["viper", None])
+def test_automatic_contrast_applies_while_networks_take_turns_in_an_arena(tmp_path, kernels):
+    options = {"camera": "gray:16x16", "contrast": "auto", "kernels": kernels}
+    bundle = build(tmp_path, mirror((16, 16, 1)), **options)
+    dark, light = (bytes([low, low + 51] * 128) for low in (20, 150))
+    arena = bytearray(bundle.report["arena_bytes"])
+    with rowcast.load(bundle.path, arena) as first, rowcast.load(bundle.path, arena) as second:
+        for turn in range(3):
+            for network, frame in ((first, dark), (second, light)):
+                network.run(frame)
+                assert bytes(network.stored(0)) == (bytes([0, 255] * 128) if turn else frame)
