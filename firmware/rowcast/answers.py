@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections import namedtuple
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import layout
+from .desktop_viper import micropython, ptr8
 from .network import Error
-
-if TYPE_CHECKING:
-    ptr8 = Any
-
-if sys.implementation.name == "micropython":
-    import micropython  # type: ignore[import-not-found]
-else:
-    from .desktop_viper import micropython
 
 # In the frame's pixels, from its top left corner. (x, y) is a centroid, or a box's middle.
 Found = namedtuple("Found", ("label", "score", "x", "y", "left", "top", "right", "bottom"))
 
 
-@micropython.viper  # type: ignore[untyped-decorator]
+@micropython.viper
 def find(values: ptr8, position: int, stop: int, step: int, level: int) -> int:
     """The next position whose value reaches `level`, or else one at or past `stop`."""
     while position < stop and values[position] < level:
@@ -30,7 +22,7 @@ def find(values: ptr8, position: int, stop: int, step: int, level: int) -> int:
     return position
 
 
-@micropython.viper  # type: ignore[untyped-decorator]
+@micropython.viper
 def best_under(values: ptr8, position: int, stop: int, step: int, limit: int) -> int:
     """The first position of the greatest value that is under `limit`, or else -1."""
     best = greatest = -1
@@ -84,7 +76,7 @@ class Output:
         return shape[0], shape[1], shape[2], shape[1] * shape[2], shape[2], 1
 
     def fractions(self, x: float, y: float, columns: int, rows: int) -> tuple[float, float]:
-        """Of the model's input, for a point in cells. After --region, the map is only a part."""
+        """Turns a point in cells to fractions of the model's input, allowing for --region."""
         left, top, columns, rows = self.region or (0, 0, columns, rows)
         return (left + x) / columns, (top + y) / rows
 
@@ -103,7 +95,7 @@ def view_of(net: Any) -> Any:
 
 
 def found_at(net: Any, number: int, score: float, x: float, y: float, box: Any) -> Found:
-    """From fractions of the model's input. `box` is left, top, right, bottom."""
+    """The point and the box (left, top, right, bottom) are in fractions of the model's input."""
     width, height, a, b, c, d, e, f = view_of(net)
     xs = _along(a * width, b * height, c, x, y, box)
     ys = _along(d * width, e * height, f, x, y, box)

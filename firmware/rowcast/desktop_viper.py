@@ -1,9 +1,15 @@
-"""Lets CPython run the few viper functions that board modules hold, which only index buffers."""
+"""Lets CPython run the few viper functions that board modules hold, which only index buffers.
+
+On a board these names are part of the language, so the build drops every import of them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
+
+ptr8 = Any
+ptr32 = Any
 
 
 def _as_viper_sees(argument: Any) -> Any:

@@ -51,7 +51,7 @@ def boxes(
 def _candidates(
     net: Any, head: str, anchors: Any, threshold: float, channels_first: bool | None
 ) -> Any:
-    """Each is a score, a class and a box."""
+    """Yields the score, the class and the box of each candidate."""
     for index, sizes in enumerate(anchors or [None]):
         if sizes:
             yield from _from_grid(net, index, sizes, head == "yolov5", threshold, channels_first)
@@ -60,7 +60,8 @@ def _candidates(
 
 
 def _is_suppressed(entry: Any, kept: list[Any], overlap: float) -> bool:
-    return any(each[1] == entry[1] and _overlap(each[2], entry[2]) > overlap for each in kept)
+    _, number, box, _ = entry
+    return any(other == number and _overlap(place, box) > overlap for _, other, place, _ in kept)
 
 
 def _found(net: Any, score: float, number: int, box: Any) -> Found:

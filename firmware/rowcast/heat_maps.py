@@ -100,7 +100,7 @@ class HeatMap:
     def _runs_in(
         self, values: Any, start: int, position: int, stop: int, step: int, row: int
     ) -> list[Any]:
-        """Each is its first column, the column after its last, and its blob."""
+        """Lists each run of cells as its first column, the column after its last, and its blob."""
         runs: list[Any] = []
         while position < stop:
             column = (position - start) // step

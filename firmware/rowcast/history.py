@@ -20,7 +20,7 @@ class History:
     def clear(self) -> None:
         self._oldest = 0
         self._missing = self._size
-        self.window = -1  # the number of the latest whole one
+        self.window = -1  # the number of the latest whole window
 
     def add(self, row: Any) -> bool:
         """True if the row completes a window, which can then be read."""

@@ -205,3 +205,17 @@ DEPTHWISE_BLOCK = 32
 
 WARP_POSITION_BITS = 18  # of fraction, in a transform's words
 WARP_LINE_SHIFT = 5  # a line of the warp's cache is 32 pixels
+# The words of the array from which warp_store.py's viper functions read the warp's plan.
+FIGURE_WIDTH = 0
+FIGURE_HEIGHT = 1
+FIGURE_UPPER_ROWS = 2
+FIGURE_PIXEL_BYTES = 3
+FIGURE_EDGE = 4
+FIGURE_SLOTS = 5
+FIGURE_TAGS_AT = 6
+FIGURE_LINES_AT = 7
+FIGURE_GATHERED_AT = 8
+FIGURE_CORNERS = 9
+FIGURE_ROW_SLOTS = 10
+FIGURE_ROW_AT = 11
+FIGURE_NEXT_CORNER = 12

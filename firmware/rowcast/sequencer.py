@@ -107,7 +107,7 @@ def _region(control: int, region: int) -> int:
 
 @viper
 def _locate(control: int, tables: int, place: int) -> int:
-    """A row lies wholly in the piece where it starts: pieces are longer than their spacing."""
+    """The address of a place. A row that starts in one piece of the arena also ends in it."""
     region = place >> layout.REGION_SHIFT
     place -= region << layout.REGION_SHIFT
     spacing = ptr32(tables)[layout.TABLES_PIECE_BYTES]

@@ -2,30 +2,21 @@
 
 from __future__ import annotations
 
-import sys
 from array import array
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import layout
+from .desktop_viper import micropython, ptr8, ptr32
 from .network import Error
 
-if TYPE_CHECKING:
-    ptr8 = Any
-    ptr32 = Any
-
-if sys.implementation.name == "micropython":
-    import micropython  # type: ignore[import-not-found]
-else:
-    from .desktop_viper import micropython
-
-# What the viper functions need of the plan, as they number it. _gather()'s next corner follows.
+# The plan's keys for layout's FIGURE_ constants, in order.
 _FIGURES = (
     "width height upper_rows pixel_bytes edge slots "
     "tags_at lines_at gathered_at corners row_slots row_at"
 )
 
 
-@micropython.viper  # type: ignore[untyped-decorator]
+@micropython.viper
 def copy(target: ptr8, source: ptr8, count: int):  # type: ignore[no-untyped-def]
     """Unlike a slice's assignment, it takes any kind of buffer and allocates nothing."""
     while count & 3:
@@ -39,7 +30,7 @@ def copy(target: ptr8, source: ptr8, count: int):  # type: ignore[no-untyped-def
         target[count + 3] = source[count + 3]
 
 
-@micropython.viper  # type: ignore[untyped-decorator]
+@micropython.viper
 def spread(target: ptr8, source: ptr8, at: int, start: int, count: int, size: int, odd: int):  # type: ignore[no-untyped-def]
     """Copies `count` items of `size` bytes. Every second one goes `odd` bytes further on."""
     stop = count * size + start
@@ -53,26 +44,30 @@ def spread(target: ptr8, source: ptr8, at: int, start: int, count: int, size: in
             position += step
 
 
-@micropython.viper  # type: ignore[untyped-decorator]
+@micropython.viper
 def _gather(state: ptr8, figures: ptr32, x: int, y: int, x_step: int, y_step: int) -> int:
-    """Copies each corner that is in a lower row, until a line is missing: `row << 8 | line`."""
-    last_column = figures[0] - 1
-    last_row = figures[1] - 1
-    upper_rows = figures[2]
-    size = figures[3]
-    corner = figures[12]
+    """Copies the four pixels around each sample, its corners, where they lie in a lower row.
+
+    It returns -1 when it has them all, or `row << 8 | line` for a line that the cache lacks.
+    """
+    last_column = figures[layout.FIGURE_WIDTH] - 1
+    last_row = figures[layout.FIGURE_HEIGHT] - 1
+    upper_rows = figures[layout.FIGURE_UPPER_ROWS]
+    size = figures[layout.FIGURE_PIXEL_BYTES]
+    corner = figures[layout.FIGURE_NEXT_CORNER]
     # Down to here, the row's samples all lie in the arena.
     lowest = (upper_rows - 1 << layout.WARP_POSITION_BITS) - 1
-    if upper_rows and y <= lowest and ((figures[9] >> 2) - 1) * y_step + y <= lowest:
+    corners = figures[layout.FIGURE_CORNERS]
+    if upper_rows and y <= lowest and ((corners >> 2) - 1) * y_step + y <= lowest:
         return -1
-    while corner < figures[9]:
+    while corner < corners:
         column = ((corner >> 2) * x_step + x >> layout.WARP_POSITION_BITS) + (corner & 1)
         row = ((corner >> 2) * y_step + y >> layout.WARP_POSITION_BITS) + (corner >> 1 & 1)
         # Most often the corner to the right lies next in the same line, and goes with it.
         count = 2
         if (last_column - 1 - column | column | last_row - row | row - upper_rows) < 0:
             count = 1
-            if figures[4]:
+            if figures[layout.FIGURE_EDGE]:
                 column = 0 if column < 0 else column if column < last_column else last_column
                 row = 0 if row < 0 else row if row < last_row else last_row
             if (last_column - column | column | last_row - row | row - upper_rows) < 0:
@@ -81,13 +76,14 @@ def _gather(state: ptr8, figures: ptr32, x: int, y: int, x_step: int, y_step: in
         elif corner & 1 or not column + 1 & (1 << layout.WARP_LINE_SHIFT) - 1:
             count = 1
         line = column >> layout.WARP_LINE_SHIFT
-        slot = row * figures[10] + line & figures[5] - 1
-        tag = 3 * slot + figures[6]
+        slot = row * figures[layout.FIGURE_ROW_SLOTS] + line & figures[layout.FIGURE_SLOTS] - 1
+        tag = 3 * slot + figures[layout.FIGURE_TAGS_AT]
         if (state[tag + 2] << 8 | state[tag + 1]) - row | state[tag] - line - 1:
-            figures[12] = corner
+            figures[layout.FIGURE_NEXT_CORNER] = corner
             return int(row << 8 | line)
-        source = ((slot - line << layout.WARP_LINE_SHIFT) + column) * size + figures[7]
-        target = corner * size + figures[8]
+        pixel = (slot - line << layout.WARP_LINE_SHIFT) + column
+        source = pixel * size + figures[layout.FIGURE_LINES_AT]
+        target = corner * size + figures[layout.FIGURE_GATHERED_AT]
         corner += count
         stop = count * size + source
         while source < stop:
@@ -97,22 +93,26 @@ def _gather(state: ptr8, figures: ptr32, x: int, y: int, x_step: int, y_step: in
     return -1
 
 
-@micropython.viper  # type: ignore[untyped-decorator]
+@micropython.viper
 def _keep(state: ptr8, figures: ptr32, wanted: int, count: int):  # type: ignore[no-untyped-def]
     """Moves the `count` bytes that have just been read to their slot."""
-    slot = (wanted >> 8) * figures[10] + (wanted & 255) & figures[5] - 1
-    tag = 3 * slot + figures[6]
+    slot = (wanted >> 8) * figures[layout.FIGURE_ROW_SLOTS] + (wanted & 255)
+    slot &= figures[layout.FIGURE_SLOTS] - 1
+    tag = 3 * slot + figures[layout.FIGURE_TAGS_AT]
     state[tag] = (wanted & 255) + 1
     state[tag + 1] = wanted >> 8 & 255
     state[tag + 2] = wanted >> 16
-    target = (slot * figures[3] << layout.WARP_LINE_SHIFT) + figures[7]
-    source = figures[11]
+    line_bytes = figures[layout.FIGURE_PIXEL_BYTES] << layout.WARP_LINE_SHIFT
+    target = slot * line_bytes + figures[layout.FIGURE_LINES_AT]
+    source = figures[layout.FIGURE_ROW_AT]
     for index in range(count):
         state[target + index] = state[source + index]
 
 
 class Cache:
-    """Direct-mapped. A tag is the line's number plus one, then the two bytes of its row."""
+    """Each line has one slot that it can go in. A slot's tag is the line's number plus one, and
+    then the two bytes of its row.
+    """
 
     def __init__(self, network: Any, state: Any, plan: Any) -> None:
         self._network = network
@@ -148,14 +148,14 @@ class Cache:
         self.reads = self._unit = 0
 
     def gather(self) -> None:
-        """Before each row of the result."""
+        """Fetches the pixels that the next row of the result needs."""
         source = self._source
         if source is None:
             return
         words = self._words
         x = words[1] * self._unit + words[2]
         y = words[4] * self._unit + words[5]
-        self._figures[12] = 0
+        self._figures[layout.FIGURE_NEXT_CORNER] = 0
         while True:
             wanted = _gather(self._state, self._figures, x, y, words[0], words[3])
             if wanted < 0:
@@ -170,7 +170,7 @@ class Cache:
                 self._read_through(wanted)
         self._unit += 1
         if self._unit == self._plan["view"][1] and not self._seeks:
-            self._read_through((self._plan["height"] << 8) - 1)  # leave it at the frame's end
+            self._read_through((self._plan["height"] << 8) - 1)  # Leave it at the frame's end.
 
     def _read_through(self, wanted: int) -> None:
         while self._next <= wanted:

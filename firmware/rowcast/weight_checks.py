@@ -6,19 +6,16 @@ A file that is replaced stays open, but littlefs and FAT hand its blocks to othe
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import layout
-
-if TYPE_CHECKING:
-    ptr32 = Any
+from .desktop_viper import micropython, ptr32
 
 if sys.implementation.name == "micropython":
-    import micropython  # type: ignore[import-not-found]
 
-    @micropython.viper  # type: ignore[untyped-decorator]
+    @micropython.viper
     def check(window: ptr32, count: int, checks: ptr32, /) -> int:
-        """Digests both ends, and a word of each block between: all would take too long.
+        """Digests both ends of a read and a word of each block, since all would take too long.
 
         Its constants are small, since large ones are misaligned when frozen for a Cortex-M0+.
         """

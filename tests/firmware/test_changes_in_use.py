@@ -162,11 +162,11 @@ def test_a_task_whose_frame_was_aborted_does_not_finish_another(pair):
 def test_a_jpeg_is_never_taken_for_pixels(tmp_path, warp_rows):
     options = {} if warp_rows is None else {"warp": True, "warp_rows": warp_rows}
     bundle = build(tmp_path, mirror((8, 8, 1)), camera="gray:40x30", source="stream", **options)
-    plain = jpeg()
-    bare = plain[:2] + plain[plain.index(b"\xff\xdb") :]
-    exif = b"\xff\xd8\xff\xe1\x23\x45Exif\0\0" + plain[2:]
+    usual = jpeg()
+    bare = usual[:2] + usual[usual.index(b"\xff\xdb") :]
+    exif = b"\xff\xd8\xff\xe1\x23\x45Exif\0\0" + usual[2:]
     with rowcast.load(bundle.path) as net:
-        for data in (plain, bare, exif):
+        for data in (usual, bare, exif):
             padded = data.ljust(1200, b"\0")
             for frame in (data, padded, io.BytesIO(data), io.BytesIO(padded), OneWay(padded)):
                 with pytest.raises(rowcast.Error, match="is a JPEG"):

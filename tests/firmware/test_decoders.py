@@ -13,6 +13,7 @@ import rowcast
 from rowcast.classes import top_k
 from rowcast.detections import boxes
 from rowcast.heat_maps import HeatMap, centroids
+from rowcast.loader import record_of
 from rowcast_tools import run_benchmark
 from rowcast_tools.ir.graph import Node, Port, Shape, Tensor
 from rowcast_tools.ir.ops import Reshape
@@ -25,9 +26,10 @@ VIEW = (96, 64, 1, 0, 0, 0, 1, 0)
 
 def finished(*outputs, scale=1 / 256, zero=0):
     """A network whose outputs hold these stored bytes."""
+    entries = [(0, each.size, scale, zero, "int8", (1, *each.shape)) for each in outputs]
     return SimpleNamespace(
-        _outputs=[(0, each.size, scale, zero, "int8", (1, *each.shape)) for each in outputs],
-        _stored=lambda index: outputs[index].astype(np.uint8).tobytes(),
+        outputs=list(map(record_of, entries)),
+        stored=lambda index: outputs[index].astype(np.uint8).tobytes(),
         label=int,
         view=VIEW,
     )

@@ -23,7 +23,16 @@ VIPER_FUNCTIONS: dict[str, Any] = {
     **KERNELS,
 }
 # Never loaded on a board: the build folds them in, or they serve CPython.
-_HOST_ONLY = ("desktop", "kernels", "layout", "network", "sequencer", "shim", "viper")
+_HOST_ONLY = (
+    "desktop",
+    "desktop_viper",
+    "kernels",
+    "layout",
+    "network",
+    "sequencer",
+    "shim",
+    "viper",
+)
 MODULES = (
     *CORE_MODULES,
     *(each.name for each in iter_modules(rowcast.__path__) if each.name not in _HOST_ONLY),

@@ -10,8 +10,8 @@ from string import ascii_letters
 
 from rowcast import layout
 
-_HOST_ONLY_MODULES = ("__future__", "typing", "collections.abc")
-# Each module costs heap, so this one takes the place of the __init__ that only re-exports it.
+_HOST_ONLY_MODULES = ("__future__", "typing", "collections.abc", "desktop_viper")
+# Each module costs heap, so on a board this one takes the place of __init__.
 _ROOT = "network"
 _ON_BOARD = "sys.implementation.name == 'micropython'"
 # The fields of Python's syntax tree that hold names.
@@ -32,11 +32,8 @@ class _Trim(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
-        test = ast.unparse(node.test)
-        if test == "TYPE_CHECKING":
-            return []
         self.generic_visit(node)
-        return node.body if test == _ON_BOARD else node
+        return node.body if ast.unparse(node.test) == _ON_BOARD else node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
         return self.generic_visit(node) if node.value else None

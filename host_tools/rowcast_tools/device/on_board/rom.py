@@ -1,4 +1,4 @@
-"""The board's half of deploy.romfs. Firmware offers a partition as a block device or by ioctl."""
+"""The board's half of device.romfs. Firmware offers a partition as a block device or by ioctl."""
 
 import os
 from binascii import crc32
@@ -105,7 +105,7 @@ def program(at: int, size: int, source: "Any") -> None:
             else rom_ioctl(_WRITE, 0, offset, page)
         )
     if not is_device:
-        rom_ioctl(_FINISH, 0)  # which only some ports need, and the others refuse
+        rom_ioctl(_FINISH, 0)  # Only some ports need this, and the others refuse it.
 
 
 def receive_in_rom(at: int, size: int, chunk_bytes: int) -> None:

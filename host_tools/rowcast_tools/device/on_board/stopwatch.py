@@ -13,7 +13,7 @@ clock: "Any" = time
 
 
 class Stopwatch:
-    """Stands in for a function of machine code. The arena says which layer that has served."""
+    """Times each call of a function, and counts it for the layer that the call record names."""
 
     def __init__(self, function: "Any", tally: "Any", index_at: int, pause: int) -> None:
         self.function, self.tally, self.index_at, self.pause = function, tally, index_at, pause

@@ -1,4 +1,4 @@
-"""The board's half of deploy.storage and deploy.runtime."""
+"""The board's half of device.storage and device.runtime."""
 
 import os
 from binascii import crc32
@@ -90,10 +90,10 @@ def receive(path: str, size: int, chunk_bytes: int) -> None:
 
 
 def space_at(path: str) -> "tuple[int, ...]":
-    """Of the filesystem that holds the path, or would hold it."""
+    """What statvfs() says of the filesystem that holds the path, or would hold it."""
     while path and not exists(path):
         path = path.rpartition("/")[0]
-    return tuple(__import__("os").statvfs(path or "/"))  # which mypy's Windows lacks
+    return tuple(__import__("os").statvfs(path or "/"))  # mypy knows none on Windows.
 
 
 def rename_all(pairs: "list[tuple[str, str]]") -> None:
