@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .commands.bench import bench_bundle as bench_bundle
     from .commands.benchmarking.parts import run_benchmark as run_benchmark
     from .commands.check import check_model as check_model
+    from .commands.compile import compile_model as compile_model
     from .commands.demo import run_demo as run_demo
     from .commands.demo import run_two_stage_demo as run_two_stage_demo
     from .commands.deploy import deploy_model as deploy_model
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from .commands.running.results import Result as Result
     from .commands.running.results import save_results as save_results
     from .commands.starter import write_starter as write_starter
-    from .compiler.pipeline import compile_model as compile_model
     from .device import detect_board as detect_board
     from .device import flash_runtime as flash_runtime
     from .device import push_bundle as push_bundle
@@ -54,7 +54,7 @@ _HOMES = {
     "bench_bundle": "commands.bench",
     "best_classes": "commands.running.decoding",
     "check_model": "commands.check",
-    "compile_model": "compiler.pipeline",
+    "compile_model": "commands.compile",
     "compile_network": "frontend.python_api",
     "deploy_model": "commands.deploy",
     "detect_board": "device",

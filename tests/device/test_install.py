@@ -20,14 +20,13 @@ from rowcast_tools.errors import RowcastError
 from support.bundles import assert_outputs_match, build
 from support.deploying import (
     checksums,
-    edit_manifests,
     execute,
     large_bundle,
     plug_in,
     release_runtime,
     self_test,
+    spoil_self_tests,
     write,
-    wrong_checksum,
 )
 from support.random_layers import conv, image
 from support.random_models import inputs_for
@@ -331,7 +330,7 @@ def test_verify_uses_the_boards_copy_or_a_temporary_one(working, tmp_path):
 
 def test_a_failed_self_test_keeps_the_old_bundle(working, tmp_path, monkeypatch):
     before = checksums(working)
-    edit_manifests(monkeypatch, wrong_checksum)
+    spoil_self_tests(monkeypatch)
     path = large_bundle(tmp_path, 4).path
     for command in (push_bundle, verify_bundle):
         with pytest.raises(RowcastError, match="self-test failed at output 0"):

@@ -14,12 +14,11 @@ from rowcast_tools.options import Options
 from support.cuts import survives_cuts
 from support.deploying import (
     checksums,
-    edit_manifests,
     execute,
     large_bundle,
     large_model,
     self_test,
-    wrong_checksum,
+    spoil_self_tests,
 )
 
 ROM_BYTES = 24 * 4096
@@ -89,7 +88,7 @@ def test_no_room_and_a_failed_self_test_change_nothing(rom_board, tmp_path, monk
     before = checksums(board)
     with pytest.raises(RowcastError, match=r"bytes of ROMFS in one piece.*--weights file"):
         push_bundle(mapped(tmp_path, 60), board.port)
-    edit_manifests(monkeypatch, wrong_checksum)
+    spoil_self_tests(monkeypatch)
     with pytest.raises(RowcastError, match="failed its self-test"):
         push_bundle(mapped(tmp_path, 5), board.port)
     assert checksums(board) == before

@@ -26,7 +26,7 @@ def small_model(dtype="int8"):
 
 def values_under_test(model):
     graph = import_tflite(model).graph
-    vector = attach_self_test(Program(graph)).manifest["self_test"]
+    vector = attach_self_test(Program(graph)).self_test
     return graph.evaluate(seeded_frame(graph, vector["seed"], vector["readings"]))
 
 
@@ -53,7 +53,7 @@ def test_a_bundle_passes_on_a_frame_with_many_levels(tmp_path, dtype):
 def test_a_camera_frame_has_many_levels_and_passes_on_micropython(tmp_path, options):
     graph = mirror((5, 6, 1))
     program = attach_self_test(attach_camera(Program(graph), Options(**options)))
-    vector = program.manifest["self_test"]
+    vector = program.self_test
     frame = seeded_frame(program.graph, vector["seed"], vector["readings"])
     assert len(np.unique(program.graph.evaluate(frame)[-1])) > 15
     build(tmp_path, graph, board="unix", **options)
@@ -79,7 +79,7 @@ def test_the_search_avoids_a_saturated_output():
     # Moves the zero point, so that the first seed's result is clamped.
     tensor = replace(last.tensor, zero_point=last.tensor.zero_point + 127 - first_try)
     graph = replace(graph, nodes=(*graph.nodes[:-1], replace(last, tensor=tensor)))
-    seed = attach_self_test(Program(graph)).manifest["self_test"]["seed"]
+    seed = attach_self_test(Program(graph)).self_test["seed"]
     assert graph.evaluate(seeded_frame(graph, 0, BYTES))[-1].item() == 127
     assert -126 < graph.evaluate(seeded_frame(graph, seed, BYTES))[-1].item() < 125
 

@@ -61,19 +61,15 @@ def large_bundle(folder, outputs=40, name="net.rcb", **options):
     return build(folder, large_model(outputs), name, **{"board": "unix"} | options)
 
 
-def edit_manifests(monkeypatch, edit):
-    """Later bundles get the manifest entries that `edit(manifest)` returns."""
+def spoil_self_tests(monkeypatch):
+    """Later bundles get a wrong checksum."""
     attach = compiler.attach_self_test
 
-    def edited(program):
+    def spoiled(program):
         program = attach(program)
-        return replace(program, manifest={**program.manifest, **edit(program.manifest)})
+        return replace(program, self_test=program.self_test | {"checksums": [0]})
 
-    monkeypatch.setattr(compiler, "attach_self_test", edited)
-
-
-def wrong_checksum(manifest):
-    return {"self_test": manifest["self_test"] | {"checksums": [0]}}
+    monkeypatch.setattr(compiler, "attach_self_test", spoiled)
 
 
 def release_runtime(monkeypatch, **modules):

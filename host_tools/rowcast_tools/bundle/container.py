@@ -7,7 +7,6 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from zlib import crc32
 
 import rowcast
@@ -16,6 +15,8 @@ from rowcast.bundle import Bundle
 
 from ..errors import RowcastError
 from ..ir.layer import aligned
+from ..ir.manifest import Manifest
+from ..ir.report import Report
 from ..targets.boards import Board
 
 
@@ -47,8 +48,8 @@ class BundleFile:
     """A checked bundle. The board reads the manifest; the report is for the host alone."""
 
     path: Path
-    manifest: dict[str, Any]
-    report: dict[str, Any]
+    manifest: Manifest
+    report: Report
     labels: list[str]
 
     @property
@@ -72,6 +73,6 @@ def open_bundle(path: str | Path) -> BundleFile:
         bundle.close()
 
 
-def inspect_bundle(bundle: str | Path) -> dict[str, Any]:
+def inspect_bundle(bundle: str | Path) -> Report:
     """The compiler's report: sizes, layers and the plan."""
     return open_bundle(bundle).report

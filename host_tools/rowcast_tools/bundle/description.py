@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..ir.graph import CHANNELS_FIRST_AXES, CHANNELS_LAST_AXES, STORED_OFFSET, Graph, Port
 from ..ir.layer import Layer
+from ..ir.manifest import Manifest
+from ..ir.program import Code, Program
+from ..ir.report import LayerReport, PlanReport, PortReport, RamReport, Report
 from ..planning import Plan
 from ..targets.boards import Board
 from .tables import Tables, ring_rows
 
 
 def manifest_of(
-    graph: Graph, layers: Sequence[Layer], plan: Plan, tables: Tables
-) -> dict[str, Any]:
+    program: Program, graph: Graph, layers: Sequence[Layer], code: Code, plan: Plan, tables: Tables
+) -> Manifest:
+    """`graph` is the program's, in the form that was planned. The caller fills in `ram`."""
     outputs = []
     for port in graph.outputs:
         tensor = graph.nodes[port.node].tensor
@@ -39,18 +43,41 @@ def manifest_of(
             if delivers
             else (layer.hook or "hooks", node, plan.placements[node].scratch, state)
         )
-    return {
-        "arena": plan.pieces[0],
-        "pieces": plan.pieces,
-        "frame_bytes": graph.nodes[0].tensor.shape.size,
-        "frame_rows": tables.frame_rows,
-        "hooks": hooks,
-        "kernels": tables.kernels,
-        "mapped": plan.rules.mapped,
-        "outputs": outputs,
-        "taps": {},
-        "windows": tables.windows,
-    }
+    manifest = Manifest(
+        arena=plan.pieces[0],
+        pieces=plan.pieces,
+        ram=0,
+        frame_bytes=graph.nodes[0].tensor.shape.size,
+        frame_rows=tables.frame_rows,
+        hooks=hooks,
+        kernels=tables.kernels,
+        mapped=plan.rules.mapped,
+        outputs=outputs,
+        taps=program.taps,
+        windows=tables.windows,
+    )
+    if code.native:
+        manifest["native"] = code.native
+    if program.self_test:
+        manifest["self_test"] = program.self_test
+    if program.warp:
+        manifest["warp"] = program.warp.plan
+        # A warp reads the frame itself. This only tells the self-test whether it may stream.
+        manifest["frame_rows"] = [(0, 1)] * program.warp.reads_in_order
+    if program.signal:
+        manifest["steady_row"] = program.signal.steady_row
+        if not program.slides:
+            manifest["hop_rows"] = program.signal.hop_rows
+    if program.view:
+        manifest["view"] = program.view
+    if program.regions:
+        manifest["regions"] = [
+            [each["left"], each["top"], each["whole_width"], each["whole_height"]]
+            for each in program.regions
+        ]
+    if program.camera_is_bgr:
+        manifest["camera_is_bgr"] = True
+    return manifest
 
 
 def _layout(port: Port) -> tuple[Any, ...]:
@@ -78,14 +105,17 @@ def _places(port: Port) -> tuple[int, int, list[int]]:
 
 
 def report_of(
+    program: Program,
     graph: Graph,
     layers: Sequence[Layer],
+    code: Code,
     plan: Plan,
     units_made: Sequence[int],
     board: Board,
-    ram: Mapping[str, int],
-) -> dict[str, Any]:
-    described: list[dict[str, Any]] = [
+    ram: RamReport,
+    comparison: PlanReport,
+) -> Report:
+    described: list[LayerReport] = [
         {
             "name": node.name,
             "op": node.op.label,
@@ -102,15 +132,22 @@ def report_of(
         )
         for units in [node.op.units(graph.source_tensors(node), node.tensor)]
     ]
-    return {
+    warp = program.warp
+    streams = warp.reads_in_order or warp.cache_lines if warp else not plan.rules.buffered
+    report = {
+        "kernels": "native" if code.native else "viper",
+        "macs": program.graph.macs,
+        "plan": comparison,
+        "frames": program.frames,
+        "inexact": program.inexact,
         "board": asdict(board),
         "weights": "mapped" if plan.rules.mapped else "file",
         "arena_bytes": plan.arena_bytes,
-        "ram_bytes": sum(ram.values()),
+        "ram_bytes": ram["arena"] + ram["code"] + ram["tables"],
         "ram": ram,
         "pieces": plan.pieces,
         "span": plan.span,
-        "source": "buffer" if plan.rules.buffered else "buffer or stream",
+        "source": "buffer or stream" if streams else "buffer",
         "planned_cycles": plan.cycles,
         "planned_latency": plan.latency,
         "longest_call": dict(zip(("cycles", "layer"), plan.longest_call, strict=True)),
@@ -132,12 +169,27 @@ def report_of(
             for segment, nodes, extents in plan.stages
         ],
     }
+    optional = {
+        "quantization": program.quantization,
+        "code": code.listing,
+        "taps": program.taps,
+        "by_rows": program.by_rows,
+        "region": program.regions,
+        "warp": warp
+        and {key: getattr(warp, key) for key in ("upper_rows", "state_bytes", "cache_lines")},
+    }
+    if program.signal:
+        report |= {"hop_rows": program.signal.hop_rows, "slides": program.slides}
+    return cast(Report, report | {key: value for key, value in optional.items() if value})
 
 
-def _port(graph: Graph, port: Port) -> dict[str, Any]:
+def _port(graph: Graph, port: Port) -> PortReport:
     tensor = graph.nodes[port.node].tensor
     return {
-        **{key: getattr(port, key) for key in ("name", "node", "shape", "dtype")},
+        "name": port.name,
+        "node": port.node,
+        "shape": port.shape,
+        "dtype": port.dtype,
         "axes": {
             role: None if axis is None or -axis > len(port.shape) else len(port.shape) + axis
             for role, axis in port.axes._asdict().items()

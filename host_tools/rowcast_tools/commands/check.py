@@ -54,7 +54,8 @@ def check_model(model: str | Path, options: Options | None = None) -> dict[str, 
     sizes = _Sizes(program, options)
     return {
         **report,
-        **program.report,
+        "inexact": list(program.inexact),
+        **({"quantization": program.quantization} if program.quantization else {}),
         "input": ports[0],
         "outputs": ports[1:],
         "macs": graph.macs,

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.pipeline import compile_model
 from ..emulator.engine import EmulatedEngine
 from ..frontend.labels import read_labels
 from ..ir.graph import from_stored
 from ..options import Options
 from ..targets.boards import load_board
+from .compile import compile_model
 from .profile import profile_bundle
 from .running import run_bundle
 

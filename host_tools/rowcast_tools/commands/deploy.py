@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from ..bundle.container import open_bundle
-from ..compiler.pipeline import compile_model
 from ..device.connection import connect
 from ..device.detection import board_at
 from ..device.install import Confirm, Installation
@@ -17,6 +16,7 @@ from ..device.storage import Progress
 from ..device.verification import SelfTestError
 from ..files import BUNDLE, guard
 from ..options import Options
+from .compile import compile_model
 
 
 def deploy_model(

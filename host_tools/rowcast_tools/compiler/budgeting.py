@@ -10,26 +10,23 @@ from ..bundle.checker import check
 from ..bundle.container import join_sections, json_section
 from ..bundle.description import report_of
 from ..ir.program import Backend, Program
-from ..options import Options
+from ..options.planning import PlanningOptions
 from ..targets.boards import Board
 from .comparison import comparison
 from .search import Chooser
 
 
 def make_bundle(
-    program: Program, backends: Sequence[Backend], board: Board, options: Options
+    program: Program, backends: Sequence[Backend], board: Board, options: PlanningOptions
 ) -> bytes:
     chooser = Chooser(program, backends, board, options)
     packed = chooser.choose()
     owner, plan = packed.owner, packed.plan
     units = check(owner.graph, owner.layers, packed.tables, plan.pieces)
-    report = {
-        **report_of(owner.graph, owner.layers, plan, units, board, packed.ram),
-        "macs": program.graph.macs,
-        "plan": comparison(chooser, packed),
-        **program.report,
-        **owner.code.report,
-    }
+    compared = comparison(chooser, packed)
+    report = report_of(
+        program, owner.graph, owner.layers, owner.code, plan, units, board, packed.ram, compared
+    )
     return join_sections(
         {
             layout.SECTION_MANIFEST: json_section({**packed.manifest, "ram": packed.ram_bytes}),

@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from ..bundle.description import manifest_of
 from ..bundle.tables import Tables, pack_tables
 from ..codegen.board_package.build import CORE_MODULES, compiled_module
 from ..codegen.board_package.heap import Heap
 from ..ir.layer import Layer
+from ..ir.manifest import Manifest
 from ..ir.program import Backend, Code, Program
+from ..ir.report import RamReport, TilesReport
 from ..planning import Plan, Planner, Route
 from ..targets.boards import Board
 from .rules import Budget
@@ -24,12 +25,12 @@ class Packed:
     owner: Candidate
     plan: Plan
     tables: Tables
-    manifest: dict[str, Any]
-    ram: dict[str, int]
+    manifest: Manifest
+    ram: RamReport
 
     @property
     def ram_bytes(self) -> int:
-        return sum(self.ram.values())
+        return self.ram["arena"] + self.ram["code"] + self.ram["tables"]
 
 
 class Candidate:
@@ -40,7 +41,7 @@ class Candidate:
     ) -> None:
         self.program, self.routes, self.backend, self.board = program, routes, backend, board
         self.graph = routes[0].graph
-        self.tiles: list[dict[str, Any]] = []  # how its graph was tiled
+        self.tiles: list[TilesReport] = []  # how its graph was tiled
         self.labels = "".join(f"{label}\n" for label in program.labels).encode()
 
     @cached_property
@@ -62,17 +63,16 @@ class Candidate:
     def pack(self, plan: Plan) -> Packed:
         program, architecture = self.program, self.board.architecture
         tables = pack_tables(self.graph, self.layers, plan)
-        manifest = {
-            **manifest_of(self.graph, self.layers, plan, tables),
-            **program.manifest,
-            **self.code.manifest,
-        }
-        names = {*CORE_MODULES, *program.modules}
+        manifest = manifest_of(program, self.graph, self.layers, self.code, plan, tables)
+        names = {*CORE_MODULES}
+        names |= {"warp_store"} if program.warp else set()
+        names |= {"feeding"} if program.signal else set()
+        names |= {"history"} if program.signal and not program.slides else set()
         names |= {name for hook in manifest["hooks"] for name in (hook[0], "hooks")}
         names |= {"weight_checks"} if manifest["windows"] else set()
         heap = Heap(architecture)
         kept = [compiled_module(name, architecture) for name in sorted(names)]
-        ram = {
+        ram: RamReport = {
             "arena": plan.arena_bytes,
             "code": heap.modules([*kept, *self.code.modules]),
             "tables": heap.network(manifest, tables.data, self.labels) - plan.arena_bytes,

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
+from ..ir.report import MethodReport, PlanReport
 from ..planning import Plan, Planner
 from .candidates import Candidate, Packed
 from .rules import UNLIMITED
@@ -14,7 +14,7 @@ _TILE_EFFORT = 12  # tiles planned, so that a report adds little to a compile
 _TILE_SHARE = 0.9
 
 
-def comparison(chooser: Chooser, packed: Packed) -> dict[str, Any]:
+def comparison(chooser: Chooser, packed: Packed) -> PlanReport:
     number = [each.backend for each in chooser.plain].index(packed.owner.backend)
     plain = chooser.plain[number]
     forms = [plain, *(each for each in chooser.frugal if each.backend == plain.backend)]
@@ -36,7 +36,7 @@ def comparison(chooser: Chooser, packed: Packed) -> dict[str, Any]:
     }
 
 
-def _smallest(forms: Sequence[Candidate], method: str) -> dict[str, int] | None:
+def _smallest(forms: Sequence[Candidate], method: str) -> MethodReport | None:
     """None if the user's rings or pieces rule the method out."""
     planners = (
         each.planner
@@ -48,11 +48,11 @@ def _smallest(forms: Sequence[Candidate], method: str) -> dict[str, int] | None:
     return _figures(min(plans, key=lambda plan: plan.arena_bytes)) if plans else None
 
 
-def _figures(plan: Plan) -> dict[str, int]:
+def _figures(plan: Plan) -> MethodReport:
     return {"arena_bytes": plan.arena_bytes, "cycles": plan.cycles, "latency": plan.latency}
 
 
-def _with_tiles(chooser: Chooser, number: int) -> dict[str, int] | None:
+def _with_tiles(chooser: Chooser, number: int) -> MethodReport | None:
     """An estimate for the cheapest tiles that save a tenth of the arena."""
     plain = chooser.plain[number]
     plan = plain.planner.smallest

@@ -10,8 +10,8 @@ from rowcast import layout
 from ..errors import RowcastError
 from ..ir.graph import Graph
 from ..ir.program import Program
-from ..options import Options
 from ..options.declaration import parse_size
+from ..options.planning import PlanningOptions
 from ..passes.rewriting.tailoring import find_layer
 from ..planning import Plan, Rules
 from ..targets.boards import Board
@@ -35,7 +35,7 @@ class Budget(NamedTuple):
         return plan.latency if self.priority == "latency" else plan.cycles
 
 
-def budgets_of(program: Program, options: Options, board: Board) -> list[Budget]:
+def budgets_of(program: Program, options: PlanningOptions, board: Board) -> list[Budget]:
     """To try in turn. By default a plan leaves room for the caller and its frame, if it can."""
 
     def cap(value: int | str | None, flag: str) -> int:
@@ -53,7 +53,7 @@ def budgets_of(program: Program, options: Options, board: Board) -> list[Budget]
     return [Budget(*caps, priority, _BUDGET_TOLERANCE)]
 
 
-def rules_of(program: Program, graph: Graph, board: Board, options: Options) -> Rules:
+def rules_of(program: Program, graph: Graph, board: Board, options: PlanningOptions) -> Rules:
     """`graph` is the program's, in the form that is to be planned."""
     if program.slides and options.method == "page":
         raise RowcastError("An endless source runs in bands. Leave --method out.")
@@ -73,7 +73,7 @@ def rules_of(program: Program, graph: Graph, board: Board, options: Options) -> 
         method="band" if program.slides else options.method,
         buffered=any(node.op.reads_anywhere for node in graph.nodes)
         or (options.source == "buffer" and not _reads_in_order(graph)),
-        by_rows=frozenset(graph.outputs[index].node for index in program.report.get("by_rows", ())),
+        by_rows=frozenset(graph.outputs[index].node for index in program.by_rows),
         rings_by_layer="layer" in options.rings,
         band_rows=band_rows,
         ring_rows=ring_rows,

@@ -9,7 +9,7 @@ from functools import cached_property
 from ..errors import RowcastError
 from ..ir.graph import Graph
 from ..ir.program import Backend, Program
-from ..options import Options
+from ..options.planning import PlanningOptions
 from ..passes.rewriting.accumulation import accumulate_dense, accumulate_pools
 from ..passes.rewriting.ranges import trimmed
 from ..passes.rewriting.tile_search import Tiles, TileSearch
@@ -27,7 +27,7 @@ _TRIES_FOR_SPEED = 3
 
 class Chooser:
     def __init__(
-        self, program: Program, backends: Sequence[Backend], board: Board, options: Options
+        self, program: Program, backends: Sequence[Backend], board: Board, options: PlanningOptions
     ) -> None:
         self._program, self._backends, self._board, self.options = (
             program,

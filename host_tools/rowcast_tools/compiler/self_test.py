@@ -12,6 +12,7 @@ import numpy as np
 from rowcast.selftest import SeededFrame
 
 from ..ir.graph import Graph, Int8Array, to_stored
+from ..ir.manifest import Readings, SelfTest
 from ..ir.ops.elementwise import Planes, QuantizeFloats
 from ..ir.ops.tones import ScaleFloats, ScaleWords
 from ..ir.program import Program
@@ -21,8 +22,6 @@ _SEARCH_MACS = 200_000_000  # bounds the time that the search adds to a compile
 _MACS_PER_FRAME_BYTE = 20  # as much time as it takes to make and scale one
 _ENOUGH_LEVELS = 8
 _FLOAT_BITS = 20  # some ports keep only 22
-
-Readings = tuple[str, int, int, int]
 
 
 class _Trial(NamedTuple):
@@ -45,8 +44,8 @@ def attach_self_test(program: Program) -> Program:
             break
     best = max(trials, key=lambda trial: trial.levels)
     checksums = [crc32(to_stored(output)) for output in best.outputs]
-    vector = {"seed": best.seed, "readings": readings, "checksums": checksums}
-    return replace(program, manifest={**program.manifest, "self_test": vector})
+    test = SelfTest(seed=best.seed, readings=readings, checksums=checksums)
+    return replace(program, self_test=test)
 
 
 def seeded_frame(graph: Graph, seed: int, readings: Readings) -> bytes:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..errors import RowcastError
 from ..ir.graph import Graph
 from ..ir.program import Program
-from ..options import Options
+from ..options.model import ModelOptions
 from .archives import is_archive, unpack
 from .exports import describe_foreign, saved_model
 from .float_tflite import is_float, read_float_tflite
@@ -43,21 +43,21 @@ class Source(NamedTuple):
     inexact: Sequence[str] = ()  # why its results may not be TFLite Micro's, bit for bit
 
 
-def import_model(path: Path, options: Options | None = None) -> Graph:
+def import_model(path: Path, options: ModelOptions | None = None) -> Graph:
     """Raises `RowcastError`, with every problem that it finds, for a model that cannot run."""
-    return load_program(path, options or Options()).graph
+    return load_program(path, options or ModelOptions()).graph
 
 
-def load_program(path: Path, options: Options) -> Program:
+def load_program(path: Path, options: ModelOptions) -> Program:
     return program_from(read_source(path, options), options)
 
 
-def program_from(source: Source, options: Options) -> Program:
+def program_from(source: Source, options: ModelOptions) -> Program:
     name, model, labels, inexact = source
     program = (
         Program(model) if isinstance(model, Graph) else program_of(model, options, name, labels)
     )
-    program = replace(program, report={**program.report, "inexact": list(inexact)})
+    program = replace(program, inexact=inexact)
     graph = program.graph
     if options.labels is not None:
         return replace(program, labels=labels_for(graph, options.labels))
@@ -67,7 +67,7 @@ def program_from(source: Source, options: Options) -> Program:
     return replace(program, labels=labels and labels_for(graph, labels))
 
 
-def read_source(path: Path, options: Options) -> Source:
+def read_source(path: Path, options: ModelOptions) -> Source:
     source = _source_in(path, options)
     if not options.box_fractions:
         return source
@@ -76,7 +76,7 @@ def read_source(path: Path, options: Options) -> Source:
     return source._replace(model=with_box_fractions(source.model, picture_shape(source.model)))
 
 
-def _source_in(path: Path, options: Options) -> Source:
+def _source_in(path: Path, options: ModelOptions) -> Source:
     data = _read(path)
     labels: Sequence[str] = ()
     if is_archive(data):
@@ -109,7 +109,7 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _read_tflite(data: bytes, name: str, options: Options) -> Source:
+def _read_tflite(data: bytes, name: str, options: ModelOptions) -> Source:
     model = prepared_model(data, name, *_ends(options))
     try:
         if not is_float(model):
@@ -120,7 +120,7 @@ def _read_tflite(data: bytes, name: str, options: Options) -> Source:
     return Source(name, read_float_tflite(model, name), inexact=[_FROM_FLOATS])
 
 
-def _read_onnx(data: bytes, path: Path, options: Options) -> Network:
+def _read_onnx(data: bytes, path: Path, options: ModelOptions) -> Network:
     try:
         from .onnx import read_onnx
     except ModuleNotFoundError as error:
@@ -131,7 +131,7 @@ def _read_onnx(data: bytes, path: Path, options: Options) -> Network:
     return read_onnx(data, path, *_ends(options))
 
 
-def _ends(options: Options) -> tuple[Dimensions | None, Sequence[str]]:
+def _ends(options: ModelOptions) -> tuple[Dimensions | None, Sequence[str]]:
     """The input's shape and the outputs' names, where the options set them."""
     outputs = options.output_tensor
     return _parse_shape(options.input_shape), [outputs] if isinstance(outputs, str) else outputs

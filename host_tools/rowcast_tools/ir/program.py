@@ -4,32 +4,67 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .graph import Graph
 from .layer import Layer
+from .manifest import NativeManifest, SelfTest
+from .report import CodeReport, FramesReport, QuantizationReport, RegionReport
+
+
+class Warp(NamedTuple):
+    """A crop, zoom and turn that the caller sets at run time."""
+
+    plan: Mapping[str, Any]  # the JSON that `rowcast.warp` reads
+    upper_rows: int  # the rows at the top of the frame that stay in the arena
+    cache_lines: int
+    state_bytes: int
+    reads_in_order: bool  # until the caller aims it, it can read a stream that cannot seek
+
+
+class Signal(NamedTuple):
+    """An endless source. Each hop of new rows gives one more output."""
+
+    hop_rows: int
+    steady_row: int
+    slides: bool  # its rings last from hop to hop; otherwise the whole model runs on each hop
 
 
 @dataclass(frozen=True)
 class Program:
-    """A graph, and what the stages so far want the bundle to say besides."""
+    """A graph, and what the stages so far have learned about it."""
 
     graph: Graph
+    # Reading the model sets these.
     labels: Sequence[str] = ()
-    manifest: Mapping[str, Any] = field(default_factory=dict)  # for the board
-    report: Mapping[str, Any] = field(default_factory=dict)  # for the host
-    modules: tuple[str, ...] = ()  # optional board modules that it needs, whose heap counts
-    slides: bool = False  # along an endless signal, so its rings must last from hop to hop
+    inexact: Sequence[str] = ()  # why its results may not be TFLite Micro's, bit for bit
+    quantization: QuantizationReport | None = None
+    # Attaching the camera sets these.
+    frames: FramesReport | None = None
+    view: Sequence[float] = ()  # the picture's size, then its affine map to the frame
+    camera_is_bgr: bool = False  # the tapped picture has blue first
+    warp: Warp | None = None
+    # Selecting the outputs sets these.
+    taps: Mapping[str, int] = field(default_factory=dict)  # each one's number among the outputs
+    by_rows: Sequence[int] = ()  # the outputs that go to a callback, row by row
+    regions: Sequence[RegionReport] = ()
+    signal: Signal | None = None
+    # This comes last, since it covers every output.
+    self_test: SelfTest | None = None
+
+    @property
+    def slides(self) -> bool:
+        return self.signal is not None and self.signal.slides
 
 
 @dataclass(frozen=True)
 class Code:
-    """The machine code for a network's layers."""
+    """The machine code for a network's layers. Viper kernels have only `modules`."""
 
     modules: tuple[bytes, ...]  # every .mpy file that the board loads for it
-    section: bytes = b""
-    manifest: Mapping[str, Any] = field(default_factory=dict)
-    report: Mapping[str, Any] = field(default_factory=dict)
+    section: bytes = b""  # the module that travels in the bundle
+    native: NativeManifest | None = None
+    listing: CodeReport | None = None
 
 
 class Backend(Protocol):

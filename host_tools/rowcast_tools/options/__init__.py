@@ -1,4 +1,4 @@
-"""What a user can ask of the compiler. Each stage declares its own options."""
+"""What a user can ask of the compiler. Each stage takes only its own group of options."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from .camera import CameraOptions
 from .declaration import flag_of
 from .model import ModelOptions
 from .planning import PlanningOptions
+from .tailoring import TailoringOptions
 from .target import TargetOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(CameraOptions, ModelOptions, PlanningOptions, TargetOptions):
+class Options(CameraOptions, ModelOptions, TailoringOptions, PlanningOptions, TargetOptions):
     """Each field is the `rowcast compile` option of the same name."""
 
     def __post_init__(self) -> None:

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .declaration import option
-
-Numbers = str | Sequence[float] | None
+from .shared import Numbers, PixelOptions, SourceOptions, TapOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class CameraOptions:
+class CameraOptions(PixelOptions, TapOptions, SourceOptions):
     camera: str | None = option(
         "The frames that will arrive, such as rgb565be:320x240 or esp32-rgb565:qvga. "
         "By default, the model's own input."
@@ -35,13 +34,6 @@ class CameraOptions:
     )
     yuv_range: str = option("Whether Y spans 0 to 255, or 16 to 235.", "full", ("full", "video"))
     thermal_range: Numbers = option("The thermal readings that become black and white: LOW,HIGH.")
-    pixel_range: Numbers = option(
-        "What the model takes for black and white, such as 0,1 or -1,1. "
-        "By default, what its quantisation shows."
-    )
-    mean: Numbers = option("Subtracted after --pixel-range: one number, or one per channel.")
-    std: Numbers = option("The divisor after --mean: one number, or one per channel.")
-    channel_order: str = option("The order of colours that the model takes.", "rgb", ("rgb", "bgr"))
     warp: bool = option("Let the caller crop, zoom and rotate at run time, by net.warp.", False)
     warp_rows: int | str | None = option(
         "The frame's upper rows that --warp keeps in the arena. By default, as the budget allows."

@@ -1,4 +1,4 @@
-"""Options for reading the model."""
+"""Options for reading the model, and for quantising it if it is in float."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from .declaration import option
+from .shared import PixelOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelOptions:
-    labels: str | Path | Sequence[str] | None = option("A text file with one class name per line.")
+class CalibrationOptions(PixelOptions):
     calibrate: str | Path | Iterable[Any] | None = option(
         "A folder of typical pictures or .npy tensors, from which to quantise a float model."
     )
@@ -20,6 +20,11 @@ class ModelOptions:
         "Use a quantised model even if it follows the original poorly, or scores near chance.",
         False,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(CalibrationOptions):
+    labels: str | Path | Sequence[str] | None = option("A text file with one class name per line.")
     input_shape: str | Sequence[int] | None = option(
         "Sets the input's dimensions, symbolic ones included, such as 1x3x96x96."
     )

@@ -12,9 +12,6 @@ from .declaration import option
 @dataclass(frozen=True, kw_only=True)
 class TargetOptions:
     board: str | Path | Board = option("A board's name, a profile file, or auto to ask it.", "pico")
-    weights: str | None = option(
-        "Where the weights live. By default, as the board offers.", choices=("file", "mapped")
-    )
     kernels: str | None = option(
         "By default, native where the board has a back end.", choices=("native", "viper")
     )

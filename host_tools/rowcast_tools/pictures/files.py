@@ -13,7 +13,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..errors import RowcastError
 from ..files import PICTURE, write_whole
-from ..options import Options
+from ..options.camera import CameraOptions
 from .formats import THERMAL_TYPES, Camera
 from .geometry import Geometry
 from .settings import pixels_of, thermal_range
@@ -96,7 +96,7 @@ def scene_of(picture: Picture, camera: Camera, geometry: Geometry) -> Picture:
     return scene
 
 
-def encode_frame(picture: Picture, camera: Camera, options: Options) -> bytes:
+def encode_frame(picture: Picture, camera: Camera, options: CameraOptions) -> bytes:
     """The picture is of the camera's size."""
     pixels = pixels_of(camera, options)
     if pixels.family == "gray":

@@ -48,7 +48,7 @@ def test_the_layer_that_loses_most_is_named(tmp_path):
     last = net.Conv(loud, net.weights(4, 4, 1, 1) / gains.swapaxes(0, 1))
     path = net.save(tmp_path / "net.onnx", net.conv(last))
     options = Options(calibrate=net.samples(), accept_poor=True)
-    report = load_program(path, options).report["quantization"]
+    report = load_program(path, options).quantization
     assert report["worst_layers"][0]["name"] == last
     assert report["outputs"][0]["snr_db"] < 15
 
@@ -139,7 +139,7 @@ def test_real_float_models(tmp_path, name, side, pixel_range):
     for frame in corpus.frame_paths(side)[:2]:
         Image.frombytes("L", (side, side), frame.read_bytes()).save(tmp_path / f"{frame.stem}.png")
     options = Options(calibrate=tmp_path, pixel_range=pixel_range)
-    report = load_program(corpus.folder("models") / name, options).report["quantization"]
+    report = load_program(corpus.folder("models") / name, options).quantization
     assert report["poor"] == []
     assert np.median([each["snr_db"] for each in report["outputs"]]) > 15
 

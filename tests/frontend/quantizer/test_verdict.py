@@ -141,8 +141,8 @@ def test_an_index_is_judged_by_how_often_it_changes(offset, is_sound):
     net = Net((1, 300))
     path = net.save(Path("net.onnx"), net.ArgMax(net.Add("x", float(offset)), axis=1))
     samples = list(np.eye(300, dtype=np.float32)[::15])
-    report = load_program(path, Options(calibrate=samples, accept_poor=True)).report
-    assert (report["quantization"]["poor"] == []) == is_sound
+    report = load_program(path, Options(calibrate=samples, accept_poor=True)).quantization
+    assert (report["poor"] == []) == is_sound
 
 
 def test_a_real_model_that_rescales_its_own_input():

@@ -37,7 +37,7 @@ def test_frames_are_scaled_to_another_input_size(tmp_path, model):
     (seen,) = Intake(bundle.report).pictures_seen([FRAME])
     assert (seen.size, result.outputs[0].shape) == ((32, 16), (1, 16, 32, 2))
     np.testing.assert_array_equal(result.outputs[1][0], np.asarray(seen, int) - 128)
-    assert bundle.manifest["attributes"]["view"][:2] == [32, 16]
+    assert bundle.manifest["view"][:2] == [32, 16]
 
 
 def test_a_warp_keeps_its_view_in_mid_frame_and_takes_no_pushed_rows(tmp_path, model):

@@ -18,7 +18,9 @@ from rowcast.kernels.memory import parameter
 from ...bundle.tables import node_fields
 from ...ir.graph import Graph
 from ...ir.layer import ConvolutionSpec, Layer
+from ...ir.manifest import NativeManifest
 from ...ir.program import Code
+from ...ir.report import CodeReport
 from ...targets import mpy
 from ...targets.boards import CORES
 from ...targets.cores import NATIVE_CORES, NativeCore
@@ -162,7 +164,7 @@ class NativeBackend:
         image, starts = link(routines, self._costs.isa)
         architecture = CORES[self.core].architecture
         module = mpy.replace_viper_body(_empty_module(architecture), image)
-        native = {
+        native: NativeManifest = {
             "architecture": architecture,
             "runs_on": mpy.accepting(architecture),
             "core": self.core,
@@ -170,18 +172,13 @@ class NativeBackend:
             "bytes": len(module),
             "dsp": self._costs.isa.has("dot+"),
         }
-        report = {
-            "kernels": "native",
-            "code": {
-                "bytes": len(image),
-                "style": self.style.name.lower(),
-                "routines": {
-                    name: (starts[name], len(each.code)) for name, each in routines.items()
-                },
-                "layers": [layer.kernel for layer in layers],
-            },
+        listing: CodeReport = {
+            "bytes": len(image),
+            "style": self.style.name.lower(),
+            "routines": {name: (starts[name], len(each.code)) for name, each in routines.items()},
+            "layers": [layer.kernel for layer in layers],
         }
-        return Code((module,), module, {"native": native}, report)
+        return Code((module,), module, native, listing)
 
 
 @cache

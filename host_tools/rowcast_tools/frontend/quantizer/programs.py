@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from ...errors import RowcastError
 from ...ir.graph import Graph
 from ...ir.program import Program
-from ...options import Options
+from ...ir.report import QuantizationReport
+from ...options.model import ModelOptions
 from ...pictures.class_folders import Classes
 from ..floats.joins import check_joins
 from ..floats.steps import Network, Range
@@ -26,7 +27,9 @@ _LAYERS_SHOWN = 3
 _RANGES_TRIED = ("0,1", "-1,1", "0,255")
 
 
-def program_of(network: Network, options: Options, name: str, labels: Sequence[str]) -> Program:
+def program_of(
+    network: Network, options: ModelOptions, name: str, labels: Sequence[str]
+) -> Program:
     """`labels` came with the model. A poor result is refused, unless the options accept it."""
     if options.calibrate is None:
         if need := samples_needed(network):
@@ -54,7 +57,7 @@ def program_of(network: Network, options: Options, name: str, labels: Sequence[s
     if faults and not options.accept_poor:
         raise refusal(name, faults, report)
     report["poor"] = [f"{fault.cause} ({fault.node})" for fault in faults]
-    return Program(result.graph, report={"quantization": report})
+    return Program(result.graph, quantization=cast(QuantizationReport, report))
 
 
 def _labelled(graph: Graph, labels: Sequence[str], samples: Samples) -> Labelled | None:
@@ -67,7 +70,9 @@ def _labelled(graph: Graph, labels: Sequence[str], samples: Samples) -> Labelled
     return Labelled(classes, truths) if truths else None
 
 
-def _by_pixel_range(network: Network, options: Options, labelled: Labelled) -> dict[str, float]:
+def _by_pixel_range(
+    network: Network, options: ModelOptions, labelled: Labelled
+) -> dict[str, float]:
     """The float model's accuracy under each usual range. A wrong one may still beat chance."""
     accuracies, output = {}, network.outputs[0].step
     for pixels in _RANGES_TRIED:
@@ -78,7 +83,7 @@ def _by_pixel_range(network: Network, options: Options, labelled: Labelled) -> d
     return accuracies
 
 
-def outline(network: Network, options: Options, name: str) -> Graph:
+def outline(network: Network, options: ModelOptions, name: str) -> Graph:
     """The graph under arbitrary ranges. Its sizes are right, and its values mean nothing."""
     ranges = dict.fromkeys(network.steps, (0.0, 1.0))
     ranges[network.input] = pixel_range(network, options) or (0.0, 1.0)

@@ -10,7 +10,6 @@ import numpy as np
 
 from rowcast.pictures import TAP
 
-from ...compiler.warp_rows import with_upper_rows
 from ...errors import RowcastError
 from ...ir.graph import Graph, Node, Op, Shape, Tensor
 from ...ir.ops import Lookup, Reshape
@@ -18,10 +17,11 @@ from ...ir.ops.elementwise import Planes
 from ...ir.ops.frame_warp import FrameWarp
 from ...ir.ops.pixels import levels
 from ...ir.ops.tones import ColourLookup
-from ...ir.program import Program
-from ...options import Options
+from ...ir.program import Program, Warp
+from ...ir.report import FramesReport
 from ...options.camera import CameraOptions
 from ...options.declaration import flag_of
+from ...options.shared import SourceOptions, TapOptions
 from ...pictures.formats import Camera, parse_camera
 from ...pictures.geometry import geometry_of
 from ...pictures.tones import ASK_FOR_RANGE, Normalisation, describe_limits, normalisation_of
@@ -32,27 +32,29 @@ _NATIVE_FORMATS = {1: "gray", 3: "rgb888"}
 _WITHOUT_CAMERA = ("pixel_range", "mean", "std", "channel_order", "framing", "scaler")
 
 
-def attach_camera(program: Program, options: Options) -> Program:
+def attach_camera(program: Program, options: CameraOptions, upper_rows: int = 0) -> Program:
+    """A warp keeps `upper_rows` of the frame in the arena, unless the options say how many."""
     model = program.graph
     camera = None if options.camera is None else parse_camera(options.camera)
     tensor = _picture_tensor(model, camera)
     normalisation = normalisation_of(options, tensor) if tensor else None
-    settings = _settings(options, camera)
-    frames: dict[str, Any] = {
-        "camera": camera and str(camera),
-        "pixels": None,
-        "pixel_range": normalisation and normalisation.pixel_range,
-        "normalisation": normalisation and str(normalisation),
-        "picture": tensor and tensor.shape,
-        "planes": isinstance(model.nodes[model.input.node].op, Planes),
-        "settings": settings,
-    }
+    frames = FramesReport(
+        camera=str(camera) if camera else None,
+        pixels=None,
+        pixel_range=normalisation.pixel_range if normalisation else None,
+        normalisation=str(normalisation) if normalisation else None,
+        picture=tensor.shape if tensor else None,
+        planes=isinstance(model.nodes[model.input.node].op, Planes),
+        settings=_settings(options, camera),
+    )
     if tensor and normalisation:
         height, width, channels = tensor.shape
         frames["pixels"] = f"{_NATIVE_FORMATS[channels]}:{width}x{height}"
-    program = replace(program, report={**program.report, "frames": frames})
-    if tensor and (attributes := _attributes(model, camera, tensor.shape, options)):
-        program = replace(program, manifest={**program.manifest, "attributes": attributes})
+    program = replace(program, frames=frames)
+    if tensor:
+        is_bgr = TAP in options.tap and options.channel_order == "bgr"
+        view = _view(model, camera, tensor.shape, options)
+        program = replace(program, view=view, camera_is_bgr=is_bgr)
     if camera is None:
         return program
     if tensor is None:
@@ -65,32 +67,23 @@ def attach_camera(program: Program, options: Options) -> Program:
             f"The model does not show what range of pixels it takes: {describe_limits(tensor)}. "
             + ASK_FOR_RANGE
         )
-    normalising = _normalising(normalisation, tensor)
-
-    def attached(options: Options) -> Program:
-        nodes = picture_nodes(camera, tensor.shape, options)
-        nodes = _with_tap(nodes) if TAP in (*options.tap, *options.by_rows) else nodes
-        joined = replace(program, graph=_joined(nodes, normalising, tensor, model))
-        return _with_warp(joined, camera, tensor.shape) if options.warp else joined
-
-    if not options.warp or options.warp_rows is not None:
-        return attached(options)
-    return with_upper_rows(
-        lambda rows: attached(replace(options, warp_rows=rows)), camera.height, options
-    )
+    if options.warp_rows is None:
+        options = replace(options, warp_rows=upper_rows)
+    nodes = picture_nodes(camera, tensor.shape, options)
+    nodes = _with_tap(nodes) if TAP in (*options.tap, *options.by_rows) else nodes
+    graph = _joined(nodes, _normalising(normalisation, tensor), tensor, model)
+    warp = _warp(nodes[1].op, camera, tensor.shape) if options.warp else None
+    return replace(program, graph=graph, warp=warp)
 
 
-def _attributes(
-    model: Graph, camera: Camera | None, picture: Shape, options: Options
-) -> dict[str, Any]:
-    """What the board's decoders and `save_input` need to know. Most networks need none of it."""
-    attributes: dict[str, Any] = {}
-    if any(sum(side > 1 for side in port.shape) > 1 for port in model.outputs):
-        view = geometry_of(camera, picture, options).view if camera else [1, 0, 0, 0, 1, 0]
-        attributes["view"] = [picture.width, picture.height, *view]
-    if TAP in options.tap and options.channel_order == "bgr":
-        attributes["_bgr"] = True
-    return attributes
+def _view(
+    model: Graph, camera: Camera | None, picture: Shape, options: CameraOptions
+) -> Sequence[float]:
+    """With this the board's decoders find boxes in the frame. A classifier has no use for it."""
+    if all(sum(side > 1 for side in port.shape) <= 1 for port in model.outputs):
+        return ()
+    view = geometry_of(camera, picture, options).view if camera else [1, 0, 0, 0, 1, 0]
+    return [picture.width, picture.height, *view]
 
 
 def _with_tap(nodes: list[Node]) -> list[Node]:
@@ -100,31 +93,19 @@ def _with_tap(nodes: list[Node]) -> list[Node]:
     return [*nodes[:-1], replace(nodes[-1], name=TAP)]
 
 
-def _with_warp(program: Program, camera: Camera, picture: Shape) -> Program:
-    warp = program.graph.nodes[1].op
-    assert isinstance(warp, FrameWarp)
-    plan = warp.plan(camera.shape, picture)
-    # The sequencer's own rows are never used. A self-test reads from them whether to stream.
-    upright = warp.view[4] > 0 and warp.cache_lines >= 2 * plan["row_slots"]
-    streams = upright or warp.upper_rows == camera.height
-    takes_streams = streams or warp.cache_lines
-    manifest = {**program.manifest, "warp": plan, "frame_rows": [(0, 1)] * streams}
-    split = {key: plan[key] for key in ("upper_rows", "state_bytes")}
-    return replace(
-        program,
-        manifest=manifest,
-        report={
-            **program.report,
-            "warp": {**split, "cache_lines": warp.cache_lines},
-            "source": "buffer or stream" if takes_streams else "buffer",
-        },
-        modules=(*program.modules, "warp_store"),
-    )
+def _warp(op: Op, camera: Camera, picture: Shape) -> Warp:
+    assert isinstance(op, FrameWarp)
+    plan = op.plan(camera.shape, picture)
+    goes_down = op.view[4] > 0 and op.cache_lines >= 2 * plan["row_slots"]
+    in_order = goes_down or op.upper_rows == camera.height
+    return Warp(plan, op.upper_rows, op.cache_lines, plan["state_bytes"], in_order)
 
 
-def _settings(options: Options, camera: Camera | None) -> dict[str, Any]:
+def _settings(options: CameraOptions, camera: Camera | None) -> dict[str, Any]:
     """The camera's options that were given, from which the host can rebuild the pipeline."""
-    values = {field.name: getattr(options, field.name) for field in fields(CameraOptions)}
+    others = {field.name for field in (*fields(SourceOptions), *fields(TapOptions))}
+    names = [field.name for field in fields(CameraOptions) if field.name not in others]
+    values = {name: getattr(options, name) for name in names}
     given = {
         name: np.asarray(value).tolist()
         for name, value in values.items()

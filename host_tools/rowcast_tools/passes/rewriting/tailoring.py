@@ -9,8 +9,9 @@ from dataclasses import replace
 from ...errors import RowcastError
 from ...ir.axes import axes_of
 from ...ir.graph import CHANNELS_LAST_AXES, Graph, Port
-from ...ir.program import Program
-from ...options import Options
+from ...ir.program import Program, Signal
+from ...ir.report import RegionReport
+from ...options.tailoring import TailoringOptions
 from .endless import endless
 from .maps import as_maps, in_order
 from .ranges import Box, narrowed
@@ -20,7 +21,7 @@ _LONGEST_SIDE = 4096
 _MOST_VALUES = 1 << 25  # the self-test computes each map whole, in about 60 bytes a value
 
 
-def resize_input(program: Program, options: Options) -> Program:
+def resize_input(program: Program, options: TailoringOptions) -> Program:
     """It comes before the camera, which scales its frames to the model's input."""
     if options.input_size is None:
         return program
@@ -40,36 +41,27 @@ def resize_input(program: Program, options: Options) -> Program:
     return replace(program, graph=graph)
 
 
-def select_outputs(program: Program, options: Options) -> Program:
+def select_outputs(program: Program, options: TailoringOptions) -> Program:
     """It comes before the self-test, which covers every output."""
-    graph, manifest, report = program.graph, dict(program.manifest), dict(program.report)
+    graph, regions, signal = program.graph, program.regions, None
     taps: dict[str, int] = {}
     by_rows = []
     for name in (*options.tap, *options.by_rows):
         if name not in taps:
             graph, taps[name] = _with_output(graph, name)
         by_rows += [taps[name]] if name in options.by_rows else []
-    if taps:
-        manifest["taps"] = report["taps"] = taps
     is_endless = options.source == "endless"
     if options.region is not None or is_endless:
         graph = as_maps(graph)
     elif by_rows:
         graph = as_maps(graph, by_rows)
     if options.region is not None:
-        graph, report["region"] = _within(graph, options.region)
-        parts = [list(each.values()) for each in report["region"]]
-        manifest["attributes"] = {**manifest.get("attributes", {}), "_regions": parts}
+        graph, regions = _within(graph, options.region)
     if is_endless:
-        graph, hop, manifest["steady_row"], slides = endless(graph)
-        report["hop_rows"], report["slides"], by_rows = hop, slides, [0]
-        program = replace(program, slides=slides, modules=(*program.modules, "feeding"))
-        if not slides:
-            manifest["attributes"] = {**manifest.get("attributes", {}), "_hop_rows": hop}
-            program = replace(program, modules=(*program.modules, "history"))
-    if by_rows:
-        report["by_rows"] = sorted(set(by_rows))
-    return replace(program, graph=in_order(graph, by_rows), manifest=manifest, report=report)
+        graph, hop_rows, steady_row, slides = endless(graph)
+        signal, by_rows = Signal(hop_rows, steady_row, slides), [0]
+    graph, by_rows = in_order(graph, by_rows), sorted(set(by_rows))
+    return replace(program, graph=graph, taps=taps, by_rows=by_rows, regions=regions, signal=signal)
 
 
 def find_layer(graph: Graph, name: str, flag: str) -> int:
@@ -105,7 +97,7 @@ def _with_output(graph: Graph, name: str) -> tuple[Graph, int]:
     return replace(graph, outputs=(*graph.outputs, port)), len(graph.outputs)
 
 
-def _within(graph: Graph, region: str) -> tuple[Graph, list[dict[str, int]]]:
+def _within(graph: Graph, region: str) -> tuple[Graph, list[RegionReport]]:
     """Keeps the cells of each output that lie over the region, and says which those are."""
     picture = graph.nodes[graph.input.node].tensor.shape
     match = re.fullmatch(",".join([r" *([0-9]{1,9}) *"] * 4), region)
@@ -132,8 +124,14 @@ def _within(graph: Graph, region: str) -> tuple[Graph, list[dict[str, int]]]:
         ):
             raise not_a_map(port)
         ports.append(port_at(port, shape, box.shape(shape.channels)))
-        corner = {"left": box.columns.start, "top": box.rows.start}
-        described.append({**corner, "whole_width": shape.width, "whole_height": shape.height})
+        described.append(
+            RegionReport(
+                left=box.columns.start,
+                top=box.rows.start,
+                whole_width=shape.width,
+                whole_height=shape.height,
+            )
+        )
     if all(box == Box(range(1), range(1)) for box in wanted.values()) and ports == [*graph.outputs]:
         raise RowcastError(
             "Every output depends on the whole picture, so --region would change nothing. "

@@ -1,0 +1,51 @@
+"""The manifest: the JSON section of a bundle that the board reads. Its keys are format 1's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
+
+Extent = tuple[int, int]  # an offset in the arena, and a size in bytes
+Readings = tuple[str, int, int, int]  # the `readings` of `rowcast.selftest.SeededFrame`
+
+
+class NativeManifest(TypedDict):
+    """The module of machine code in the bundle, and the boards that can load it."""
+
+    architecture: str
+    runs_on: Sequence[int]
+    core: str
+    module: str
+    bytes: int
+    dsp: bool
+
+
+class SelfTest(TypedDict):
+    """The board makes a frame from the seed, and compares each output's CRC-32 with ours."""
+
+    seed: int
+    readings: Readings
+    checksums: Sequence[int]
+
+
+class Manifest(TypedDict):
+    arena: int  # the size of the arena, or of its first piece
+    pieces: Sequence[int]
+    ram: int  # all the heap that the loaded network takes
+    frame_bytes: int
+    frame_rows: Sequence[Extent]  # where a stream's rows go; empty if the frame must be a buffer
+    kernels: Sequence[str]
+    mapped: bool  # the weights are used where they lie, and are not read from the file
+    windows: Sequence[Extent]  # the weight buffers
+    outputs: Sequence[Sequence[Any]]  # each lists its fields by position, to save the board's heap
+    hooks: Sequence[Sequence[Any]]  # each is a board module's name, then its hook's arguments
+    taps: Mapping[str, int]  # the number of the output that each --tap or --by-rows became
+    self_test: NotRequired[SelfTest]
+    native: NotRequired[NativeManifest]
+    warp: NotRequired[Mapping[str, Any]]  # what `FrameWarp.plan` returns
+    view: NotRequired[Sequence[float]]  # the picture's size, then its affine map to the frame
+    regions: NotRequired[Sequence[Sequence[int]]]  # the values of each output's `RegionReport`
+    camera_is_bgr: NotRequired[bool]
+    steady_row: NotRequired[int]
+    hop_rows: NotRequired[int]
+    attributes: NotRequired[Mapping[str, Any]]  # older bundles have the view and regions here

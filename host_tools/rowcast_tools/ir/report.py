@@ -1,0 +1,156 @@
+"""The report: the JSON section of a bundle that only the host reads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
+
+
+class PortReport(TypedDict):
+    name: str
+    node: int
+    shape: Sequence[int]
+    dtype: str
+    axes: Mapping[str, int | None]
+    scale: float
+    zero_point: int
+
+
+class LayerReport(TypedDict):
+    name: str
+    op: str
+    sources: Sequence[int]
+    shape: Sequence[int]
+    macs: int
+    units: int
+    planned_cycles: int
+    weight_bytes: int
+    ring: tuple[int, int]  # its offset in the arena, and its rows
+
+
+class SegmentReport(TypedDict):
+    first: int
+    last: int
+    nodes: Sequence[int]
+    bytes: int
+    planned_cycles: int
+    pass_channels: int
+    extents: Sequence[tuple[str, int, int, int]]  # a kind, a node or -1, an offset and a size
+
+
+class RamReport(TypedDict):
+    arena: int
+    code: int
+    tables: int
+
+
+class CallReport(TypedDict):
+    cycles: int
+    layer: int
+
+
+class MethodReport(TypedDict):
+    arena_bytes: int
+    cycles: int
+    latency: int
+
+
+class TilesReport(TypedDict):
+    first: str
+    last: str
+    layers: int
+    columns: int
+    rows: int
+
+
+class PlanReport(TypedDict):
+    """Why this plan was chosen, and what the other methods would need."""
+
+    call_ms: int
+    priority: str
+    method: str
+    methods: Mapping[str, MethodReport | None]
+    reason: str
+    tiles: Sequence[TilesReport]
+    curve: Sequence[tuple[int, int]]  # arena bytes against cycles
+
+
+class FramesReport(TypedDict):
+    """The frames that the bundle takes. From this the host turns pictures into frames."""
+
+    camera: str | None
+    pixels: str | None
+    pixel_range: Sequence[float] | None
+    normalisation: str | None
+    picture: Sequence[int] | None
+    planes: bool
+    settings: Mapping[str, Any]  # the camera's options that were given
+
+
+class WarpReport(TypedDict):
+    upper_rows: int
+    state_bytes: int
+    cache_lines: int
+
+
+class RegionReport(TypedDict):
+    """Where an output that --region cut down lies in the whole map."""
+
+    left: int
+    top: int
+    whole_width: int
+    whole_height: int
+
+
+class CodeReport(TypedDict):
+    bytes: int
+    style: str
+    routines: Mapping[str, tuple[int, int]]  # each one's offset and size
+    layers: Sequence[str]  # each layer's routine
+
+
+class QuantizationReport(TypedDict, total=False):
+    """How closely the quantised model follows the float one."""
+
+    samples_found: int
+    samples_used: int
+    samples: int
+    unlabelled: str  # why the samples' folders were not taken for classes
+    outputs: Sequence[Mapping[str, Any]]
+    accuracy: Any
+    worst_layers: Sequence[Mapping[str, Any]]
+    poor: Sequence[str]
+
+
+class Report(TypedDict):
+    board: Mapping[str, Any]  # the fields of its profile
+    kernels: str
+    weights: str
+    source: str
+    arena_bytes: int
+    ram_bytes: int
+    bundle_bytes: int  # it is not stored, but taken from the file
+    frame_bytes: int
+    ram: RamReport
+    pieces: Sequence[int]
+    span: int  # the arena's offsets run up to this
+    macs: int
+    macs_executed: int
+    planned_cycles: int
+    planned_latency: int
+    longest_call: CallReport
+    frames: FramesReport
+    input: PortReport
+    outputs: Sequence[PortReport]
+    layers: Sequence[LayerReport]
+    segments: Sequence[SegmentReport]
+    plan: PlanReport
+    inexact: NotRequired[Sequence[str]]
+    quantization: NotRequired[QuantizationReport]
+    code: NotRequired[CodeReport]
+    warp: NotRequired[WarpReport]
+    taps: NotRequired[Mapping[str, int]]
+    by_rows: NotRequired[Sequence[int]]
+    region: NotRequired[Sequence[RegionReport]]
+    hop_rows: NotRequired[int]
+    slides: NotRequired[bool]
