@@ -13,7 +13,7 @@ from rowcast_tools.bundle.checker import UnsafePlan, check
 from rowcast_tools.bundle.container import join_sections
 from rowcast_tools.bundle.tables import pack_tables
 from rowcast_tools.codegen.viper.backend import ViperBackend
-from rowcast_tools.compiler import budgeting
+from rowcast_tools.compiler import pipeline
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.planning import Planner, Read, Rules, routes_of
 from support.bundles import assert_outputs_match, build
@@ -65,6 +65,22 @@ SPOILT = {
 }
 
 
+@pytest.mark.parametrize("rules", [Rules(), Rules(mapped=True), Rules(piece_bytes=6000)])
+@pytest.mark.parametrize("limit", [0, 1 << 20])
+def test_a_layers_alignment_is_planned_for_and_proved(planned, rules, limit):
+    graph, layers, _ = planned
+    strict = [replace(layer, alignment=32) for layer in layers]
+
+    def check_plan_for(planned_layers):
+        planner = Planner(routes_of(graph, rules), planned_layers)
+        plan = planner.within(limit, 0) or planner.smallest
+        check(graph, strict, pack_tables(graph, planned_layers, plan), plan.pieces)
+
+    check_plan_for(strict)
+    with pytest.raises(UnsafePlan, match="not aligned"):
+        check_plan_for(layers)
+
+
 def test_a_sound_plan_makes_each_row_once(planned):
     graph, layers, plan = planned
     rows = check(graph, layers, pack_tables(graph, layers, plan), plan.pieces)
@@ -82,7 +98,7 @@ def test_a_spoilt_plan_is_refused(planned, problem):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_changed_field_is_refused_or_harmless(tmp_path, monkeypatch, seed):
     rng, checked = random.Random(seed), []
-    monkeypatch.setattr(budgeting, "check", lambda *given: checked.extend(given) or check(*given))
+    monkeypatch.setattr(pipeline, "check", lambda *given: checked.extend(given) or check(*given))
     model = (random_model, waisted_model)[seed % 2](seed)
     board = replace(load_board("pico"), clock_mhz=rng.choice([2, 125]))
     options = {"weights": rng.choice(["file", "mapped"]), "pieces": rng.choice([None, 4000])}

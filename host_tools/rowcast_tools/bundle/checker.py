@@ -44,6 +44,7 @@ class _Replay:
         self, graph: Graph, layers: Sequence[Layer], tables: Tables, pieces: Sequence[int]
     ) -> None:
         self.graph, self.layers, self.tables, self.pieces = graph, layers, tables, pieces
+        self.frame = graph.frame
         self.fields: list[int] = np.frombuffer(tables.data, "<u2").tolist()
         self.words: list[int] = np.frombuffer(tables.data, "<u4", len(tables.data) // 4).tolist()
         self.require(self.words[layout.TABLES_NODES] == len(layers), "the node count is wrong")
@@ -120,7 +121,7 @@ class _Replay:
         kernel = self.tables.kernels[self.field(index, layout.NODE_KERNEL)]
         self.require(
             all(self.field(index, key) == value for key, value in expected.items())
-            and (not index or kernel == layer.kernel)
+            and (index == self.frame or kernel == layer.kernel)
             and (channels == node.tensor.shape.channels or (channels and whole_blocks))
             and 0 < self.field(index, layout.NODE_RING_ROWS) <= node.tensor.shape.height
             and slots <= self.slots_end,
@@ -135,13 +136,13 @@ class _Replay:
             elif kind == layout.STEP_LONG:
                 self.move(operand, *numbers[0])
             elif action == layout.ACTION_READ:
-                self.read_weights(*self.tables.windows[number])
+                self.read_weights(*self.tables.weight_buffers[number])
             else:
                 self.require(action == layout.ACTION_END, "an action is unknown")
                 self.call_hook(*self.tables.hooks[number - 1 - bool(self.spacing)])
         self.require(self.unfinished is None, "a layer's last pass is missing")
         # The next frame starts from what these leave behind: a place in a stream, or their state.
-        for index in [0] * bool(self.tables.frame_rows) + self.states:
+        for index in [self.frame] * bool(self.tables.frame_rows) + self.states:
             finished = self.made[index] == self.units[index]
             self.require(finished, f"{self.graph.nodes[index].name} stops before the frame's end")
         for port in self.graph.outputs:
@@ -162,8 +163,13 @@ class _Replay:
         return slice(start, start + size)
 
     def aligned_buffer(self, index: int, word: int) -> int:
-        self.require(self.buffer(index, word) % 4 == 0, "a buffer is not aligned")
-        return self.buffer(index, word)
+        return self.aligned(index, self.buffer(index, word))
+
+    def aligned(self, index: int, offset: int) -> int:
+        """An offset that the layer uses. Within a piece, it counts from the start of that piece."""
+        odd = (offset | self.spacing) % self.layers[index].alignment
+        self.require(not odd, "a buffer is not aligned")
+        return offset
 
     def tag(self, *owner: object) -> int:
         return self.tags.setdefault(owner, len(self.tags) + 1)
@@ -263,23 +269,24 @@ class _Replay:
     def read_sources(self, index: int, unit: int, output: slice, one_call: bool) -> None:
         node, layer, spans = self.graph.nodes[index], self.layers[index], self.spans[index]
         for number, (source, span) in enumerate(zip(node.sources, spans, strict=True)):
-            if not source and not self.tables.frame_rows:
+            if source == self.frame and not self.tables.frame_rows:
                 continue  # the caller's buffer
             base = (number - len(spans)) * layout.SOURCE_FIELDS + layout.SOURCE_RING
-            ring = self.field(index, base) + (self.field(index, base + 1) << 16)
-            self.require(ring % 4 == 0, "a buffer is not aligned")
+            ring = self.aligned(
+                index, self.field(index, base) + (self.field(index, base + 1) << 16)
+            )
             height = self.graph.nodes[source].tensor.shape.height
             for row in span.positions(unit):
                 if not 0 <= row < height:
                     continue
                 read = self.expect_row(source, ring, row, node.name)
                 if read.start < output.stop and output.start < read.stop:
-                    trails = (
+                    keeps_behind = (
                         layer.overlap_gap is not None
                         and output.start + layer.overlap_gap <= read.start
                     )
                     self.require(
-                        one_call and (trails or (layer.in_place and read == output)),
+                        one_call and (keeps_behind or (layer.in_place and read == output)),
                         f"{node.name} reads row {row} of its source while it is overwritten",
                     )
 
@@ -293,8 +300,8 @@ class _Replay:
         channels = self.field(index, layout.NODE_PASS_CHANNELS)
         is_last = (done + 1) * channels >= node.tensor.shape.channels
         output = self.row_extent(index, self.aligned_buffer(index, layout.BUFFER_RING), unit)
-        if not index:
-            start, size = self.tables.frame_rows[unit % self.field(0, layout.NODE_RING_ROWS)]
+        if index == self.frame:
+            start, size = self.tables.frame_rows[unit % self.field(index, layout.NODE_RING_ROWS)]
             self.require(output == slice(start, start + size), "a frame's row misses its ring")
         if parts:
             self.check_parts(index, parts)

@@ -1,12 +1,14 @@
-"""A bundle's two JSON sections: the manifest for the board, and the report for the host."""
+"""Describes a planned program in JSON, for the board and for the host, and packs its bundle."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, cast
 
 import numpy as np
+
+from rowcast import layout
 
 from ..ir.graph import CHANNELS_FIRST_AXES, CHANNELS_LAST_AXES, STORED_OFFSET, Graph, Port
 from ..ir.layer import Layer
@@ -15,19 +17,56 @@ from ..ir.program import Code, Program
 from ..ir.report import LayerReport, PlanReport, PortReport, RamReport, Report
 from ..planning import Plan
 from ..targets.boards import Board
+from .container import join_sections, json_section
 from .tables import Tables, ring_rows
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that goes into a bundle. `graph` is the program's, in the form that was planned."""
+
+    program: Program
+    board: Board
+    graph: Graph
+    layers: Sequence[Layer]
+    code: Code
+    plan: Plan
+    tables: Tables
+    manifest: Manifest
+    ram: RamReport
+
+    @property
+    def ram_bytes(self) -> int:
+        return self.ram["arena"] + self.ram["code"] + self.ram["tables"]
+
+
+def pack_bundle(contents: Contents, units_made: Sequence[int], explained: PlanReport) -> bytes:
+    return join_sections(
+        {
+            layout.SECTION_MANIFEST: json_section({**contents.manifest, "ram": contents.ram_bytes}),
+            layout.SECTION_TABLES: contents.tables.data,
+            layout.SECTION_LABELS: labels_section(contents.program),
+            layout.SECTION_CODE: contents.code.section,
+            layout.SECTION_WEIGHTS: contents.tables.weights,
+            layout.SECTION_REPORT: json_section(_report(contents, units_made, explained)),
+        }
+    )
+
+
+def labels_section(program: Program) -> bytes:
+    return "".join(f"{label}\n" for label in program.labels).encode()
 
 
 def manifest_of(
     program: Program, graph: Graph, layers: Sequence[Layer], code: Code, plan: Plan, tables: Tables
 ) -> Manifest:
-    """`graph` is the program's, in the form that was planned. The caller fills in `ram`."""
+    """Its `ram` is 0 for now, since the heap that it counts depends on the manifest."""
     outputs = []
     for port in graph.outputs:
         tensor = graph.nodes[port.node].tensor
-        # A hook finds the outputs that are not one plain page.
-        plain = port.node in plan.outputs and not plan.piece_spacing
-        place = (plan.outputs[port.node] if plain else -1 - port.node, tensor.shape.size)
+        # An output that is not one page in one piece has no offset, so a hook finds it.
+        is_page = port.node in plan.outputs and not plan.piece_spacing
+        place = (plan.outputs[port.node] if is_page else -1 - port.node, tensor.shape.size)
         zero = tensor.zero_point + STORED_OFFSET
         outputs.append((*place, tensor.scale, zero, port.dtype, port.shape, *_layout(port)))
     hooks: list[tuple[Any, ...]] = []
@@ -47,14 +86,14 @@ def manifest_of(
         arena=plan.pieces[0],
         pieces=plan.pieces,
         ram=0,
-        frame_bytes=graph.nodes[0].tensor.shape.size,
+        frame_bytes=graph.frame_shape.size,
         frame_rows=tables.frame_rows,
         hooks=hooks,
         kernels=tables.kernels,
         mapped=plan.rules.mapped,
         outputs=outputs,
         taps=program.taps,
-        windows=tables.windows,
+        windows=tables.weight_buffers,
     )
     if code.native:
         manifest["native"] = code.native
@@ -81,7 +120,7 @@ def manifest_of(
 
 
 def _layout(port: Port) -> tuple[Any, ...]:
-    """The class step and count. Then, for a map that is not plainly channels-last, its grid."""
+    """The step between classes and their count, then the grid of a map in another order."""
     axes, shape = port.axes, port.map_shape
     classes = port.step(axes.classes), port.size(axes.classes)
     if shape is None and len(port.shape) == 4 and axes.channels == CHANNELS_FIRST_AXES.channels:
@@ -104,17 +143,8 @@ def _places(port: Port) -> tuple[int, int, list[int]]:
     return port.step(port.axes.rows), port.step(port.axes.columns), offsets
 
 
-def report_of(
-    program: Program,
-    graph: Graph,
-    layers: Sequence[Layer],
-    code: Code,
-    plan: Plan,
-    units_made: Sequence[int],
-    board: Board,
-    ram: RamReport,
-    comparison: PlanReport,
-) -> Report:
+def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport) -> Report:
+    program, graph, plan, code = contents.program, contents.graph, contents.plan, contents.code
     described: list[LayerReport] = [
         {
             "name": node.name,
@@ -128,7 +158,7 @@ def report_of(
             "ring": (placement.ring, placement.ring_rows),
         }
         for node, layer, placement, made in zip(
-            graph.nodes, layers, plan.placements, units_made, strict=True
+            graph.nodes, contents.layers, plan.placements, units_made, strict=True
         )
         for units in [node.op.units(graph.source_tensors(node), node.tensor)]
     ]
@@ -137,21 +167,21 @@ def report_of(
     report = {
         "kernels": "native" if code.native else "viper",
         "macs": program.graph.macs,
-        "plan": comparison,
+        "plan": explained,
         "frames": program.frames,
         "inexact": program.inexact,
-        "board": asdict(board),
+        "board": asdict(contents.board),
         "weights": "mapped" if plan.rules.mapped else "file",
         "arena_bytes": plan.arena_bytes,
-        "ram_bytes": ram["arena"] + ram["code"] + ram["tables"],
-        "ram": ram,
+        "ram_bytes": contents.ram_bytes,
+        "ram": contents.ram,
         "pieces": plan.pieces,
         "span": plan.span,
         "source": "buffer or stream" if streams else "buffer",
         "planned_cycles": plan.cycles,
         "planned_latency": plan.latency,
-        "longest_call": dict(zip(("cycles", "layer"), plan.longest_call, strict=True)),
-        "frame_bytes": graph.nodes[0].tensor.shape.size,
+        "longest_call": plan.longest_call._asdict(),
+        "frame_bytes": graph.frame_shape.size,
         "macs_executed": sum(layer["macs"] for layer in described),
         "input": _port(graph, graph.input),
         "outputs": [_port(graph, port) for port in graph.outputs],
@@ -166,7 +196,7 @@ def report_of(
                 "pass_channels": segment.pass_channels,
                 "extents": extents,
             }
-            for segment, nodes, extents in plan.stages
+            for segment, nodes, extents in plan.segments
         ],
     }
     optional = {

@@ -1,4 +1,4 @@
-"""Packs the structure, sequence and buffer tables, and orders the weights."""
+"""Packs a plan into the tables that the board follows, and puts the weights in reading order."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from rowcast import layout
 
 from ..errors import RowcastError
 from ..ir.graph import Graph, Node
-from ..ir.layer import Layer
+from ..ir.layer import Layer, padded
 from ..planning import Call, Move, Part, Placement, Plan, Read
 from ..planning.workload import MOST_PIECES
 from . import sequence
 
-_WORTH_A_SEEK = 512  # bytes of repeated weights
+_WORTH_A_SEEK = 512  # shorter weights are stored twice, which costs less than a seek
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Tables:
     weights: bytes
     kernels: list[str]
     # The arena offset and size of each target of a file read. A size of 0 seeks in the weights.
-    windows: list[tuple[int, int]]
+    weight_buffers: list[tuple[int, int]]
     hooks: list[Call]
     outputs: dict[int, int]  # each output page's final offset
     frame_rows: list[tuple[int, int]]  # where a stream's rows go; none if it needs a buffer
@@ -62,16 +62,19 @@ class _Weights:
 
 
 def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
-    kernels = list(dict.fromkeys(layer.kernel for layer in layers[1:]))
+    kernels = list(dict.fromkeys(layer.kernel for layer in layers if layer.kernel))
     mapped = plan.rules.mapped
     weights = _Weights(0 if mapped else _WORTH_A_SEEK)
     hooks = [Call(n) for n, x in enumerate(layers) if x.hook or x.keeps_scratch == "always"]
     hooks += [Call(node, delivers=True) for node in sorted(plan.rules.by_rows)]
-    windows: dict[tuple[int, int], int] = {}
-    steps = list(_steps(plan, weights, windows, hooks))
-    if len(layers) >> layout.STEP_SHIFT or len(windows) >> layout.STEP_SHIFT - layout.ACTION_SHIFT:
+    weight_buffers: dict[tuple[int, int], int] = {}
+    steps = list(_steps(plan, weights, weight_buffers, hooks))
+    if (
+        len(layers) >> layout.STEP_SHIFT
+        or len(weight_buffers) >> layout.STEP_SHIFT - layout.ACTION_SHIFT
+    ):
         raise RowcastError(
-            "The plan has more than 16,383 layers or 4,095 windows for weights. "
+            "The plan has more than 16,383 layers or 4,095 weight buffers. "
             "Use --weights mapped, a larger budget or a smaller model."
         )
 
@@ -88,7 +91,9 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
         }
         if mapped:
             region = layout.REGION_WEIGHTS << layout.REGION_SHIFT
-            entry[layout.BUFFER_WEIGHTS] = region | weights.position(layer.padded_weights)
+            entry[layout.BUFFER_WEIGHTS] = region | weights.position(
+                padded(layer.weights, plan.rules.alignment)
+            )
         buffers += _pack(node, "I", entry)
         records += _node_record(node, layer, placement, kernels)
     slot = plan.counters // layout.ADDRESS_BYTES - MOST_PIECES if plan.piece_spacing else 0
@@ -102,11 +107,18 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
     }
     fields = sequence.encode(steps)
     order = struct.pack(f"<{len(fields)}H", *fields)
-    data = _pack(graph.nodes[0], "I", header) + buffers + records + order
-    frame_rows = [] if plan.rules.buffered else ring_rows(graph, plan, 0)
+    data = _pack(graph.nodes[graph.frame], "I", header) + buffers + records + order
+    frame_rows = [] if plan.rules.buffered else ring_rows(graph, plan, graph.frame)
     stored, outputs = bytes(weights.data), dict(plan.outputs)
     return Tables(
-        data, stored, kernels, list(windows), hooks, outputs, frame_rows, (plan.piece_spacing, slot)
+        data,
+        stored,
+        kernels,
+        list(weight_buffers),
+        hooks,
+        outputs,
+        frame_rows,
+        (plan.piece_spacing, slot),
     )
 
 
@@ -117,10 +129,12 @@ def ring_rows(graph: Graph, plan: Plan, node: int) -> list[tuple[int, int]]:
 
 
 def _steps(
-    plan: Plan, weights: _Weights, windows: dict[tuple[int, int], int], hooks: list[Call]
+    plan: Plan, weights: _Weights, weight_buffers: dict[tuple[int, int], int], hooks: list[Call]
 ) -> Iterator[tuple[int, ...]]:
     def read(offset: int, size: int) -> tuple[int, ...]:
-        return sequence.act(layout.ACTION_READ, windows.setdefault((offset, size), len(windows)))
+        return sequence.act(
+            layout.ACTION_READ, weight_buffers.setdefault((offset, size), len(weight_buffers))
+        )
 
     position = -1
     unit: tuple[int, ...] = ()

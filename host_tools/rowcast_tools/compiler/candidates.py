@@ -1,85 +1,74 @@
-"""One form of a graph under one back end, and the heap that each of its plans takes."""
+"""Lowers each form of the graph for each back end, and plans one such candidate for a budget."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
-from ..bundle.description import manifest_of
-from ..bundle.tables import Tables, pack_tables
+from ..bundle.description import Contents, labels_section, manifest_of
+from ..bundle.tables import pack_tables
 from ..codegen.board_package.build import CORE_MODULES, compiled_module
 from ..codegen.board_package.heap import Heap
+from ..errors import RowcastError
 from ..ir.layer import Layer
 from ..ir.manifest import Manifest
 from ..ir.program import Backend, Code, Program
-from ..ir.report import RamReport, TilesReport
-from ..planning import Plan, Planner, Route
-from ..targets.boards import Board
-from .rules import Budget
+from ..ir.report import RamReport
+from ..passes.rewriting.tile_search import TileSearch
+from ..passes.rewriting.tiles import Tiling
+from ..planning import Plan, Planner
+from ..planning.workload import Workload
+from .forms import Form, Forms, Job
+from .limits import Budget
 
 
 @dataclass(frozen=True)
-class Packed:
-    owner: Candidate
-    plan: Plan
-    tables: Tables
-    manifest: Manifest
-    ram: RamReport
+class Planned(Contents):
+    """All that a bundle would hold for one plan of a candidate."""
 
-    @property
-    def ram_bytes(self) -> int:
-        return self.ram["arena"] + self.ram["code"] + self.ram["tables"]
+    candidate: Candidate
 
 
+@dataclass(frozen=True, eq=False)
 class Candidate:
-    """It lowers, plans and links only when asked, since most candidates lose early."""
+    """One form under one back end. Most lose early, so each step is done only when it is needed."""
 
-    def __init__(
-        self, program: Program, routes: Sequence[Route], backend: Backend, board: Board
-    ) -> None:
-        self.program, self.routes, self.backend, self.board = program, routes, backend, board
-        self.graph = routes[0].graph
-        self.tiles: list[TilesReport] = []  # how its graph was tiled
-        self.labels = "".join(f"{label}\n" for label in program.labels).encode()
+    form: Form
+    backend: Backend
+    _tiled: dict[tuple[Tiling, ...], Candidate] = field(default_factory=dict)  # a cache
 
     @cached_property
     def layers(self) -> list[Layer]:
-        return self.backend.lower(self.graph)
+        return self.backend.lower(self.form.graph)
 
     @cached_property
     def code(self) -> Code:
-        return self.backend.link(self.graph, self.layers)
+        return self.backend.link(self.form.graph, self.layers)
 
     @cached_property
     def planner(self) -> Planner:
-        return Planner(self.routes, self.layers)
+        return Planner(self.form.routes, self.layers)
 
     @cached_property
-    def smallest(self) -> Packed:
-        return self.pack(self.planner.smallest)
+    def smallest(self) -> Planned:
+        return self._with_plan(self.planner.smallest)
 
-    def pack(self, plan: Plan) -> Packed:
-        program, architecture = self.program, self.board.architecture
-        tables = pack_tables(self.graph, self.layers, plan)
-        manifest = manifest_of(program, self.graph, self.layers, self.code, plan, tables)
-        names = {*CORE_MODULES}
-        names |= {"warp_store"} if program.warp else set()
-        names |= {"feeding"} if program.signal else set()
-        names |= {"history"} if program.signal and not program.slides else set()
-        names |= {name for hook in manifest["hooks"] for name in (hook[0], "hooks")}
-        names |= {"weight_checks"} if manifest["windows"] else set()
-        heap = Heap(architecture)
-        kept = [compiled_module(name, architecture) for name in sorted(names)]
-        ram: RamReport = {
-            "arena": plan.arena_bytes,
-            "code": heap.modules([*kept, *self.code.modules]),
-            "tables": heap.network(manifest, tables.data, self.labels) - plan.arena_bytes,
-        }
-        return Packed(self, plan, tables, manifest, ram)
+    @cached_property
+    def tile_search(self) -> TileSearch:
+        if self.form.job.options.source == "buffer" and not self.form.rules.buffered:
+            return TileSearch(Planner([self.form.buffered_route], self.layers))
+        return TileSearch(self.planner)
 
-    def within(self, budget: Budget) -> Packed | None:
+    def in_tiles(self, tilings: tuple[Tiling, ...]) -> Candidate:
+        if tilings not in self._tiled:
+            self._tiled[tilings] = Candidate(self.form.in_tiles(tilings), self.backend)
+        return self._tiled[tilings]
+
+    def within(self, budget: Budget) -> Planned | None:
+        """Its best plan for the budget, if it has one."""
         if not self.planner.is_possible or self.planner.smallest.arena_bytes > budget.arena:
             return None
         smallest = self.smallest
@@ -90,18 +79,81 @@ class Candidate:
         # Tables vary with the plan, so a first choice may pass the budget by a little.
         limit = min(budget.arena, budget.ram - smallest.ram_bytes + smallest.plan.arena_bytes)
         while plan := self.planner.within(limit, budget.tolerance, budget.priority == "latency"):
-            packed = self.pack(plan)
-            if packed.ram_bytes <= budget.ram:
-                return packed
-            limit = plan.arena_bytes - (packed.ram_bytes - budget.ram)
+            planned = self._with_plan(plan)
+            if planned.ram_bytes <= budget.ram:
+                return planned
+            limit = plan.arena_bytes - (planned.ram_bytes - budget.ram)
         return smallest
+
+    def least_cost(self, budget: Budget) -> int:
+        """None of its plans costs less than this, however much RAM it has."""
+        if budget.priority == "latency" and self.planner.is_possible:
+            return self.planner.least_latency
+        return Workload(self.form.routes[0], self.layers).least_cycles
 
     @property
     def fullest_layer(self) -> str:
         """The layer that takes most of the smallest plan's fullest segment."""
         plan = self.planner.smallest
-        stage = max(plan.stages, key=lambda each: each.segment.size)
-        sizes = Counter({node: size for _, node, _, size in stage.extents})
+        fullest = max(plan.segments, key=lambda each: each.segment.size)
+        sizes = Counter({extent.node: extent.size for extent in fullest.extents})
         if not plan.rules.mapped:
-            sizes.update({node: len(self.layers[node].weights) for node in stage.nodes})
-        return self.graph.nodes[max(stage.nodes, key=sizes.__getitem__)].name
+            sizes.update({node: len(self.layers[node].weights) for node in fullest.nodes})
+        return self.form.graph.nodes[max(fullest.nodes, key=sizes.__getitem__)].name
+
+    def _with_plan(self, plan: Plan) -> Planned:
+        """Packs the plan's tables, and counts all the heap that the board would need for it."""
+        (program, board, _), graph, layers = self.form.job, self.form.graph, self.layers
+        tables = pack_tables(graph, layers, plan)
+        manifest = manifest_of(program, graph, layers, self.code, plan, tables)
+        architecture, labels = board.architecture, labels_section(program)
+        heap = Heap(architecture)
+        kept = [compiled_module(name, architecture) for name in _board_modules(program, manifest)]
+        ram = RamReport(
+            arena=plan.arena_bytes,
+            code=heap.modules([*kept, *self.code.modules]),
+            tables=heap.network(manifest, tables.data, labels) - plan.arena_bytes,
+        )
+        return Planned(program, board, graph, layers, self.code, plan, tables, manifest, ram, self)
+
+
+def _board_modules(program: Program, manifest: Manifest) -> list[str]:
+    """The modules of the runtime that stay imported while this network is loaded."""
+    names = {*CORE_MODULES}
+    names |= {"warp_store"} if program.warp else set()
+    names |= {"feeding"} if program.signal else set()
+    names |= {"history"} if program.signal and not program.slides else set()
+    names |= {name for module, *_ in manifest["hooks"] for name in (module, "hooks")}
+    names |= {"weight_checks"} if manifest["windows"] else set()
+    return sorted(names)
+
+
+class Candidates(NamedTuple):
+    """Each list runs from the quickest back end to the one with the least code."""
+
+    job: Job
+    untiled: list[Candidate]
+    dense_by_rows: list[Candidate]
+
+    @property
+    def may_tile(self) -> bool:
+        """Tiles would upset a method or ring heights that the user chose."""
+        fixed_rings = set(self.job.options.rings) - {"node"}
+        return self.untiled[0].form.rules.method == "auto" and not fixed_rings
+
+    def under(self, backend: Backend) -> list[Candidate]:
+        """The untiled candidate, and then the dense-by-rows one if there is one."""
+        return [each for each in (*self.untiled, *self.dense_by_rows) if each.backend == backend]
+
+
+def lower(forms: Forms, backends: Sequence[Backend]) -> Candidates:
+    untiled = [Candidate(forms.untiled, backend) for backend in backends]
+    if not untiled[0].planner.is_possible:
+        # The quickest kernels want the most scratch, so small pieces may rule only them out.
+        possible = [each for each in untiled if each.planner.is_possible]
+        if not possible:
+            raise RowcastError(untiled[-1].planner.obstacle())
+        untiled = possible
+    dense = forms.dense_by_rows
+    dense_by_rows = [Candidate(dense, each.backend) for each in untiled] if dense else []
+    return Candidates(forms.untiled.job, untiled, dense_by_rows)

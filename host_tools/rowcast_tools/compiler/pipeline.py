@@ -1,28 +1,37 @@
-"""The whole road from a model to a bundle, one call per stage."""
+"""The whole way from a program to a bundle, with one call for each stage."""
 
 from __future__ import annotations
 
+from ..bundle.checker import check
+from ..bundle.description import pack_bundle
 from ..codegen.backends import backends_for
 from ..ir.program import Program
 from ..options import Options
 from ..passes.camera.attaching import attach_camera
 from ..passes.rewriting.tailoring import resize_input, select_outputs
 from ..targets.boards import load_board
-from .budgeting import make_bundle
+from .candidates import lower
+from .explanation import explain
+from .forms import Job, rewrite
+from .search import choose_plan
 from .self_test import attach_self_test
-from .warp_rows import with_upper_rows
+from .warp_rows import choose_upper_rows
 
 
 def compile_program(program: Program, options: Options) -> bytes:
     board = load_board(options.board)
     backends = backends_for(board, options.kernels)
-    resized = resize_input(program, options)
 
-    def tailored(upper_rows: int) -> Program:
-        return select_outputs(attach_camera(resized, options, upper_rows), options)
+    # These settle what the network takes and gives.
+    program = resize_input(program, options)
+    upper_rows = choose_upper_rows(program, backends, board, options)
+    program = attach_camera(program, options, upper_rows)
+    program = select_outputs(program, options)
+    program = attach_self_test(program)
 
-    if options.warp and options.warp_rows is None:
-        program = with_upper_rows(tailored, backends, board, options)
-    else:
-        program = tailored(0)
-    return make_bundle(attach_self_test(program), backends, board, options)
+    # These settle how it runs, and change none of its results.
+    forms = rewrite(Job(program, board, options))
+    candidates = lower(forms, backends)
+    chosen, budget = choose_plan(candidates)
+    units = check(chosen.graph, chosen.layers, chosen.tables, chosen.plan.pieces)
+    return pack_bundle(chosen, units, explain(candidates, chosen, budget))

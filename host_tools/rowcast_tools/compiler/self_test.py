@@ -31,11 +31,11 @@ class _Trial(NamedTuple):
 
 
 def attach_self_test(program: Program) -> Program:
-    """A saturated output would hide a wrong sum, so this tries seeds until one is telling."""
+    """A saturated output would hide a wrong sum, so this seeks a seed with varied outputs."""
     graph, readings = program.graph, _readings(program.graph)
     values = sum(graph.nodes[port.node].tensor.shape.size for port in graph.outputs)
     trials = []
-    work = graph.macs + _MACS_PER_FRAME_BYTE * graph.nodes[0].tensor.shape.size
+    work = graph.macs + _MACS_PER_FRAME_BYTE * graph.frame_shape.size
     for seed in range(max(2, min(_MOST_SEEDS, _SEARCH_MACS // work))):
         computed = graph.evaluate(seeded_frame(graph, seed, readings))
         outputs = [port.ordered(computed[port.node]) for port in graph.outputs]
@@ -49,7 +49,7 @@ def attach_self_test(program: Program) -> Program:
 
 
 def seeded_frame(graph: Graph, seed: int, readings: Readings) -> bytes:
-    frame = bytearray(graph.nodes[0].tensor.shape.size)
+    frame = bytearray(graph.frame_shape.size)
     SeededFrame(seed, readings).readinto(frame)
     return bytes(frame)
 
@@ -61,7 +61,7 @@ def _free_levels(output: Int8Array) -> int:
 
 def _readings(graph: Graph) -> Readings:
     """SeededFrame's `readings`: 256 levels across the range that the frame's reader tells apart."""
-    reader = next(node for node in graph.nodes if 0 in node.sources)
+    reader = next(node for node in graph.nodes if graph.frame in node.sources)
     op = reader.op.convert if isinstance(reader.op, Planes) else reader.op
     if isinstance(op, ScaleWords):
         return ("<h" if op.signed else "<H", op.low << 8, op.high - op.low, -8)

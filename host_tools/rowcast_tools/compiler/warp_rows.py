@@ -3,42 +3,43 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rowcast import layout
 
 from ..ir.program import Backend, Program
+from ..options import Options
 from ..options.declaration import parse_size
-from ..options.planning import PlanningOptions
+from ..passes.camera.attaching import attach_camera
+from ..passes.rewriting.tailoring import select_outputs
 from ..targets.boards import Board
-from .search import Chooser
+from .candidates import lower
+from .forms import Job, rewrite
+from .search import choose_plan
 
 _MARGIN_BYTES = 64  # for alignment, and the manifest's longer numbers
 
 
-def with_upper_rows(
-    build: Callable[[int], Program],
-    backends: Sequence[Backend],
-    board: Board,
-    options: PlanningOptions,
-) -> Program:
-    """`build` makes the program whose warp keeps that many rows.
+def choose_upper_rows(
+    program: Program, backends: Sequence[Backend], board: Board, options: Options
+) -> int:
+    """The rows get what the network's default plan leaves of the budget, or half of the free heap.
 
-    The rows get what the network's default plan leaves of the budget, or else half of the heap
-    that it leaves. A frame that arrives in a buffer is read there, and needs none.
+    A frame that arrives in a buffer is read there, and needs none.
     """
+    is_open = options.warp and options.warp_rows is None and options.source != "buffer"
+    if not is_open or "min" in (options.ram, options.arena):
+        return 0
 
-    def state_bytes(program: Program) -> int:
-        assert program.warp
-        return program.warp.state_bytes
+    def state_bytes(rows: int) -> int:
+        warp = attach_camera(program, options, rows).warp
+        return warp.state_bytes if warp else 0
 
-    smallest = build(0)
-    if options.source == "buffer" or "min" in (options.ram, options.arena):
-        return smallest
+    rowless = select_outputs(attach_camera(program, options), options)
     endless_heap = replace(board, heap_bytes=layout.MAX_BUNDLE_BYTES)
-    uncapped = replace(options, ram=None, arena=None)
-    default = Chooser(smallest, backends, endless_heap, uncapped).choose()
+    job = Job(rowless, endless_heap, replace(options, ram=None, arena=None))
+    default, _ = choose_plan(lower(rewrite(job), backends))
     spares = [
         parse_size(cap, flag) - used
         for cap, flag, used in (
@@ -48,9 +49,8 @@ def with_upper_rows(
         if cap is not None
     ]
     spare = min(spares, default=(board.heap_bytes - default.ram_bytes) // 2) - _MARGIN_BYTES
-    allowed, height = state_bytes(smallest) + spare, smallest.graph.nodes[0].tensor.shape.height
+    allowed, height = state_bytes(0) + spare, rowless.graph.frame_shape.height
     # With every row there is no cache, so the size does not rise all the way.
-    if state_bytes(whole := build(height)) <= allowed:
-        return whole
-    rows = bisect_right(range(1, height), allowed, key=lambda each: state_bytes(build(each)))
-    return build(rows)
+    if state_bytes(height) <= allowed:
+        return height
+    return bisect_right(range(1, height), allowed, key=state_bytes)

@@ -69,12 +69,9 @@ class Layer:
     keeps_scratch: Literal["", "frame", "always"] = ""
     hook: str = ""
     hook_units: bool = False
+    alignment: int = 4  # its rings, scratch and weights start at multiples of this power of two
     cycles: int = 0  # estimated, for the whole layer
     cycles_per_pass: int = 0  # estimated work that every further pass repeats
-
-    @property
-    def padded_weights(self) -> bytes:
-        return self.weights.ljust(aligned(len(self.weights)), b"\0")
 
     def scratch(self, channels: int) -> int:
         return aligned(self.scratch_bytes + self.scratch_per_channel * channels)
@@ -89,3 +86,7 @@ class Layer:
 
 def aligned(size: int, multiple: int = 4) -> int:
     return -(-size // multiple) * multiple
+
+
+def padded(data: bytes, multiple: int = 4) -> bytes:
+    return data.ljust(aligned(len(data), multiple), b"\0")

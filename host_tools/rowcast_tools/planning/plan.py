@@ -11,7 +11,7 @@ from typing import NamedTuple
 class Rules:
     """What a plan must respect, besides its budget. Nodes are named by their graph index."""
 
-    mapped: bool = False
+    mapped: bool = False  # the weights are used where they lie, and take no room in the arena
     method: str = "auto"
     buffered: bool = False  # the frame is read from the caller's buffer, and has no ring
     by_rows: frozenset[int] = frozenset()  # outputs that a callback takes, which need no page
@@ -20,12 +20,14 @@ class Rules:
     ring_rows: Mapping[int, int] = field(default_factory=dict)
     call_cycles: int = 1 << 60  # longer units are split by channels
     piece_bytes: int = 0  # if set, the arena comes in pieces no larger than this
+    alignment: int = 4  # every buffer starts at a multiple of this; the planner asks the layers
 
 
 class Segment(NamedTuple):
-    """Nodes that run interleaved, row by row. A lone node may make several passes.
+    """Nodes that run interleaved, row by row. A node on its own may make several passes.
 
-    `start` and `stop` are positions along a route.
+    `start`, `stop` and `overwrites` are positions along a route. The pool is one stretch of the
+    arena that all its nodes share, for their scratch and for rows that the next unit uses up.
     """
 
     start: int
@@ -34,9 +36,9 @@ class Segment(NamedTuple):
     cycles: int
     latency: int  # cycles until its last node's first row is whole
     pass_channels: int = 0  # 0 for a single pass
-    over: int = -1  # the position of the page that its last node's page overwrites
-    lead: int = 0  # how far below that page it starts
-    tail: int = 0  # bytes of the last row of its page that the pool borrows until then
+    overwrites: int = -1  # the page that its last node's page is written over, if any
+    head_start: int = 0  # how far below that page it starts, so that it never catches up
+    borrowed: int = 0  # bytes of its page's last row that the pool uses until that row is made
 
 
 class Read(NamedTuple):
@@ -55,7 +57,7 @@ class Move(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One kernel call of the unit before it. It skips ahead from the previous call."""
+    """One of several kernel calls that make a long unit. It skips on from the call before."""
 
     skipped_channels: int
     channels: int
@@ -84,28 +86,42 @@ class Placement:
     sources: tuple[int, ...]  # where each source's ring lies when this node runs
 
 
-class Stage(NamedTuple):
-    """A segment once it is laid out. An extent is a kind, a node or -1, an offset and a size."""
+class Extent(NamedTuple):
+    """A stretch of the arena, for `rowcast inspect` to draw."""
+
+    kind: str
+    node: int  # -1 if it belongs to no one node
+    offset: int
+    size: int
+
+
+class PlacedSegment(NamedTuple):
+    """A segment whose buffers have their offsets."""
 
     segment: Segment
     nodes: list[int]
-    extents: list[tuple[str, int, int, int]]
+    extents: list[Extent]
+
+
+class LongestCall(NamedTuple):
+    cycles: int
+    layer: int
 
 
 @dataclass(frozen=True)
 class Plan:
     rules: Rules
-    stages: tuple[Stage, ...]
+    segments: tuple[PlacedSegment, ...]
     placements: tuple[Placement, ...]
     steps: tuple[Step, ...]
     outputs: Mapping[int, int]  # where each output's page lies at the end
-    counters: int
+    counters: int  # the offset of the nodes' row counters
     span: int  # the arena's offsets run up to this
-    piece_spacing: int  # offsets per piece, or 0
+    piece_spacing: int  # each piece answers for this many offsets; 0 if the arena is whole
     pieces: tuple[int, ...]  # the size of each piece
     cycles: int
     latency: int  # cycles until the last output's first row
-    longest_call: tuple[int, int]  # its cycles and its node
+    longest_call: LongestCall
 
     @property
     def arena_bytes(self) -> int:

@@ -10,19 +10,25 @@ from ..ir.layer import Layer, aligned
 from .layout import SmallPieces, lay_out
 from .plan import Plan, Segment
 from .routes import Route
-from .segments import IMPOSSIBLE, candidates, quickest, smallest_peak
+from .segments import IMPOSSIBLE, quickest, segment_choices, smallest_peak
 from .workload import Workload
 
 _CURVE_POINTS = 12
-_CURVE_TOLERANCE = 0.001  # it ends where more RAM buys next to nothing
+_CURVE_TOLERANCE = 0.001  # the curve ends where more RAM buys next to no speed
 
 
 class Planner:
+    """Knows every way to cut each route into segments. `least` is the smallest arena of all."""
+
     def __init__(self, routes: Sequence[Route], layers: Sequence[Layer], method: str = "") -> None:
         self._method = method or routes[0].rules.method
         self._layers = layers
+        # One alignment serves the whole arena, since any buffer may be any layer's source.
+        alignment = max(layer.alignment for layer in layers)
+        if alignment != routes[0].rules.alignment:
+            routes = [route.changed(alignment=alignment) for route in routes]
         self.works = [Workload(route, layers) for route in routes]
-        self.choices = [candidates(work, self._method) for work in self.works]
+        self.choices = [segment_choices(work, self._method) for work in self.works]
         self._peaks = [smallest_peak(choices) for choices in self.choices]
         self.least = min(self._peaks)
 
@@ -64,10 +70,11 @@ class Planner:
 
     @property
     def least_latency(self) -> int:
-        """With no limit on the arena."""
+        """The cycles until the first output row, with no limit on the arena."""
         return self._best(IMPOSSIBLE - 1, to_first_row=True)[0]
 
     def _least_limit(self, most: int, tolerance: float, to_first_row: bool) -> int:
+        """The least arena whose quickest plan is within `tolerance` of the quickest in `most`."""
         limits = [limit for limit in self._limits if limit <= most] or [self.least]
         allowed = self._best(limits[-1], to_first_row)[0] * (1 + tolerance)
         return limits[
@@ -88,7 +95,7 @@ class Planner:
                 continue
             if plan.arena_bytes <= arena_bytes:
                 return plan
-            limit = max(s.segment.size for s in plan.stages) - (plan.arena_bytes - arena_bytes)
+            limit = max(s.segment.size for s in plan.segments) - (plan.arena_bytes - arena_bytes)
         return self.smallest
 
     def curve(self) -> list[tuple[int, int]]:

@@ -35,12 +35,13 @@ class Route:
         for index, task in enumerate(self.tasks):
             changes[index + 1] += task.page_bytes
             changes[task.last_reader + 1] -= task.page_bytes
-        self.held = list(accumulate(changes))  # pages alive across the cut before each position
+        self.held = list(accumulate(changes))  # bytes of pages still wanted before each position
         self._schedules: dict[tuple[int, int], Schedule] = {}
 
     def changed(self, **rules: Any) -> Route:
-        """Under other rules for the frame or the pieces, on which no later schedule depends."""
+        """The same order under other rules for the frame, the pieces or the alignment."""
         route = Route(self.graph, [task.node for task in self.tasks], replace(self.rules, **rules))
+        # Only the schedules that start at the frame can depend on those rules.
         route._schedules = {key: each for key, each in self._schedules.items() if key[0]}
         return route
 
@@ -54,7 +55,7 @@ class Route:
         return range(0 if stop == len(self.tasks) else max(0, stop - _LONGEST_BAND), stop)
 
     def schedule(self, stop: int, method: str) -> Schedule:
-        """It serves every segment that ends there."""
+        """One schedule serves every segment that ends before `stop`, wherever it starts."""
         key = (self.starts(stop, method)[0], stop)
         if key not in self._schedules:
             self._schedules[key] = pull_rows(self.tasks, range(*key), self.rules)
@@ -62,6 +63,7 @@ class Route:
 
 
 def routes_of(graph: Graph, rules: Rules, reorder: bool = True) -> list[Route]:
+    """The first keeps the graph's own order."""
     orders = [list(range(len(graph.nodes)))]
     if reorder:
         orders += [_freeing_first(graph), _branch_by_branch(graph)]
@@ -87,8 +89,9 @@ def _freeing_first(graph: Graph) -> list[int]:
         freed = sum(nodes[s].tensor.shape.size for s in set(nodes[index].sources) if unread[s] == 1)
         return nodes[index].tensor.shape.size - freed, index
 
-    order, ready = [], [index for index, count in enumerate(missing) if index and not count]
-    chosen = 0
+    order, ready = [], [index for index, count in enumerate(missing) if not count]
+    chosen = graph.frame
+    ready.remove(chosen)
     while True:
         order.append(chosen)
         unread.subtract(set(nodes[chosen].sources))
@@ -113,7 +116,7 @@ def _branch_by_branch(graph: Graph) -> list[int]:
             (reader,) = readers[index]
             widest[index], end[index] = max(widest[index], widest[reader]), end[reader]
     missing = [len(set(node.sources)) for node in nodes]
-    ready = [(-len(nodes) * (not index), 0, index) for index, n in enumerate(missing) if not n]
+    ready = [(-len(nodes) * (i == graph.frame), 0, i) for i, n in enumerate(missing) if not n]
     order: list[int] = []
     while ready:
         order.append(heapq.heappop(ready)[2])

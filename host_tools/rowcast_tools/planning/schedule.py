@@ -34,9 +34,12 @@ class Task:
         self.units = op.units(tensors, tensor)
         self.accumulates = self.units != tensor.shape.height
         self.finishes_frame = op.finishes_frame
+        self.is_frame = node == graph.frame  # the caller sends its rows, and no kernel makes them
         self.delivers = node in rules.by_rows
-        self.external = rules.buffered and not node
-        self.page_bytes = 0 if self.external else aligned(tensor.shape.size)
+        self.in_callers_buffer = rules.buffered and self.is_frame
+        self.page_bytes = (
+            0 if self.in_callers_buffer else aligned(tensor.shape.size, rules.alignment)
+        )
         self.depth: int = max((earlier[source].depth + 1 for source in sources), default=0)
         # For each unit: each source that it reads, with the first and last unit wanted there.
         self.needs: list[list[tuple[int, int, int]]] = [[] for _ in range(self.units)]
@@ -55,18 +58,20 @@ class Task:
                     inside = range(inside.start, min(inside.stop, height), inside.step)
                 if inside:
                     firsts[unit] = inside[0]
-                    if not other.external:
+                    if not other.in_callers_buffer:
                         self.needs[unit].append((source, inside[0] + lag, inside[-1] + lag))
             firsts = np.minimum.accumulate(firsts[::-1])[::-1]
             self.wanted[source] = np.minimum(self.wanted.get(source, firsts), firsts)
 
 
 class Schedule(NamedTuple):
+    """The order in which a segment's nodes make their units, and the rings which that needs."""
+
     start: int
     order: NDArray[np.int32]
     ring_rows: dict[int, int]
     refused: dict[int, int]  # the rows needed by each ring that the rules make too short
-    fleeting: set[int]  # each of their rows is used up by the very next unit
+    transient: set[int]  # nodes that need no ring, since the very next unit uses up each row
     progress: NDArray[np.int32]  # before each of the last node's units, every node's units so far
 
 
@@ -86,9 +91,9 @@ def pull_rows(tasks: Sequence[Task], nodes: range, rules: Rules) -> Schedule:
     )
     # Readers finish before their sources, whose rings would otherwise run ahead of them.
     goals += [(1, -n, tasks[n].units - 1) for n in reversed(nodes) if tasks[n].finishes_frame]
-    made = [tasks[node].units if tasks[node].external else 0 for node in nodes]
+    made = [tasks[node].units if tasks[node].in_callers_buffer else 0 for node in nodes]
     ring_rows = dict.fromkeys(nodes, 1)
-    lasting = {0, *pages}
+    lasting = {*pages, *(node for node in nodes if tasks[node].is_frame)}
     order, progress, latest = [], [], -1
     for _, goal, goal_unit in goals:
         wanted = [(-goal, goal_unit)]
@@ -117,20 +122,20 @@ def pull_rows(tasks: Sequence[Task], nodes: range, rules: Rules) -> Schedule:
                 latest = node
     ring_rows.update({node: tasks[node].shape.height for node in pages})
     refused = _apply_rules(tasks, ring_rows, set(pages), rules)
-    fleeting = {
+    transient = {
         node
         for node in nodes
         if node not in lasting and ring_rows[node] == 1 == len(tasks[node].readers)
         if not tasks[node].accumulates and not tasks[node].delivers
     }
     steps, snapshots = np.array(order, np.int32), np.array(progress or [made], np.int32)
-    return Schedule(start, steps, ring_rows, refused, fleeting, snapshots)
+    return Schedule(start, steps, ring_rows, refused, transient, snapshots)
 
 
 def _apply_rules(
     tasks: Sequence[Task], ring_rows: dict[int, int], pages: set[int], rules: Rules
 ) -> dict[int, int]:
-    """Sets the heights that the user asked for, and returns the needs of those that are short."""
+    """Sets the heights that the user asked for. Returns the rows needed by each that is too low."""
     if not (rules.rings_by_layer or rules.band_rows or rules.ring_rows):
         return {}
     by_depth: dict[int, int] = {}

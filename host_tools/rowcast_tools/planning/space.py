@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .plan import Move
 
-_WALL = 1 << 30
+_FOREVER = 1 << 30  # the arena's two ends outlast every block
 
 
 class Block(NamedTuple):
@@ -29,16 +29,22 @@ class Space:
         """Frees the pages that nothing reads from there on."""
         self.pages = {key: page for key, page in self.pages.items() if page[1].until >= position}
 
-    def fit(self, blocks: Sequence[Block], over: int, lead: int) -> list[int] | None:
-        """An offset for each block, leaving `lead` bytes free below page `over`."""
-        taken = [(0, self._base, _WALL), (self._top, self._top, _WALL)]
+    def fit(self, blocks: Sequence[Block], overwritten: int, head_start: int) -> list[int] | None:
+        """An offset for each block, leaving `head_start` bytes free below the overwritten page."""
+        taken = [(0, self._base, _FOREVER), (self._top, self._top, _FOREVER)]
         for key, (offset, block) in self.pages.items():
-            taken.append((offset - (lead if key == over else 0), offset + block.size, block.until))
+            taken.append(
+                (
+                    offset - (head_start if key == overwritten else 0),
+                    offset + block.size,
+                    block.until,
+                )
+            )
         taken.sort()
         if any(low[1] > high[0] for low, high in pairwise(taken)):
             return None
         offsets = [self._base] * len(blocks)
-        # Each block leans on the neighbour that will last longest, which keeps the gaps whole.
+        # Each block goes next to the neighbour that will last longest, so that gaps stay large.
         for index in sorted(range(len(blocks)), key=lambda i: (-blocks[i].until, -blocks[i].size)):
             size, until = blocks[index]
             spots = [
@@ -53,7 +59,7 @@ class Space:
             taken = sorted([*taken, (offsets[index], offsets[index] + size, until)])
         return offsets
 
-    def compact(self, over: int, lead: int) -> list[Move]:
+    def compact(self, overwritten: int, head_start: int) -> list[Move]:
         """Packs the pages against the top, in their present order."""
         moves, edge = [], self._top
         for key, (offset, block) in sorted(self.pages.items(), key=lambda page: -page[1][0]):
@@ -61,7 +67,7 @@ class Space:
             self.pages[key] = (edge, block)
             if edge != offset:
                 moves.append(Move(offset, edge, block.size))
-            edge -= lead if key == over else 0
+            edge -= head_start if key == overwritten else 0
         # A page may land only where the others have already left.
         down = [move for move in moves if move.target < move.source]
         return down[::-1] + [move for move in moves if move.target > move.source]

@@ -20,8 +20,11 @@ class Workload:
         self.route, self.tasks, self.rules = route, route.tasks, route.rules
         self.layers = [layers[task.node] for task in route.tasks]
         graph, pairs = route.graph, list(zip(self.tasks, self.layers, strict=True))
-        self.scratch = [layer.scratch(task.shape.channels) for task, layer in pairs]
-        self.resident = [0 if self.rules.mapped else aligned(len(x.weights)) for x in self.layers]
+        self.scratch = [self.aligned(layer.scratch(task.shape.channels)) for task, layer in pairs]
+        # The bytes of weight buffer that each node needs for a single pass.
+        self.resident = [
+            0 if self.rules.mapped else self.aligned(len(x.weights)) for x in self.layers
+        ]
         self.parts = [self._parts(index) for index in range(len(pairs))]
         self.cycles = [
             layer.cycles
@@ -33,15 +36,22 @@ class Workload:
             sum(span.taps for span in node.op.row_spans(graph.source_tensors(node), node.tensor))
             for node in graph.nodes
         )
-        # The control block, its row addresses, the pieces' addresses, the counters, the states.
+        # The arena starts with the control block, the addresses of rows and of pieces, the row
+        # counters, and any scratch that lasts between frames. The other buffers start at `base`.
         slots = taps + (MOST_PIECES + 1 if self.rules.piece_bytes else 0)
         self.counters = 4 * layout.CALL_ROWS + layout.ADDRESS_BYTES * slots
-        self.base = self.counters + layout.COUNTER_BYTES * len(pairs)
+        self.base = self.aligned(self.counters + layout.COUNTER_BYTES * len(pairs))
         self.states = {}
         for index, layer in enumerate(self.layers):
             if layer.keeps_scratch == "always":
                 self.states[index] = self.base
                 self.base += self.scratch[index]
+
+    def aligned(self, size: int) -> int:
+        return aligned(size, self.rules.alignment)
+
+    def row_bytes(self, index: int, rows: int = 1) -> int:
+        return self.aligned(rows * self.tasks[index].shape.row_bytes)
 
     @property
     def least_cycles(self) -> int:
@@ -90,9 +100,9 @@ class Workload:
         same = self.tasks[source].shape.row_bytes == self.tasks[reader].shape.row_bytes
         return same and self.layers[reader].in_place
 
-    def pool_need(self, index: int, source: int | None, fleeting: set[int]) -> int:
-        """Bytes of the pool in use during one of the node's units, given its fleeting source."""
-        result = aligned(self.tasks[index].shape.row_bytes) if index in fleeting else 0
+    def pool_need(self, index: int, source: int | None, transient: set[int]) -> int:
+        """Bytes of the pool in use during one of the node's units, given its transient source."""
+        result = self.row_bytes(index) if index in transient else 0
         if source is not None and not (result and self.in_place(source, index)):
-            result += aligned(self.tasks[source].shape.row_bytes)
+            result += self.row_bytes(source)
         return result + self.shared_scratch(index)

@@ -1,7 +1,8 @@
 """Finds the tiles that recompute least under a limit on the arena.
 
-It is a shortest path over the cuts between nodes. A plain segment is a free edge; a tiled run costs
-its halos, and is sized, by planning its largest tile, only when the search comes to it.
+It is a search for the shortest path along the graph, from one cut between nodes to another. An
+untiled segment costs nothing. A tiled run of nodes costs the values that its halos repeat. Sizing a
+run means planning its largest tile, which is slow, so that waits until the search reaches the run.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ _ENDS_PER_START = 8
 _LEAST_WIDTH = 4  # a narrower map is no use to split
 _LONGEST_RUN = 48
 _MOST_COPIES = 400  # nodes that one run may become
-_CROP = Layer("move", weights=bytes(28))
+_CROP = Layer("move", weights=bytes(28))  # stands in for a crop, of which only the size matters
 
 
 class Tiles(NamedTuple):
@@ -47,16 +48,18 @@ class TileSearch:
         """`planner`'s first route must keep the graph's order."""
         self._work = work = planner.works[0]
         self._graph, self._tasks, self._held = work.route.graph, work.tasks, work.route.held
-        self._plain: list[dict[int, int]] = [{} for _ in self._held]  # the least size, by stop
+        self._untiled: list[dict[int, int]] = [
+            {} for _ in self._held
+        ]  # the least size for each stop
         for ending in planner.choices[0]:
             for start, stop, size, *_ in ending:
-                self._plain[start][stop] = min(size, self._plain[start].get(stop, size))
+                self._untiled[start][stop] = min(size, self._untiled[start].get(stop, size))
         self._cost, self._peak = cache(self._count), cache(self._plan_tile)
         self._runs = cache(lambda start: list(self._runs_from(start)))
         self.planned = 0
 
-    def _is_waist(self, cut: int) -> bool:
-        """Little is alive there, or the maps end there while they are still shrinking."""
+    def _is_narrow(self, cut: int) -> bool:
+        """Tiles start and end only at cuts across which few bytes are held, or where maps end."""
         held = self._held
         if cut in (1, len(self._tasks)):
             return True
@@ -64,8 +67,8 @@ class TileSearch:
         return held[cut] <= held[cut - 1] and (held[cut] <= held[cut + 1] or maps_end)
 
     def _runs_from(self, start: int) -> Iterator[list[Tiling]]:
-        """For each end, ever finer tilings: columns first, then rows."""
-        if not start or not self._is_waist(start):
+        """For each place where a run may end, its tilings from the coarsest to the finest."""
+        if self._tasks[start].is_frame or not self._is_narrow(start):
             return
         inputs: set[int] = set()
         reach = ends = 0
@@ -74,7 +77,7 @@ class TileSearch:
             inputs |= {source for source in task.sources if source < start}
             if layer.hook or layer.keeps_scratch or len(inputs) != 1 or ends == _ENDS_PER_START:
                 return
-            if start < last and reach <= last and self._is_waist(last + 1):
+            if start < last and reach <= last and self._is_narrow(last + 1):
                 ends += 1
                 height, width, _ = task.shape
                 most = _MOST_COPIES // (last + 2 - start)
@@ -97,7 +100,7 @@ class TileSearch:
         return _Cost(macs, values, nodes + len(needs) + 1)
 
     def _floor(self, tiling: Tiling) -> int:
-        """What the run holds whatever its tiles do: its input, and the others' results."""
+        """The bytes held while any one tile runs: the run's input, and the other tiles' results."""
         page, tiles = self._tasks[tiling.stop - 1].page_bytes, tiling.columns * tiling.rows
         return self._held[tiling.start] + page - page // tiles
 
@@ -132,7 +135,8 @@ class TileSearch:
     def best(self, limit: int, effort: int = 1 << 30) -> Tiles | None:
         """`effort` bounds how many more tiles it may plan."""
         enough = self.planned + effort
-        # The cost so far, the cut, the peak so far, the tilings, and the finer ones after the last.
+        # An entry has the cost so far, minus the cut reached, the peak so far and the tilings.
+        # If the last tiling is not sized yet, it also has the finer ones to try in its place.
         queue: list[tuple[_Cost, int, int, tuple[Tiling, ...], list[Tiling] | None]]
         queue = [(_Cost(0, 0, 0), 0, 0, (), None)]
         reached: dict[int, _Cost] = {}
@@ -157,7 +161,7 @@ class TileSearch:
             if cut == len(self._tasks):
                 return Tiles(tilings, peak, cost.macs, cost.nodes)
             reached[cut] = cost
-            for stop, size in self._plain[cut].items():
+            for stop, size in self._untiled[cut].items():
                 if size <= limit and stop not in reached:
                     heapq.heappush(queue, (cost, -stop, max(peak, size), tilings, None))
             for options in self._runs(cut):
@@ -169,7 +173,7 @@ class TileSearch:
         floor = self._work.base + self._floor(coarser)
         return floor < limit and floor + self._peak(finest) <= limit
 
-    def ladder(self, limit: int) -> Iterator[Tiles]:
+    def ever_smaller(self, limit: int) -> Iterator[Tiles]:
         """The best tiles for `limit`, then for ever smaller limits."""
         while tiles := self.best(limit):
             yield tiles

@@ -1,4 +1,4 @@
-"""Turns the planner's options into its rules and its budget."""
+"""Turns the planning options into a budget and into the planner's rules."""
 
 from __future__ import annotations
 
@@ -18,14 +18,16 @@ from ..targets.boards import Board
 
 UNLIMITED = 1 << layout.REGION_SHIFT
 _DEFAULT_TOLERANCE = 0.05
-_BUDGET_TOLERANCE = 0.002  # a budget is there to be spent, but not on nothing
-_CALLER_BYTES = 8192  # for the program around the network
+_BUDGET_TOLERANCE = 0.002  # the user offers this RAM, so even a small gain in speed may use it
+_CALLER_BYTES = 8192  # left for the user's own program
 _ESTIMATE_MARGIN = 0.45  # some layers take twice their estimate
 _LEAST_PIECE = 1024
-_SHORT_WINDOW = 4
+_SHORT_WINDOW = 4  # a ring of this many rows is cheap, however short the frame
 
 
 class Budget(NamedTuple):
+    """Caps on all the heap and on the arena alone, and what to make least within them."""
+
     ram: int
     arena: int
     priority: str
@@ -35,18 +37,18 @@ class Budget(NamedTuple):
         return plan.latency if self.priority == "latency" else plan.cycles
 
 
-def budgets_of(program: Program, options: PlanningOptions, board: Board) -> list[Budget]:
-    """To try in turn. By default a plan leaves room for the caller and its frame, if it can."""
+def budgets_of(program: Program, board: Board, options: PlanningOptions) -> list[Budget]:
+    """The budgets to try in turn. By default the first leaves room for the caller and a frame."""
 
     def cap(value: int | str | None, flag: str) -> int:
         return UNLIMITED if value is None or value == "min" else parse_size(value, flag)
 
     if options.ram is None and options.arena is None:
-        frame = program.graph.nodes[0].tensor.shape.size * (options.source == "buffer")
-        roomy = min(board.heap_bytes - frame - _CALLER_BYTES, board.network_bytes)
+        frame = program.graph.frame_shape.size * (options.source == "buffer")
+        leaving_room = min(board.heap_bytes - frame - _CALLER_BYTES, board.network_bytes)
         return [
             Budget(ram, UNLIMITED, options.priority, _DEFAULT_TOLERANCE)
-            for ram in sorted({roomy, board.network_bytes})
+            for ram in sorted({leaving_room, board.network_bytes})
         ]
     priority = "ram" if "min" in (options.ram, options.arena) else options.priority
     caps = cap(options.ram, "--ram"), min(cap(options.arena, "--arena"), UNLIMITED)
@@ -90,13 +92,13 @@ def _count(text: int | str, flag: str, form: str) -> int:
 
 def _reads_in_order(graph: Graph) -> bool:
     """False if the frame's ring would have to be most of the frame."""
-    readers = [node for node in graph.nodes if 0 in node.sources]
     tallest = max(
         span.extent
-        for node in readers
+        for node in graph.nodes
+        if graph.frame in node.sources
         for source, span in zip(
             node.sources, node.op.row_spans(graph.source_tensors(node), node.tensor), strict=True
         )
-        if not source
+        if source == graph.frame
     )
-    return tallest <= max(_SHORT_WINDOW, graph.nodes[0].tensor.shape.height // 2)
+    return tallest <= max(_SHORT_WINDOW, graph.frame_shape.height // 2)
