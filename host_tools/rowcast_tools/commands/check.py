@@ -54,8 +54,7 @@ def check_model(model: str | Path, options: Options | None = None) -> dict[str, 
     sizes = _Sizes(program, options)
     return {
         **report,
-        "inexact": list(program.inexact),
-        **({"quantization": program.quantization} if program.quantization else {}),
+        **program.report,
         "input": ports[0],
         "outputs": ports[1:],
         "macs": graph.macs,

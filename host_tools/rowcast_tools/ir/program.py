@@ -53,6 +53,11 @@ class Program:
     self_test: SelfTest | None = None
 
     @property
+    def report(self) -> dict[str, Any]:
+        found = {"quantization": self.quantization} if self.quantization else {}
+        return {"inexact": list(self.inexact), **found}
+
+    @property
     def slides(self) -> bool:
         return self.signal is not None and self.signal.slides
 
@@ -63,8 +68,16 @@ class Code:
 
     modules: tuple[bytes, ...]  # every .mpy file that the board loads for it
     section: bytes = b""  # the module that travels in the bundle
-    native: NativeManifest | None = None
-    listing: CodeReport | None = None
+    manifest: Mapping[str, NativeManifest] = field(default_factory=dict)
+    report: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def native(self) -> NativeManifest | None:
+        return self.manifest.get("native")
+
+    @property
+    def listing(self) -> CodeReport | None:
+        return self.report.get("code")
 
 
 class Backend(Protocol):

@@ -18,9 +18,7 @@ from rowcast.kernels.memory import parameter
 from ...bundle.tables import node_fields
 from ...ir.graph import Graph
 from ...ir.layer import ConvolutionSpec, Layer
-from ...ir.manifest import NativeManifest
 from ...ir.program import Code
-from ...ir.report import CodeReport
 from ...targets import mpy
 from ...targets.boards import CORES
 from ...targets.cores import NATIVE_CORES, NativeCore
@@ -164,7 +162,7 @@ class NativeBackend:
         image, starts = link(routines, self._costs.isa)
         architecture = CORES[self.core].architecture
         module = mpy.replace_viper_body(_empty_module(architecture), image)
-        native: NativeManifest = {
+        native = {
             "architecture": architecture,
             "runs_on": mpy.accepting(architecture),
             "core": self.core,
@@ -172,13 +170,18 @@ class NativeBackend:
             "bytes": len(module),
             "dsp": self._costs.isa.has("dot+"),
         }
-        listing: CodeReport = {
-            "bytes": len(image),
-            "style": self.style.name.lower(),
-            "routines": {name: (starts[name], len(each.code)) for name, each in routines.items()},
-            "layers": [layer.kernel for layer in layers],
+        report = {
+            "kernels": "native",
+            "code": {
+                "bytes": len(image),
+                "style": self.style.name.lower(),
+                "routines": {
+                    name: (starts[name], len(each.code)) for name, each in routines.items()
+                },
+                "layers": [layer.kernel for layer in layers],
+            },
         }
-        return Code((module,), module, native, listing)
+        return Code((module,), module, {"native": native}, report)
 
 
 @cache

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...compiler.pipeline import compile_model
 from ...errors import RowcastError
 from ...options import Options
 from ...targets.boards import CORES, load_board
-from ..compile import compile_model
 from ..profile import profile_bundle
 
 Progress = Callable[[int, int], None]
