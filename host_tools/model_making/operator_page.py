@@ -8,10 +8,9 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from rowcast_tools.frontend.float_tflite.operators import TRANSLATORS as FLOAT_TRANSLATORS
 from rowcast_tools.frontend.onnx import TRANSLATORS as ONNX_TRANSLATORS
-from rowcast_tools.frontend.tflite.converters import CONVERTERS
 from rowcast_tools.frontend.tflite.folding import FOLDED
+from rowcast_tools.frontend.tflite.operators import OPERATORS
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "reference" / "operators.md"
 
@@ -22,10 +21,11 @@ def _listed(kinds: Iterable[str]) -> str:
 
 def updated(page: str) -> str:
     """Each list lies between two HTML comments."""
-    rows = (f"| `{kind}` | {each.runs_as} | {each.notes} |" for kind, each in CONVERTERS.items())
+    int8 = {kind: each for kind, each in sorted(OPERATORS.items()) if each.runs_as}
+    rows = (f"| `{kind}` | {each.runs_as} | {each.notes} |" for kind, each in int8.items())
     lists = {
         "int8": "\n".join(["| Operator | Runs as | Notes |", "|---|---|---|", *rows]),
-        "float": _listed(FLOAT_TRANSLATORS.keys() - CONVERTERS.keys()),
+        "float": _listed(OPERATORS.keys() - int8.keys()),
         "folded": _listed(FOLDED),
         "onnx": _listed(ONNX_TRANSLATORS),
     }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rowcast_tools.frontend.tflite import import_tflite
-from rowcast_tools.frontend.tflite.converters import CONVERTERS
+from rowcast_tools.frontend.tflite.operators import OPERATORS
 from rowcast_tools.frontend.tflite.reader import read_model
 from support import corpus
 from support.oracle import Oracle
@@ -69,5 +69,5 @@ def test_random_models_are_small_varied_and_lively():
         for values in graph.evaluate(inputs_for(model, seed)[0].tobytes())[1:]:
             if values.size >= 16:
                 lively.append(len(np.unique(values)) > 4)
-    assert len(kinds & set(CONVERTERS)) >= 30
+    assert len(kinds & set(OPERATORS)) >= 30
     assert np.mean(lively) > 0.95

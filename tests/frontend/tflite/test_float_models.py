@@ -6,10 +6,8 @@ import pytest
 from model_making import flow_ops as ops
 from model_making.tflite_writer import ModelWriter, OperatorSpec
 from rowcast_tools import Options, RowcastError
-from rowcast_tools.frontend.float_tflite.operators import TRANSLATORS
 from rowcast_tools.frontend.reading import import_model
 from rowcast_tools.frontend.tflite import import_tflite
-from rowcast_tools.frontend.tflite.converters import CONVERTERS
 from support.onnx_models import decibels, network_in, real_outputs
 from support.oracle import litert_outputs
 from support.random_layers import conv, image
@@ -60,10 +58,6 @@ def test_each_edge_model_in_floats(tmp_path, monkeypatch, name):
         np.testing.assert_allclose(values[output.step], expected, rtol=1e-3, atol=1e-4)
         if expected.dtype == np.float32 and expected.any():
             assert decibels(expected, found) > 20
-
-
-def test_every_int8_op_is_also_a_float_op():
-    assert set(CONVERTERS) <= set(TRANSLATORS)
 
 
 def partly_float(kind):

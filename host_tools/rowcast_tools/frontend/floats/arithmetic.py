@@ -20,16 +20,6 @@ from ..problems import Problem
 from .steps import Floats, Identity, Operation, PerValue, Sketch, Step, constant_of
 from .weighted import Conv, Reals
 
-_LAYERS = {
-    "add": arithmetic.add,
-    "sub": arithmetic.subtract,
-    "mul": arithmetic.multiply,
-    "div": arithmetic.divide,
-    "squared_difference": arithmetic.squared_difference,
-    "maximum": arithmetic.maximum,
-    "minimum": arithmetic.minimum,
-}
-
 
 @dataclass(frozen=True)
 class Map(PerValue):
@@ -134,7 +124,7 @@ class Binary(Operation):
         return self.evaluate(first[:, None], second)
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
-        return _LAYERS[self.kind](builder, sources[0], sources[1], result)
+        return arithmetic.LAYERS[self.kind](builder, sources[0], sources[1], result)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +146,7 @@ class WithConstant(Operation):
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
         own = self.quantization or quantization_for(self.constant.min(), self.constant.max())
-        layer = arithmetic.prelu if self.kind == "prelu" else _LAYERS[self.kind]
+        layer = arithmetic.LAYERS[self.kind]
         return layer(builder, sources[0], constant_of(self.constant, own), result)
 
 

@@ -55,16 +55,17 @@ class Rearrange(_Selection):
 
     dimensions: Dimensions
     places: bytes = field(repr=False)
+    kind: str = "rearrange"
 
     @classmethod
-    def of(cls, places: NDArray[np.integer]) -> Rearrange:
-        return cls(places.shape, places.astype(np.int32).tobytes())
+    def of(cls, places: NDArray[np.integer], kind: str = "rearrange") -> Rearrange:
+        return cls(places.shape, places.astype(np.int32).tobytes(), kind)
 
     def evaluate(self, *values: NDArray[Any]) -> Any:
         return values[0].ravel()[np.frombuffer(self.places, np.int32)].reshape(self.dimensions)
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
-        return movement.rearrange(builder, sources[0], self.evaluate, result.name)
+        return movement.rearrange(builder, sources[0], self.evaluate, result.name, self.kind)
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,7 +63,7 @@ def inverse_root(builder: GraphBuilder, source: Value, result: Result) -> Value:
     return _steps(builder, source, np.where(centred > 0, steps, 255), result)
 
 
-def leaky_relu(builder: GraphBuilder, source: Value, slope: float, result: Result) -> Value:
+def leaky_relu(builder: GraphBuilder, source: Value, result: Result, slope: float) -> Value:
     centred = _centred(source)
     leaked = _ratio(source, result, abs(slope)).apply(centred) * (-1 if slope < 0 else 1)
     steps = np.where(centred < 0, leaked, _ratio(source, result).apply(centred))

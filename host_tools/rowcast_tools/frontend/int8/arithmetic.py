@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -62,6 +63,18 @@ def maximum(builder: GraphBuilder, first: Operand, second: Operand, result: Resu
 def minimum(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
     first, second = (rescaled(builder, each, result) for each in (first, second))
     return _combine(builder, Minimum(), first, second, result)
+
+
+LAYERS: dict[str, Callable[[GraphBuilder, Operand, Operand, Result], Value]] = {
+    "add": add,
+    "sub": subtract,
+    "mul": multiply,
+    "div": divide,
+    "squared_difference": squared_difference,
+    "maximum": maximum,
+    "minimum": minimum,
+    "prelu": prelu,
+}
 
 
 def rescaled(builder: GraphBuilder, operand: Operand, result: Result) -> Operand:

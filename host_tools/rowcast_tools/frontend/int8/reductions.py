@@ -46,6 +46,14 @@ def smallest(builder: GraphBuilder, source: Value, over: Collection[int], result
     return requantize(builder, inverted(flipped, result.name), result)
 
 
+LAYERS: dict[str, Callable[[GraphBuilder, Value, Collection[int], Result], Value]] = {
+    "mean": mean,
+    "sum": total,
+    "max": largest,
+    "min": smallest,
+}
+
+
 def _reduce(
     builder: GraphBuilder,
     make: Callable[[Window], Op],

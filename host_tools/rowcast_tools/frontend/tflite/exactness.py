@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ..int8.layers import PROBABILITIES, UNIT_RANGE
-from .computing import ROUNDED
 from .float_stretches import SOFTMAXES
+from .operators import OPERATORS
 from .reader import NOT_IN_FILE, FileModel, FileOperator, FileTensor
 from .real_functions import PER_VALUE
 from .tensors import QUANTIZED_DTYPES, activation_quantization
 
-_OWN_ARITHMETIC = {*ROUNDED, "DIV", "LOG_SOFTMAX", "POW"}
+_OWN_ARITHMETIC = {kind for kind, each in OPERATORS.items() if each.is_rounded}
 _KEEP_SCALE = {"CONCATENATION", "MAXIMUM", "MINIMUM", "PACK", "PADV2", "RELU6"}
 _KEEP_SCALE |= {"REDUCE_MAX", "REDUCE_MIN"}
 _FIXED_RESULTS = {"LOGISTIC": PROBABILITIES, "TANH": UNIT_RANGE}

@@ -19,16 +19,15 @@ from ..int8.builder import GraphBuilder, Value
 from ..int8.layers import Result
 from ..int8.tables import look_up
 from ..int8.values import TRUTH, levels_of, quantization_for
-from . import moving
-from .indexing import PICKS, REARRANGEMENTS
-from .operands import ACTIVATION_RANGES, Int8Operands
+from .indexing import PICKS, REARRANGEMENTS, RESHAPES
+from .int8_form import Int8Form
+from .operators import OPERATORS
 from .reader import FileTensor
 from .real_functions import PER_VALUE, function_of
 from .tensors import IN_FLOATS, real_values
 
 SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
-_MOVES = {*PICKS, *REARRANGEMENTS, "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE"}
-_MOVES |= {"SPLIT", "SPLIT_V", "UNPACK"}
+_MOVES = {*PICKS, *REARRANGEMENTS, *RESHAPES, "TRANSPOSE", "SPLIT", "SPLIT_V", "UNPACK"}
 
 
 class _Floats(NamedTuple):
@@ -54,7 +53,7 @@ class FloatStretches:
     def __contains__(self, tensor: FileTensor | None) -> bool:
         return tensor in self._floats
 
-    def is_plain(self, tensor: FileTensor) -> bool:
+    def is_only_dequantized(self, tensor: FileTensor) -> bool:
         """Whether its floats are just its root's values, dequantised."""
         root, reals = self._floats[tensor]
         return np.array_equal(reals, levels_of(root.quantization))
@@ -62,46 +61,44 @@ class FloatStretches:
     def start(self, tensor: FileTensor, root: Value) -> None:
         self._floats[tensor] = _Floats(root, levels_of(root.quantization))
 
-    def extend(self, operands: Int8Operands) -> bool:
+    def extend(self, form: Int8Form) -> bool:
         """Whether the operator is a function of one tensor of a stretch, and so now part of it."""
-        operator = operands.operator
+        operator = form.operator
         roots = {self._floats[each].root for each in operator.inputs if each in self._floats}
         if operator.kind not in PER_VALUE or len(roots) != 1:
             return False
         tables = []
-        for tensor in map(operands.tensor, range(len(operator.inputs))):
+        for tensor in form.tensors:
             if tensor in self._floats:
                 tables.append(self._floats[tensor].table)
             elif tensor.dtype == "float32" and len(tensor.data) == 4:
                 tables.append(real_values(tensor, "float32").ravel())
             else:
                 return False
-        limits = ACTIVATION_RANGES.get(operands.activation, (-np.inf, np.inf))
-        with operands.suiting((256,)), np.errstate(all="ignore"):
-            table = np.clip(function_of(operands)(*tables), *limits).astype(np.float32)
-        self._floats[operands.output] = _Floats(roots.pop(), table)
+        with form.suiting((256,)), np.errstate(all="ignore"):
+            table = np.clip(function_of(form)(*tables), *form.bounds).astype(np.float32)
+        self._floats[form.output] = _Floats(roots.pop(), table)
         return True
 
-    def move(self, operands: Int8Operands) -> bool:
+    def move(self, form: Int8Form) -> bool:
         """Whether the operator only moves a stretch's floats. It then moves their int8 values."""
-        operator = operands.operator
+        operator = form.operator
         if operator.kind not in _MOVES or operator.is_custom:
             return False
-        converter = moving.CONVERTERS[operator.kind]
-        source = operands.tensor(converter.source)
+        entry = OPERATORS[operator.kind]
+        source = form.tensor(entry.source)
         if source not in self._floats or source.dtype != "float32":
             return False
         root, table = self._floats[source]
-        moved = converter.convert(replace(operands, value_of=lambda _: root))
-        roots = [moved] if isinstance(moved, Value) else moved
-        with operands.suiting(source.dimensions):
+        with form.suiting(source.dimensions):
+            roots = entry.describe(replace(form, value_of=lambda _: root))
             for output, each in zip(operator.outputs, roots, strict=True):
                 self._floats[output] = _Floats(replace(each, dtype=root.dtype), table)
         return True
 
-    def end(self, operands: Int8Operands) -> Value:
+    def end(self, form: Int8Form) -> Value:
         """For a QUANTIZE of a tensor of a stretch."""
-        return self._quantized(operands.builder, operands.tensor(0), operands.result)
+        return self._quantized(form.builder, form.tensor(0), form.result)
 
     def spanning(self, builder: GraphBuilder, tensor: FileTensor) -> Value:
         """The tensor in 256 steps from its lowest value to its highest."""
@@ -109,7 +106,7 @@ class FloatStretches:
         quantization = root.quantization
         if tensor.dtype == "bool":
             quantization = TRUTH
-        elif not self.is_plain(tensor):
+        elif not self.is_only_dequantized(tensor):
             finite = reals[np.isfinite(reals)]
             quantization = quantization_for(finite.min(initial=0), finite.max(initial=0))
             if _is_coarse(finite, quantization.scale):
@@ -117,12 +114,12 @@ class FloatStretches:
         result = Result(tensor.name or "floats", quantization)
         return replace(self._quantized(builder, tensor, result), dtype=tensor.dtype)
 
-    def softmax(self, operands: Int8Operands) -> Value:
-        builder, name = operands.builder, operands.name
-        source = self.spanning(builder, operands.tensor(0))
-        if operands.operator.kind == "LOG_SOFTMAX":
+    def softmax(self, form: Int8Form) -> Value:
+        builder, name = form.builder, form.name
+        source = self.spanning(builder, form.tensor(0))
+        if form.kind == "LOG_SOFTMAX":
             return layers.log_softmax(builder, source, Result(name, layers.LOG_PROBABILITIES))
-        beta = operands.option("Beta")
+        beta = form.option("Beta")
         return layers.softmax(builder, source, beta, Result(name, layers.PROBABILITIES))
 
     def root_of(self, tensor: FileTensor) -> Value:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..floats.steps import UNBOUNDED
 from ..layouts import Dimensions, check_size
-from .indexing import PICKS, REARRANGEMENTS, Array, reshaped_dimensions
-from .operands import ACTIVATION_RANGES, Operands
+from .indexing import PICKS, REARRANGEMENTS, RESHAPES, Array, reshaped_dimensions
+from .operands import Operands
 from .reader import FileOperator, FileTensor
 from .real_functions import PER_VALUE, function_of
 from .tensors import QUANTIZED_DTYPES, coding_of, real_values, stored_values
@@ -17,7 +18,7 @@ _DTYPES = ("int32", "int64", "int8", "uint8", "int16", "float32", "float16", "bo
 
 
 def _pick(operands: Operands, values: Array) -> Array:
-    indices, dimensions = PICKS[operands.operator.kind](operands, values.shape)
+    indices, dimensions = PICKS[operands.kind](operands, values.shape)
     for axis, picks in indices.items():
         values = values.take(picks, axis)
     return values if dimensions is None else values.reshape(dimensions)
@@ -31,7 +32,7 @@ def _reshape(operands: Operands, values: Array) -> Array:
 _MOVES: dict[str, Callable[[Operands, Array], Array]] = {
     **dict.fromkeys(PICKS, _pick),
     **REARRANGEMENTS,
-    **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), _reshape),
+    **dict.fromkeys(RESHAPES, _reshape),
     "DENSIFY": lambda operands, values: values,
     "TRANSPOSE": lambda operands, values: values.transpose(operands.integers(1, "order")),
 }
@@ -92,7 +93,7 @@ def is_constant(operator: FileOperator) -> bool:
 
 def fold(operands: Operands, dimensions_of: Callable[[FileTensor], Dimensions]) -> list[FileTensor]:
     """The outputs of an operator that `is_constant`, with their data."""
-    kind, first = operands.operator.kind, operands.tensor(0)
+    kind, first = operands.kind, operands.tensor(0)
     with operands.suiting(first.dimensions), np.errstate(all="ignore"):
         if kind in _MOVES:
             moved = _MOVES[kind](operands, stored_values(first, "constant", *_DTYPES))
@@ -100,10 +101,10 @@ def fold(operands: Operands, dimensions_of: Callable[[FileTensor], Dimensions]) 
         if kind in _OF_DIMENSIONS:
             results = _OF_DIMENSIONS[kind](dimensions_of(first))
         else:
-            inputs = map(operands.tensor, range(len(operands.operator.inputs)))
+            inputs = operands.tensors
             results = _ARITHMETIC[kind](operands, *(real_values(each, *_DTYPES) for each in inputs))
-            if (activation := operands.activation) in ACTIVATION_RANGES:
-                results = np.clip(results, *ACTIVATION_RANGES[activation])
+            if operands.bounds != UNBOUNDED:
+                results = np.clip(results, *operands.bounds)
         outputs = operands.operator.outputs
         return [
             _filled(output, _stored(output, np.asarray(values)))

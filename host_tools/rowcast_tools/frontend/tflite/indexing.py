@@ -116,7 +116,7 @@ PICKS: dict[str, Callable[[Operands, Dimensions], Picks]] = {
 
 def splits(operands: Operands, dimensions: Dimensions) -> list[Picks]:
     """For each output of SPLIT, SPLIT_V or UNPACK."""
-    kind, count = operands.operator.kind, len(operands.operator.outputs)
+    kind, count = operands.kind, len(operands.operator.outputs)
     place = 0 if kind == "SPLIT" else 2
     number = int(operands.option("Axis")) if kind == "UNPACK" else operands.integer(place, "axis")
     axis = operands.axis(number, dimensions)
@@ -162,14 +162,17 @@ REARRANGEMENTS: dict[str, Callable[[Operands, Array], Array]] = {
 }
 
 
+RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
+
+
 def reshaped_dimensions(operands: Operands, dimensions: Dimensions) -> Dimensions:
     """For RESHAPE, SQUEEZE and EXPAND_DIMS. The file states them, unless they are dynamic."""
     if not operands.output.is_loose:
         return operands.output.dimensions
-    if operands.operator.kind == "EXPAND_DIMS":
+    if operands.kind == "EXPAND_DIMS":
         axis = operands.axis(operands.integer(1, "axis"), (*dimensions, 1))
         return (*dimensions[:axis], 1, *dimensions[axis:])
-    if operands.operator.kind == "SQUEEZE":
+    if operands.kind == "SQUEEZE":
         axes = [operands.axis(each, dimensions) for each in operands.vector("SqueezeDims")]
         return tuple(
             n for axis, n in enumerate(dimensions) if (axis not in axes if axes else n > 1)

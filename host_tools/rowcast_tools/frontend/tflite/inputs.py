@@ -11,14 +11,14 @@ from ..int8 import layers
 from ..int8.builder import GraphBuilder, Value
 from ..layouts import CHANNELS_LAST
 from ..problems import Problem
-from .converters import CONVERTERS
+from .operators import OPERATORS
 from .reader import FileModel, FileOperator
 from .real_functions import BINARY, UNARY
 from .tensors import activation_quantization, constant
 
 _KEEP_AXES = {*UNARY, *BINARY, "CAST", "QUANTIZE", "DEQUANTIZE", "PAD", "PADV2", "MIRROR_PAD"}
 _MOVE_FLOATS = {
-    kind for kind, each in CONVERTERS.items() if "float32" in each.dtypes and kind != "QUANTIZE"
+    kind for kind, each in OPERATORS.items() if "float32" in each.dtypes and kind != "QUANTIZE"
 }
 
 

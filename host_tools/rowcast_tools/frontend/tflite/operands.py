@@ -1,25 +1,22 @@
-"""One operator's operands and options, checked as a converter asks for them."""
+"""One operator's operands and options, checked as its reader asks for them."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import tflite
 
-from ...ir.graph import STORED_OFFSET
-from ..int8 import layers
-from ..int8.activations import clamp_to
-from ..int8.builder import Constant, GraphBuilder, Value
-from ..int8.layers import Result
+from ..floats.steps import UNBOUNDED
 from ..layouts import Dimensions
 from ..problems import Problem
 from .reader import FileOperator, FileTensor, enum_names
-from .tensors import QUANTIZED_DTYPES, activation_quantization, constant, stored_values
+from .tensors import (
+    INDEX_DTYPES,
+    constant,
+)
 
 ACTIVATION_RANGES = {
     "RELU": (0, np.inf),
@@ -34,27 +31,32 @@ class Operands:
     operator: FileOperator
 
     @property
+    def kind(self) -> str:
+        return self.operator.kind
+
+    @property
+    def tensors(self) -> list[FileTensor]:
+        return [self.tensor(place) for place in range(len(self.operator.inputs))]
+
+    @property
     def output(self) -> FileTensor:
         if len(self.operator.outputs) != 1:
-            raise Problem(f"{self.operator.kind} has {len(self.operator.outputs)} outputs, not 1")
+            raise Problem(f"{self.kind} has {len(self.operator.outputs)} outputs, not 1")
         return self.operator.outputs[0]
 
     @property
-    def default_name(self) -> str:
-        return f"{self.operator.kind.lower()}_{self.operator.index}"
-
-    @property
     def name(self) -> str:
-        return self.output.name or self.default_name
+        return self.output.name or f"{self.kind.lower()}_{self.operator.index}"
 
     @property
-    def activation(self) -> str:
+    def bounds(self) -> tuple[float, float]:
+        """The range of real values that the fused activation leaves."""
         activation = self.choice("FusedActivationFunction", tflite.ActivationFunctionType)
         if activation != "NONE" and activation not in ACTIVATION_RANGES:
             raise Problem(
                 f"The fused activation {activation} is not supported", "Use ReLU or ReLU6."
             )
-        return activation
+        return ACTIVATION_RANGES.get(activation, UNBOUNDED)
 
     def optional(self, place: int) -> FileTensor | None:
         return self.operator.inputs[place] if place < len(self.operator.inputs) else None
@@ -62,13 +64,13 @@ class Operands:
     def tensor(self, place: int) -> FileTensor:
         tensor = self.optional(place)
         if tensor is None:
-            raise Problem(f"{self.operator.kind} lacks input {place}")
+            raise Problem(f"{self.kind} lacks input {place}")
         return tensor
 
     def integers(self, place: int, role: str, count: int | None = None) -> list[int]:
-        values: list[int] = constant(self.tensor(place), role, "int32", "int64").ravel().tolist()
+        values: list[int] = constant(self.tensor(place), role, *INDEX_DTYPES).ravel().tolist()
         if count not in (None, len(values)):
-            raise Problem(f"{self.operator.kind}'s {role} has {len(values)} values, not {count}")
+            raise Problem(f"{self.kind}'s {role} has {len(values)} values, not {count}")
         return values
 
     def integer(self, place: int, role: str) -> int:
@@ -80,17 +82,16 @@ class Operands:
 
     def axis(self, number: int, dimensions: Dimensions) -> int:
         if not -len(dimensions) <= number < len(dimensions):
-            raise Problem(f"{self.operator.kind} names an axis that {list(dimensions)} lacks")
+            raise Problem(f"{self.kind} names an axis that {list(dimensions)} lacks")
         return number % len(dimensions)
 
     @contextmanager
     def suiting(self, dimensions: Dimensions) -> Iterator[None]:
-        """Lets numpy judge whether the other operands make sense."""
+        """Turns numpy's complaints about senseless operands into a `Problem`."""
         try:
             yield
         except (ValueError, TypeError, IndexError, ArithmeticError) as error:
-            kind = self.operator.kind
-            raise Problem(f"{kind}'s operands do not suit {list(dimensions)}") from error
+            raise Problem(f"{self.kind}'s operands do not suit {list(dimensions)}") from error
 
     def option(self, name: str) -> float:
         return self.operator.options.get(name, 0)
@@ -101,57 +102,9 @@ class Operands:
     def positive(self, option: str) -> int:
         value = int(self.option(option))
         if value < 1:
-            raise Problem(f"{self.operator.kind} has a {option} of {value}")
+            raise Problem(f"{self.kind} has a {option} of {value}")
         return value
 
     def choice(self, option: str, enum: type) -> str:
         number = int(self.option(option))
         return enum_names(enum).get(number, f"number {number}")
-
-
-@dataclass(frozen=True)
-class Int8Operands(Operands):
-    """Its activations are values of a graph."""
-
-    builder: GraphBuilder
-    value_of: Callable[[FileTensor], Value]
-
-    @property
-    def result(self) -> Result:
-        quantization = activation_quantization(self.output)
-        low, high = ACTIVATION_RANGES.get(self.activation, (-np.inf, np.inf))
-        return Result(self.name, quantization, clamp_to(low, high, quantization))
-
-    def reshaped(self, value: Value, dimensions: Dimensions) -> Value:
-        """Exporters differ on axes of size 1, so the file's word on those stands."""
-        declared = self.output.dimensions
-        agrees = not self.output.is_loose and math.prod(declared) == math.prod(dimensions)
-        return layers.reshape(self.builder, value, declared if agrees else dimensions)
-
-    def source(self, place: int = 0) -> Value:
-        tensor = self.tensor(place)
-        if tensor.data:
-            raise Problem(
-                f"{self.operator.kind} of a constant is not supported",
-                "Fold the constant into a neighbouring layer's weights or bias.",
-            )
-        return self.value_of(tensor)
-
-    def operand(self, place: int) -> Value | Constant:
-        tensor = self.tensor(place)
-        if not tensor.data:
-            return self.value_of(tensor)
-        values = stored_values(tensor, "constant", *QUANTIZED_DTYPES).astype(np.int16)
-        values -= STORED_OFFSET * (tensor.dtype == "uint8")
-        return Constant(values.astype(np.int8), activation_quantization(tensor))
-
-
-class Converter(NamedTuple):
-    """Input number `source` may have the `dtypes`, and the outputs those of `results`."""
-
-    convert: Callable[[Int8Operands], Value | Sequence[Value]]
-    runs_as: str
-    notes: str = ""
-    dtypes: tuple[str, ...] = QUANTIZED_DTYPES
-    results: tuple[str, ...] = QUANTIZED_DTYPES
-    source: int = 0

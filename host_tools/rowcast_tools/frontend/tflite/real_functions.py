@@ -58,7 +58,7 @@ PER_VALUE: dict[str, Callable[..., Any]] = {**UNARY, **BINARY, **dict.fromkeys(S
 
 def function_of(operands: Operands) -> Callable[..., Any]:
     """What an operator of `PER_VALUE` computes under its options."""
-    kind = operands.operator.kind
+    kind = operands.kind
     if kind == "GELU":
         form = "tanh" if operands.option("Approximate") else "none"
         return partial(functions.gelu, approximate=form)

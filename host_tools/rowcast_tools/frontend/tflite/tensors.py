@@ -14,6 +14,7 @@ from .reader import FileTensor
 
 QUANTIZED_DTYPES = ("int8", "uint8")
 EDGE_DTYPES = (*QUANTIZED_DTYPES, "float32")
+INDEX_DTYPES = ("int32", "int64")
 STATELESS = "Export a model that keeps no state between frames."
 _FULL_INT8 = (
     "Convert it with full int8 quantisation: set the converter's representative_dataset, "
@@ -34,7 +35,7 @@ def check_tensor(tensor: FileTensor) -> None:
 def dtype_problem(dtype: str) -> Problem:
     if dtype.startswith("float"):
         return IN_FLOATS
-    if dtype in ("int32", "int64"):
+    if dtype in INDEX_DTYPES:
         return ON_INDICES
     if dtype == "int16":
         return Problem("This is a 16-bit model", _FULL_INT8)

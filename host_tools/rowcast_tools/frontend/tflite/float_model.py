@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..floats.moves import Reshape
-from ..floats.steps import Identity, Input, Network, Output, Sketch, Step
+from ..floats.steps import UNBOUNDED, Identity, Input, Network, Output, Sketch, Step
 from ..layouts import Dimensions
 from ..problems import Problems
 from ..quantizer.fusion import fused
-from ..tflite.inputs import is_planar
-from ..tflite.operands import ACTIVATION_RANGES
-from ..tflite.reader import FileModel, FileOperator, FileTensor
-from ..tflite.remedies import unsupported
-from ..tflite.tensors import QUANTIZED_DTYPES, activation_quantization, check_tensor
-from ..tflite.walking import Walk
-from .operators import TRANSLATORS, RealOperands
+from .float_form import FloatForm
+from .inputs import is_planar
+from .operators import OPERATORS
+from .reader import FileModel, FileOperator, FileTensor
+from .remedies import unsupported
+from .tensors import QUANTIZED_DTYPES, activation_quantization, check_tensor
+from .walking import Walk
 
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 
@@ -50,24 +49,24 @@ class _Translation(Walk):
     def convert(self, operator: FileOperator) -> None:
         for tensor in filter(None, operator.inputs):
             check_tensor(tensor)
-        if operator.is_custom or operator.kind not in TRANSLATORS:
+        if operator.is_custom or operator.kind not in OPERATORS:
             raise unsupported(operator)
-        operands = RealOperands(operator, self._sketch, self._step_of)
-        with operands.suiting(operands.tensor(0).dimensions):
-            steps = TRANSLATORS[operator.kind](operands)
-            pairs = zip(
-                operator.outputs, [steps] if isinstance(steps, Step) else steps, strict=True
-            )
-            for tensor, step in pairs:
-                self._steps[tensor] = self._finished(operands, tensor, step)
+        form = FloatForm(operator, self._sketch, self._step_of)
+        with form.suiting(form.tensor(0).dimensions):
+            steps = OPERATORS[operator.kind].describe(form)
+            for tensor, step in zip(operator.outputs, steps, strict=True):
+                self._steps[tensor] = self._finished(form.for_output(tensor), step)
 
-    def _finished(self, operands: RealOperands, tensor: FileTensor, step: Step) -> Step:
-        if operands.activation in ACTIVATION_RANGES:
-            step = operands.add(Identity(), step, bounds=ACTIVATION_RANGES[operands.activation])
+    def _finished(self, form: FloatForm, step: Step) -> Step:
+        """Adds the fused activation, and the quantisation and shape that the output declares."""
+        tensor = form.output
+        if form.bounds != UNBOUNDED:
+            step = form.clip(step, *form.bounds)
         if tensor.dtype not in ("float32", "float16", "int32", "int64", "bool"):
-            step = operands.add(Identity(), step, quantization=activation_quantization(tensor))
+            quantization = activation_quantization(tensor)
+            step = self._sketch.add(form.name, Identity(), step, quantization=quantization)
         if step.dimensions != tensor.dimensions and not tensor.is_loose:
-            step = self._sketch.move(Reshape(tensor.dimensions), step)
+            step = form.reshape(step, tensor.dimensions)
         return step
 
     def finish(self) -> Network:

@@ -1,5 +1,5 @@
 """The importer for float and hybrid TFLite files."""
 
-from .translate import is_float, read_float_tflite
+from .tflite import is_float, read_float_tflite
 
 __all__ = ["is_float", "read_float_tflite"]

@@ -10,10 +10,10 @@ from ..int8.builder import GraphBuilder, Quantization, Value
 from ..layouts import Dimensions, natural_shape
 from ..problems import Problem, Problems
 from . import inputs
-from .converters import CONVERTERS
 from .dilations import restore_dilations
 from .float_stretches import SOFTMAXES, FloatStretches
-from .operands import Int8Operands
+from .int8_form import Int8Form
+from .operators import OPERATORS
 from .reader import NOT_IN_FILE, FileModel, FileOperator, FileTensor, read_model
 from .remedies import unsupported
 from .selecting import ending_at, with_input
@@ -79,34 +79,34 @@ class _Conversion(Walk):
         return Imported(graph, {i: places[name] for i, name in names.items() if name in places})
 
     def convert(self, operator: FileOperator) -> None:
-        operands = Int8Operands(operator, self._builder, self._value_of)
-        if operator.kind == "QUANTIZE" and operands.tensor(0) in self._stretches:
-            self._keep(operator, [self._stretches.end(operands)])
-        elif operator.kind in SOFTMAXES and operands.tensor(0) in self._stretches:
-            self._keep(operator, [self._stretches.softmax(operands)])
-            self._stretches.start(operands.output, self._values[operands.output])
-        elif self._stretches.move(operands):
-            if self._stretches.is_plain(operator.outputs[0]):
+        form = Int8Form(operator, self._builder, self._value_of)
+        if operator.kind == "QUANTIZE" and form.tensor(0) in self._stretches:
+            self._keep(operator, [self._stretches.end(form)])
+        elif operator.kind in SOFTMAXES and form.tensor(0) in self._stretches:
+            self._keep(operator, [self._stretches.softmax(form)])
+            self._stretches.start(form.output, self._values[form.output])
+        elif self._stretches.move(form):
+            if self._stretches.is_only_dequantized(operator.outputs[0]):
                 self._keep(operator, [self._stretches.root_of(each) for each in operator.outputs])
-        elif not self._stretches.extend(operands):
-            self._keep(operator, self._converted(operands))
+        elif not self._stretches.extend(form):
+            self._keep(operator, self._converted(form))
             if operator.kind in ("DEQUANTIZE", "CAST"):
-                self._stretches.start(operands.output, self._values[operands.output])
+                self._stretches.start(form.output, self._values[form.output])
 
-    def _converted(self, operands: Int8Operands) -> Sequence[Value]:
-        operator = operands.operator
-        converter = None if operator.is_custom else CONVERTERS.get(operator.kind)
-        if converter is None:
+    def _converted(self, form: Int8Form) -> Sequence[Value]:
+        operator = form.operator
+        entry = None if operator.is_custom else OPERATORS.get(operator.kind)
+        if entry is None or not entry.runs_as:
             is_float = any(each.dtype == "float32" for each in operator.outputs)
             raise IN_FLOATS if is_float and not operator.is_custom else unsupported(operator)
-        source = operands.tensor(converter.source)
-        if source.dtype not in converter.dtypes:
+        source = form.tensor(entry.source)
+        if source.dtype not in entry.dtypes:
             raise dtype_problem(source.dtype)
         for output in operator.outputs:
-            if output.dtype not in converter.results:
+            if output.dtype not in entry.results:
                 raise dtype_problem(output.dtype)
-        values = converter.convert(operands)
-        return [values] if isinstance(values, Value) else values
+        with form.suiting(source.dimensions):
+            return entry.describe(form)
 
     def _keep(self, operator: FileOperator, values: Sequence[Value]) -> None:
         if len(values) != len(operator.outputs):

@@ -1,0 +1,8 @@
+"""The one table of TFLite operators. Each has one reader, for int8 and float files alike.
+
+docs/reference/operators.md is generated from this table.
+"""
+
+from . import axes, moves, per_value, windows
+
+OPERATORS = {**axes.OPERATORS, **moves.OPERATORS, **per_value.OPERATORS, **windows.OPERATORS}
