@@ -38,7 +38,7 @@ class HeatMap:
     """Takes a map's rows in order, and remembers only the runs of cells in the latest.
 
     Cells of one class join if they touch, corners included. The channel `background` is left out,
-    unless it is the only one.
+    unless it is the only one. With "auto" that is channel 0, or none if the compiler saw none.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class HeatMap:
         net: Any,
         threshold: float = 0.5,
         index: int = 0,
-        background: int | None = 0,
+        background: int | str | None = "auto",
         limit: int = 64,
         channels_first: bool | None = None,
     ) -> None:
@@ -57,6 +57,8 @@ class HeatMap:
         self._grid = grid = output.grid(channels_first)
         self.rows, self.columns, self._channels = grid[:3]
         channels = self._channels
+        if background == "auto":
+            background = None if index in getattr(net, "no_background", ()) else 0
         self._classes = [each for each in range(channels) if each != background or channels == 1]
         # The network makes rows of this map only if the compiler saw the same map.
         self._has_rows = channels == 1 or grid[5] == 1 or grid == tuple(output.recorded or ())

@@ -84,6 +84,8 @@ def describe(network: Any, manifest: Any, /) -> None:
         network.camera_is_bgr = True
     if hop_rows := manifest.get("hop_rows") or older.get("_hop_rows"):
         network.hop_rows = hop_rows
+    if outputs := manifest.get("no_background"):
+        network.no_background = outputs
     regions = manifest.get("regions") or older.get("_regions")
     network.outputs = [
         record_of(entry, regions and regions[index], index < older.get("_planar_outputs", 0))

@@ -16,10 +16,10 @@ on_option = click.option(
 _SHARE = click.FloatRange(0, 1)
 
 
-def _channel(_context: click.Context, _parameter: click.Parameter, text: str) -> int | None:
-    if text != "none" and not text.isdecimal():
-        raise click.BadParameter("Give a channel's number, or none.")
-    return None if text == "none" else int(text)
+def _channel(_context: click.Context, _parameter: click.Parameter, text: str) -> int | str | None:
+    if text not in ("auto", "none") and not text.isdecimal():
+        raise click.BadParameter("Give a channel's number, none or auto.")
+    return int(text) if text.isdecimal() else None if text == "none" else text
 
 
 @click.command("run")
@@ -44,10 +44,10 @@ def _channel(_context: click.Context, _parameter: click.Parameter, text: str) ->
 )
 @click.option(
     "--background",
-    default="0",
+    default="auto",
     callback=_channel,
-    metavar="CHANNEL|none",
-    help="The channel of a heat map that is no class. [default: 0]",
+    metavar="CHANNEL|none|auto",
+    help="The channel of a heat map that is no class. [default: as the model shows]",
 )
 @click.option("--draw", metavar="FOLDER", help="Write each frame with its objects marked.")
 @json_option

@@ -44,12 +44,12 @@ def find_objects(
     overlap: float = 0.45,
     anchors: str | Anchors | None = None,
     channels_first: bool | None = None,
-    background: int | None = 0,
+    background: int | str | None = "auto",
 ) -> list[Found]:
     """Best first, in the frame's pixels. `kind` is centroids, yolov3, yolov5 or yolov8.
 
     The threshold is by default the decoder's own, and the layout the one in the bundle.
-    `background` is the channel of a heat map that is no class.
+    `background` is the channel of a heat map that is no class. By default the model decides.
     """
     settings: dict[str, Any] = {"channels_first": channels_first}
     if threshold is not None:
