@@ -23,7 +23,7 @@ from .weighted import Conv, Reals
 
 @dataclass(frozen=True)
 class Map(PerValue):
-    """`function` takes a value of each source. Several must all be functions of one tensor."""
+    """`function` takes a value of each source. All sources must derive from one tensor."""
 
     function: Callable[..., Any]
     kind: str = ""
@@ -48,7 +48,7 @@ def mapped(
     function: Callable[..., Any],
     operands: Sequence[Step | Reals],
 ) -> Step:
-    """`function` of each value of the operands, of which the constants are single numbers."""
+    """Adds a step that applies `function` value by value. A constant must be a single number."""
     if any(not isinstance(each, Step) and each.size > 1 for each in operands):
         raise not_one_tensor(kind)
 
@@ -90,7 +90,7 @@ class Affine(PerValue):
         (source,), (scale, offset) = sources, np.broadcast_arrays(self.scale, self.offset)
         image = layers.reshape(builder, source, (1, *natural_shape(source.dimensions)))
         if abs(scale).max() * source.quantization.scale > 127 * result.quantization.scale:
-            # Its bias would be coarser than the result's steps.
+            # That layer's bias would be coarser than the result's steps, so a table is used.
             table = result.clamp.apply(
                 constant_of(self.reach(sources).T, result.quantization).values
             )
@@ -107,10 +107,7 @@ class Binary(Operation):
     kind: str
 
     clamps = True
-
-    @property
-    def is_per_value(self) -> bool:
-        return True
+    is_per_value = True
 
     @property
     def is_steep(self) -> bool:
@@ -159,7 +156,7 @@ def with_constant(
     is_first: bool = False,
     quantization: Quantization | None = None,
 ) -> Step:
-    """`kind` is WithConstant's. The constant `is_first` in 1 - x, and may come quantised."""
+    """Adds the cheapest step for `source` and a constant. `is_first` is for such as 1 - x."""
     add = partial(sketch.add, name)
     broadcast(constant.shape, source.dimensions)
     if constant.size == 1 and kind in ("maximum", "minimum"):

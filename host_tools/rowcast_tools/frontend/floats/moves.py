@@ -19,9 +19,7 @@ from .steps import Floats, Operation, constant_of
 
 
 class _Selection(Operation):
-    @property
-    def only_selects(self) -> bool:
-        return True
+    only_selects = True
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Rearrange(_Selection):
 
 @dataclass(frozen=True, eq=False)
 class Take(_Selection):
-    """These indices along each axis: a slice, a mirrored border or a nearest resize."""
+    """Takes these indices along each axis: a slice, a mirrored border or a nearest resize."""
 
     indices: Sequence[NDArray[np.integer]]
     kind: str = "slice"
