@@ -15,8 +15,9 @@ from rowcast.detections import boxes
 from rowcast.heat_maps import HeatMap, centroids
 from rowcast.loader import record_of
 from rowcast_tools import run_benchmark
-from rowcast_tools.ir.graph import Node, Port, Shape, Tensor
-from rowcast_tools.ir.ops import Reshape
+from rowcast_tools.ir.graph import Node, Port
+from rowcast_tools.ir.ops.elementwise import Reshape
+from rowcast_tools.ir.tensors import Shape, Tensor
 from support.bundles import build
 from support.cameras import mirror, on_micropython
 

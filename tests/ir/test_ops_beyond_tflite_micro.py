@@ -13,7 +13,7 @@ from rowcast_tools import run_bundle
 from rowcast_tools.commands.running.local import run_in_cpython, run_in_emulator
 from rowcast_tools.commands.running.results import result_of
 from rowcast_tools.frontend.tflite import import_tflite
-from rowcast_tools.ir.ops import WideChannels
+from rowcast_tools.ir.ops.wide_channels import WideChannels
 from support import corpus
 from support.bundles import build
 from support.edge_ops import batched_blocks

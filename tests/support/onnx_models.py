@@ -7,7 +7,8 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
 from rowcast_tools.frontend.reading import import_model, read_source
-from rowcast_tools.ir.ops import Gather, Reshape
+from rowcast_tools.ir.ops.elementwise import Reshape
+from rowcast_tools.ir.ops.movement import Gather
 from rowcast_tools.options import Options
 
 onnxruntime.set_default_logger_severity(3)

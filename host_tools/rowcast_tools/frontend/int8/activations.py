@@ -8,11 +8,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ir.graph import Shape, Tensor
-from ...ir.ops import Clamp
 from ...ir.ops.elementwise import EVERY_VALUE, quantize
 from ...ir.ops.fixed_point import ONE, exp_of_negative, inverse_root_of, reciprocal
-from ...ir.ops.scaling import Int64Array, Scaling, rounded_shift
+from ...ir.scaling import Clamp, Scaling, rounded_shift
+from ...ir.tensors import Int64Array, Shape, Tensor
 from .. import functions
 from .builder import GraphBuilder, Quantization, Value
 from .layers import PROBABILITIES, UNIT_RANGE, Result, check_factor

@@ -9,9 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ir.graph import Shape, Tensor
-from ...ir.ops import Add, Divide, Maximum, Minimum, Multiply, Prelu, SquaredDifference
-from ...ir.ops.pairwise import Operands, Pairwise
+from ...ir.ops.pairwise import (
+    Add,
+    Divide,
+    Maximum,
+    Minimum,
+    Multiply,
+    Operands,
+    Pairwise,
+    Prelu,
+    SquaredDifference,
+)
+from ...ir.tensors import Shape, Tensor
 from ..layouts import broadcast, collapsed, natural_shape
 from ..problems import Problem
 from .builder import Constant, GraphBuilder, Quantization, Value

@@ -8,9 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from ...ir.axes import axes_of
-from ...ir.graph import CHANNELS_FIRST_AXES, Graph, Node, Op, Port, Shape, Tensor
-from ...ir.ops import Frame, Gather, Join, Lookup, Planes, QuantizeFloats, Reshape
-from ...ir.ops.scaling import Int64Array
+from ...ir.graph import CHANNELS_FIRST_AXES, Graph, Node, Port
+from ...ir.op import Op
+from ...ir.ops.elementwise import Frame, Lookup, Planes, QuantizeFloats, Reshape
+from ...ir.ops.movement import Gather, Join
+from ...ir.tensors import Int64Array, Shape, Tensor
 from ..layouts import CHANNELS_FIRST, Dimensions, image_shape, natural_shape, shape_near
 from ..problems import Problem
 from .values import Border, Constant, Quantization, Value

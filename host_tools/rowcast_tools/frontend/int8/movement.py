@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...ir.graph import Shape
-from ...ir.ops import Join, Literal
-from ...ir.ops.scaling import Int64Array
+from ...ir.ops.elementwise import Literal
+from ...ir.ops.movement import Join
+from ...ir.tensors import Int64Array, Shape
 from ..layouts import check_size, natural_shape, shape_near
 from ..problems import Problem
 from . import layers

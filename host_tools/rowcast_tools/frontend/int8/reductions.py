@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from ...ir.graph import STORED_OFFSET, Op, Shape, Window
-from ...ir.ops import ArgMax, MaxPool, Mean, Sum
+from ...ir.op import Op
+from ...ir.ops.arg_max import ArgMax
 from ...ir.ops.elementwise import EVERY_VALUE
-from ...ir.spans import Padding
+from ...ir.ops.pooling import MaxPool, Mean, Sum
+from ...ir.spans import Padding, Window
+from ...ir.tensors import STORED_OFFSET, Shape
 from ..layouts import Axis, Tiling, shape_near, tiling_after_reshape, tiling_in_place
 from .builder import GraphBuilder, Quantization, Value
 from .layers import Result, check_factor, requantize, reshape

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ir.graph import Int8Array
-from ...ir.ops import Lookup
-from ...ir.ops.elementwise import EVERY_VALUE
+from ...ir.ops.elementwise import EVERY_VALUE, Lookup
+from ...ir.tensors import Int8Array
 from ..problems import Problem
 from .builder import INPUT_NODE, Constant, GraphBuilder, Quantization, Value
 

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...ir.graph import Shape
-from ...ir.ops import ResizeBilinear
-from ...ir.ops.resize import ONE_PIXEL
+from ...ir.ops.resize import ONE_PIXEL, ResizeBilinear
+from ...ir.tensors import Shape
 from ..layouts import check_size, image_shape
 from ..limits import MAX_UPSAMPLING_STRIDE
 from ..problems import Problem

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ir.graph import Int8Array, Shape
-from ...ir.ops.scaling import Int64Array
+from ...ir.tensors import Int8Array, Int64Array, Shape
 from ..layouts import Dimensions
 
 

@@ -16,7 +16,7 @@ from rich.progress import track
 
 from ...errors import RowcastError
 from ...ir.tensors import Shape
-from ...options import Options
+from ...options.model import CalibrationOptions
 from ...pictures.class_folders import Classes, Truth
 from ...pictures.files import PICTURE_SUFFIXES, open_picture, picture_of
 from ...pictures.inputs import files_in, fitted, read_raw_frame
@@ -33,7 +33,7 @@ def evenly(items: Sequence[Item], limit: int) -> list[Item]:
     return [items[place * len(items) // count] for place in range(count)]
 
 
-def pixel_range(network: Network, options: Options) -> Range | None:
+def pixel_range(network: Network, options: CalibrationOptions) -> Range | None:
     """All that a pixel can become, if the options say. The samples may lack black or white."""
     shape = picture_shape(network)
     normalisation = shape and stated_normalisation(options, shape.channels)
@@ -58,7 +58,7 @@ def picture_shape(network: Network) -> Shape | None:
 class Samples:
     """Reads each sample again on every pass, so that their number costs no memory."""
 
-    def __init__(self, network: Network, options: Options) -> None:
+    def __init__(self, network: Network, options: CalibrationOptions) -> None:
         self._network, self._options = network, options
         self._dimensions, self._dtype = network.input.dimensions, np.dtype(network.given.dtype)
         self._files: list[Path] = []

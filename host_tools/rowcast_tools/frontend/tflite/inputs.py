@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...ir.ops import Lookup
-from ...ir.ops.elementwise import EVERY_VALUE
+from ...ir.ops.elementwise import EVERY_VALUE, Lookup
 from ..int8 import layers
 from ..int8.builder import GraphBuilder, Value
 from ..layouts import CHANNELS_LAST

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...ir.ops.pooling import AveragePool, MaxPool
-from ...ir.ops.scaling import Scaling
+from ...ir.scaling import Scaling
 from ...ir.tensors import STORED_OFFSET
 from ..floats.steps import Operation
 from ..int8 import activations, arithmetic, layers, movement, reductions, upsampling

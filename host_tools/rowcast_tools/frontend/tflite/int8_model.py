@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...ir.graph import Graph
-from ...ir.ops import Frame
+from ...ir.ops.elementwise import Frame
 from ..int8.builder import GraphBuilder, Quantization, Value
 from ..layouts import Dimensions, natural_shape
 from ..problems import Problem, Problems

@@ -11,14 +11,15 @@ import numpy as np
 from rowcast.pictures import TAP
 
 from ...errors import RowcastError
-from ...ir.graph import Graph, Node, Op, Shape, Tensor
-from ...ir.ops import Lookup, Reshape
-from ...ir.ops.elementwise import Planes
+from ...ir.graph import Graph, Node
+from ...ir.op import Op
+from ...ir.ops.elementwise import Lookup, Planes, Reshape
 from ...ir.ops.frame_warp import FrameWarp
 from ...ir.ops.pixels import levels
 from ...ir.ops.tones import ColourLookup
 from ...ir.program import Program, Warp
 from ...ir.report import FramesReport
+from ...ir.tensors import Shape, Tensor
 from ...options.camera import CameraOptions
 from ...options.declaration import flag_of
 from ...options.shared import SourceOptions, TapOptions

@@ -14,7 +14,7 @@ from ...ir.ops.pixels import GRAY, RGB, Pixels, levels
 from ...ir.ops.resample import Resample
 from ...ir.ops.tones import AutoContrast, ScaleFloats, ScaleWords
 from ...ir.tensors import Shape, Tensor
-from ...options import Options
+from ...options.camera import CameraOptions
 from ...pictures.formats import THERMAL_TYPES, Camera
 from ...pictures.geometry import Geometry, geometry_of
 from ...pictures.settings import border_of, pixels_of, thermal_range
@@ -24,7 +24,7 @@ from .warping import warp_of
 _Link = tuple[str, Op, Shape]  # a node's name, op and result
 
 
-def picture_nodes(camera: Camera, picture: Shape, options: Options) -> list[Node]:
+def picture_nodes(camera: Camera, picture: Shape, options: CameraOptions) -> list[Node]:
     """The first node is the frame. The last holds pixel values, in the model's colour order."""
     steps: list[_Link] = [("frame", Frame(), camera.shape)]
     pixels = pixels_of(camera, options)
@@ -52,7 +52,7 @@ def picture_nodes(camera: Camera, picture: Shape, options: Options) -> list[Node
     ]
 
 
-def _thermal(camera: Camera, options: Options) -> Op:
+def _thermal(camera: Camera, options: CameraOptions) -> Op:
     low, high = thermal_range(camera, options)
     if camera.format == "float32":
         return ScaleFloats(low, high)
@@ -70,7 +70,7 @@ def _resampling(
     source: Shape,
     picture: Shape,
     geometry: Geometry,
-    options: Options,
+    options: CameraOptions,
     in_buffer: bool,
 ) -> list[_Link]:
     swaps, border = options.channel_order == "bgr", border_of(options)

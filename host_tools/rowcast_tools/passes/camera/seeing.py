@@ -8,13 +8,13 @@ from dataclasses import replace
 from ...ir.ops.pixels import stored
 from ...ir.ops.tones import AutoContrast
 from ...ir.tensors import Int64Array, Shape, from_stored
-from ...options import Options
+from ...options.camera import CameraOptions
 from ...pictures.formats import Camera
 from .pipeline import picture_nodes
 
 
 def pixels_seen(
-    frames: Iterable[bytes], camera: Camera, picture: Shape, options: Options
+    frames: Iterable[bytes], camera: Camera, picture: Shape, options: CameraOptions
 ) -> Iterator[Int64Array]:
     """For each frame in turn, the model's pixels before its normalisation."""
     nodes = picture_nodes(camera, picture, options)

@@ -12,7 +12,7 @@ from ...errors import RowcastError
 from ...ir.ops.frame_warp import FrameWarp, row_slots
 from ...ir.ops.warp import check_sides
 from ...ir.tensors import Shape
-from ...options import Options
+from ...options.camera import CameraOptions
 from ...options.numbers import parse_whole
 from ...pictures.files import encode_frame
 from ...pictures.formats import Camera
@@ -24,7 +24,7 @@ _CACHE_LINES = 64
 _MOST_CACHE_LINES = 1024
 
 
-def warp_of(camera: Camera, picture: Shape, options: Options) -> FrameWarp:
+def warp_of(camera: Camera, picture: Shape, options: CameraOptions) -> FrameWarp:
     """Until the caller aims it, it shows what the crop, the turn and the framing ask for."""
     pixels = pixels_of(camera, options)
     if pixels.reader(picture.channels) not in _READERS:
@@ -56,7 +56,7 @@ def warp_of(camera: Camera, picture: Shape, options: Options) -> FrameWarp:
     )
 
 
-def _cache_lines(camera: Camera, options: Options) -> int:
+def _cache_lines(camera: Camera, options: CameraOptions) -> int:
     if options.warp_cache is not None:
         lines = parse_whole(options.warp_cache, "--warp-cache", 1, _MOST_CACHE_LINES)
     elif options.source == "stream":

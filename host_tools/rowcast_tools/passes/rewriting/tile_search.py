@@ -16,7 +16,7 @@ from rowcast import layout
 
 from ...ir.graph import Graph, Node, Port
 from ...ir.layer import Layer
-from ...ir.ops import Frame
+from ...ir.ops.elementwise import Frame
 from ...planning import Planner, Rules, routes_of
 from .ranges import Box, Builder
 from .tiles import Tiling, add_tile
