@@ -281,7 +281,7 @@ def softmax(builder: GraphBuilder, source: Value, beta: float, result: Result) -
         raise Problem("SOFTMAX's result lacks scale 1/256 and zero point -128", REQUANTIZE)
     if not 0 < beta < math.inf:
         raise Problem(f"SOFTMAX has a beta of {beta}")
-    return _over_channels(builder, Softmax(beta), source, result)
+    return over_channels(builder, Softmax(beta), source, result)
 
 
 def log_softmax(builder: GraphBuilder, source: Value, result: Result) -> Value:
@@ -292,7 +292,7 @@ def log_softmax(builder: GraphBuilder, source: Value, result: Result) -> Value:
         raise Problem(
             f"LOG_SOFTMAX has over {_MAX_LOG_CLASSES:,} classes", "End the model with its logits."
         )
-    return _over_channels(builder, LogSoftmax(), source, result)
+    return over_channels(builder, LogSoftmax(), source, result)
 
 
 def unit_length(builder: GraphBuilder, source: Value, result: Result) -> Value:
@@ -303,10 +303,11 @@ def unit_length(builder: GraphBuilder, source: Value, result: Result) -> Value:
         raise Problem("L2_NORMALIZATION has a fused activation", "Make it a layer of its own.")
     if natural_shape(source.dimensions).channels > MAX_CHANNELS:
         raise Problem(f"An L2 norm is of over {MAX_CHANNELS:,} values", "End the model before it.")
-    return _over_channels(builder, UnitLength(), source, result)
+    return over_channels(builder, UnitLength(), source, result)
 
 
-def _over_channels(builder: GraphBuilder, op: Op, source: Value, result: Result) -> Value:
+def over_channels(builder: GraphBuilder, op: Op, source: Value, result: Result) -> Value:
+    """Adds an op that works along the last axis, and whose result has its source's shape."""
     source = builder.held(source)
     shape, natural = builder.shape_of(source), natural_shape(source.dimensions)
     if shape.channels != natural.channels:

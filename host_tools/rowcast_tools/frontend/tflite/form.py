@@ -143,7 +143,7 @@ class Form(Operands, ABC, Generic[T]):
 class Operator(NamedTuple):
     """How a TFLite operator is read. `runs_as` and `notes` appear in docs/reference/operators.md.
 
-    The last four fields matter only in an int8 file.
+    `dtypes`, `results`, `source` and `is_rounded` matter only in an int8 file.
     """
 
     read: Callable[[Form[Any]], Any]
@@ -153,6 +153,7 @@ class Operator(NamedTuple):
     results: tuple[str, ...] = QUANTIZED_DTYPES  # the dtypes that the outputs may have
     source: int = 0
     is_rounded: bool = False  # it gives the real result, rounded, and not TFLite Micro's
+    example: Operation | None = None  # for the op benchmarks, if it has a kernel of its own
 
     def describe(self, form: Form[T]) -> Sequence[T]:
         """The value of each output."""
