@@ -14,7 +14,6 @@ from ..ir.program import Program
 from ..options.model import ModelOptions
 from .archives import is_archive, unpack
 from .exports import describe_foreign, saved_model
-from .float_tflite import is_float, read_float_tflite
 from .floats.joins import with_box_fractions
 from .floats.steps import Network
 from .labels import class_counts, labels_for
@@ -23,7 +22,7 @@ from .limits import MAX_FILE_BYTES
 from .problems import ModelError
 from .quantizer.programs import program_of
 from .quantizer.samples import picture_shape
-from .tflite import import_tflite, is_tflite, prepared_model
+from .tflite import import_tflite, is_float, is_tflite, prepared_model, read_float_tflite
 from .tflite.exactness import departures
 from .tflite.tensors import IN_FLOATS
 

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from ...frontend.floats.planes import Plane
+from ...frontend.floats.steps import Operation
 from ...frontend.floats.warping import Warp
 from ...frontend.int8 import activations, arithmetic, layers, movement, reductions, upsampling
 from ...frontend.int8.builder import Constant, GraphBuilder, Quantization, Value
 from ...frontend.int8.layers import Filters, Result, Slide
 from ...frontend.layouts import CHANNELS_FIRST, CHANNELS_LAST, Dimensions
+from ...frontend.tflite.operators import OPERATORS
 from ...ir.graph import Graph
 from ...ir.ops import AveragePool, MaxPool
 from ...ir.program import Program
@@ -100,6 +102,10 @@ def _warp(builder: GraphBuilder, source: Value) -> Value:
     return operation.lower(builder, [source, features], _KEPT)
 
 
+def _lowered(operation: Operation, builder: GraphBuilder, source: Value) -> Value:
+    return operation.lower(builder, [source], _RESULT)
+
+
 _LAYERS: dict[str, Make] = {
     "convolution 1x1": partial(_conv, 1, _CHANNELS),
     "convolution 3x3": partial(_conv, 3, _CHANNELS),
@@ -141,6 +147,7 @@ _LAYERS: dict[str, Make] = {
     ),
     "resize bilinear, 2x": lambda b, x: upsampling.resize_bilinear(b, x, _DOUBLED, _DOUBLED, "op"),
     "spatial transformer": _warp,
+    **{k.lower(): partial(_lowered, each.example) for k, each in OPERATORS.items() if each.example},
 }
 # These time the layer that reads the frame.
 _INPUTS = {
