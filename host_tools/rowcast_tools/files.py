@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and never over one that the user would miss."""
+"""Writes a file whole or not at all, and never over a file that the user would miss."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _is_program(path: Path, head: bytes) -> bool:
     return is_text and (path.suffix.lower() == ".py" or head.startswith(b"# rowcast "))
 
 
-# The format's number follows the magic, and its high byte tells a bundle from text.
+# The format's number follows the magic bytes. Its high byte is zero, which text never is.
 BUNDLE = Kind("a bundle", _starting(layout.MAGIC + rb".\0"))
 PICTURE = Kind("a PNG picture", _starting(rb"\x89PNG\r\n"))
 ARRAYS = Kind("an .npz file", _starting(rb"PK\x03\x04.{26}[^\0]*\.npy"))
@@ -84,7 +84,7 @@ def write_whole(path: str | Path, data: bytes, kind: Kind) -> None:
 
 
 def _identity(path: str | Path) -> tuple[int, int] | None:
-    """The same for every link to a file, and for every spelling of its path."""
+    """Identifies a file, whichever link or spelling of its path leads to it."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):

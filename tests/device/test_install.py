@@ -12,7 +12,7 @@ from rowcast_tools.device import connection as connection_module
 from rowcast_tools.device import detect_board, flash_runtime, ports, push_bundle, verify_bundle
 from rowcast_tools.device.connection import connect
 from rowcast_tools.device.detection import core_of, refuse_foreign
-from rowcast_tools.device.firmware import firmware_of
+from rowcast_tools.device.micropython_version import firmware_of
 from rowcast_tools.device.ports import resolve_port
 from rowcast_tools.device.runtime import stamped_runtime
 from rowcast_tools.device.storage import Storage

@@ -7,8 +7,8 @@ import pytest
 
 from rowcast_tools import Options, RowcastError, deploy_model, detect_board
 from rowcast_tools.device.connection import connect
-from rowcast_tools.device.programs import read_program
 from rowcast_tools.device.storage import Change, Storage
+from rowcast_tools.device.user_program import read_program
 from support.deploying import checksums, execute, large_model, rowcast, write
 
 PROGRAM = '# café\ntext = """né\n"""\nprint(len(text))\n'

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rowcast_tools.bundle.container import open_bundle
+from rowcast_tools.commands.running.intake import frame_of_tensor
 from rowcast_tools.commands.running.local import run_in_emulator
 from rowcast_tools.commands.running.results import result_of
 from rowcast_tools.compiler.pipeline import compile_program
@@ -12,7 +13,6 @@ from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.ir.graph import Port
 from rowcast_tools.ir.program import Program
 from rowcast_tools.options import Options
-from rowcast_tools.pictures.inputs import frame_of_tensor
 from support.oracle import Oracle
 from support.random_models import inputs_for
 

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from rowcast_tools.codegen.board_package.build import runtime_files
 from rowcast_tools.commands.running.local import run_in_emulator
-from rowcast_tools.device.firmware import QUESTION, firmware_of
+from rowcast_tools.device.micropython_version import QUESTION, firmware_of
 from rowcast_tools.emulator.engine import EmulatedEngine
 from rowcast_tools.ir.graph import Graph, Node, Port, Shape, Tensor
 from rowcast_tools.ir.ops import Frame, Reshape

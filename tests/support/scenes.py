@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rowcast_tools.commands.running.intake import Intake
 from rowcast_tools.pictures.files import picture_of
 from rowcast_tools.pictures.formats import parse_camera
-from rowcast_tools.pictures.inputs import Intake
 from support import TESTS
 from support.bundles import build
 from support.cameras import LUMA, mirror, on_micropython

@@ -1,53 +1,83 @@
-"""`compile`."""
+"""The commands that make a bundle from a model, and show what is in it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import fields
+import sys
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 import rowcast_tools
 
 from ..options import Options
-from ..options.declaration import flag_of
-from .asking import board_port
-from .output import console, json_option, print_json
-
-Command = TypeVar("Command", bound=Callable[..., None])
+from .flags import CompilingCommand, board_port, compile_options, output_option
+from .output import json_option, show
 
 
-def compile_options(command: Command) -> Command:
-    """Adds a flag for each field of Options."""
-    for field in reversed(fields(Options)):
-        choices = field.metadata["choices"]
-        command = click.option(
-            flag_of(field.name),
-            type=click.Choice(choices) if choices else None,
-            default=field.default,
-            show_default=bool(field.default),
-            is_flag=field.default is False,
-            multiple=field.default == (),
-            help=field.metadata["help"],
-        )(command)
-    return command
-
-
-@click.command("compile")
+@click.command("check", cls=CompilingCommand)
 @click.argument("model")
-@click.option("-o", "--output", help="The bundle to write. [default: MODEL's name with .rcb]")
 @compile_options
 @board_port
 @json_option
-def compile_command(model: str, output: str | None, as_json: bool, **flags: Any) -> None:
+def check_command(model: str, **flags: Any) -> None:
+    """List every problem with MODEL, or the boards that it fits."""
+    from ..reports.models import check_page
+
+    report = rowcast_tools.check_model(model, Options(**flags))
+    if report["problems"]:
+        show(report)
+        click.echo(f"rowcast: {report['error']}", err=True)
+        sys.exit(1)
+    show(report, check_page(report))
+
+
+@click.command("compile", cls=CompilingCommand)
+@click.argument("model")
+@output_option
+@compile_options
+@board_port
+@json_option
+def compile_command(model: str, output: str | None, **flags: Any) -> None:
     """Plan MODEL for a board, and write a bundle."""
     from ..reports.bundles import summary
 
     output = output or f"{Path(model).stem}.rcb"
     report = rowcast_tools.compile_model(model, output, Options(**flags))
-    if as_json:
-        print_json(report)
+    show(report, summary(output, report))
+
+
+@click.command("inspect")
+@click.argument("bundle")
+@click.option("--html", metavar="REPORT.html", help="Write the report as one web page instead.")
+@click.option("--measure", is_flag=True, help="With --html, count cycles in the emulator.")
+@click.option("--code", type=int, metavar="LAYER", help="List this layer's machine code instead.")
+@json_option
+def inspect_command(bundle: str, html: str | None, measure: bool, code: int | None) -> None:
+    """Show a bundle's layers, plan and RAM map."""
+    from ..reports.bundles import layer_table, plan_table, ram_map, summary
+
+    if measure and html is None:
+        raise click.UsageError("--measure belongs to --html. `rowcast profile` prints the cycles.")
+    report = rowcast_tools.inspect_bundle(bundle)
+    listing = None if code is None else rowcast_tools.disassemble_layer(bundle, code)
+    if html is not None:
+        rowcast_tools.write_html_report(bundle, html, measure)
+    if listing is not None:
+        show({**report, "disassembly": listing}, *listing)
+    elif html is not None:
+        show(report, f"Wrote {html}.")
     else:
-        console.print(summary(output, report))
+        parts = (layer_table(report), "", ram_map(report), "", plan_table(report))
+        show(report, summary(bundle, report), "", *parts)
+
+
+@click.command("arena")
+@click.argument("bundles", nargs=-1, required=True)
+@json_option
+def arena_command(bundles: tuple[str, ...]) -> None:
+    """Say what arena several bundles need, to take turns in it."""
+    from ..reports.bundles import sharing_table
+
+    shared = rowcast_tools.shared_arena(bundles)
+    show(shared, sharing_table(shared))

@@ -1,4 +1,4 @@
-"""`profile` and `benchmark`."""
+"""The commands that measure speed: in the emulator, on a board, and of Rowcast as a whole."""
 
 from __future__ import annotations
 
@@ -8,28 +8,36 @@ import click
 
 import rowcast_tools
 
-from ..commands.benchmarking import PARTS
+from ..commands.benchmarking.parts import PARTS
 from ..options import Options
-from .compiling import compile_options
-from .output import console, json_option, print_json, progress
+from .flags import CompilingCommand, compile_options, connection_options
+from .output import json_option, progress, show
 
 
 @click.command("profile")
 @click.argument("bundle")
 @click.option("--input", "source", help="The frame to run. [default: seeded noise]")
 @json_option
-def profile_command(bundle: str, source: str | None, as_json: bool) -> None:
-    """Count each layer's cycles in the emulator."""
+def profile_command(bundle: str, source: str | None) -> None:
+    """Count a bundle's cycles, layer by layer, in the emulator."""
     from ..reports.timing import profile_page
 
     profile = rowcast_tools.profile_bundle(bundle, source)
-    if as_json:
-        print_json(profile)
-    else:
-        console.print(profile_page(profile))
+    show(profile, profile_page(profile))
 
 
-@click.command("benchmark")
+@click.command("bench")
+@click.argument("bundle")
+@connection_options
+def bench_command(bundle: str, port: str | None, transport: str) -> None:
+    """Time a bundle's layers on a board, beside the prediction."""
+    from ..reports.timing import bench_page
+
+    outcome = rowcast_tools.bench_bundle(bundle, port, transport)
+    show(outcome, bench_page(outcome))
+
+
+@click.command("benchmark", cls=CompilingCommand)
 @click.argument("corpus", envvar="ROWCAST_CORPUS", required=False)
 @click.option(
     "--part", "parts", type=click.Choice([*PARTS]), multiple=True, help="Only this. Repeatable."
@@ -43,15 +51,11 @@ def benchmark_command(
     parts: tuple[str, ...],
     only: tuple[str, ...],
     port: str | None,
-    as_json: bool,
     **flags: Any,
 ) -> None:
-    """Time every feature, and each model in CORPUS/models beside CORPUS/baselines."""
+    """Time Rowcast itself: every feature, and CORPUS/models beside CORPUS/baselines."""
     from ..reports.timing import benchmark_tables
 
     with progress("Measuring") as update:
         benchmark = rowcast_tools.run_benchmark(corpus, parts, Options(**flags), only, port, update)
-    if as_json:
-        print_json(benchmark)
-    else:
-        click.echo(benchmark_tables(benchmark))
+    show(benchmark, benchmark_tables(benchmark))

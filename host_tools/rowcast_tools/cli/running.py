@@ -1,4 +1,4 @@
-"""`run`, `eval`, `preview` and `demo`."""
+"""The commands that try a bundle on pictures and frames."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import click
 
 import rowcast_tools
 
-from .output import console, json_option, print_json, progress
+from .output import json_option, progress, show
 
 on_option = click.option(
     "--on", default="emulator", help="emulator (the default), cpython, micropython or a port."
@@ -60,14 +60,13 @@ def run_command(
     top: int | None,
     decode: str | None,
     draw: str | None,
-    as_json: bool,
     **decoding: Any,
 ) -> None:
     """Run BUNDLE on pictures, raw frames, .npy tensors, or folders of them."""
     from ..commands.running.inputs import expand_inputs
     from ..commands.running.picturing import picture_paths
     from ..files import ARRAYS, guard
-    from ..reports.runs import result_json, result_table
+    from ..reports.runs import result_entry, result_table
 
     if not decode and (draw or decoding["anchors"] or decoding["threshold"] is not None):
         raise rowcast_tools.RowcastError(
@@ -86,25 +85,23 @@ def run_command(
             sources, rowcast_tools.run_bundle(bundle, sources, on, update), strict=True
         ):
             results.append(result)
-            entries.append(result_json(str(source), result))
+            entries.append(result_entry(str(source), result))
             if top:
                 entries[-1]["top"] = rowcast_tools.best_classes(result, top)
             if decode:
                 found.append(rowcast_tools.find_objects(result, decode, **decoding))
                 entries[-1]["objects"] = [each._asdict() for each in found[-1]]
-    written = {
-        "saved_input": rowcast_tools.save_inputs(bundle, sources, save_input) if save_input else [],
-        "drawn": rowcast_tools.draw_objects(bundle, sources, found, draw) if draw else [],
-    }
-    for key, paths in written.items():
-        for entry, path in zip(entries, paths, strict=False):
-            entry[key] = str(path)
+    if save_input:
+        paths = rowcast_tools.save_inputs(bundle, sources, save_input)
+        for entry, path in zip(entries, paths, strict=True):
+            entry["saved_input"] = str(path)
+    if draw:
+        paths = rowcast_tools.draw_objects(bundle, sources, found, draw)
+        for entry, path in zip(entries, paths, strict=True):
+            entry["drawn"] = str(path)
     if save:
         rowcast_tools.save_results(save, results)
-    if as_json:
-        print_json({"on": on, "results": entries})
-    else:
-        console.print(result_table(entries, results))
+    show({"on": on, "results": entries}, result_table(entries, results))
 
 
 @click.command("eval")
@@ -112,16 +109,13 @@ def run_command(
 @click.argument("folder")
 @on_option
 @json_option
-def eval_command(bundle: str, folder: str, on: str, as_json: bool) -> None:
+def eval_command(bundle: str, folder: str, on: str) -> None:
     """Score BUNDLE on FOLDER, which has a subfolder of pictures for each label."""
     from ..reports.runs import evaluation_page
 
     with progress("Scoring") as update:
         evaluation = rowcast_tools.evaluate_bundle(bundle, folder, on, update)
-    if as_json:
-        print_json(evaluation)
-    else:
-        console.print(evaluation_page(evaluation))
+    show(evaluation, evaluation_page(evaluation))
 
 
 @click.command("preview")
@@ -129,26 +123,24 @@ def eval_command(bundle: str, folder: str, on: str, as_json: bool) -> None:
 @click.option("--camera", required=True, help="What is known of it, such as rgb565:320x240.")
 @click.option("-o", "--output", default="preview.png", show_default=True)
 @json_option
-def preview_command(frame: str, camera: str, output: str, as_json: bool) -> None:
+def preview_command(frame: str, camera: str, output: str) -> None:
     """Show a raw FRAME in each order of bytes that it might have."""
     from ..reports.runs import preview_page
 
     preview = rowcast_tools.preview_frame(frame, camera, output)
-    if as_json:
-        print_json(preview)
-    else:
-        console.print(preview_page(preview))
+    show(preview, preview_page(preview))
 
 
 @click.command("demo")
 @click.option("--two-stage", is_flag=True, help="Find digits in a frame, cut them out, read them.")
 @json_option
-def demo_command(two_stage: bool, as_json: bool) -> None:
+def demo_command(two_stage: bool) -> None:
     """Compile a digit classifier for the Pico, and run it in the emulator."""
     from ..reports.runs import demo_page, two_stage_page
 
-    demo = rowcast_tools.run_two_stage_demo() if two_stage else rowcast_tools.run_demo()
-    if as_json:
-        print_json(demo)
+    if two_stage:
+        pair = rowcast_tools.run_two_stage_demo()
+        show(pair, two_stage_page(pair))
     else:
-        console.print(two_stage_page(demo) if two_stage else demo_page(demo))
+        demo = rowcast_tools.run_demo()
+        show(demo, demo_page(demo))

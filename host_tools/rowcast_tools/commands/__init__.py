@@ -1,1 +1,1 @@
-"""One function for each command. They return plain data, and print nothing."""
+"""One function for each command. They return data, and print nothing."""

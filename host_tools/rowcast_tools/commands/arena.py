@@ -5,14 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from ..bundle.container import inspect_bundle
 from ..errors import RowcastError
 
 
-def shared_arena(bundles: Sequence[str | Path]) -> dict[str, Any]:
-    """`ram_bytes` is an upper bound with all of them loaded: it counts shared code for each."""
+class BundleArena(TypedDict):
+    path: str
+    arena_bytes: int
+    pieces: Sequence[int]
+
+
+class SharedArena(TypedDict):
+    arena_bytes: int
+    pieces: list[int]
+    ram_bytes: int  # at most, with all loaded, since code that they share is counted for each
+    bundles: list[BundleArena]
+
+
+def shared_arena(bundles: Sequence[str | Path]) -> SharedArena:
+    """Each piece is as large as the largest that any of the bundles needs in its place."""
     if not bundles:
         raise RowcastError("No bundles were given. Name one or more.")
     reports = [inspect_bundle(bundle) for bundle in bundles]

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from rowcast.layout import LOADING_BYTES
 
 from ..bundle.container import inspect_bundle
 from ..codegen.viper.backend import ViperBackend
-from ..compiler.pipeline import compile_program
 from ..errors import RowcastError
 from ..frontend.floats.steps import Network
 from ..frontend.problems import ModelError, Problem, Problems
@@ -20,15 +19,49 @@ from ..frontend.quantizer.programs import outline, samples_needed
 from ..frontend.reading import program_from, read_source
 from ..ir.graph import Graph
 from ..ir.program import Program
+from ..ir.report import QuantizationReport, Report
 from ..options import Options
-from ..targets.boards import Board, board_names, load_board
+from ..targets.boards import Board, board_names
 from ..targets.cores import NATIVE_CORES
+from .boards import load_board
+from .compile import temporary_bundle
 
 
-def check_model(model: str | Path, options: Options | None = None) -> dict[str, Any]:
+class Verdict(TypedDict):
+    """Whether the model fits one board."""
+
+    board: str
+    fits: bool
+    ram_bytes: int
+    heap_bytes: int
+    bundle_bytes: int
+    flash_bytes: int
+
+
+class PortSummary(TypedDict):
+    name: str
+    shape: Sequence[int]
+    dtype: str
+
+
+class Checked(TypedDict):
+    model: str
+    problems: list[dict[str, str]]  # the `node`, `cause` and `remedy` of each
+    needs: str | None  # the samples that compiling it will ask for
+    boards: list[Verdict]
+    error: NotRequired[str]  # the problems, as one message
+    # The rest come only if there are no problems.
+    input: NotRequired[PortSummary]
+    outputs: NotRequired[list[PortSummary]]
+    macs: NotRequired[int]
+    inexact: NotRequired[Sequence[str]]
+    quantization: NotRequired[QuantizationReport]
+
+
+def check_model(model: str | Path, options: Options | None = None) -> Checked:
     """`problems` lists every reason why it cannot run. With none, `boards` says where it fits."""
     options = options or Options()
-    report: dict[str, Any] = {"model": str(model), "problems": [], "needs": None, "boards": []}
+    report: Checked = {"model": str(model), "problems": [], "needs": None, "boards": []}
     try:
         source = read_source(Path(model), options)
         network = source.model
@@ -45,7 +78,7 @@ def check_model(model: str | Path, options: Options | None = None) -> dict[str, 
         problems = [finding._asdict() for finding in error.findings]
         return {**report, "problems": problems, "error": str(error)}
     graph = program.graph
-    ports = [
+    ports: list[PortSummary] = [
         {"name": p.name, "shape": p.shape, "dtype": p.dtype} for p in (graph.input, *graph.outputs)
     ]
     boards = [load_board(name) for name in board_names()]
@@ -76,12 +109,14 @@ def _check_layers(graph: Graph, name: str) -> None:
 
 
 class _Sizes:
+    """Compiles the smallest bundle once for all the boards that would get the same one."""
+
     def __init__(self, program: Program, options: Options) -> None:
         self._program = program
         self._options = replace(options, ram=None, arena=None)
-        self._smallest: dict[tuple[str, str], dict[str, Any]] = {}
+        self._smallest: dict[tuple[str, str], Report] = {}
 
-    def verdict(self, board: Board) -> dict[str, Any]:
+    def verdict(self, board: Board) -> Verdict:
         # Viper bundles are the ones that every board runs.
         is_native = self._options.kernels == "native" and board.core in NATIVE_CORES
         options = replace(self._options, board=board, kernels="native" if is_native else "viper")
@@ -104,8 +139,6 @@ class _Sizes:
             "flash_bytes": board.flash_bytes,
         }
 
-    def _compiled(self, options: Options) -> dict[str, Any]:
-        with TemporaryDirectory() as folder:
-            bundle = Path(folder, "check.rcb")
-            bundle.write_bytes(compile_program(self._program, options))
+    def _compiled(self, options: Options) -> Report:
+        with temporary_bundle(self._program, options) as bundle:
             return inspect_bundle(bundle)

@@ -9,22 +9,57 @@ from contextlib import closing
 from functools import partial
 from importlib.resources import as_file, files
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from ..emulator.engine import EmulatedEngine
 from ..frontend.labels import read_labels
 from ..ir.graph import from_stored
+from ..ir.report import Report
 from ..options import Options
 from ..targets.boards import load_board
 from .compile import compile_model
-from .profile import profile_bundle
-from .running import run_bundle
+from .profile import Profile, profile_bundle
+from .running.results import FoundFields
+from .running.run import run_bundle
 
 
-def run_demo() -> dict[str, Any]:
-    """The compiler's report, with `results` on held-out digits, a `profile` and the `network`."""
+class Answer(TypedDict):
+    truth: str
+    label: str | int
+    score: float
+
+
+class Training(TypedDict):
+    """How a bundled network was trained and scored."""
+
+    data: str
+    licence: str
+    held_out_count: NotRequired[int]
+    held_out_accuracy: NotRequired[float]
+
+
+class Demo(Report):
+    results: list[Answer]  # on digits that the network was not trained on
+    profile: Profile
+    network: Training
+
+
+class DemoFrame(TypedDict):
+    shown: list[FoundFields]  # the digits that are really there
+    objects: list[FoundFields]
+
+
+class TwoStageDemo(TypedDict):
+    arena_bytes: int
+    arenas: list[int]  # what each network would need alone
+    frames: list[DemoFrame]
+    network: Training
+
+
+def run_demo() -> Demo:
+    """Compiles the bundled digit classifier for the Pico, and runs it in the emulator."""
     with as_file(files("rowcast_tools")) as package, tempfile.TemporaryDirectory() as folder:
         data, bundle = package / "data", Path(folder, "digits.rcb")
         labels = read_labels(data / "digits.txt")
@@ -33,7 +68,7 @@ def run_demo() -> dict[str, Any]:
         with np.load(data / "digits_frames.npz") as held_out:
             frames, truths = held_out["frames"], held_out["labels"]
         tensors = [from_stored(each.tobytes()).reshape(report["input"]["shape"]) for each in frames]
-        results = [
+        results: list[Answer] = [
             {"truth": labels[truth], "label": result.label, "score": result.score}
             for truth, result in zip(truths, run_bundle(bundle, tensors), strict=True)
         ]
@@ -45,8 +80,8 @@ def run_demo() -> dict[str, Any]:
         }
 
 
-def run_two_stage_demo() -> dict[str, Any]:
-    """The objects in held-out `frames`, each beside the truth, and the one arena's size."""
+def run_two_stage_demo() -> TwoStageDemo:
+    """Runs a network that finds digits and one that reads them, in one arena."""
     with (
         as_file(files("rowcast_tools")) as package,
         as_file(files("rowcast_boards") / "pico" / "two_stage.py") as example,
@@ -64,14 +99,14 @@ def run_two_stage_demo() -> dict[str, Any]:
         ]
         facts = json.loads((data / "two_stage.json").read_text(encoding="utf-8"))
         engine = partial(EmulatedEngine, core=load_board("pico").core)
-        stages = runpy.run_path(str(example))["TwoStages"](*paths, max(arenas), engine=engine)
-        with closing(stages), np.load(data / "two_stage_frames.npz") as held_out:
-            frames = [
+        networks = runpy.run_path(str(example))["TwoStages"](*paths, max(arenas), engine=engine)
+        with closing(networks), np.load(data / "two_stage_frames.npz") as held_out:
+            frames: list[DemoFrame] = [
                 {
                     "shown": [{"label": labels[digit], "x": x, "y": y} for digit, x, y, _ in shown],
                     "objects": [
                         found._replace(label=label, score=score)._asdict()
-                        for label, score, found in stages.read(frame)
+                        for label, score, found in networks.read(frame)
                     ],
                 }
                 for frame, shown in zip(held_out["frames"], facts.pop("objects"), strict=True)

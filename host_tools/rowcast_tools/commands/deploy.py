@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..bundle.container import open_bundle
 from ..device.connection import connect
 from ..device.detection import board_at
-from ..device.install import Confirm, Installation
-from ..device.programs import check_program, read_program
+from ..device.install import Confirm, Installation, Pushed
 from ..device.romfs import NoRoomInRom
 from ..device.storage import Progress
+from ..device.user_program import check_program, read_program
 from ..device.verification import SelfTestError
 from ..files import BUNDLE, guard
+from ..ir.report import Report
 from ..options import Options
 from .compile import compile_model
+
+
+class Deployed(Pushed):
+    bundle: str  # its path on this computer
+    report: Report
+    notes: list[str]
 
 
 def deploy_model(
@@ -29,11 +35,11 @@ def deploy_model(
     progress: Progress | None = None,
     transport: str = "mpremote",
     force: bool = False,
-) -> dict[str, Any]:
+) -> Deployed:
     """Compiles to `output`, then installs the runtime, the bundle and `main` as one change.
 
-    `options.board` may be "auto", as it is without options. A choice that was left open falls back
-    if the board cannot take it, and the outcome's `notes` say so.
+    `options.board` may be "auto", as it is without options. If the board cannot take the default
+    weights or kernels, the model is compiled again with others, and the outcome's `notes` say so.
     """
     options, output = options or Options(board="auto"), output or f"{Path(model).stem}.rcb"
     guard(BUNDLE, output, inputs=(model, main, options.labels))
@@ -67,7 +73,7 @@ def deploy_model(
                 options = replace(options, kernels="viper")
     if not options.kernels and "native" not in bundle.manifest:
         notes.append("This CPU has no native back end, so the bundle uses viper.")
-    return outcome | {"bundle": str(output), "report": report, "notes": notes}
+    return {**outcome, "bundle": str(output), "report": report, "notes": notes}
 
 
 def _agreed(question: str) -> bool:

@@ -1,4 +1,4 @@
-"""Writes the runtime and bundles to a folder, for plain mpremote or for a firmware build."""
+"""Writes the runtime and bundles to a folder, for mpremote or for a firmware build."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 from zlib import crc32
 
 from ..bundle.container import BundleFile, open_bundle
@@ -17,7 +17,8 @@ from ..device.detection import refuse_foreign
 from ..device.runtime import stamp_file
 from ..errors import RowcastError
 from ..files import Kind, guard, write_whole
-from ..targets.boards import Board, load_board
+from ..targets.boards import Board
+from .boards import load_board
 
 _MODULE = "rowcast_bundles"
 _MARK = ".rowcast-export"
@@ -47,13 +48,19 @@ MP_REGISTER_MODULE(MP_QSTR_{module}, {module}_module);
 """
 
 
+class Exported(TypedDict):
+    folder: str
+    files: list[str]
+    sources: list[str]  # the argument of `rowcast.load` for each bundle, as Python source
+
+
 def export_folder(
     folder: str | Path,
     bundles: Sequence[str | Path] = (),
     board: str | Path | Board | None = None,
     frozen: bool = False,
-) -> dict[str, Any]:
-    """`board` is by default the first bundle's. The outcome's `sources` are for `rowcast.load`."""
+) -> Exported:
+    """`board` is by default the first bundle's."""
     opened = [open_bundle(bundle) for bundle in bundles]
     if board is None and not opened:
         raise RowcastError("Name a bundle, or give --board to export the runtime alone.")
@@ -118,16 +125,21 @@ def _for_freezing(bundles: dict[str, BundleFile]) -> dict[str, bytes]:
 
 
 def _replace_export(folder: Path, contents: dict[str, bytes], inputs: Sequence[str | Path]) -> None:
-    """The mark lists what earlier exports wrote. Only those files may go, and only if unedited."""
+    """Replaces or removes only files that an earlier export wrote, and that nobody has edited.
+
+    The mark is a hidden file that lists those files with their checksums.
+    """
     mark = folder / _MARK
     try:
         lines = mark.read_text("utf-8", "replace").splitlines() if mark.exists() else []
-        ours = {folder / line.partition("\t")[0]: line for line in lines if _is_true(folder, line)}
+        ours = {
+            folder / line.partition("\t")[0]: line for line in lines if _is_as_marked(folder, line)
+        }
         kind = Kind("as an earlier export left it", lambda path, _: path in ours or path == mark)
         changed = {
             folder / name: data
             for name, data in contents.items()
-            if not _is_true(folder, _mark_line(name, data))
+            if not _is_as_marked(folder, _mark_line(name, data))
         }
         guard(kind, *filter(Path.exists, changed), inputs=inputs)
         for path in set(folder.glob("lib/rowcast/*")) & set(ours):
@@ -151,7 +163,7 @@ def _mark_line(name: str, data: bytes) -> str:
     return f"{name}\t{crc32(data)}"
 
 
-def _is_true(folder: Path, line: str) -> bool:
+def _is_as_marked(folder: Path, line: str) -> bool:
     """Whether the file is as that line of the mark says. A line may lack its checksum."""
     name = line.partition("\t")[0]
     path = folder / name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -20,14 +20,21 @@ _CAPTION_HEIGHT = 20
 _GAP = 8
 
 
+class Preview(TypedDict):
+    picture: str
+    roughness: dict[str, float]  # for each format, the mean difference between neighbouring pixels
+
+
 def frame_picture(frame: bytes, camera: Camera, options: Options) -> Picture:
-    """The whole frame, as the camera sent it."""
-    plain = Options(yuv_range=options.yuv_range, thermal_range=options.thermal_range)
-    return picture_of(next(pixels_seen([frame], camera, camera.shape._replace(channels=3), plain)))
+    """Decodes the whole frame, with no cropping or scaling."""
+    colours = Options(yuv_range=options.yuv_range, thermal_range=options.thermal_range)
+    return picture_of(
+        next(pixels_seen([frame], camera, camera.shape._replace(channels=3), colours))
+    )
 
 
-def preview_frame(frame: str | Path, camera: str, output: str | Path) -> dict[str, Any]:
-    """Writes the candidates side by side, and gives each one's mean step between neighbours.
+def preview_frame(frame: str | Path, camera: str, output: str | Path) -> Preview:
+    """Writes the candidates side by side, in one picture.
 
     Swapped bytes make a picture rough. Swapped colours do not, so those need a look.
     """

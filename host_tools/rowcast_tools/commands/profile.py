@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -12,17 +12,44 @@ import rowcast
 from rowcast.bundle import Bundle
 
 from ..bundle.container import BundleFile, open_bundle
-from ..compiler.pipeline import compile_program
 from ..emulator.engine import EmulatedEngine
 from ..ir.program import Program
 from ..options import Options
 from ..targets.boards import CORES
 from ..targets.cores import NATIVE_CORES
-from .running import Input, frame_of
+from .compile import temporary_bundle
+from .running.inputs import Input
 from .running.local import emulated_core
+from .running.run import frame_of
 
 
-def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, Any]:
+class LayerProfile(TypedDict):
+    name: str
+    op: str
+    shape: Sequence[int]
+    macs: int
+    cycles: int
+    ms: float
+    least_cycles: int  # what its multiplications and additions alone would take
+
+
+class Profile(TypedDict):
+    board: str
+    clock_mhz: int
+    method: str  # how the cycles were counted
+    cycles: int
+    ms: float
+    kernel_cycles: int
+    sequencer_cycles: int
+    bytecode_cycles: int
+    read_cycles: int
+    instructions: int
+    least_cycles_per_mac: float
+    macs: int
+    layers: list[LayerProfile]
+
+
+def profile_bundle(bundle: str | Path, input: Input | None = None) -> Profile:
     """Without an input, it uses seeded noise. Real data changes the count a little."""
     opened = open_bundle(bundle)
     board, core = opened.board, emulated_core(opened)
@@ -44,9 +71,12 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, 
     def milliseconds(count: int) -> float:
         return round(count / (1000 * board.clock_mhz), 3)
 
-    layers = [
+    layers: list[LayerProfile] = [
         {
-            **{key: layer[key] for key in ("name", "op", "shape", "macs")},
+            "name": layer["name"],
+            "op": layer["op"],
+            "shape": layer["shape"],
+            "macs": layer["macs"],
             "cycles": tally.kernels[index],
             "ms": milliseconds(tally.kernels[index]),
             "least_cycles": round(layer["macs"] * limit),
@@ -71,10 +101,8 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> dict[str, 
     }
 
 
-def profile_program(program: Program, options: Options) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        bundle = Path(folder, "network.rcb")
-        bundle.write_bytes(compile_program(program, options))
+def profile_program(program: Program, options: Options) -> Profile:
+    with temporary_bundle(program, options) as bundle:
         return profile_bundle(bundle)
 
 

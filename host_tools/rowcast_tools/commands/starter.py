@@ -6,18 +6,19 @@ import shlex
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from ..device.install import Confirm
 from ..device.scripts import call
 from ..errors import RowcastError
 from ..files import PROGRAM, guard, write_whole
 from ..pictures.formats import SIZES, split_camera
-from ..targets.boards import Board, board_names, load_board
+from ..targets.boards import Board, board_names
+from .boards import load_board
 
 
 class _Recipe(NamedTuple):
-    """In each mapping, the first entry is the text that the example has."""
+    """How to adapt one example. Its text for the first mode and size is replaced by another's."""
 
     example: str
     boards: str  # how the names of the boards that have this driver begin
@@ -80,14 +81,19 @@ print(*net.top())
 """
 
 
+class Starter(TypedDict):
+    path: str
+    command: str  # the command that deploys a model to suit the program
+
+
 def write_starter(
     output: str | Path = "main.py",
     board: str | Path | Board = "pico",
     camera: str | None = None,
     bundle: str = "net.rcb",
     confirm: Confirm | None = None,
-) -> dict[str, Any]:
-    """The outcome's `command` deploys a model that suits the program."""
+) -> Starter:
+    """Writes a program that runs `bundle` on each frame from `camera`."""
     name, bundle = load_board(board).name, Path(bundle).name
     body, flags = _adapted(camera, name) if camera else (_WITHOUT_CAMERA, ())
     body = body.lstrip().replace(_EXAMPLES_LOAD, f"net = {call('rowcast.load', bundle)}")
@@ -103,7 +109,7 @@ def write_starter(
 
 
 def _adapted(camera: str, board: str) -> tuple[str, tuple[str, ...]]:
-    """The example without its docstring, and the flags that describe its frames."""
+    """Returns the adapted example, without its docstring, and the flags for its frames."""
     mode, size = split_camera(camera)
     offered = [recipe for recipe in _RECIPES if board.startswith(recipe.boards)]
     # A profile of the user's own could have any driver.

@@ -12,10 +12,10 @@ from contextlib import suppress
 from glob import glob
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ..errors import RowcastError
-from .connection import connect
+from .connection import BoardSummary, connect
 from .install import Confirm
 from .ports import device_of, resolve_port
 
@@ -40,7 +40,7 @@ def install_micropython(
     drive: str | Path | None = None,
     erase: bool = False,
     transport: str = "mpremote",
-) -> dict[str, Any]:
+) -> BoardSummary:
     """Copies a .uf2 to the boot drive, or gives an ESP32 .bin to esptool; waits for the REPL.
 
     `erase` wipes an ESP32's whole flash first, files included.
@@ -95,7 +95,7 @@ def _wait_for(attempt: Callable[[], Found]) -> Found:
     return attempt()
 
 
-def _greeting(port: str | None, transport: str) -> dict[str, Any]:
+def _greeting(port: str | None, transport: str) -> BoardSummary:
     try:
         with connect(port, transport) as connection:
             return connection.summary
@@ -128,7 +128,7 @@ def _boot_drive(port: str | None, transport: str) -> Path:
     if _boot_drives():
         return _only_boot_drive()
     asked = False
-    # A board that obeys stops answering.
+    # A board that enters its bootloader stops answering, so an error is expected.
     with suppress(RowcastError), connect(port, transport) as connection:
         asked = True
         connection.execute("import machine\nmachine.bootloader()", seconds=1)

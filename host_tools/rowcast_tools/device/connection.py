@@ -9,10 +9,10 @@ import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Any, TextIO
+from typing import Any, TextIO, TypedDict
 
 from ..errors import RowcastError
-from .firmware import QUESTION, firmware_of
+from .micropython_version import QUESTION, firmware_of
 from .ports import resolve_port
 from .scripts import CHUNK_REQUEST, call, failure, script
 from .transports import TRANSPORTS, Transport
@@ -36,6 +36,14 @@ _SILENT = (
 _LOST = "The board at {port} stopped answering ({error}). Check the cable, reset it, and try again."
 
 
+class BoardSummary(TypedDict):
+    """What the outcome of every command on a board says about that board."""
+
+    port: str
+    micropython: str
+    architecture: str
+
+
 class Connection:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
@@ -46,8 +54,7 @@ class Connection:
         self.firmware = firmware_of(self.execute(QUESTION))
 
     @property
-    def summary(self) -> dict[str, Any]:
-        """What every command's outcome says of the board."""
+    def summary(self) -> BoardSummary:
         version, architecture = self.firmware.version, self.firmware.architecture
         return {"port": self.port, "micropython": version, "architecture": architecture}
 
@@ -98,7 +105,7 @@ class Connection:
                 self._scripts.add(name)
 
     def ask(self, name: str, function: str, *arguments: object) -> Any:
-        """The result of a function in that file of on_board/."""
+        """Calls a function from the file of on_board/ with that name, and returns its result."""
         self.require(name)
         return self.evaluate(call(function, *arguments))
 
@@ -107,7 +114,7 @@ class Connection:
         return int(self.evaluate("(gc.collect(), gc.mem_free())[1]"))
 
     def chunk_bytes(self) -> int:
-        # A chunk is in RAM as text and as bytes, and base64 works in threes.
+        # A chunk is in RAM both as text and as bytes. Base64 encodes three bytes at a time.
         self.require("receiver")
         return min(_MAX_CHUNK_BYTES, self.free_heap() // 8) // 3 * 3
 

@@ -13,10 +13,11 @@ from .storage import Storage
 _CPUID, _ISAR3 = 0xE000ED00, 0xE000ED6C
 _PARTS = {0xC24: "cortex-m4", 0xC27: "cortex-m7"}
 _FIRST_ARMV8M_MAINLINE, _FULL_SIMD = 0xD21, 3
-# Each runs the code of those before it.
+# Each of these architectures also runs the code of those before it.
 _THUMB = ("armv6m", "armv7m", "armv7em")
 _UNKNOWN_CLOCK_MHZ = 100
-_ROOMY_ROM_BYTES = 512 << 10
+# A ROMFS of this size is preferred for weights, even if the filesystem is larger.
+_PREFERRED_ROM_BYTES = 512 << 10
 
 
 def detect_board(port: str | None = None, transport: str = "mpremote") -> Board:
@@ -26,12 +27,12 @@ def detect_board(port: str | None = None, transport: str = "mpremote") -> Board:
 
 
 def board_at(connection: Connection, whole_flash: bool = False) -> Board:
-    """With `whole_flash`, the profile stays the same when files come and go."""
+    """`whole_flash` counts all the flash, so that the profile does not change with the files."""
     connection.reset()
     heap = connection.free_heap()
     storage = Storage(connection)
     files, rom = storage.space(), Romfs(storage).space()
-    mapped = rom.total > 0 and rom.total >= min(files.total, _ROOMY_ROM_BYTES)
+    mapped = rom.total > 0 and rom.total >= min(files.total, _PREFERRED_ROM_BYTES)
     flash = rom if mapped else files
     return Board(
         name=connection.ask("probe", "description"),
@@ -53,7 +54,7 @@ def core_at(connection: Connection) -> str:
 
 
 def core_of(architecture: str, cpuid: int = 0, isar3: int = 0) -> str:
-    """A Cortex-M3 reports armv7em too, so DSP code needs the registers' word for it."""
+    """A Cortex-M3 reports armv7em too, so only the registers show whether DSP code can run."""
     if architecture.startswith("armv7em"):
         part = cpuid >> 4 & 0xFFF
         if part >= _FIRST_ARMV8M_MAINLINE and isar3 >> 4 & 15 >= _FULL_SIMD:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from ..bundle.container import BundleFile, open_bundle
 from ..errors import RowcastError
 from ..files import BUNDLE
-from .connection import Connection, connect
+from .connection import BoardSummary, Connection, connect
 from .detection import core_at, refuse_foreign
 from .romfs import MOUNT, Extent, Romfs
 from .runtime import RuntimeUpdate, imported_runtime, require_runtime
@@ -23,20 +22,35 @@ Confirm = Callable[[str], bool]
 _UNCHANGED = "Nothing was replaced; --force goes ahead regardless."
 
 
+class Flashed(BoardSummary):
+    path: str
+    runtime_bytes: int
+    sent_bytes: int  # 0 if the board already had this runtime
+
+
+class Pushed(BoardSummary):
+    name: str
+    path: str
+    bundle_bytes: int
+    sent_bytes: int
+    has_runtime: bool
+    self_tested: bool
+    hidden_copy: str | None  # an older copy in ROMFS, which this one hides
+    weights_in_ram: bool
+
+
 def flash_runtime(
     port: str | None = None,
     progress: Progress | None = None,
     transport: str = "mpremote",
     force: bool = False,
-) -> dict[str, Any]:
+) -> Flashed:
     """Installs the `rowcast` package, built for the board that answers at `port`.
 
     Without `force`, it refuses if a bundle that works on the board now would stop working.
     """
     with connect(port, transport) as connection:
-        installation = Installation(connection, progress, force)
-        runtime = installation.add_runtime()
-        return installation.finish() | {"path": runtime.folder, "runtime_bytes": runtime.size}
+        return Installation(connection, progress, force).finish_runtime()
 
 
 def push_bundle(
@@ -45,7 +59,7 @@ def push_bundle(
     progress: Progress | None = None,
     transport: str = "mpremote",
     force: bool = False,
-) -> dict[str, Any]:
+) -> Pushed:
     """Copies a bundle to the board's ROMFS if its weights are mapped, or else to its files.
 
     Without `force`, it replaces the old copy only if the new one passes its self-test.
@@ -58,7 +72,7 @@ def push_bundle(
 
 
 class Installation:
-    """Nothing is written until `finish`."""
+    """Gathers what is to go on a board. Nothing is written until it is finished."""
 
     def __init__(self, connection: Connection, progress: Progress | None, force: bool) -> None:
         self._connection, self._progress, self._force = connection, progress, force
@@ -99,20 +113,27 @@ class Installation:
             )
         self._program = data
 
-    def finish(self) -> dict[str, Any]:
-        storage, bundle = self._storage, self._bundle
-        folders = self._connection.firmware.libraries if self._runtime else []
-        with storage.tidy(*folders):
-            outcome = self._install(bundle) if bundle else self._install_runtime()
-        return self._connection.summary | outcome
+    def finish_runtime(self) -> Flashed:
+        """Installs the whole runtime, and nothing else."""
+        runtime = self.add_runtime()
+        with self._storage.tidy(*self._connection.firmware.libraries):
+            self._storage.stage(self._change, self._progress)
+            self._check_other_bundles()
+            self._storage.switch(self._change)
+        return {
+            **self._connection.summary,
+            "path": runtime.folder,
+            "runtime_bytes": runtime.size,
+            "sent_bytes": self._change.sent_bytes,
+        }
 
-    def _install_runtime(self) -> dict[str, Any]:
-        self._storage.stage(self._change, self._progress)
-        self._check_other_bundles()
-        self._storage.switch(self._change)
-        return {"sent_bytes": self._change.sent_bytes}
+    def finish(self) -> Pushed:
+        """Installs the bundle, together with any runtime and program that were added."""
+        assert self._bundle
+        with self._storage.tidy(*(self._connection.firmware.libraries if self._runtime else ())):
+            return self._install(self._bundle)
 
-    def _install(self, bundle: BundleFile) -> dict[str, Any]:
+    def _install(self, bundle: BundleFile) -> Pushed:
         storage, change, rom = self._storage, self._change, self._rom
         found = imported_runtime(storage)
         has_runtime = bool(self._runtime or found.path)
@@ -145,6 +166,7 @@ class Installation:
         if isinstance(place, Extent):
             self._connection.reset()  # which mounts the new index
         return {
+            **self._connection.summary,
             "name": name,
             "path": self._path,
             "bundle_bytes": len(data),

@@ -17,7 +17,7 @@ _NO_BOARD = (
 
 
 def resolve_port(port: str | None) -> str:
-    """What to give `mpremote connect`. None is the only board that is plugged in."""
+    """Returns the name for `mpremote connect`. None means the only board that is plugged in."""
     if port is None:
         return _only_board()
     words = [port]

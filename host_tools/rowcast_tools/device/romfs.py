@@ -34,7 +34,7 @@ Folder = dict[bytes, "Folder | Extent"]
 
 
 class NoRoomInRom(RowcastError):
-    pass
+    """The ROMFS has no free run of blocks that is long enough."""
 
 
 class Romfs:
@@ -76,7 +76,7 @@ class Romfs:
             start = stop + 1
 
     def space(self) -> Space:
-        """What is free is the largest file that would fit."""
+        """The free space is the size of the largest file that would fit."""
         if not self.is_writable:
             return Space(0, 0, 0)
         return Space(self._size, max(run.size for run in self._free_runs()), self._block)
@@ -108,7 +108,7 @@ class Romfs:
         moves = []
         for folder, key, extent in _files(self._root):
             if self._blocks([extent]) & index:
-                # The same offset within a word, in case the file's reader relies on that.
+                # The file keeps its offset within a word, in case its reader relies on that.
                 skew = extent.offset % 4
                 room = self._allocate(extent.size + skew)
                 moves.append((extent.offset - skew, *room))
@@ -125,7 +125,7 @@ class Romfs:
         return placed
 
     def _index(self) -> bytes:
-        """The image's records. A last one, of padding, covers the files' data."""
+        """Encodes the records. The last is padding, which makes the firmware skip the data."""
         records = _records(self._root)
         rest = self._size - _PAYLOAD_AT
         padding = bytes([_PADDING]) + _number(rest - len(records) - 1 - _NUMBER_BYTES)

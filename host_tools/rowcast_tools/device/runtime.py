@@ -32,7 +32,7 @@ def digest() -> str:
 
 
 def stamp_file() -> dict[str, bytes]:
-    """It lists this version's modules, so that a later one can tell them from the user's."""
+    """The stamp lists this version's modules, so that an update can tell them from the user's."""
     return {_STAMP: f"DIGEST = {digest()!r}\n# Modules: {' '.join(MODULES)}\n".encode()}
 
 
@@ -44,7 +44,7 @@ def _stamped_files(storage: Storage, library: str) -> set[str]:
 
 
 def _library_of(storage: Storage) -> str:
-    """Where the runtime is now; or else beside the bundles, which may be on an SD card."""
+    """The lib folder that has the runtime, or else the one beside the bundles."""
     libraries = storage.connection.firmware.libraries
     for library in libraries:
         if any(storage.exists(f"{library}/{name}") for name in (_PACKAGE, f"{_PACKAGE}.py")):
@@ -59,7 +59,7 @@ def stamped_runtime(architecture: str, modules: Iterable[str] = MODULES) -> dict
 
 
 def _kernels_of(bundle: BundleFile) -> set[str]:
-    """The runtime's viper modules that it loads."""
+    """The runtime's viper modules that the bundle loads."""
     manifest = bundle.manifest
     names = () if "native" in manifest else ("start", "advance", *manifest["kernels"])
     return {_KERNEL + name for name in names}
@@ -85,7 +85,7 @@ def imported_runtime(storage: Storage) -> Imported:
 
 
 def require_runtime(storage: Storage, bundle: BundleFile) -> None:
-    """Refuses another version's. Adds to this version's any kernels that the bundle misses."""
+    """Refuses a runtime of another version, and adds any kernels that the bundle needs."""
     found = imported_runtime(storage)
     if not found.is_current:
         problem = (

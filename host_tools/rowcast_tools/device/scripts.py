@@ -34,7 +34,7 @@ class BoardError(RowcastError):
 
 @cache
 def script(*names: str) -> str:
-    """Those files of on_board/, less the text that the board would only parse and discard."""
+    """Joins those files of on_board/, less comments, docstrings and typing imports."""
     folder = files("rowcast_tools.device.on_board")
     tree = ast.parse("\n".join((folder / f"{name}.py").read_text("utf-8") for name in names))
     for node in ast.walk(tree):
@@ -50,7 +50,7 @@ def _is_for_readers(node: ast.stmt) -> bool:
 
 
 def call(function: str, *arguments: object) -> str:
-    """Source for a call on plain data. Whatever a file's name holds, it arrives as a string."""
+    """Writes a call with literal arguments. Whatever a file's name holds, it arrives as a string."""
     return f"{function}({', '.join(map(ascii, arguments))})"
 
 

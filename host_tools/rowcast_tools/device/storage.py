@@ -34,7 +34,7 @@ if __name__ == "__main__" and head({path!a}, {size}) != {mark!r}:
 
 
 def staged_path(folder: str, name: str) -> str:
-    """Names of this form are ours, so any that a broken transfer left behind can go."""
+    """Only Rowcast uses such names, so it may remove any that a broken transfer left behind."""
     return posixpath.join(folder, f".rowcast-{name}.partial")
 
 
@@ -52,7 +52,7 @@ class Change:
     """
 
     sends: dict[str, bytes] = field(default_factory=dict)
-    copies: dict[str, tuple[str, int]] = field(default_factory=dict)  # from a path, of a size
+    copies: dict[str, tuple[str, int]] = field(default_factory=dict)  # source path and size
     renames: list[tuple[str, str]] = field(default_factory=list)
     steps: list[str] = field(default_factory=list)
     scripts: set[str] = field(default_factory=lambda: {"storage"})  # which the switch calls
@@ -97,7 +97,7 @@ class Storage:
         self._finish_switch()
 
     def _finish_switch(self) -> None:
-        """Completes one that was cut short, if the board has not restarted since."""
+        """Completes a switch that was cut short, if the board has not restarted since."""
         if self.head(self.program).startswith(_FINISHER_MARK.encode()):
             source = f"{call('open', self.program)}.read()"
             self.connection.execute(f"exec({source}, {{'__name__': ''}})")
@@ -143,7 +143,7 @@ class Storage:
             self.connection.reset()  # which closes the file, and frees the heap
 
     def stage(self, change: Change, progress: Progress | None = None) -> None:
-        """Checks the space, writes the staged files, and reads those that it sent back."""
+        """Checks the space, writes the staged files, and checks that they arrived whole."""
         sizes = {path: len(data) for path, data in change.sends.items()}
         if not sizes and not change.copies:
             return
@@ -164,13 +164,13 @@ class Storage:
             done += len(data)
 
     def switch(self, change: Change) -> None:
-        """One command, so that a lost connection cannot stop it halfway."""
+        """The switch is one command, so that a lost connection cannot stop it halfway."""
         self.connection.require(*sorted(change.scripts))
         steps = [call("rename_all", change.renames), *change.steps, "sync()"]
         self.connection.execute("\n".join(steps))
 
     def _check_space(self, sizes: Mapping[str, int]) -> None:
-        """A board with an SD card has two filesystems, which their figures tell apart."""
+        """A board with an SD card has two filesystems. They are told apart by their sizes."""
         filesystems: dict[Space, list[str]] = {}
         for folder in sorted(set(map(posixpath.dirname, sizes))):
             filesystems.setdefault(self.space(folder), []).append(folder)

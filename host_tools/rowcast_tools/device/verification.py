@@ -6,11 +6,10 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from ..bundle.container import BundleFile, open_bundle
 from ..errors import RowcastError
-from .connection import WORK_SECONDS, Connection, connect
+from .connection import WORK_SECONDS, BoardSummary, Connection, connect
 from .detection import core_at, refuse_foreign
 from .romfs import MOUNT, Extent
 from .runtime import require_runtime
@@ -22,7 +21,12 @@ _UNKNOWN_BUNDLE_SECONDS = 600
 
 
 class SelfTestError(RowcastError):
-    pass
+    """The board computed something else than the compiler did."""
+
+
+class Verified(BoardSummary):
+    passed: bool
+    path: str | None  # None if the test ran on a temporary copy
 
 
 def frame_seconds(bundle: BundleFile) -> float:
@@ -36,7 +40,10 @@ def self_test_failure(
     runtime_root: str | None = None,
     seconds: float = _UNKNOWN_BUNDLE_SECONDS,
 ) -> str | None:
-    """Tests the bundle at a path, or in ROMFS, under the runtime in `runtime_root` or the usual."""
+    """Returns why the bundle at a path, or in ROMFS, fails its self-test, or None if it passes.
+
+    `runtime_root` is a folder with a runtime to try in place of the installed one.
+    """
     connection.reset()  # the network gets the heap that a program would
     steps = [f"import sys\n{call('sys.path.insert', 0, runtime_root)}"] if runtime_root else []
     steps.append("from rowcast.selftest import check")
@@ -61,7 +68,7 @@ def self_test_failure(
 
 @contextmanager
 def bundle_on_board(connection: Connection, bundle: BundleFile) -> Iterator[str]:
-    """The path of the board's copy if that is identical, or else of a temporary one.
+    """Yields the path of the board's copy if that is identical, or else of a temporary one.
 
     The board is ready to run it, and has just been reset.
     """
@@ -81,11 +88,11 @@ def bundle_on_board(connection: Connection, bundle: BundleFile) -> Iterator[str]
 
 def verify_bundle(
     bundle: str | Path, port: str | None = None, transport: str = "mpremote"
-) -> dict[str, Any]:
+) -> Verified:
     """Raises `RowcastError` unless the board computes the bundle's self-test exactly."""
     opened = open_bundle(bundle)
     with connect(port, transport) as connection, bundle_on_board(connection, opened) as path:
         if failure := self_test_failure(connection, path, seconds=frame_seconds(opened)):
             raise SelfTestError(failure)
         pushed = posixpath.basename(path) == opened.path.name
-        return connection.summary | {"passed": True, "path": path if pushed else None}
+        return {**connection.summary, "passed": True, "path": path if pushed else None}

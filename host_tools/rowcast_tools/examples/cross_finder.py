@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..commands.running import run_bundle
+from ..commands.compile import compile_network
 from ..commands.running.decoding import find_objects
-from ..frontend.python_api import Activation, compile_network, feature_plane, network_input
+from ..commands.running.run import run_bundle
+from ..frontend.python_api import Activation, feature_plane, network_input
+from ..ir.report import Report
 from ..options import Options
 
 HEIGHT, WIDTH = 48, 64
@@ -53,7 +55,7 @@ def scene(seed: int) -> tuple[NDArray[np.uint8], list[tuple[float, float]]]:
     return pixels.clip(0, 255).astype(np.uint8), centres
 
 
-def build(bundle: str | Path, **options: Any) -> dict[str, Any]:
+def build(bundle: str | Path, **options: Any) -> Report:
     samples = [scene(seed)[0][..., None] / 255 for seed in range(20)]
     frames = {"camera": f"gray:{WIDTH}x{HEIGHT}", "pixel_range": (0, 1), **options}
     return compile_network(

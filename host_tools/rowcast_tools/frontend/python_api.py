@@ -4,16 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..bundle.container import inspect_bundle
-from ..compiler.pipeline import compile_program
-from ..files import BUNDLE, guard, write_whole
-from ..options import Options
 from . import functions
 from .floats import moves
 from .floats.arithmetic import Binary, Map, with_constant
@@ -25,7 +20,6 @@ from .int8.layers import Slide
 from .layouts import image_shape
 from .problems import Problem
 from .quantizer.fusion import fused
-from .reading import Source, program_from
 
 Pair = int | tuple[int, int]
 Border = Literal["drop", "fill"]
@@ -83,7 +77,7 @@ class Activation:
         return self._pool("mean", size, stride, border)
 
     def mean(self) -> Activation:
-        """Over the rows and columns."""
+        """Averages over the rows and columns."""
         return self._then("mean", Reduce("mean", (1, 2))).reshape(1, -1)
 
     def upsample(self, factor: Pair) -> Activation:
@@ -95,11 +89,11 @@ class Activation:
         return self._then("reshape", moves.Reshape(shape))
 
     def concatenate(self, *others: Activation) -> Activation:
-        """Along the channels."""
+        """Joins the tensors along their channels."""
         return self._then("concatenate", moves.Concatenate(len(self.shape) - 1), others)
 
     def channels(self, *indices: int) -> Activation:
-        """Only these channels. One channel is a plane."""
+        """Keeps only these channels. A tensor of one channel is a plane."""
         if not indices or not all(0 <= index < self.shape[-1] for index in indices):
             raise Problem(f"A tensor of {self.shape} lacks the channels {indices}", "Count from 0.")
         return self._then(
@@ -116,7 +110,7 @@ class Activation:
         return self.map(functions.logistic)
 
     def map(self, function: Callable[[NDArray[np.float32]], Any]) -> Activation:
-        """Any numpy function of each value alone. It becomes a table."""
+        """Applies any numpy function to each value alone. On the board it is a lookup table."""
         return self._then(getattr(function, "__name__", "map"), Map(function))
 
     def softmax(self) -> Activation:
@@ -199,24 +193,14 @@ def feature_plane(
 def evaluate_network(
     outputs: Activation | Sequence[Activation], tensor: ArrayLike
 ) -> list[NDArray[np.float32]]:
-    """The outputs in float, for one input."""
-    network = _network(outputs)
+    """Computes the outputs for one input in float, without quantising."""
+    network = network_of(outputs)
     values = network.evaluate(np.reshape(tensor, network.input.dimensions))
     return [values[output.step] for output in network.outputs]
 
 
-def compile_network(
-    outputs: Activation | Sequence[Activation], bundle: str | Path, options: Options
-) -> dict[str, Any]:
-    """Like `compile_model`. `options.calibrate` is a folder, or the input tensors themselves."""
-    guard(BUNDLE, bundle, inputs=[options.labels])
-    source = Source("The network", _network(outputs), inexact=["Rowcast quantises the network"])
-    program = program_from(source, options)
-    write_whole(bundle, compile_program(program, options), BUNDLE)
-    return inspect_bundle(bundle)
-
-
-def _network(outputs: Activation | Sequence[Activation]) -> Network:
+def network_of(outputs: Activation | Sequence[Activation]) -> Network:
+    """The finished network that computes these outputs."""
     outputs = [outputs] if isinstance(outputs, Activation) else outputs
     steps = _steps_of(outputs)
     return fused(outputs[0]._sketch, (Output(f"output{at}", step) for at, step in enumerate(steps)))

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from rowcast.layout import LOADING_BYTES
 
-from . import dimensions, table
+from ..commands.arena import SharedArena
+from ..ir.report import LayerReport, MethodReport, Report
 from .models import quantization_lines
+from .tables import dimensions, grid, table
 
-Report = Mapping[str, Any]
 _MAP_COLUMNS = 48
 _NAME_COLUMNS = 16
 _PARTS = {"page": ("#", "cyan"), "band": ("=", "green"), "other": (":", "yellow")}
 
 
 def summary(name: str, report: Report) -> RenderableType:
-    return _grid(facts(name, report))
+    return grid(facts(name, report))
 
 
 def facts(name: str, report: Report) -> dict[str, str]:
@@ -39,7 +36,7 @@ def facts(name: str, report: Report) -> dict[str, str]:
         "Work": _work(report),
         "Frames": _frames(report) + ". It needs a buffer, not a stream" * needs_buffer,
         "Outputs": ", ".join(f"{p['dtype']} {dimensions(p['shape'])}" for p in report["outputs"]),
-        **quantization_lines(report),
+        **quantization_lines(report.get("quantization")),
     }
     if causes := report.get("inexact"):
         lines["Inexact"] = "\n".join(["Results are not bit-exact with TFLite Micro:", *causes])
@@ -55,15 +52,6 @@ def facts(name: str, report: Report) -> dict[str, str]:
     if milliseconds(report["longest_call"]["cycles"], report) > report["plan"]["call_ms"]:
         lines["Note"] = f"{_longest_call(report)}, and cannot be split further."
     return lines
-
-
-def _grid(lines: Mapping[str, str]) -> RenderableType:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="bold")
-    grid.add_column(overflow="fold")
-    for line in lines.items():
-        grid.add_row(*line)
-    return grid
 
 
 def _verdict(needed: int, available: int, place: str) -> str:
@@ -115,16 +103,22 @@ METHOD_HEADINGS = ("Method", "Arena", "Frame, ms", "First row, ms")
 
 
 def method_rows(report: Report) -> list[tuple[str, str, str, str]]:
-    """This plan, then each method's smallest. Times are the planner's estimates."""
-    own = {"cycles": report["planned_cycles"], "latency": report["planned_latency"], **report}
+    """Lists this plan, and then the smallest plan of each method."""
+    own = MethodReport(
+        arena_bytes=report["arena_bytes"],
+        cycles=report["planned_cycles"],
+        latency=report["planned_latency"],
+    )
     methods = report["plan"]["methods"]
     smallest = {f"smallest {name}": methods[name] for name in ("page", "band", "mixed")}
     plans = {"this plan": own, **smallest, "tiled": methods["tiled"]}
 
-    def row(name: str, plan: Report | None) -> tuple[str, str, str, str]:
+    def row(name: str, plan: MethodReport | None) -> tuple[str, str, str, str]:
         if plan is None:
             return name, "none", "", ""
-        whole, first = (f"{milliseconds(plan[key], report):,.1f}" for key in ("cycles", "latency"))
+        whole, first = (
+            f"{milliseconds(each, report):,.1f}" for each in (plan["cycles"], plan["latency"])
+        )
         return name, f"{plan['arena_bytes']:,}", whole, first
 
     return [row(*each) for each in plans.items()]
@@ -134,10 +128,10 @@ def plan_table(report: Report) -> RenderableType:
     methods = table(*METHOD_HEADINGS)
     for row in method_rows(report):
         methods.add_row(*row)
-    return Group(_grid(plan_facts(report)), "", methods, "Times are the planner's estimates.")
+    return Group(grid(plan_facts(report)), "", methods, "Times are the planner's estimates.")
 
 
-def sharing_table(shared: Report) -> RenderableType:
+def sharing_table(shared: SharedArena) -> RenderableType:
     bundles = table("Bundle", "Arena")
     for bundle in shared["bundles"]:
         bundles.add_row(bundle["path"], f"{bundle['arena_bytes']:,}")
@@ -147,10 +141,10 @@ def sharing_table(shared: Report) -> RenderableType:
         "Arena": f"{shared['arena_bytes']:,} bytes. Pass each load() the same arena={arena}",
         "RAM": f"at most {shared['ram_bytes']:,} bytes with all of them loaded",
     }
-    return Group(bundles, "", _grid(lines))
+    return Group(bundles, "", grid(lines))
 
 
-def rows_kept(layer: Report) -> str:
+def rows_kept(layer: LayerReport) -> str:
     rows = layer["ring"][1]
     return "page" if rows == layer["shape"][0] else str(rows)
 

@@ -12,8 +12,9 @@ from xml.etree.ElementTree import Element
 from rowcast import layout
 
 from ..bundle.unrolling import steps_of
+from ..ir.report import Report
 from ..targets import costs
-from .bundles import Report, milliseconds
+from .bundles import milliseconds, rows_kept
 from .markup import number, tag
 
 KINDS = ("page", "band", "weights", "scratch", "control")
@@ -30,7 +31,7 @@ class Unit(NamedTuple):
 
 
 def timeline(report: Report, tables: bytes, cycles: Sequence[int]) -> list[Unit]:
-    """Every unit in order. Each takes an equal share of its layer's cycles."""
+    """Lists when each row is made, assuming that all the rows of a layer take equally long."""
     order = [node for kind, node, _ in steps_of(tables) if kind == layout.STEP_RUN]
     counts, units, now = Counter(order), [], 0.0
     for node in order:
@@ -135,7 +136,7 @@ def row_schedule(report: Report, units: Sequence[Unit]) -> Element:
     for node, spans in runs.items():
         top, height = number(plot.y(node - 0.42)), number(max(0.6, plot.y(0.84) - plot.y(0)))
         boxes = (f"M{number(a)} {top}v{height}H{number(b)}v-{height}z" for a, b in spans)
-        kind = "page" if layers[node]["ring"][1] == layers[node]["shape"][0] else "band"
+        kind = "page" if rows_kept(layers[node]) == "page" else "band"
         title = tag("title", _layer_name(report, node))
         marks.append(tag("path", title, d="".join(boxes), class_=kind))
     return plot.draw("When each row of each layer is made", marks)
@@ -185,7 +186,7 @@ def ram_against_speed(report: Report) -> Element:
 
 
 def graph(report: Report) -> Element:
-    """A dot per layer. An edge that skips layers takes the first lane that is free."""
+    """Draws a dot for each layer. An edge that skips layers runs in the first free lane."""
     layers = report["layers"]
     edges = sorted({(source, n) for n, layer in enumerate(layers) for source in layer["sources"]})
     busy_until: list[int] = []

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
-from rich.table import Table
 
-from . import dimensions, table
+from ..ir.report import QuantizationReport
+from .tables import dimensions, grid, table
 
-Report = Mapping[str, Any]
+if TYPE_CHECKING:  # Importing this would load the compiler for nothing.
+    from ..commands.check import Checked, PortSummary
+
 _FEW_SAMPLES = 20
 _OUTPUTS_SHOWN = 4
 
 
-def quantization_lines(report: Report) -> dict[str, str]:
+def quantization_lines(found: QuantizationReport | None) -> dict[str, str]:
     """Headings and texts for a summary. There are none for a model that came quantised."""
-    if "quantization" not in report:
+    if not found:
         return {}
-    found = report["quantization"]
     used = f"from {found['samples_used']:,} of {found['samples_found']:,} samples"
     outputs = sorted(found["outputs"], key=lambda output: output["snr_db"])
     agreement = [
@@ -46,20 +47,20 @@ def _short(name: str) -> str:
     return name.partition(";")[0]
 
 
-def _output(output: Report) -> str:
+def _output(output: Mapping[str, Any]) -> str:
     text = f"{output['name']}: signal to noise {output['snr_db']} dB"
     return text if output["top1"] is None else f"{text}, same best class {output['top1']:.0%}"
 
 
-def _accuracy(found: Report) -> dict[str, str]:
+def _accuracy(found: QuantizationReport) -> dict[str, str]:
     if accuracy := found.get("accuracy"):
         text = "float {float:.1%}, int8 {quantized:.1%}, on {samples} labelled samples"
         return {"Accuracy": text.format_map(accuracy)}
     return {"Accuracy": f"not measured. {found['unlabelled']}"} if "unlabelled" in found else {}
 
 
-def check_page(report: Report) -> RenderableType:
-    def ports(*each: Report) -> str:
+def check_page(report: Checked) -> RenderableType:
+    def ports(*each: PortSummary) -> str:
         return ", ".join(f"{port['dtype']} {dimensions(port['shape'])}" for port in each)
 
     lines = {
@@ -68,19 +69,14 @@ def check_page(report: Report) -> RenderableType:
         "Outputs": ports(*report["outputs"]),
         "Work": f"{report['macs']:,} MACs per frame",
         **({"Needs": report["needs"]} if report["needs"] else {}),
-        **quantization_lines(report),
+        **quantization_lines(report.get("quantization")),
     }
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="bold")
-    grid.add_column(overflow="fold")
-    for line in lines.items():
-        grid.add_row(*line)
     boards = table(
         "Board", "Fits", "RAM needed", "Free heap", "Bundle", "Filesystem", text_columns=2
     )
     for each in report["boards"]:
-        sizes = [each[f"{name}_bytes"] for name in ("ram", "heap", "bundle", "flash")]
+        sizes = each["ram_bytes"], each["heap_bytes"], each["bundle_bytes"], each["flash_bytes"]
         short = [name for name, a, b in (("RAM", *sizes[:2]), ("flash", *sizes[2:])) if a > b]
         verdict = f"no: {' and '.join(short)}" if short else "yes"
         boards.add_row(each["board"], verdict, *(f"{size:,}" for size in sizes))
-    return Group(grid, "", boards)
+    return Group(grid(lines), "", boards)

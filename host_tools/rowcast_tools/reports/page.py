@@ -12,9 +12,11 @@ from rowcast.bundle import Bundle
 from ..bundle.container import BundleFile, open_bundle
 from ..commands.profile import profile_bundle
 from ..files import PAGE, guard, write_whole
-from . import charts, dimensions
-from .bundles import METHOD_HEADINGS, Report, facts, method_rows, plan_facts, rows_kept
+from ..ir.report import Report
+from . import charts
+from .bundles import METHOD_HEADINGS, facts, method_rows, plan_facts, rows_kept
 from .markup import Child, tag
+from .tables import dimensions
 
 _STYLE = f"""
 :root {{ color-scheme: light dark; --rule: #8884; --faint: #888 }}

@@ -2,34 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from rich.console import Group, RenderableType
 
-from ..commands.running.results import Result
-from . import dimensions, table
+from ..commands.running.results import FoundFields, Result
 from .bundles import ram_map, summary
+from .tables import dimensions, table
 from .timing import frame_time
+
+if TYPE_CHECKING:  # Importing these would load the compiler for nothing.
+    from ..commands.demo import Demo, TwoStageDemo
+    from ..commands.preview import Preview
+    from ..commands.running.evaluating import Evaluation
 
 _VALUES_SHOWN = 12
 
 
-def result_json(name: str, result: Result) -> dict[str, Any]:
+class Entry(TypedDict):
+    """What `rowcast run --json` says about one input."""
+
+    input: str
+    label: str | int
+    score: float
+    outputs: list[object]
+    top: NotRequired[list[tuple[str | int, float]]]
+    objects: NotRequired[list[FoundFields]]
+    saved_input: NotRequired[str]
+    drawn: NotRequired[str]
+
+
+def result_entry(name: str, result: Result) -> Entry:
     outputs = [output.tolist() for output in result.outputs]
     return {"input": name, "label": result.label, "score": result.score, "outputs": outputs}
 
 
-def result_table(entries: Sequence[Mapping[str, Any]], results: Sequence[Result]) -> RenderableType:
-    """`entries` are from `result_json`, with any `top` classes or `objects`."""
+def result_table(entries: Sequence[Entry], results: Sequence[Result]) -> RenderableType:
     if "objects" in entries[0]:
-        return _object_table(entries)
+        return _object_table((entry["input"], entry["objects"]) for entry in entries)
     rows = table("Input", "Top", "Score", "Outputs", text_columns=4)
     for entry, result in zip(entries, results, strict=True):
         outputs = (
             " ".join(f"{value:.3g}" for value in each.flat)
             if each.size <= _VALUES_SHOWN
-            else f"{dimensions(list(each.shape))} values"
+            else f"{dimensions(each.shape)} values"
             for each in result.scores
         )
         best = entry.get("top", [(result.label, result.score)])
@@ -39,19 +56,19 @@ def result_table(entries: Sequence[Mapping[str, Any]], results: Sequence[Result]
     return rows
 
 
-def _object_table(entries: Sequence[Mapping[str, Any]]) -> RenderableType:
+def _object_table(found: Iterable[tuple[str, list[FoundFields]]]) -> RenderableType:
     places = ("x", "y", "left", "top", "right", "bottom")
     rows = table("Input", "Object", "Score", *map(str.title, places), text_columns=2)
-    for entry in entries:
-        if not entry["objects"]:
-            rows.add_row(entry["input"], "none")
-        for index, each in enumerate(entry["objects"]):
+    for name, objects in found:
+        if not objects:
+            rows.add_row(name, "none")
+        for index, each in enumerate(objects):
             figures = (f"{each['score']:.3f}", *(f"{each[key]:.1f}" for key in places))
-            rows.add_row("" if index else entry["input"], str(each["label"]), *figures)
+            rows.add_row("" if index else name, str(each["label"]), *figures)
     return rows
 
 
-def evaluation_page(evaluation: Mapping[str, Any]) -> RenderableType:
+def evaluation_page(evaluation: Evaluation) -> RenderableType:
     rows = table("Class", "Taken for", "Right", "Pictures", text_columns=2)
     for name, answers in evaluation["confusion"].items():
         wrong = [f"{other} ({count})" for other, count in answers.items() if other != name]
@@ -61,7 +78,7 @@ def evaluation_page(evaluation: Mapping[str, Any]) -> RenderableType:
     return Group(rows, "", total + " --json lists every mistake." * bool(evaluation["mistakes"]))
 
 
-def preview_page(preview: Mapping[str, Any]) -> RenderableType:
+def preview_page(preview: Preview) -> RenderableType:
     rows = table("Format", "Roughness")
     for name, roughness in preview["roughness"].items():
         rows.add_row(name, f"{roughness:.1f}")
@@ -72,10 +89,10 @@ def preview_page(preview: Mapping[str, Any]) -> RenderableType:
     return Group(rows, "", advice)
 
 
-def demo_page(demo: Mapping[str, Any]) -> RenderableType:
+def demo_page(demo: Demo) -> RenderableType:
     rows = table("Digit shown", "Answer", "Score", text_columns=2)
     for result in demo["results"]:
-        rows.add_row(result["truth"], result["label"], f"{result['score']:.3f}")
+        rows.add_row(result["truth"], str(result["label"]), f"{result['score']:.3f}")
     network = demo["network"]
     credit = (
         f"Trained on {network['data']} ({network['licence']}). It gets "
@@ -85,15 +102,15 @@ def demo_page(demo: Mapping[str, Any]) -> RenderableType:
     return Group(*(each for part in parts for each in (part, "")))
 
 
-def two_stage_page(demo: Mapping[str, Any]) -> RenderableType:
-    entries = [
-        {**frame, "input": ", ".join(each["label"] for each in frame["shown"])}
+def two_stage_page(demo: TwoStageDemo) -> RenderableType:
+    found = (
+        (", ".join(str(each["label"]) for each in frame["shown"]), frame["objects"])
         for frame in demo["frames"]
-    ]
+    )
     finder, reader = demo["arenas"]
     note = (
         f"A finder ({finder:,} bytes of arena) and a reader ({reader:,}) share one arena of "
         f"{demo['arena_bytes']:,} bytes, on an emulated Pico. The 160x120 frames show unseen "
         f"digits from {demo['network']['data']} ({demo['network']['licence']})."
     )
-    return Group(_object_table(entries), "", note)
+    return Group(_object_table(found), "", note)

@@ -1,16 +1,22 @@
-"""Profiles and benchmarks."""
+"""Times: from the emulator, from a board and from the benchmark."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 
-from . import dimensions, table
+from .tables import dimensions, table
+
+if TYPE_CHECKING:  # Importing these would load the compiler and the serial libraries for nothing.
+    from ..commands.benchmarking.parts import Row
+    from ..commands.benchmarking.run import Benchmark
+    from ..commands.board_timing import BoardTiming, Times
+    from ..commands.profile import Profile
 
 
-def frame_time(profile: Mapping[str, Any]) -> str:
+def frame_time(profile: Profile) -> str:
     return (
         f"{profile['cycles']:,} cycles per frame: {profile['ms']:,.1f} ms at "
         f"{profile['clock_mhz']} MHz ({profile['method']}, "
@@ -18,7 +24,7 @@ def frame_time(profile: Mapping[str, Any]) -> str:
     )
 
 
-def profile_page(profile: Mapping[str, Any]) -> RenderableType:
+def profile_page(profile: Profile) -> RenderableType:
     rows = table(
         "Layer", "Op", "Shape", "Cycles", "ms", "Share", "Per MAC", "Of limit", text_columns=2
     )
@@ -32,13 +38,37 @@ def profile_page(profile: Mapping[str, Any]) -> RenderableType:
         of_limit = f"{layer['least_cycles'] / layer['cycles']:.0%}" if layer["least_cycles"] else ""
         shape = dimensions(layer["shape"])
         rows.add_row(str(index), layer["op"], shape, *figures(layer["cycles"]), per_mac, of_limit)
-    for part in ("sequencer", "bytecode", "read"):
-        rows.add_row("", part, "", *figures(profile[f"{part}_cycles"]))
+    rows.add_row("", "sequencer", "", *figures(profile["sequencer_cycles"]))
+    rows.add_row("", "bytecode", "", *figures(profile["bytecode_cycles"]))
+    rows.add_row("", "read", "", *figures(profile["read_cycles"]))
     limit = (
         f"The limit is {profile['least_cycles_per_mac']:g} cycles per MAC: the core's multiplier "
         "and adder alone, two products at a time."
     )
     return Group(rows, "", limit, frame_time(profile))
+
+
+def bench_page(bench: BoardTiming) -> RenderableType:
+    rows = table("Layer", "Op", "Measured ms", "Predicted ms", "Ratio", text_columns=2)
+
+    def figures(times: Times) -> tuple[str, str, str]:
+        measured, predicted = times["measured_ms"], times["predicted_ms"]
+        return (
+            f"{measured:,.2f}",
+            f"{predicted:,.2f}",
+            f"{measured / predicted:.2f}" if predicted else "",
+        )
+
+    for index, layer in enumerate(bench["layers"], 1):
+        rows.add_row(str(index), layer["op"], *figures(layer))
+    rows.add_row("", "whole frame", *figures(bench))
+    note = (
+        f"Measured on {bench['port']}; predicted at {bench['clock_mhz']:g} MHz "
+        f"({bench['prediction']}, no wait states)."
+    )
+    if bench["streamed"]:
+        note += " The frame did not fit in RAM, so its time includes making it as a stream."
+    return Group(rows, "", note)
 
 
 def _cell(value: object) -> str:
@@ -47,7 +77,7 @@ def _cell(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def markdown_table(rows: Sequence[Mapping[str, Any]]) -> str:
+def markdown_table(rows: Sequence[Row]) -> str:
     """The first row's keys are the headings."""
     headings = [key.replace("_", " ") for key in rows[0]]
     cells = [headings, *([*map(_cell, row.values())] for row in rows)]
@@ -59,11 +89,11 @@ def markdown_table(rows: Sequence[Mapping[str, Any]]) -> str:
     return "\n".join(f"| {' | '.join(map(format, line, forms))} |" for line in cells)
 
 
-def benchmark_tables(benchmark: Mapping[str, Any]) -> str:
-    """Markdown, so that the docs can take it as it is."""
+def benchmark_tables(benchmark: Benchmark) -> str:
+    """The tables are Markdown, so that they can be pasted into the docs."""
     parts = [f"Unless a table names others, its cycles are emulated, for {benchmark['board']}."]
     for name, rows in benchmark.items():
-        if name != "board":
+        if isinstance(rows, list):
             measured = [row for row in rows if "error" not in row]
             parts += [f"## {name}", markdown_table(measured) if measured else "Nothing to measure."]
             parts += [

@@ -57,13 +57,9 @@ def board_names() -> list[str]:
 
 
 def load_board(name: str | Path | Board) -> Board:
-    """A built-in board by name, a profile file by path, or "auto" to ask the only board."""
+    """A built-in board by name, or a profile file by path."""
     if isinstance(name, Board):
         return name
-    if name == "auto":
-        from ..device import detect_board  # which imports this module
-
-        return detect_board()
     built_in = name in board_names()
     path = files("rowcast_boards") / str(name) / "board.toml" if built_in else Path(name)
     try:

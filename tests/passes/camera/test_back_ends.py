@@ -9,6 +9,7 @@ import pytest
 from rowcast.kernels import KERNELS, frame_warp, resample, tones
 from rowcast_tools import load_board
 from rowcast_tools.codegen.viper.backend import ViperBackend
+from rowcast_tools.commands.running.intake import Intake
 from rowcast_tools.commands.running.local import run_in_emulator
 from rowcast_tools.commands.running.remote import run_on_port
 from rowcast_tools.device.connection import connect
@@ -17,7 +18,6 @@ from rowcast_tools.ir.program import Program
 from rowcast_tools.options import Options
 from rowcast_tools.passes.camera.attaching import attach_camera
 from rowcast_tools.pictures.formats import parse_camera
-from rowcast_tools.pictures.inputs import Intake
 from support.bundles import build
 from support.cameras import NATIVE_BOARDS, mirror, noise, seen_by
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from rowcast_tools.commands.running.intake import Intake
 from rowcast_tools.commands.running.local import run_in_cpython, run_in_emulator
 from rowcast_tools.commands.running.remote import run_on_unix_port
 from rowcast_tools.errors import RowcastError
 from rowcast_tools.pictures.formats import FORMATS, THERMAL_TYPES
-from rowcast_tools.pictures.inputs import Intake
 from support.bundles import build
 from support.cameras import assert_within_a_level, decoded, mirror, noise, scaled, see, seen_by
 

@@ -12,7 +12,7 @@ from rowcast.feeding import Feeder
 from rowcast.heat_maps import HeatMap
 from rowcast.pictures import save_input
 from rowcast_tools import RowcastError, find_objects, run_bundle
-from rowcast_tools.pictures.inputs import Intake
+from rowcast_tools.commands.running.intake import Intake
 from support.bundles import build
 from support.cameras import mirror, noise, on_micropython
 from support.random_layers import conv, depthwise, image

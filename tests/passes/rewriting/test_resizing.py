@@ -7,7 +7,7 @@ import tflite
 from model_making import flow_ops
 from rowcast_tools import RowcastError
 from rowcast_tools.commands.running.local import run_in_emulator
-from rowcast_tools.frontend.python_api import _network, evaluate_network, network_input
+from rowcast_tools.frontend.python_api import evaluate_network, network_input, network_of
 from rowcast_tools.frontend.reading import Source, import_model, program_from
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.options import Options
@@ -128,7 +128,7 @@ def test_a_network_built_in_python_keeps_its_borders(border):
         return network_input(*size, 2).conv(weights, stride=2, border=border).max_pool(2, 2, border)
 
     samples = list(RANDOM.normal(size=(40, 1, 8, 8, 2)).astype(np.float32))
-    source = Source("network", _network(network(8, 8)))
+    source = Source("network", network_of(network(8, 8)))
     graph = resized(program_from(source, Options(calibrate=samples)).graph, 13, 11)
     tensor = RANDOM.normal(0, 0.7, (1, 11, 13, 2)).astype(np.float32)
     (found,), (wanted,) = real_outputs(graph, tensor), evaluate_network(network(11, 13), tensor)

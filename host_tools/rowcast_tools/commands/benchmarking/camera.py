@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ...ir.graph import Graph, Node, Port, Shape, Tensor
@@ -10,8 +10,8 @@ from ...ir.ops import Frame, Reshape
 from ...ir.program import Program
 from ...options import Options
 from ...options.declaration import flag_of
-from ...targets.boards import Board
 from ..profile import profile_program
+from .parts import Request, Row
 
 SIDE = 96
 
@@ -25,7 +25,7 @@ def mirror(shape: tuple[int, int, int], scale: float = 1 / 255, zero_point: int 
 
 
 def _cases() -> Iterator[tuple[int, dict[str, Any]]]:
-    """A format's other orders of bytes run the same code."""
+    """Each case's channels and options. Formats that differ only in byte order are left out."""
     for name in ("gray", "rgb565be", "rgb888", "yuyv", "bayer-rggb"):
         for channels in (1,) if name == "gray" else (1, 3):
             for scaler in ("nearest", "bilinear", "area"):
@@ -43,24 +43,20 @@ def _cases() -> Iterator[tuple[int, dict[str, Any]]]:
             yield channels, {"camera": f"{name}:160x120", "warp": True}
 
 
-def benchmark_camera(board: Board, progress: Callable[[int, int], None]) -> list[dict[str, Any]]:
+def benchmark_camera(request: Request) -> Iterator[Row]:
     """A row for each set of options. The cycles are the emulator's, with the sequencer's."""
-    rows, cases = [], list(_cases())
-    for channels, options in cases:
+    board = request.options.board
+    for channels, options in request.each(_cases()):
         program = Program(mirror((SIDE, SIDE, channels)))
         viper, native = (
             profile_program(program, Options(board=board, kernels=kernels, **options))
             for kernels in ("viper", "native")
         )
         flags = (flag_of(name) + f" {each}" * (each is not True) for name, each in options.items())
-        rows.append(
-            {
-                "options": " ".join(flags),
-                "channels": channels,
-                "viper_cycles": viper["cycles"],
-                "native_cycles": native["cycles"],
-                "kernel_cycles_per_pixel": round(native["kernel_cycles"] / SIDE**2, 1),
-            }
-        )
-        progress(len(rows), len(cases))
-    return rows
+        yield {
+            "options": " ".join(flags),
+            "channels": channels,
+            "viper_cycles": viper["cycles"],
+            "native_cycles": native["cycles"],
+            "kernel_cycles_per_pixel": round(native["kernel_cycles"] / SIDE**2, 1),
+        }

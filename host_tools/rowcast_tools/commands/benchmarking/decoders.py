@@ -1,8 +1,8 @@
-"""Times on a board what the emulator cannot count: the decoders, and the warp's stores."""
+"""Times on a board what the emulator cannot count: the decoders, and the warp."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ...ir.graph import Port
 from ...options import Options
 from .camera import SIDE, mirror
+from .parts import Request, Row
 from .stopwatch import Case, time_cases
 
 _OBJECTS = 4
@@ -36,7 +37,7 @@ def _decoders() -> Iterator[Case]:
         for place in range(0, 3 * _OBJECTS, 3):
             heat[place : place + 2, place : place + 2, 1 + place % 2] = 220
         yield _head(f"centroids: {side}x{side}x3", heat, "centroids(net)")
-    # Each object has three candidates.
+    # The network proposes three boxes for each object, of which the decoder keeps one.
     grid, listed = rng.integers(60, 90, (12, 12, 3, 8)), rng.integers(0, 30, (756, 8))
     for place in range(0, 3 * _OBJECTS, 3):
         grid[place, place] = (128, 128, 128, 128, 200, 200, 60, 60)
@@ -60,7 +61,5 @@ def _warps() -> Iterator[Case]:
             yield Case(f"warp at {angle} degrees: {held}", graph, frame, timed, options)
 
 
-def benchmark_decoders(
-    port: str | None = None, progress: Callable[[int, int], None] = lambda done, total: None
-) -> list[dict[str, Any]]:
-    return time_cases(port, [*_decoders(), *_warps()], progress)
+def benchmark_decoders(request: Request) -> Iterator[Row]:
+    return time_cases(request, [*_decoders(), *_warps()])

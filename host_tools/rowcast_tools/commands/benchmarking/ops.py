@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -19,8 +19,8 @@ from ...frontend.tflite.operators import OPERATORS
 from ...ir.graph import Graph
 from ...ir.ops import AveragePool, MaxPool
 from ...ir.program import Program
-from ...options import Options
 from ..profile import profile_program
+from .parts import Request, Row
 
 _SIDE, _CHANNELS = 24, 32
 _SHAPE = (1, _SIDE, _SIDE, _CHANNELS)
@@ -170,26 +170,17 @@ def op_graph(name: str) -> Graph:
     return builder.finish([("output", _LAYERS[name](builder, value) if name in _LAYERS else value)])
 
 
-def benchmark_ops(options: Options | None = None, only: Sequence[str] = ()) -> list[dict[str, Any]]:
-    """A row for each op whose name holds one of `only`: its kernels' cycles, in the emulator.
-
-    Each reads 18,432 values. `options` gives the board and the kind of kernels.
-    """
-    rows = []
-    for name in OP_NAMES:
-        if only and not any(part in name for part in only):
-            continue
+def benchmark_ops(request: Request) -> Iterator[Row]:
+    """A row for each op, with its kernels' cycles in the emulator. Each reads 18,432 values."""
+    for name in request.each(filter(request.wants, OP_NAMES)):
         graph = op_graph(name)
-        timed = profile_program(Program(graph), options or Options())["layers"][name in _LAYERS :]
+        timed = profile_program(Program(graph), request.options)["layers"][name in _LAYERS :]
         cycles = sum(layer["cycles"] for layer in timed if layer["name"] != "operand")
         values = graph.nodes[1].tensor.shape.size
-        rows.append(
-            {
-                "op": name,
-                "macs": graph.macs,
-                "cycles": cycles,
-                "cycles_per_value": round(cycles / values, 1),
-                "cycles_per_mac": round(cycles / graph.macs, 2) if graph.macs >= values else None,
-            }
-        )
-    return rows
+        yield {
+            "op": name,
+            "macs": graph.macs,
+            "cycles": cycles,
+            "cycles_per_value": round(cycles / values, 1),
+            "cycles_per_mac": round(cycles / graph.macs, 2) if graph.macs >= values else None,
+        }

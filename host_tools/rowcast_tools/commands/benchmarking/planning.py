@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from ...frontend.int8.layers import Filters, Result, Slide
 from ...ir.graph import Graph
 from ...ir.program import Program
 from ...options import Options
+from .parts import Request, Row
 
 _SIDE, _NARROW, _WIDE = 32, 8, 24
 _GIVEN = Quantization(0.02, 3)
@@ -24,10 +24,8 @@ _CASES = tuple(product(("viper", "native"), (200, 2000)))
 
 def deep_graph(depth: int) -> Graph:
     """Inverted residual blocks of four layers, each with weights of its own."""
-    rng, builder = (
-        np.random.default_rng(0),
-        GraphBuilder("in", (1, _SIDE, _SIDE, _NARROW), "int8", _GIVEN),
-    )
+    rng = np.random.default_rng(0)
+    builder = GraphBuilder("in", (1, _SIDE, _SIDE, _NARROW), "int8", _GIVEN)
 
     def conv(source: Value, outputs: int, size: int, inputs: int) -> Value:
         weights = rng.integers(-127, 128, (outputs, size, size, inputs), np.int16)
@@ -43,15 +41,10 @@ def deep_graph(depth: int) -> Graph:
     return builder.finish([("out", value)])
 
 
-def benchmark_planning(
-    progress: Callable[[int, int], None] = lambda done, total: None,
-) -> list[dict[str, Any]]:
+def benchmark_planning(request: Request) -> Iterator[Row]:
     """CPU seconds from a graph to a checked bundle."""
-    rows: list[dict[str, Any]] = []
-    for kernels, depth in _CASES:
+    for kernels, depth in request.each(_CASES):
         program = Program(deep_graph(depth))
         before = time.process_time()
         compile_program(program, Options(board="pico2", kernels=kernels))
-        rows.append({"kernels": kernels, "layers": depth, "seconds": time.process_time() - before})
-        progress(len(rows), len(_CASES))
-    return rows
+        yield {"kernels": kernels, "layers": depth, "seconds": time.process_time() - before}

@@ -1,9 +1,9 @@
-"""Cycles per MAC over a sweep of layer shapes, to show any cliff."""
+"""Cycles per MAC over a sweep of layer shapes, to show any shape that is unusually slow."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ...ir.ops import Convolution, Frame, Reshape
 from ...ir.program import Program
 from ...options import Options
 from ..profile import profile_program
+from .parts import Request, Row
 
 _BOARDS = ("pico", "pyboard", "pico2-riscv", "esp32")
 _WEIGHT_SPREAD = 45  # about that of trained weights, scaled to -127..127
@@ -97,20 +98,14 @@ def graph_of(case: Case) -> Graph:
     return Graph(nodes, ports[0], ports[1:])
 
 
-def benchmark_shapes(
-    only: Sequence[str], progress: Callable[[int, int], None]
-) -> list[dict[str, Any]]:
+def benchmark_shapes(request: Request) -> Iterator[Row]:
     """The layer's own cycles per MAC, as native code on each board and as viper on a Pico."""
     targets = {board: Options(board=board, weights="mapped") for board in _BOARDS}
     targets["pico, viper"] = Options(weights="mapped", kernels="viper")
-    cases = [case for case in CASES if not only or any(part in str(case) for part in only)]
-    rows = []
-    for case in cases:
-        row: dict[str, Any] = {"layer": str(case)}
+    for case in request.each(case for case in CASES if request.wants(str(case))):
+        row: Row = {"layer": str(case)}
         for name, options in targets.items():
             layers = profile_program(Program(graph_of(case)), options)["layers"]
             cycles = sum(layer["cycles"] for layer in layers if layer["macs"])
             row[name] = cycles / sum(layer["macs"] for layer in layers)
-        rows.append(row)
-        progress(len(rows), len(cases))
-    return rows
+        yield row

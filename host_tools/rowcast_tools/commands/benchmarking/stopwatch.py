@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...bundle.container import open_bundle
-from ...compiler.pipeline import compile_program
 from ...device.connection import connect
 from ...device.detection import board_at
 from ...device.scripts import call
@@ -17,6 +14,8 @@ from ...device.verification import bundle_on_board
 from ...ir.graph import Graph
 from ...ir.program import Program
 from ...options import Options
+from ..compile import temporary_bundle
+from .parts import Request, Row
 
 _CHUNK_BYTES = 768
 
@@ -30,20 +29,16 @@ class Case(NamedTuple):
     labels: tuple[str, ...] = ()
 
 
-def time_cases(
-    port: str | None, cases: Sequence[Case], progress: Callable[[int, int], None]
-) -> list[dict[str, Any]]:
+def time_cases(request: Request, cases: Iterable[Case]) -> Iterator[Row]:
     """A row for each case, in milliseconds. The board needs the runtime: `rowcast flash`."""
-    rows = []
-    with connect(port) as connection, tempfile.TemporaryDirectory() as folder:
-        board, bundle = board_at(connection), Path(folder, "benchmark.rcb")
-        for name, graph, frame, timed, options, labels in cases:
-            program = Program(graph, labels)
-            bundle.write_bytes(compile_program(program, replace(options, board=board)))
-            with bundle_on_board(connection, open_bundle(bundle)) as path:
+    with connect(request.port) as connection:
+        board = board_at(connection)
+        for name, graph, frame, timed, options, labels in request.each(cases):
+            with (
+                temporary_bundle(Program(graph, labels), replace(options, board=board)) as bundle,
+                bundle_on_board(connection, open_bundle(bundle)) as path,
+            ):
                 connection.require("receiver", "answer_timing")
                 timing = call("time_answer", path, len(frame), _CHUNK_BYTES, timed)
                 printed = connection.feed(timing, frame, _CHUNK_BYTES)
-            rows.append({"case": name, "ms": int(printed.split()[-1]) / 1000})
-            progress(len(rows), len(cases))
-    return rows
+            yield {"case": name, "ms": int(printed.split()[-1]) / 1000}

@@ -6,13 +6,29 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from ...bundle.container import BundleFile, open_bundle
 from ...errors import RowcastError
 from ...pictures.class_folders import Classes
 from ...pictures.inputs import files_in
-from . import run_bundle
+from .run import run_bundle
+
+
+class Mistake(TypedDict):
+    input: str
+    truth: str
+    label: str
+    score: float
+
+
+class Evaluation(TypedDict):
+    on: str
+    count: int
+    correct: int
+    accuracy: float
+    confusion: dict[str, dict[str, int]]  # for each true class, how often each answer came
+    mistakes: list[Mistake]
 
 
 def evaluate_bundle(
@@ -20,7 +36,7 @@ def evaluate_bundle(
     folder: str | Path,
     on: str = "emulator",
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> dict[str, Any]:
+) -> Evaluation:
     """`folder` has a subfolder for each class, named by its label or its number."""
     opened = open_bundle(bundle)
     classes = _classes_of(opened)
@@ -31,15 +47,16 @@ def evaluate_bundle(
     repeats = 2 if opened.report["frames"]["settings"].get("contrast") == "auto" else 1
     results = run_bundle(bundle, [path for path in truths for _ in range(repeats)], on, progress)
     answers: dict[str, Counter[str]] = {truth.name: Counter() for truth in sorted(truths.values())}
-    mistakes = []
+    mistakes: list[Mistake] = []
     pairs = zip(truths.items(), islice(results, repeats - 1, None, repeats), strict=True)
     for (path, truth), result in pairs:
         answer = classes.answer(result.class_number, float(result.scores[0].max()))
         label = truth.name if answer in truth.numbers else classes.name(answer)
         answers[truth.name][label] += 1
         if answer not in truth.numbers:
-            wrong = {"truth": truth.name, "label": label, "score": result.score}
-            mistakes.append({"input": str(path), **wrong})
+            mistakes.append(
+                {"input": str(path), "truth": truth.name, "label": label, "score": result.score}
+            )
     return {
         "on": on,
         "count": len(truths),

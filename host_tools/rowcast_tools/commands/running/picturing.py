@@ -14,16 +14,16 @@ from ...bundle.container import open_bundle
 from ...errors import RowcastError
 from ...files import PICTURE, guard
 from ...pictures.files import Picture, enlarged, save_picture
-from ...pictures.inputs import Intake
 from ..preview import frame_picture
-from . import frame_of
 from .inputs import Input, expand_inputs
+from .intake import Intake
+from .run import frame_of
 
 _MARK = "#ff2d55"
 
 
 def save_inputs(bundle: str | Path, inputs: Iterable[Input], folder: str | Path) -> list[Path]:
-    """The pixels that the model gets from each of `run_bundle`'s inputs, as NAME.input.png."""
+    """Writes the pixels that the model gets from each input, as NAME.input.png."""
     opened, sources = open_bundle(bundle), expand_inputs(inputs)
     frames = (frame_of(source, opened) for source in sources)
     paths = picture_paths(bundle, sources, folder, "input")
@@ -33,7 +33,7 @@ def save_inputs(bundle: str | Path, inputs: Iterable[Input], folder: str | Path)
 def draw_objects(
     bundle: str | Path, inputs: Iterable[Input], found: Sequence[list[Found]], folder: str | Path
 ) -> list[Path]:
-    """Each input's frame with its objects marked, as NAME.found.png."""
+    """Writes each input's frame with its objects marked, as NAME.found.png."""
     opened, sources = open_bundle(bundle), expand_inputs(inputs)
     if len(found) != len(sources):
         raise RowcastError(f"There are {len(sources)} inputs. Give a list of objects for each.")
@@ -61,7 +61,7 @@ def _marked(scene: Picture, objects: list[Found]) -> Picture:
 def picture_paths(
     bundle: str | Path, inputs: Sequence[Input], folder: str | Path, ending: str
 ) -> list[Path]:
-    """Where each input's picture may safely go. It makes the folder."""
+    """Makes the folder, and returns a path for each input's picture that is safe to write."""
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -14,7 +14,7 @@ from ...bundle.container import BundleFile
 from ...codegen.board_package.build import runtime_files
 from ...device.connection import connect
 from ...device.detection import core_of, refuse_foreign
-from ...device.firmware import QUESTION, firmware_of
+from ...device.micropython_version import QUESTION, firmware_of
 from ...device.scripts import CHUNK_REQUEST, call, failure, script
 from ...device.verification import bundle_on_board, frame_seconds
 from ...errors import RowcastError

@@ -18,15 +18,18 @@ from ...bundle.container import BundleFile
 from ...files import ARRAYS, write_whole
 from ...ir.graph import to_stored
 
+# An object that a decoder found, as JSON: its label, its score and its place.
+FoundFields = dict[str, str | float]
+
 
 @dataclass(frozen=True)
 class Result:
     outputs: list[NDArray[Any]]  # the model's order, shapes and dtypes
-    scores: list[NDArray[np.float32]]  # the same as real values
+    scores: list[NDArray[np.float32]]  # the outputs as real values
     label: str | int  # the first output's best class
     score: float
     class_number: int  # the number of that class
-    # For the decoders: each output as it lies in the arena, and what it means.
+    # The decoders need each output as it lies in the arena, and the bundle that describes it.
     stored: list[bytes] = field(repr=False)
     bundle: BundleFile = field(repr=False)
 

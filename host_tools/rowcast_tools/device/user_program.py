@@ -19,7 +19,7 @@ _STOP = "raise StopIteration\n"
 
 
 def read_program(path: str | Path) -> str:
-    """Its text as MicroPython wants it: with no byte-order mark, and with plain line ends."""
+    """Returns its text as MicroPython wants it: with no byte-order mark, and Unix line ends."""
     try:
         with Path(path).open("rb") as file:
             data = file.read(_MAX_BYTES + 1)

@@ -6,26 +6,43 @@ import struct
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from rowcast import layout
 from rowcast.bundle import Bundle
 
 from ..bundle.container import BundleFile, open_bundle
 from ..bundle.sequence import act, encode, step
-from ..device.connection import connect
+from ..device.connection import BoardSummary, connect
 from ..device.scripts import call
 from ..device.verification import bundle_on_board, frame_seconds
 from .profile import profile_bundle
 
 _IDLE_CALLS = 100
-# An action that no plan has: the last hook that a step can name.
+# The pause is the highest action that a step can name, since no plan uses that one.
 _PAUSE = (1 << layout.STEP_SHIFT) - 1
+
+
+class Times(TypedDict):
+    measured_ms: float
+    predicted_ms: float
+
+
+class LayerTimes(Times):
+    name: str
+    op: str
+
+
+class BoardTiming(BoardSummary, Times):
+    clock_mhz: float
+    prediction: str  # how the predicted cycles were counted
+    streamed: bool  # whether the frame was too large for RAM
+    layers: list[LayerTimes]
 
 
 def bench_bundle(
     bundle: str | Path, port: str | None = None, transport: str = "mpremote"
-) -> dict[str, Any]:
+) -> BoardTiming:
     """Milliseconds for the frame and each layer with its sequencing, at the board's clock."""
     opened = open_bundle(bundle)
     tables, units = _pausing_tables(opened)
@@ -41,25 +58,29 @@ def bench_bundle(
 
     sequencing = profile["sequencer_cycles"] / units.total()
 
-    def compared(microseconds: int, cycles: float) -> dict[str, float]:
+    def compared(microseconds: int, cycles: float) -> Times:
         predicted = round(cycles / (1000 * clock_mhz), 3)
         return {"measured_ms": microseconds / 1000, "predicted_ms": predicted}
 
-    return connection.summary | {
+    return {
+        **connection.summary,
         "clock_mhz": clock_mhz,
         "prediction": profile["method"],
         "streamed": streamed,
         **compared(whole, profile["cycles"]),
         "layers": [
-            {key: layer[key] for key in ("name", "op")}
-            | compared(layers[node], layer["cycles"] + units[node] * sequencing)
+            {
+                "name": layer["name"],
+                "op": layer["op"],
+                **compared(layers[node], layer["cycles"] + units[node] * sequencing),
+            }
             for node, layer in enumerate(profile["layers"], 1)
         ],
     }
 
 
 def _pausing_tables(bundle: BundleFile) -> tuple[bytes, Counter[int]]:
-    """Tables that pause between layers, and each node's units.
+    """Copies the tables with a pause between layers, and counts the units that each node runs.
 
     One call of native code would otherwise run rows of many layers.
     """
@@ -79,6 +100,7 @@ def _pausing_tables(bundle: BundleFile) -> tuple[bytes, Counter[int]]:
 
 
 def _unrolled(fields: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    """Yields the fields of each step in the order that they run, with every loop written out."""
     position, rounds = 0, Counter[int]()
     while (fields[position],) != act(layout.ACTION_END):
         kind, operand = divmod(fields[position], 1 << layout.STEP_SHIFT)

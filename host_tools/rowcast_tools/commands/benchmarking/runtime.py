@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 
 from ...frontend.tflite import import_tflite
 from ...options import Options
 from .camera import mirror
+from .parts import Request, Row
 from .stopwatch import Case, time_cases
 
 _STEPPED = "net.start(buffer) or any(net.step(%d) for _ in range(1 << 20))"
@@ -36,5 +36,5 @@ def _cases() -> Iterator[Case]:
             yield Case(f"{method}: {count:,} values", graph, frame, f"net.{method}()")
 
 
-def benchmark_board(port: str | None, progress: Callable[[int, int], None]) -> list[dict[str, Any]]:
-    return time_cases(port, list(_cases()), progress)
+def benchmark_runtime(request: Request) -> Iterator[Row]:
+    return time_cases(request, _cases())

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..errors import RowcastError
 from ..targets.mpy import ARCHITECTURES
 
-# Even the oldest firmware can answer this.
+# Even the oldest firmware can run this program, which prints what the firmware is.
 QUESTION = (
     "import sys\n"
     "i = sys.implementation\n"

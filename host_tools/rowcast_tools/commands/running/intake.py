@@ -1,0 +1,178 @@
+"""How a user's pictures, raw frames and tensors become the bytes that `net.run` takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ...errors import RowcastError
+from ...ir.graph import Int8Array, Shape, Tensor, from_stored
+from ...ir.ops.elementwise import quantize
+from ...ir.ops.pixels import Integers, levels, stored
+from ...options import Options
+from ...passes.camera.seeing import pixels_seen
+from ...pictures.files import (
+    PICTURE_SUFFIXES,
+    Picture,
+    encode_frame,
+    open_picture,
+    picture_of,
+    scene_of,
+)
+from ...pictures.formats import THERMAL_TYPES, Camera, parse_camera
+from ...pictures.geometry import geometry_of
+from ...pictures.inputs import fitted, read_raw_frame
+from ...pictures.tones import ASK_FOR_RANGE, normalisation_of
+
+Report = Mapping[str, Any]
+
+
+def read_frame(path: str | Path, report: Report) -> bytes:
+    """The bytes that `net.run` takes, from a picture, a raw frame or a .npy tensor."""
+    path, intake = Path(path), Intake(report)
+    try:
+        if path.suffix.lower() == ".npy":
+            return intake.frame_of_tensor(np.load(path, allow_pickle=False))
+        if path.suffix.lower() in PICTURE_SUFFIXES:
+            return intake.frame_of_picture(open_picture(path, 2 * intake.longest_frame_side))
+        return intake.frame_of_file(path)
+    except RowcastError as error:
+        raise RowcastError(f"{path}: {error}") from None
+    except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
+        raise RowcastError(
+            f"Cannot read {path}: {error}. Give a picture, such as a PNG or JPEG, a raw frame or "
+            "a .npy tensor."
+        ) from None
+
+
+def frame_of_tensor(tensor: NDArray[Any], report: Report) -> bytes:
+    return Intake(report).frame_of_tensor(tensor)
+
+
+def _frame_of_array(array: NDArray[Any], camera: Camera) -> bytes | None:
+    """Returns the array's bytes if it is a frame as the camera sends it, and otherwise None."""
+    dtype = np.dtype(THERMAL_TYPES.get(camera.format, "u1"))
+    shape = [camera.height, camera.width, camera.pixels.size // dtype.itemsize]
+    sides = [side for side in array.shape if side > 1]
+    if sides not in ([side for side in shape if side > 1], [math.prod(shape)]):
+        return None
+    # numpy's default types will do, so long as they hold the readings.
+    exact = array.dtype.kind in "iu" and np.array_equal(array.astype(dtype), array)
+    return array.astype(dtype).tobytes() if exact or array.dtype.kind == dtype.kind == "f" else None
+
+
+class Intake:
+    """Turns inputs into the frames that one bundle takes, and frames back into pictures."""
+
+    def __init__(self, report: Report) -> None:
+        self._frames, self._port = report["frames"], report["input"]
+        self.options = Options(**self._frames["settings"])
+        self.camera = parse_camera(self._frames["camera"]) if self._frames["camera"] else None
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the picture that the model takes."""
+        if not self._frames["picture"]:
+            raise RowcastError("the model's input is not a picture. Give it as a .npy tensor.")
+        return Shape(*self._frames["picture"])
+
+    @property
+    def longest_frame_side(self) -> int:
+        return max((self.camera.shape if self.camera else self.shape)[:2])
+
+    def frame_of_picture(self, picture: Picture) -> bytes:
+        if camera := self.camera:
+            scene = scene_of(picture, camera, geometry_of(camera, self.shape, self.options))
+            return encode_frame(scene, camera, self.options)
+        return self._frame_of_pixels(self._reordered(fitted(picture, self.shape, self.options)))
+
+    def frame_of_file(self, path: Path) -> bytes:
+        if self.camera:
+            return read_raw_frame(path, {self.camera.shape.size: str(self.camera)})
+        dtype, values = np.dtype(self._port["dtype"]), math.prod(self._port["shape"])
+        sizes = {values * dtype.itemsize: f"the {dtype} input tensor"}
+        if self._frames["pixels"]:
+            sizes[values] = self._frames["pixels"]
+        data = read_raw_frame(path, sizes)
+        if self._frames["pixels"] and len(data) == values:
+            pixels = np.frombuffer(data, np.uint8).reshape(self.shape)
+            return self._frame_of_pixels(self._reordered(pixels))
+        return data
+
+    def frame_of_tensor(self, tensor: NDArray[Any]) -> bytes:
+        port, camera = self._port, self.camera
+        is_input = list(tensor.shape) == port["shape"] and tensor.dtype.name == port["dtype"]
+        if is_input and camera:
+            return self._frame_showing(self._pixels_of(tensor), camera)
+        if is_input:
+            return tensor.astype(tensor.dtype.newbyteorder("<")).tobytes()
+        if camera and (frame := _frame_of_array(tensor, camera)):
+            return frame
+        raise RowcastError(
+            f"the tensor is {tensor.dtype.name} of shape {tensor.shape}, but the model takes "
+            f"{port['dtype']} of shape {tuple(port['shape'])}. Save it that way"
+            + (f", or as a frame of {camera}." if camera else ".")
+        )
+
+    def pictures_seen(self, frames: Iterable[bytes]) -> Iterator[Picture]:
+        """What the model sees of each frame in turn, before its normalisation."""
+        if self.camera:
+            seen = pixels_seen(frames, self.camera, self.shape, self.options)
+        else:
+            seen = (self._pixels_of(np.frombuffer(each, self._port["dtype"])) for each in frames)
+        return (picture_of(self._reordered(pixels)) for pixels in seen)
+
+    @property
+    def _tensor(self) -> Tensor:
+        return Tensor(self.shape, self._port["scale"], self._port["zero_point"])
+
+    @property
+    def _tables(self) -> Int8Array:
+        normalisation = normalisation_of(self.options, self._tensor)
+        if normalisation is None:
+            raise RowcastError(
+                "the model does not show what range of pixels it takes. Give its input as a .npy "
+                f"tensor, or compile it again. {ASK_FOR_RANGE}"
+            )
+        return np.broadcast_to(normalisation.tables(self._tensor), (self.shape.channels, 256))
+
+    def _reordered(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        """Converts from RGB to the model's order of colours, or back."""
+        return pixels[..., ::-1] if self.options.channel_order == "bgr" else pixels
+
+    def _frame_of_pixels(self, pixels: NDArray[np.uint8]) -> bytes:
+        values, port = self._tables[np.arange(self.shape.channels), pixels], self._port
+        values = values.transpose(2, 0, 1) if self._frames["planes"] else values
+        if port["dtype"] == "float32":
+            reals = (values.astype(np.int16) - port["zero_point"]) * port["scale"]
+            return bytes(reals.astype("<f4").tobytes())
+        return (stored(values).astype(np.uint8) if port["dtype"] == "uint8" else values).tobytes()
+
+    def _pixels_of(self, tensor: NDArray[Any]) -> Integers:
+        """Undoes the normalisation: finds the pixel values that come nearest to the tensor."""
+        if tensor.dtype.name == "float32":
+            tensor = quantize(tensor, self._tensor)
+        values = from_stored(tensor.tobytes()) if tensor.dtype.name == "uint8" else tensor
+        wanted = levels(np.arange(256)).astype(np.int64)[:, None]
+        inverse: Integers = np.abs(self._tables[:, None] - wanted).argmin(2)
+        if self._frames["planes"]:
+            values = values.reshape(self.shape.channels, -1).T
+        return inverse[np.arange(self.shape.channels), stored(values).reshape(self.shape)]
+
+    def _frame_showing(self, pixels: Integers, camera: Camera) -> bytes:
+        """Makes a frame that the model sees as these pixels. It is exact only without scaling."""
+        geometry = geometry_of(camera, self.shape, self.options)
+        rows, columns, (width, height) = geometry.rows, geometry.columns, geometry.size
+        shown = self._reordered(pixels)[geometry.top :, geometry.left :][:height, :width]
+        shown = shown.swapaxes(0, 1) if geometry.turned else shown
+        shown = shown[:: -1 if rows.backwards else 1, :: -1 if columns.backwards else 1]
+        part = picture_of(shown).resize((columns.length, rows.length), Image.Resampling.NEAREST)
+        scene = Image.new(part.mode, (camera.width, camera.height))
+        scene.paste(part, (columns.start, rows.start))
+        return encode_frame(scene, camera, self.options)

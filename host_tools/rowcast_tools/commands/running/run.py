@@ -1,0 +1,68 @@
+"""Runs a bundle in any of the places that `--on` names."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ...bundle.container import BundleFile, open_bundle
+from ...errors import RowcastError
+from ...pictures.files import Picture, plain_picture
+from .inputs import Input, expand_inputs
+from .intake import Intake, frame_of_tensor, read_frame
+from .local import run_in_cpython, run_in_emulator
+from .results import Result, result_of
+
+# A batch is read whole before it runs, so that a bad file shows early, and RAM stays bounded.
+_BATCH_BYTES = 256 << 20
+
+
+def frame_of(source: Input, bundle: BundleFile) -> bytes:
+    if isinstance(source, (str, Path)):
+        return read_frame(source, bundle.report)
+    if isinstance(source, Picture):
+        return Intake(bundle.report).frame_of_picture(plain_picture(source))
+    if isinstance(source, np.ndarray):
+        return frame_of_tensor(source, bundle.report)
+    frame, size = bytes(memoryview(source)), bundle.manifest["frame_bytes"]
+    if len(frame) != size:
+        raise RowcastError(f"A frame has {size:,} bytes, not {len(frame):,}. Check its format.")
+    return frame
+
+
+def run_bundle(
+    bundle: str | Path,
+    inputs: Iterable[Input],
+    on: str = "emulator",
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Iterator[Result]:
+    """Yields a result for each input: a path, a Pillow picture, a frame's bytes or a tensor.
+
+    A folder stands for its files. For `progress`, reading an input and running it are a step each.
+    """
+    opened, sources = open_bundle(bundle), expand_inputs(inputs)
+    count, steps = max(1, _BATCH_BYTES // opened.manifest["frame_bytes"]), itertools.count(1)
+    for start in range(0, len(sources), count):
+        frames = []
+        for source in sources[start : start + count]:
+            frames.append(frame_of(source, opened))
+            progress(next(steps), 2 * len(sources))
+        for raw in _run(opened, frames, on):
+            progress(next(steps), 2 * len(sources))
+            yield result_of(opened, raw)
+
+
+def _run(bundle: BundleFile, frames: list[bytes], on: str) -> Iterator[list[bytes]]:
+    if on == "emulator":
+        return run_in_emulator(bundle, frames)
+    if on == "cpython":
+        return run_in_cpython(bundle, frames)
+    # The serial libraries are slow to import, and most runs do not need them.
+    from .remote import run_on_port, run_on_unix_port
+
+    return (
+        run_on_unix_port(bundle, frames) if on == "micropython" else run_on_port(bundle, frames, on)
+    )
