@@ -50,7 +50,7 @@ def _is_for_readers(node: ast.stmt) -> bool:
 
 
 def call(function: str, *arguments: object) -> str:
-    """Writes a call with literal arguments. Whatever a file's name holds, it arrives as a string."""
+    """Writes a call as source. Whatever a file's name holds, it arrives as a string."""
     return f"{function}({', '.join(map(ascii, arguments))})"
 
 
