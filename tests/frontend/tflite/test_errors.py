@@ -60,13 +60,13 @@ def test_a_file_over_the_limit(tmp_path, monkeypatch):
 
 def test_every_problem_is_listed_at_once_with_its_remedy():
     flow = image(4, 4, 2)
-    for kind in ("TOPK_V2", "CUMSUM", "MyDetector", "TOPK_V2"):
+    for kind in ("TOPK_V2", "REVERSE_SEQUENCE", "MyDetector", "TOPK_V2"):
         flow = flow.then(kind, flow.samples)
     flow = flow.then("ADD", flow.samples, [flow.mean(3).tensor])
     lines = refusal(flow).splitlines()[1:]
     assert lines[::2] == [
         "- TOPK_V2 is not supported (op 0, op 3).",
-        "- CUMSUM is not supported (op 1).",
+        "- REVERSE_SEQUENCE is not supported (op 1).",
         "- The custom op MyDetector is not supported (op 2).",
         "- [1, 4, 4, 2] and [1, 4, 4] do not broadcast (op 5).",
     ]
