@@ -9,15 +9,17 @@ from scipy import special
 
 from model_making import flow_ops as ops
 from model_making.flow_ops import binary, concatenate, constant, unary
-from rowcast_tools import run_bundle
+from rowcast_tools import Options, run_bundle
 from rowcast_tools.commands.running.local import run_in_cpython, run_in_emulator
 from rowcast_tools.commands.running.results import result_of
+from rowcast_tools.frontend.reading import import_model
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.ir.ops.wide_channels import WideChannels
 from support import corpus
 from support.bundles import build
 from support.edge_ops import batched_blocks
-from support.oracle import Oracle, as_held, litert, litert_function
+from support.onnx_models import real_outputs
+from support.oracle import Oracle, as_held, litert, litert_function, litert_outputs
 from support.random_layers import conv, dense, depthwise, image, start, transposed_conv
 from support.random_models import inputs_for
 
@@ -263,3 +265,34 @@ def test_every_back_end_gives_the_same_right_answer(tmp_path, name, board, kerne
     if result.tensor.dtype == "int8":
         expected = np.clip(expected / result.tensor.scale + result.tensor.zero_point, -128, 127)
     assert np.abs(result_of(bundle, raw).outputs[0] - expected).max() <= allowed_steps
+
+
+def cumulative_sum(flow, axis, options, **result):
+    samples = flow.samples.cumsum(axis + (axis >= 0))
+    return flow.then("CUMSUM", samples, [flow.integers(axis)], "CumsumOptions", options, **result)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "options", "quantization"),
+    [
+        ((1, 4, 3, 9), 3, {}, None),
+        ((1, 4, 3, 9), 1, {"Exclusive": 1}, None),
+        ((1, 6, 5), -2, {"Reverse": 1}, (1e-5, 7)),
+        ((1, 700), 1, {"Exclusive": 1, "Reverse": 1}, (0.9, -3)),
+        ((1, 1), 1, {"Exclusive": 1}, (0.004, 0)),
+    ],
+)
+def test_cumulative_sums(tmp_path, shape, axis, options, quantization):
+    source = start(shape)
+    result = cumulative_sum(source, axis, options, quantization=quantization)
+    model, (scale, zero_point) = result.to_bytes(), source.quantization
+    in_floats = cumulative_sum(start(shape, "float32"), axis, options).to_bytes()
+    (path := tmp_path / "floats.tflite").write_bytes(in_floats)
+    for tensor in inputs_for(model)[::2]:
+        reals = ((tensor.astype(int) - zero_point) * scale).astype(np.float32)
+        (sums,) = litert_outputs(in_floats, reals)
+        wanted = np.clip(sums / result.quantization[0] + result.quantization[1], -128, 127)
+        found = assert_kernels_agree(tmp_path, model, tensor)
+        assert np.abs(found.ravel() - wanted.ravel()).max() < 1
+        (found,) = real_outputs(import_model(path, Options(calibrate=[reals])), reals)
+        np.testing.assert_allclose(found, sums, atol=np.abs(sums).max() / 10 + 1e-6)
