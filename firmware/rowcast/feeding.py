@@ -88,7 +88,7 @@ class Feeder:
             elif not network.owns_arena():
                 raise Error("another network used the arena in mid-frame: push the frame again")
             self._wanted[WHOLE] = row
-            return network.resume(None, True) or self._hopped  # type: ignore[no-any-return]
+            return network.resume(None, True) or self._hopped
         except BaseException:
             network.abort()
             raise
