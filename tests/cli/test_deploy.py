@@ -11,7 +11,7 @@ from rowcast_tools import load_board
 from rowcast_tools.device import blank, install, verify_bundle
 from rowcast_tools.device.detection import core_of
 from rowcast_tools.device.runtime import stamped_runtime
-from rowcast_tools.targets.boards import CORES
+from rowcast_tools.targets.cores import CORES
 from rowcast_tools.targets.mpy import ARCHITECTURES, accepting, parse
 from support.bundles import build
 from support.deploying import (

@@ -11,8 +11,7 @@ from rowcast_tools.codegen.expansion.tree import wrap
 from rowcast_tools.codegen.native.backend import NativeBackend, Style
 from rowcast_tools.compiler import pipeline as compiler
 from rowcast_tools.emulator import processor
-from rowcast_tools.targets import boards
-from rowcast_tools.targets.cores import NATIVE_CORES
+from rowcast_tools.targets.cores import CORES, native_core
 from rowcast_tools.targets.isa import xtensa
 from rowcast_tools.targets.isa.forms import modified_immediates
 from rowcast_tools.targets.timings import TIMINGS
@@ -23,7 +22,7 @@ from support.random_models import EDGE_MODELS, random_model
 FORMS = [
     pytest.param(core, name, form, id=f"{core} {name} {form.text}")
     for core in ("cortex-m0plus", "cortex-m3", "cortex-m4", "rv32imc")
-    for name, forms in NATIVE_CORES[core].isa.forms.items()
+    for name, forms in native_core(core).isa.forms.items()
     for form in forms
 ]
 # The disassembler's other names for one instruction.
@@ -63,8 +62,8 @@ def samples(isa, form, rng):
 
 @pytest.mark.parametrize(("core", "name", "form"), FORMS)
 def test_capstone_reads_each_form_as_its_text(core, name, form):
-    isa = NATIVE_CORES[core].isa
-    disassembler = TIMINGS[boards.CORES[core].timings].disassembler()
+    isa = native_core(core).isa
+    disassembler = TIMINGS[CORES[core].timings].disassembler()
     encoded = list(samples(isa, form, random.Random(0)))
     assert encoded
     for operands, code in encoded:
@@ -79,7 +78,7 @@ def test_capstone_reads_each_form_as_its_text(core, name, form):
 
 def test_a_cortex_m3_has_no_dsp_instruction():
     def needing_dsp(core):
-        forms = NATIVE_CORES[core].isa.forms
+        forms = native_core(core).isa.forms
         pattern = r"sm(mul|mla|uad|lad|ul[bt]|la[bt])|.xtb16"
         return {name for name in forms if any(re.match(pattern, form.text) for form in forms[name])}
 
@@ -89,7 +88,8 @@ def test_a_cortex_m3_has_no_dsp_instruction():
 
 def test_qemu_runs_xtensa_code_exactly_and_reads_it_as_we_do(tmp_path, monkeypatch):
     cores, seen = [], set()
-    monkeypatch.setitem(NATIVE_CORES, "xtensa", replace(NATIVE_CORES["xtensa"], isa=WithoutMulsh()))
+    native = replace(native_core("xtensa"), isa=WithoutMulsh())
+    monkeypatch.setitem(CORES, "xtensa", replace(CORES["xtensa"], native=native))
     monkeypatch.setattr(
         processor, "XtensaCore", lambda base: cores.append(QemuCore(base, tmp_path)) or cores[-1]
     )

@@ -22,7 +22,7 @@ from ..ir.program import Program
 from ..ir.report import QuantizationReport, Report
 from ..options import Options
 from ..targets.boards import Board, board_names
-from ..targets.cores import NATIVE_CORES
+from ..targets.cores import CORES
 from .boards import load_board
 from .compile import temporary_bundle
 
@@ -118,7 +118,7 @@ class _Sizes:
 
     def verdict(self, board: Board) -> Verdict:
         # Viper bundles are the ones that every board runs.
-        is_native = self._options.kernels == "native" and board.core in NATIVE_CORES
+        is_native = self._options.kernels == "native" and CORES[board.core].native is not None
         options = replace(self._options, board=board, kernels="native" if is_native else "viper")
         key = (board.core if is_native else board.architecture, options.weights or board.weights)
         if key not in self._smallest:

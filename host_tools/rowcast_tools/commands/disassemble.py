@@ -11,7 +11,7 @@ from rowcast.bundle import Bundle
 from ..bundle.container import open_bundle
 from ..errors import RowcastError
 from ..targets import mpy
-from ..targets.boards import CORES
+from ..targets.cores import CORES
 from ..targets.isa import xtensa
 from ..targets.timings import TIMINGS
 

@@ -15,8 +15,7 @@ from ..bundle.container import BundleFile, open_bundle
 from ..emulator.engine import EmulatedEngine
 from ..ir.program import Program
 from ..options import Options
-from ..targets.boards import CORES
-from ..targets.cores import NATIVE_CORES
+from ..targets.cores import CORES, native_core
 from .compile import temporary_bundle
 from .running.inputs import Input
 from .running.local import emulated_core
@@ -66,7 +65,7 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> Profile:
     kernel_cycles = sum(tally.kernels.values())
     cycles = kernel_cycles + tally.sequencer + tally.bytecode + tally.reads
 
-    limit = NATIVE_CORES[core].least_cycles_per_mac
+    limit = native_core(core).least_cycles_per_mac
 
     def milliseconds(count: int) -> float:
         return round(count / (1000 * board.clock_mhz), 3)

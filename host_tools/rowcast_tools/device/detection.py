@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ..bundle.container import BundleFile
 from ..errors import RowcastError
-from ..targets.boards import CORES, Board
+from ..targets.boards import Board
+from ..targets.cores import CORES
 from .connection import Connection, connect
 from .romfs import Romfs
 from .storage import Storage

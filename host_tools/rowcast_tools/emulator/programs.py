@@ -14,7 +14,7 @@ from rowcast.bundle import Bundle
 
 from ..codegen.board_package.build import compiled_module
 from ..targets import costs, mpy
-from ..targets.boards import CORES
+from ..targets.cores import CORES
 from .processor import Processor
 
 

@@ -11,7 +11,7 @@ from unicorn import arm_const as arm
 from unicorn import riscv_const as riscv
 
 from ..codegen.expansion.tree import wrap
-from ..targets.boards import CORES
+from ..targets.cores import CORES
 from ..targets.timings import TIMINGS, Cost
 from .core import Core, Fault
 

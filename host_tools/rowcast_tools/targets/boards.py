@@ -7,29 +7,12 @@ import tomllib
 from dataclasses import asdict, dataclass, fields
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rowcast.layout import LOADING_BYTES
 
 from ..errors import RowcastError
-
-
-class Core(NamedTuple):
-    architecture: str  # mpy-cross's name for the least that every firmware on this core accepts
-    timings: str | None  # the cycle model, if there is one
-
-
-CORES = {
-    "cortex-m0plus": Core("armv6m", "cortex-m0plus"),
-    "cortex-m3": Core("armv7m", "cortex-m4"),
-    "cortex-m4": Core("armv7em", "cortex-m4"),
-    "cortex-m7": Core("armv7em", "cortex-m4"),
-    "cortex-m33": Core("armv7em", "cortex-m4"),
-    "rv32imc": Core("rv32imc", "rv32imc"),
-    "xtensa": Core("xtensawin", None),
-    **{name: Core(name, None) for name in ("x64", "x86", "armv6")},
-    "lx106": Core("xtensa", None),
-}
+from .cores import CORES
 
 
 @dataclass(frozen=True)

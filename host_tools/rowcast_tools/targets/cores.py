@@ -1,4 +1,4 @@
-"""The cores that have a back end, and the rough costs by which tiles and plans are chosen."""
+"""Every processor core that a board profile may name."""
 
 from __future__ import annotations
 
@@ -11,25 +11,57 @@ from .isa.thumb2 import Thumb2, Thumb2Dsp
 from .isa.xtensa import Xtensa
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class NativeCore:
+    """An instruction set, and the rough costs in cycles by which code and plans are chosen."""
+
     isa: Isa
-    product_cycles: int  # a multiplication and its addition
-    weight_cycles: int  # loading a signed byte
-    value_cycles: float  # requantising and storing one result
-    sliding_cycles: float  # one product of a depthwise layer
-    plain_cycles: float  # one product of viper's tile, compiled natively
-    dense_channels: tuple[int, ...]  # block sizes for a tile of one pixel
+    product_cycles: int  # to multiply and add
+    weight_cycles: int  # to load a signed byte
+    value_cycles: float  # to requantise and store one result
+    sliding_cycles: float  # for one product of a depthwise layer
+    portable_cycles: float  # for one product of the portable microkernel, as machine code
+    dense_channels: tuple[int, ...]  # how many channels a one-pixel microkernel may make at once
     least_cycles_per_mac: float  # the multiplier and adder alone, with no loads or overflow
 
 
-_DSP = NativeCore(Thumb2Dsp(), 1, 1, 7, 2.2, 4.5, (), 0.5)
-NATIVE_CORES = {
-    "cortex-m0plus": NativeCore(Thumb(), 2, 3, 26, 5.5, 8, (1, 2, 4), 1.0),
-    "cortex-m3": NativeCore(Thumb2(), 1, 2, 14, 2.5, 4.5, (1, 2, 4), 0.5),
-    "cortex-m4": _DSP,
-    "cortex-m7": _DSP,
-    "cortex-m33": _DSP,
-    "rv32imc": NativeCore(RiscV(), 2, 1, 10, 2.6, 5, (1, 2, 4, 8), 1.0),
-    "xtensa": NativeCore(Xtensa(), 2, 2, 11, 3.2, 5.5, (1, 2, 4, 8), 1.0),
-}
+@dataclass(frozen=True)
+class Core:
+    architecture: str  # mpy-cross's name for the least that every firmware on this core accepts
+    timings: str | None = None  # the key of its cycle model in `TIMINGS`, if it has one
+    native: NativeCore | None = None  # without this, it runs only the viper kernels
+
+
+_WITH_DSP = Core("armv7em", timings="cortex-m4", native=NativeCore(
+    isa=Thumb2Dsp(), product_cycles=1, weight_cycles=1, value_cycles=7, sliding_cycles=2.2,
+    portable_cycles=4.5, dense_channels=(), least_cycles_per_mac=0.5,
+))  # fmt: skip
+CORES = {
+    "cortex-m0plus": Core("armv6m", timings="cortex-m0plus", native=NativeCore(
+        isa=Thumb(), product_cycles=2, weight_cycles=3, value_cycles=26, sliding_cycles=5.5,
+        portable_cycles=8, dense_channels=(1, 2, 4), least_cycles_per_mac=1.0,
+    )),
+    "cortex-m3": Core("armv7m", timings="cortex-m4", native=NativeCore(
+        isa=Thumb2(), product_cycles=1, weight_cycles=2, value_cycles=14, sliding_cycles=2.5,
+        portable_cycles=4.5, dense_channels=(1, 2, 4), least_cycles_per_mac=0.5,
+    )),
+    "cortex-m4": _WITH_DSP,
+    "cortex-m7": _WITH_DSP,
+    "cortex-m33": _WITH_DSP,
+    "rv32imc": Core("rv32imc", timings="rv32imc", native=NativeCore(
+        isa=RiscV(), product_cycles=2, weight_cycles=1, value_cycles=10, sliding_cycles=2.6,
+        portable_cycles=5, dense_channels=(1, 2, 4, 8), least_cycles_per_mac=1.0,
+    )),
+    "xtensa": Core("xtensawin", native=NativeCore(
+        isa=Xtensa(), product_cycles=2, weight_cycles=2, value_cycles=11, sliding_cycles=3.2,
+        portable_cycles=5.5, dense_channels=(1, 2, 4, 8), least_cycles_per_mac=1.0,
+    )),
+    **{name: Core(name) for name in ("x64", "x86", "armv6")},
+    "lx106": Core("xtensa"),
+}  # fmt: skip
+
+
+def native_core(name: str) -> NativeCore:
+    native = CORES[name].native
+    assert native, f"Rowcast makes no machine code for {name}"
+    return native

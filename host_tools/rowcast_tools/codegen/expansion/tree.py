@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from ...targets.isa.operators import COMMUTATIVE, NEGATED, wrap
+
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Any, Expression], Expression]:
     return lambda self, other: binary(name, other, self) if reflected else binary(name, self, other)
@@ -91,10 +93,6 @@ class Function:
     body: list[Statement] = field(default_factory=list)
 
 
-def wrap(value: int) -> int:
-    return (value + (1 << 31)) % (1 << 32) - (1 << 31)
-
-
 _FOLD: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -112,10 +110,6 @@ _FOLD: dict[str, Callable[[int, int], int]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-COMMUTATIVE = frozenset("+*&|^")
-NEGATED = {"==": "!=", "<": ">=", ">": "<=", "<u": ">=u", ">u": "<=u"}  # u: unsigned
-NEGATED |= {opposite: name for name, opposite in NEGATED.items()}
-MIRRORED = {name: name.translate(str.maketrans("<>", "><")) for name in NEGATED}
 LOADS = {"load1": 1, "load2": 2, "load4": 4}
 _NEUTRAL = {"+": 0, "*": 1, "//": 1, "&": -1, "|": 0, "^": 0, "<<": 0, ">>": 0}
 _ABSORBING = {"*": 0, "&": 0, "|": -1}

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 
 from ...targets.isa.base import Isa
 from ...targets.isa.instructions import FIRST_VIRTUAL, Instruction
-from ..expansion.tree import COMMUTATIVE
+from ...targets.isa.operators import COMMUTATIVE
 
 
 @dataclass(eq=False)

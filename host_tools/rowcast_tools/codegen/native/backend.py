@@ -20,8 +20,7 @@ from ...ir.graph import Graph
 from ...ir.layer import ConvolutionSpec, Layer
 from ...ir.program import Code
 from ...targets import mpy
-from ...targets.boards import CORES
-from ...targets.cores import NATIVE_CORES, NativeCore
+from ...targets.cores import CORES, NativeCore, native_core
 from ...targets.isa.base import Isa
 from ..expansion import SubsetError, inline, tidy
 from ..viper.backend import ViperBackend
@@ -70,7 +69,7 @@ class NativeBackend:
 
     @property
     def _costs(self) -> NativeCore:
-        return NATIVE_CORES[self.core]
+        return native_core(self.core)
 
     @property
     def _roomy(self) -> bool:
@@ -82,14 +81,14 @@ class NativeBackend:
 
     @property
     def cycles_per_mac(self) -> float:
-        return self._costs.plain_cycles / 2
+        return self._costs.portable_cycles / 2
 
     @property
     def cycles_per_value(self) -> float:
         return self._costs.value_cycles
 
     def _with_plain_tile(self, layer: Layer) -> Layer:
-        speed = self._costs.plain_cycles / self._plain.cycles_per_mac
+        speed = self._costs.portable_cycles / self._plain.cycles_per_mac
         cycles, per_pass = (int(each * speed) for each in (layer.cycles, layer.cycles_per_pass))
         return replace(layer, cycles=cycles, cycles_per_pass=per_pass)
 

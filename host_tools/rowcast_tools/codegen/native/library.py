@@ -7,7 +7,7 @@ from typing import Any
 from rowcast.kernels import scaling
 
 from ...targets.isa.base import Isa
-from ..expansion import tree
+from ...targets.isa.operators import wrap
 from ..expansion.builder import Builder, generator
 from ..expansion.tree import Expression, Operation, Variable
 
@@ -19,7 +19,7 @@ def intrinsic(name: str, *operands: Expression) -> Operation:
 
 def held(code: Builder, constant: int) -> Variable:
     """A constant that stays in a register, rather than being built at each use."""
-    return code.variable(intrinsic("held", tree.wrap(constant)))
+    return code.variable(intrinsic("held", wrap(constant)))
 
 
 def nearby(code: Builder, value: Expression) -> Variable:

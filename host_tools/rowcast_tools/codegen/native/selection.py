@@ -8,6 +8,7 @@ from typing import cast
 
 from ...targets.isa.base import Isa
 from ...targets.isa.instructions import FIRST_VIRTUAL, Instruction
+from ...targets.isa.operators import MIRRORED
 from ..expansion import tree
 from ..expansion.tree import Expression, Operation, Statement, Variable
 
@@ -149,7 +150,7 @@ class Selector:
             ):
                 self._branch(Operation("<" if name == "!=" else ">=", (value, 0)), target)
             case Operation(name, (int() as left, Variable() | Operation() as right)):
-                self._branch(Operation(tree.MIRRORED[name], (right, left)), target)
+                self._branch(Operation(MIRRORED[name], (right, left)), target)
             case Operation(name, (left, int(right))) if self.isa.compares_with(name, right):
                 self.emit(f"if{name}", (), (self.value(left),), right, target)
             case Operation(name, operands):

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 
+from ...targets.isa.operators import COMMUTATIVE
 from ..expansion import tree
 from ..expansion.cleanup import find_clashes, merge_variables
 from ..expansion.tree import Expression, Operation, Statement, Variable
@@ -122,6 +123,6 @@ class _Writer:
             case Operation("+", (left, int(offset))) if offset < 0:
                 return f"({self._value(left)} - {self._value(-offset)})"
         operands = value.operands
-        if value.name in tree.COMMUTATIVE:
+        if value.name in COMMUTATIVE:
             operands = tuple(sorted(operands, key=self._effort, reverse=True))
         return "(" + f" {value.name} ".join(map(self._value, operands)) + ")"

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from ...errors import RowcastError
 from ...ir.report import Report
-from ...targets.boards import CORES, load_board
+from ...targets.boards import load_board
+from ...targets.cores import CORES
 from ..compile import compile_model
 from ..profile import Profile, profile_bundle
 from .parts import Request, Row

@@ -9,7 +9,7 @@ import rowcast
 
 from ...bundle.container import BundleFile
 from ...emulator.engine import EmulatedEngine
-from ...targets.boards import CORES
+from ...targets.cores import CORES
 
 # A viper bundle runs on any core, so this one stands in for those that unicorn lacks.
 STAND_IN_CORE = "cortex-m4"

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from ...codegen.expansion.tree import COMMUTATIVE, MIRRORED, NEGATED
 from .forms import Form
 from .instructions import Instruction
+from .operators import COMMUTATIVE, MIRRORED, NEGATED
 
 
 class TooFar(Exception):

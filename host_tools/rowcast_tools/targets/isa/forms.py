@@ -17,7 +17,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import cache
 
-from ...codegen.expansion.tree import wrap
+from .operators import wrap
 
 _SIGNED = "st"
 

@@ -19,6 +19,7 @@ import numpy as np
 
 from rowcast import layout
 
+from ....targets.isa.operators import wrap
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Variable
@@ -92,7 +93,7 @@ class DspTile(Tile):
                 for pixel, word in enumerate(words):
                     halves = (intrinsic("even_bytes", word), intrinsic("odd_bytes", word))
                     if self.scaled:
-                        halves = (word | tree.wrap(0xFF00FF00), word ^ flips)
+                        halves = (word | wrap(0xFF00FF00), word ^ flips)
                     for half, value in enumerate(halves):
                         code.store(4, target, (2 * step + half) * self.pixels + pixel, value)
 

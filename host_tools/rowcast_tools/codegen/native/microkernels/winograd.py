@@ -16,6 +16,7 @@ import numpy as np
 
 from rowcast.kernels.scaling import Output
 
+from ....targets.isa.operators import wrap
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Variable
@@ -26,7 +27,7 @@ from .base import Blocks, Tile, Work, stepping
 TAPS, OUTPUTS, POSITIONS = 3, 4, 6
 GROWTH = 4  # in the bytes of a weight
 _FACTORS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]])
-_INVERSE_OF_THREE = tree.wrap(0xAAAAAAAB)
+_INVERSE_OF_THREE = wrap(0xAAAAAAAB)
 
 
 def is_exact(layer: Blocks) -> bool:
