@@ -9,10 +9,10 @@ from rowcast import layout
 from rowcast_tools import load_board
 from rowcast_tools.codegen.native.backend import NativeBackend, Style
 from rowcast_tools.codegen.native.microkernels import choice
-from rowcast_tools.codegen.native.microkernels.lines import fit_lines
 from rowcast_tools.compiler import pipeline as compiler
 from rowcast_tools.ir.layer import ConvolutionSpec
 from rowcast_tools.ir.ops.scaling import Scaling
+from rowcast_tools.ir.ops.scaling_lines import fit_lines
 from support import corpus
 from support.bundles import assert_layers_match, assert_outputs_match, build
 from support.random_layers import conv, depthwise, image
@@ -51,7 +51,7 @@ def test_random_graphs(tmp_path, board, seed, core, style):
 @pytest.mark.parametrize("style", [Style.SPECIALISED, Style.SHARED])
 @pytest.mark.parametrize("core", CORES)
 @pytest.mark.parametrize("width", [*range(1, 14), 17, 25])
-def test_widths_and_channels_around_every_tile_edge(tmp_path, board, width, core, style):
+def test_widths_and_channels_around_every_microkernel_edge(tmp_path, board, width, core, style):
     rng = np.random.default_rng(width)
     flow = image(3, width, int(rng.integers(1, 6)))
     for size in (3, 1, 1):
@@ -63,10 +63,10 @@ def test_widths_and_channels_around_every_tile_edge(tmp_path, board, width, core
 
 @pytest.mark.parametrize("core", CORES)
 @pytest.mark.parametrize("width", [4, 5, 7, 8, 9, 12, 14, 16, 19, 33])
-def test_winograd_tiles(tmp_path, board, monkeypatch, width, core):
-    """Every size of tile, with the weights that make the largest factors."""
+def test_winograd_microkernels(tmp_path, board, monkeypatch, width, core):
+    """Every size of microkernel, with the weights that make the largest factors."""
     rng = np.random.default_rng(width)
-    monkeypatch.setattr(choice._Chooser, "tiles", lambda *_: ())
+    monkeypatch.setattr(choice._Chooser, "microkernels", lambda *_: ())
     monkeypatch.setattr(choice, "_ADDED_BYTES_PER_PIXEL", 1 << 20)
     flow = image(4, max(width, 5 * (core == "cortex-m0plus")), int(rng.integers(1, 9)))
     for channels in (int(rng.integers(2, 12)), 6):

@@ -70,12 +70,11 @@ def add(call: int) -> None:
 @viper
 def _sum(first: int, second: int, state: Any) -> int:
     call, (first_factor, second_factor), (offset, shift, doubt), output = state
-    zero, lowest, highest, _, _ = output
     estimate = first * first_factor + second * second_factor + offset
     value = estimate >> shift
     if (estimate - doubt) >> shift != value:
-        value = _exact_sum(call, first, second) + zero
-    return clamp(value, lowest, highest)
+        value = _exact_sum(call, first, second) + output.zero
+    return clamp(value, output.lowest, output.highest)
 
 
 @viper
@@ -111,13 +110,12 @@ def _product_state(call: int) -> Any:
 @viper
 def _product(first: int, second: int, state: Any) -> int:
     record, (first_zero, second_zero), factor, (offset, shift, doubt), output = state
-    zero, lowest, highest, _, _ = output
     product = (first - first_zero) * (second - second_zero)
     estimate = product * factor + offset
     value = estimate >> shift
     if (estimate - doubt) >> shift != value:
-        value = scale(product << ptr8(record)[layout.SCALING_LEFT_SHIFT], record) + zero
-    return clamp(value, lowest, highest)
+        value = scale(product << ptr8(record)[layout.SCALING_LEFT_SHIFT], record) + output.zero
+    return clamp(value, output.lowest, output.highest)
 
 
 @viper
@@ -137,9 +135,11 @@ def divide(call: int) -> None:
 
 @viper
 def _quotient(first: int, second: int, state: Any) -> int:
-    table, first_zero, (zero, lowest, highest, _, _) = state
+    table, first_zero, output = state
     product = (first - first_zero) * load_signed(table, second)
-    return clamp(rounded_shift(product, RECIPROCAL_BITS) + zero, lowest, highest)
+    return clamp(
+        rounded_shift(product, RECIPROCAL_BITS) + output.zero, output.lowest, output.highest
+    )
 
 
 @kernel
@@ -151,7 +151,7 @@ def squared_difference(call: int) -> None:
 
 @viper
 def _square(first: int, second: int, state: Any) -> int:
-    record, (zero, lowest, highest, _, _) = state
+    record, output = state
     tables = record + layout.SCALING_BYTES
     difference = ptr16(tables)[first] - ptr16(tables + 512)[second]
     low, high = (
@@ -160,7 +160,7 @@ def _square(first: int, second: int, state: Any) -> int:
     )
     value = rounded_product(difference * difference, high, low)
     value = rounded_shift(value, ptr8(record)[layout.SCALING_RIGHT_SHIFT])
-    return clamp(value + zero, lowest, highest)
+    return clamp(value + output.zero, output.lowest, output.highest)
 
 
 @kernel

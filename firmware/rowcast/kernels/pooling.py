@@ -6,7 +6,15 @@ from .. import layout
 from ..viper import NATIVE, kernel, ptr8, ptr32, registers, unrolled, viper
 from .memory import fill_words, load_address, output_row, parameter, source_row
 from .scaling import Output, bias_of, clamp, output_of, requantize
-from .window import Window, is_outside, pixel_address, row_slots, tap_columns, window_of
+from .window import (
+    Window,
+    is_outside,
+    left_column,
+    pixel_address,
+    row_slots,
+    tap_columns,
+    window_of,
+)
 
 _UNROLLED_TAPS = 25
 _SATURATING_SUM = 1024  # under any scaling that shifts left
@@ -82,14 +90,15 @@ def _pool(call: int, include: Any, finish: Any) -> None:
 
 @viper
 def _is_small_and_inside(call: int, window: Window, x: int) -> int:
-    _, _, columns, stride, dilation, padding, padded = window
     rows = parameter(call, layout.WINDOW_ROWS)
-    if rows * columns > _UNROLLED_TAPS:
+    if rows * window.columns > _UNROLLED_TAPS:
         return 0
-    if not padded:
+    if not window.padded:
         return 1
-    left = x * stride - padding
-    if is_outside(window, left) or is_outside(window, left + (columns - 1) * dilation):
+    left = left_column(window, x)
+    if is_outside(window, left) or is_outside(
+        window, left + (window.columns - 1) * window.dilation
+    ):
         return 0
     return source_row(call, 0) != 0 and source_row(call, rows - 1) != 0
 
@@ -97,11 +106,11 @@ def _is_small_and_inside(call: int, window: Window, x: int) -> int:
 @viper
 def _pool_in_registers(call: int, window: Window, x: int, cursor: int, how: Any) -> None:
     include, finish, output = how
-    _, channels, columns, stride, dilation, padding, _ = window
+    channels, columns, dilation = window.source_channels, window.columns, window.dilation
     rows = parameter(call, layout.WINDOW_ROWS)
     sources = registers(rows)
     for row in unrolled(rows):
-        sources[row] = source_row(call, row) + (x * stride - padding) * channels
+        sources[row] = source_row(call, row) + left_column(window, x) * channels
     for target in range(cursor, cursor + channels):
         total = ptr8(sources[0])[0]
         for row in unrolled(rows):
@@ -150,9 +159,8 @@ def _sum(total: int, value: int) -> int:
 
 @viper
 def _as_is(call: int, total: int, count: int, output: Output) -> int:
-    _, lowest, highest, _, _ = output
-    if lowest or highest != 255:
-        total = clamp(total, lowest, highest)
+    if output.lowest or output.highest != 255:
+        total = clamp(total, output.lowest, output.highest)
     return total
 
 
@@ -166,8 +174,7 @@ def _divided(call: int, total: int, count: int, output: Output) -> int:
 @viper
 def _scaled(call: int, total: int, count: int, output: Output) -> int:
     record = load_address(call, layout.CALL_WEIGHTS)
-    _, _, _, shifts_left, _ = output
     total += bias_of(record)
-    if shifts_left:
+    if output.shifts_left:
         total = clamp(total, -_SATURATING_SUM, _SATURATING_SUM)
     return requantize(total, record, output)

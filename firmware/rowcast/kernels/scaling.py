@@ -1,14 +1,43 @@
-"""TFLite Micro's rescaling, exactly, in arithmetic that never needs more than 32 bits."""
+"""TFLite Micro's rescaling, exactly, in arithmetic that never needs more than 32 bits.
+
+To requantise a sum is to scale it, add the zero point and clamp it to a byte. Every kernel and
+microkernel does that through this module.
+"""
+
+from typing import NamedTuple
 
 from .. import layout
 from ..viper import SLOW_MULTIPLY, ptr8, ptr16, ptr32, viper
 from .memory import load_signed, parameter
 
-# zero point, lowest and highest stored value, whether any channel lacks a right shift, and the
-# sign bit if negative sums are all clamped
-Output = tuple[int, int, int, int, int]
-# a scaling record, and its multiplier (in halves if SLOW_MULTIPLY), rounding and shift
-Factor = tuple[int, int, int, int, int]
+# The words of a line record, which some layers have in place of a scaling record.
+LINE_BIAS = layout.SCALING_BIAS
+LINE_COARSE, LINE_FINE, LINE_OFFSET, LINE_LIMIT = range(LINE_BIAS + 1, LINE_BIAS + 5)
+LINE_BYTES = 4 * (LINE_LIMIT + 1)
+LINE_POINT = 24  # bits after the point, in the coarse slope and in the offset
+LINE_FINE_BITS = 13  # further bits of the slope, in its fine part
+
+
+class Output(NamedTuple):
+    """How a layer stores its results."""
+
+    zero: int
+    lowest: int
+    highest: int
+    shifts_left: int  # whether any channel lacks a right shift
+    negative_cut: int  # the sign bit if every negative sum is clamped, and otherwise 0
+
+
+class Factor(NamedTuple):
+    """One channel's scaling, loaded once to serve many sums."""
+
+    record: int
+    by_line: int  # whether that is a line record
+    multiplier: int  # only its high part, on a line or with SLOW_MULTIPLY
+    low: int  # the rest of the multiplier
+    rounding: int  # added to the product
+    shift: int
+    limit: int  # on a line, the least sum that gives the highest result
 
 
 @viper
@@ -17,7 +46,7 @@ def output_of(call: int) -> Output:
     lowest = parameter(call, layout.OUT_LOWEST)
     highest = parameter(call, layout.OUT_HIGHEST)
     negative_cut = (zero - 1 - lowest) >> 31 << 31
-    return zero, lowest, highest, parameter(call, layout.OUT_SHIFTS_LEFT), negative_cut
+    return Output(zero, lowest, highest, parameter(call, layout.OUT_SHIFTS_LEFT), negative_cut)
 
 
 @viper
@@ -43,8 +72,20 @@ def multiply_high(left: int, right: int) -> int:
 
 
 @viper
+def unsigned_shift(value: int, shift: int) -> int:
+    """A right shift that brings in zeros. Native code does it in one instruction."""
+    return value >> shift & (1 << 32 - shift) - 1
+
+
+@viper
+def is_beyond(value: int, limit: int) -> int:
+    """Whether `value` is outside range(limit). Native code tells that in one comparison."""
+    return value < 0 or value >= limit
+
+
+@viper
 def multiply(value: int, record: int) -> int:
-    """By a scaling record's multiplier. Needs |value| < 2**29."""
+    """Multiplies by a scaling record's multiplier. Needs |value| < 2**29."""
     if SLOW_MULTIPLY:
         halves = 2 * layout.SCALING_MULTIPLIER
         return rounded_product(value, ptr16(record)[halves + 1], ptr16(record)[halves])
@@ -85,40 +126,57 @@ def bias_of(record: int) -> int:
 @viper
 def requantize(total: int, record: int, output: Output) -> int:
     """The stored byte for a sum that includes its bias."""
-    zero, lowest, highest, shifts_left, negative_cut = output
-    if SLOW_MULTIPLY and total & negative_cut:
-        return lowest
-    if shifts_left:
+    if SLOW_MULTIPLY and total & output.negative_cut:
+        return output.lowest
+    if output.shifts_left:
         total <<= ptr8(record)[layout.SCALING_LEFT_SHIFT]
-    return clamp_low_byte(scale(total, record) + zero, lowest, highest)
+    return clamp_low_byte(scale(total, record) + output.zero, output.lowest, output.highest)
 
 
 @viper
-def factor_of(record: int) -> Factor:
-    """What several sums of one channel can share of `requantize`: see `requantize_by`."""
+def factor_of(record: int, by_line: int) -> Factor:
+    """Reads a scaling record, or a line record, for `requantize_by`."""
+    if by_line:
+        words = ptr32(record)
+        coarse, fine = words[LINE_COARSE], words[LINE_FINE]
+        return Factor(record, 1, coarse, fine, words[LINE_OFFSET], LINE_POINT, words[LINE_LIMIT])
     shift = ptr8(record)[layout.SCALING_RIGHT_SHIFT]
     halves = 2 * layout.SCALING_MULTIPLIER
     high = ptr16(record)[halves + 1] if SLOW_MULTIPLY else ptr32(record)[layout.SCALING_MULTIPLIER]
-    return record, high, ptr16(record)[halves], (1 << shift) + 1, shift + 1
+    return Factor(record, 0, high, ptr16(record)[halves], (1 << shift) + 1, shift + 1, 0)
 
 
 @viper
 def requantize_by(total: int, quadruple: int, factor: Factor, output: Output) -> int:
-    """`requantize` with both roundings as one sum, which holds if every channel shifts right.
+    """Gives the same byte as `requantize`, by the quickest method that the factor allows.
 
-    A tile may have a cheaper way than a shift to get `quadruple`, which is 4 * total.
+    A microkernel may have a cheaper way than a shift to get `quadruple`, which is 4 * total.
     """
-    record, multiplier, low, rounding, shift = factor
-    zero, lowest, highest, shifts_left, negative_cut = output
-    if shifts_left:
-        return requantize(total, record, output)
+    if factor.by_line:
+        return _along_line(total, factor, output)
+    if output.shifts_left:
+        return requantize(total, factor.record, output)
+    # When every channel shifts right, the two roundings can be one addition.
     if not SLOW_MULTIPLY:
-        doubled = multiply_high(quadruple, multiplier) + rounding
-    elif total & negative_cut:
-        return lowest
+        doubled = multiply_high(quadruple, factor.multiplier) + factor.rounding
+    elif total & output.negative_cut:
+        return output.lowest
     else:
-        whole, halves = _partial_products(total, multiplier, low)
-        doubled = (whole << 1) + halves + rounding
-    if not negative_cut:
+        whole, halves = _partial_products(total, factor.multiplier, factor.low)
+        doubled = (whole << 1) + halves + factor.rounding
+    if not output.negative_cut:
         doubled += (total if SLOW_MULTIPLY else quadruple) >> 31 << 1
-    return clamp_low_byte((doubled >> shift) + zero, lowest, highest)
+    return clamp_low_byte((doubled >> factor.shift) + output.zero, output.lowest, output.highest)
+
+
+@viper
+def _along_line(total: int, line: Factor, output: Output) -> int:
+    """Takes two multiplications. The host has checked that the line is exact for every sum."""
+    if is_beyond(total, line.limit):
+        span = output.highest - output.lowest
+        too_high = total >> 31 ^ -1  # all ones, unless the sum is negative
+        total = too_high if span == 255 else (too_high & span) + output.lowest
+    else:
+        small = unsigned_shift(line.low * total, LINE_FINE_BITS)
+        total = total * line.multiplier + small + line.rounding >> line.shift
+    return total

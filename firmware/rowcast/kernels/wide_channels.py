@@ -22,7 +22,7 @@ _WEIGHTS = layout.SCALING_BYTES + 4
 def wide_channels(call: int) -> None:
     """Takes the other channels from the second source."""
     window = window_of(call)
-    zero, lowest, highest, _, _ = output_of(call)
+    output = output_of(call)
     row, length = output_row(call)
     others = source_row(call, parameter(call, layout.WINDOW_ROWS))
     copy_bytes(row, others, length, row | others | length)
@@ -33,7 +33,7 @@ def wide_channels(call: int) -> None:
             total = _sum(call, window, record, x) << ptr8(record)[layout.SCALING_LEFT_SHIFT]
             total = fraction_product(total, ptr32(record)[layout.SCALING_MULTIPLIER])
             total = rounded_shift(total, ptr8(record)[layout.SCALING_RIGHT_SHIFT])
-            ptr8(cursor)[0] = clamp(total + zero, lowest, highest)
+            ptr8(cursor)[0] = clamp(total + output.zero, output.lowest, output.highest)
             cursor += parameter(call, layout.NODE_CHANNELS)
         record += 4 * parameter(call, WIDE_RECORD_WORDS)
 

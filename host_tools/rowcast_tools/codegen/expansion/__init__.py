@@ -1,4 +1,4 @@
-"""Turns the kernels' plain source into one flat function each, for mpy-cross or our compiler."""
+"""Turns each kernel's source into one function with no calls, for mpy-cross or our compiler."""
 
 from .cleanup import tidy
 from .inliner import SubsetError, inline

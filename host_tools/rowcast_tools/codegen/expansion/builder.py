@@ -1,4 +1,4 @@
-"""Appends statements to a flat kernel. The inliner and generated tiles both build through it."""
+"""Appends statements to a flat kernel. The inliner and the microkernels both use it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Generator = TypeVar("Generator", bound=Callable[..., Any])
 
 
 def generator(function: Generator) -> Generator:
-    """Marks plain Python that writes code. A kernel calls it without its `code` argument."""
+    """Marks ordinary Python that writes code. A kernel calls it without its `code` argument."""
     vars(function)["generates_code"] = True
     return function
 
@@ -56,7 +56,10 @@ class Builder(ABC):
         return variable
 
     def settle(self, value: Any, name: str = "value", lasting: bool = True) -> Any:
-        """A form of `value` that is cheap to repeat, and that later statements cannot change."""
+        """Works `value` out into a variable if need be, so that it is cheap to use again.
+
+        If `lasting`, later statements cannot change the result either.
+        """
         if isinstance(value, tuple):
             parts = [self.settle(each, name, lasting) for each in value]
             return getattr(value, "_make", tuple)(parts)  # a named tuple keeps its names
@@ -69,7 +72,7 @@ class Builder(ABC):
         return self.assign(Variable(name), base) + offset
 
     def variable(self, initial: Expression, name: str = "variable") -> Variable:
-        """A variable that may be assigned again."""
+        """Makes a variable that may be assigned again."""
         variable = self.assign(Variable(name), initial)
         self.changing.add(variable)
         return variable
@@ -94,7 +97,7 @@ class Builder(ABC):
 
     @contextmanager
     def otherwise(self) -> Iterator[None]:
-        """The other branch of the `when` just before, whose test must not be constant."""
+        """Writes the else branch of the `when` just before, whose test must not be constant."""
         with self.nested() as body:
             yield
         self.block[-1].blocks[1].extend(body)

@@ -82,7 +82,7 @@ class Return(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Foreign(Statement):
-    """Something that only a back end understands, such as a tile of machine code."""
+    """Something that only a back end understands, such as a microkernel of machine code."""
 
     payload: object = None
 

@@ -1,7 +1,8 @@
-"""Gives each virtual register a real one, or a stack slot.
+"""Gives each virtual register a real one of its class, or else spills it to the stack.
 
 A lifetime is a bit mask over the code, with two bits per instruction: one for its reads, then one
-for its writes. Long lifetimes are placed first, and a busier one may evict them.
+for its writes. Long lifetimes are placed first, and a value that is used more often may then
+take their register.
 """
 
 from __future__ import annotations
@@ -11,17 +12,25 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+from ...ir.layer import aligned
 from ...targets.isa.base import Isa
-from ...targets.isa.instructions import FIRST_VIRTUAL, Instruction
+from ...targets.isa.instructions import (
+    FIRST_VIRTUAL,
+    GENERAL,
+    Instruction,
+    RegisterClass,
+    VirtualCode,
+)
 from ...targets.isa.operators import COMMUTATIVE
 
 
 @dataclass(eq=False)
 class _Value:
     lifetime: int
-    usable: tuple[int, ...]
-    cost: float = 0  # of spilling it; infinite for one that serves a spill
-    mentions: list[int] = field(default_factory=list)
+    kind: RegisterClass
+    usable: tuple[int, ...]  # the registers that all its instructions reach
+    cost: float = 0  # of spilling it, and infinite for the stand-in of a spilled value
+    mentions: list[int] = field(default_factory=list)  # the instructions that use it
     partners: list[int] = field(default_factory=list)  # values that would like its register
     parked: bool = False  # in a register that most instructions cannot reach
 
@@ -30,11 +39,18 @@ class _Value:
         return self.cost / self.lifetime.bit_count()
 
 
-def allocate(code: list[Instruction], isa: Isa) -> tuple[list[Instruction], int]:
+@dataclass
+class _Slot:
+    offset: int
+    size: int
+    occupied: int = 0  # the lifetimes of the values in it
+
+
+def allocate(code: VirtualCode, isa: Isa) -> tuple[list[Instruction], int]:
     """The code with real registers, and the bytes of stack that it spills to."""
     allocator = _Allocator(code, isa)
     allocator.place_all()
-    return allocator.rewritten(), 4 * len(allocator.slots)
+    return allocator.rewritten(), allocator.stack_bytes
 
 
 def _lifetimes(code: list[Instruction], isa: Isa) -> dict[int, int]:
@@ -75,13 +91,16 @@ def _outlasts_result(instruction: Instruction, isa: Isa) -> bool:
 
 
 class _Allocator:
-    def __init__(self, code: list[Instruction], isa: Isa) -> None:
+    def __init__(self, virtual: VirtualCode, isa: Isa) -> None:
+        code, self.classes = virtual.instructions, isa.register_classes
         self.code, self.isa = code, isa
-        self.slots: list[int] = []  # each stack slot's occupied bits
+        real = sum(self.classes.values(), ())
+        self.slots: list[_Slot] = []
+        self.stack_bytes = 0
         self.before: dict[int, list[Instruction]] = defaultdict(list)
         self.after: dict[int, list[Instruction]] = defaultdict(list)
         self.dropped: set[int] = set()
-        self.holders: dict[int, set[int]] = {register: set() for register in isa.registers}
+        self.holders: dict[int, set[int]] = {register: set() for register in real}
         self.queue: list[tuple[float, int]] = []
         for index, instruction in enumerate(code):
             if _outlasts_result(instruction, isa) and instruction.reads[1] in instruction.writes:
@@ -92,14 +111,14 @@ class _Allocator:
                     replace(instruction, reads=(instruction.reads[0], spare)),
                 ]
         lifetimes = _lifetimes(code, isa)
-        self.reserved = {register: lifetimes.get(register, 0) for register in isa.registers}
+        self.reserved = {register: lifetimes.get(register, 0) for register in real}
         self.occupied = dict(self.reserved)
         self.home = {register: register for register in range(FIRST_VIRTUAL)}
-        self.values = {
-            number: _Value(mask, isa.registers)
-            for number, mask in lifetimes.items()
-            if number >= FIRST_VIRTUAL
-        }
+        self.values: dict[int, _Value] = {}
+        for number, mask in lifetimes.items():
+            if number >= FIRST_VIRTUAL:
+                kind = virtual.classes.get(number, GENERAL)
+                self.values[number] = _Value(mask, kind, self.classes[kind])
         self.next_number = self._unused_number()
         for index in range(len(code)):
             self._describe(index)
@@ -112,17 +131,16 @@ class _Allocator:
 
     def _describe(self, index: int) -> None:
         instruction = self.code[index]
-        usable = self.isa.usable(instruction.name)
         for number in {*instruction.writes, *instruction.reads} & self.values.keys():
             value = self.values[number]
             value.cost += instruction.weight * (
                 (number in instruction.writes) + (number in instruction.reads)
             )
             value.mentions.append(index)
-            value.usable = min(value.usable, usable, key=len)
-        self._introduce(instruction)
+            value.usable = min(value.usable, self.isa.usable(instruction.name, value.kind), key=len)
+        self._note_partners(instruction)
 
-    def _introduce(self, instruction: Instruction) -> None:
+    def _note_partners(self, instruction: Instruction) -> None:
         """A result that reuses an operand's register may save a copy, or get a short encoding."""
         if len(instruction.writes) == 1 and not instruction.is_load:
             (result,) = instruction.writes
@@ -157,7 +175,7 @@ class _Allocator:
         for partner in value.partners:
             if self.home.get(partner) in free:
                 return self.home[partner]
-        if len(value.usable) > len(self.isa.usable("const")):
+        if len(value.usable) > len(self.isa.usable("const", value.kind)):
             free.reverse()  # leave the registers that every instruction reaches to others
         return free[0] if free else None
 
@@ -182,12 +200,12 @@ class _Allocator:
         return register
 
     def _spill(self, number: int) -> None:
-        value, isa = self.values[number], self.isa
+        value = self.values[number]
         if math.isinf(value.cost):
             raise ValueError("an instruction needs more registers than there are")
         if not value.parked and (writer := self._constant_of(number)):
-            self._rematerialise(number, writer)
-        elif len(value.usable) < len(isa.registers) and not value.parked:
+            self._remake_at_each_use(number, writer)
+        elif len(value.usable) < len(self.classes[value.kind]) and not value.parked:
             self._park(number)
         else:
             self._move_to_stack(number)
@@ -200,12 +218,12 @@ class _Allocator:
             return None
         return None if self.isa.is_dear(writers[0].constant or 0) else writers[0]
 
-    def _rematerialise(self, number: int, writer: Instruction) -> None:
+    def _remake_at_each_use(self, number: int, writer: Instruction) -> None:
         for index in self.values[number].mentions:
             if self.code[index] is writer:
                 self.dropped.add(index)
             else:
-                temporary = self._stand_in(index, number, self.isa.usable("const"))
+                temporary = self._stand_in(index, number, "const")
                 self.before[index].append(Instruction("const", (temporary,), (), writer.constant))
 
     def _park(self, number: int) -> None:
@@ -213,46 +231,50 @@ class _Allocator:
         value = self.values[number]
         for index in value.mentions:
             instruction = self.code[index]
-            usable = self.isa.usable(instruction.name)
-            if usable != self.isa.registers:
-                reads, writes = number in instruction.reads, number in instruction.writes
-                temporary = self._stand_in(index, number, usable)
-                self.before[index] += [Instruction("mov", (temporary,), (number,))] * reads
-                self.after[index] += [Instruction("mov", (number,), (temporary,))] * writes
-        value.usable = tuple(each for each in self.isa.registers if each not in value.usable)
+            if self.isa.usable(instruction.name, value.kind) != self.classes[value.kind]:
+                self._copy_around(index, number, instruction.name)
+        value.usable = tuple(each for each in self.classes[value.kind] if each not in value.usable)
         value.parked = True
         self._enqueue(number)
 
     def _move_to_stack(self, number: int) -> None:
         value = self.values[number]
-        slot = next((n for n, taken in enumerate(self.slots) if not taken & value.lifetime), None)
+        size = value.kind.size
+        free = (each for each in self.slots if not each.occupied & value.lifetime)
+        slot = next((each for each in free if each.size == size), None)
         if slot is None:
-            slot = len(self.slots)
-            self.slots.append(0)
-        self.slots[slot] |= value.lifetime
+            slot = _Slot(aligned(self.stack_bytes, size), size)
+            self.slots.append(slot)
+            self.stack_bytes = slot.offset + size
+        slot.occupied |= value.lifetime
         for index in value.mentions:
-            instruction = self.code[index]
-            reads, writes = number in instruction.reads, number in instruction.writes
-            if reads or writes:
-                temporary = self._stand_in(index, number, self.isa.usable("reload"))
-                self.before[index] += [Instruction("mov", (temporary,), (number,))] * reads
-                self.after[index] += [Instruction("mov", (number,), (temporary,))] * writes
+            self._copy_around(index, number, "reload")
             for copy in (*self.before[index], *self.after[index]):
                 if copy.name == "mov" and copy.reads == (number,):
-                    copy.name, copy.reads, copy.constant = "reload", (), 4 * slot
+                    copy.name, copy.reads, copy.constant = "reload", (), slot.offset
                 elif copy.name == "mov" and copy.writes == (number,):
-                    copy.name, copy.writes, copy.constant = "spill", (), 4 * slot
+                    copy.name, copy.writes, copy.constant = "spill", (), slot.offset
 
-    def _stand_in(self, index: int, number: int, usable: tuple[int, ...]) -> int:
+    def _copy_around(self, index: int, number: int, reached_by: str) -> None:
+        """Has one instruction work on a copy of the value, made before it and put back after."""
+        reads, writes = number in self.code[index].reads, number in self.code[index].writes
+        if reads or writes:
+            temporary = self._stand_in(index, number, reached_by)
+            self.before[index] += [Instruction("mov", (temporary,), (number,))] * reads
+            self.after[index] += [Instruction("mov", (number,), (temporary,))] * writes
+
+    def _stand_in(self, index: int, number: int, reached_by: str) -> int:
         """Puts a new register, alive for this one instruction, in the place of `number`."""
         instruction, temporary = self.code[index], self.next_number
         self.next_number += 1
         lasts = _outlasts_result(instruction, self.isa) and instruction.reads[1] == number
         lifetime = (number in instruction.reads) | (number in instruction.writes or lasts) << 1
-        self.values[temporary] = _Value(lifetime << 2 * index, usable, math.inf, [index])
+        kind = self.values[number].kind
+        usable = self.isa.usable(reached_by, kind)
+        self.values[temporary] = _Value(lifetime << 2 * index, kind, usable, math.inf, [index])
         instruction.reads = tuple(temporary if n == number else n for n in instruction.reads)
         instruction.writes = tuple(temporary if n == number else n for n in instruction.writes)
-        self._introduce(instruction)
+        self._note_partners(instruction)
         self._enqueue(temporary)
         return temporary
 

@@ -1,4 +1,4 @@
-"""From flat kernels to one block of position-independent machine code."""
+"""Turns flat kernels into one block of machine code that runs at any address."""
 
 from __future__ import annotations
 
@@ -18,17 +18,18 @@ from .selection import select
 
 @dataclass(frozen=True)
 class Routine:
-    """Encoded, but for its calls. Each of those is an address in it, and the instruction."""
+    """A kernel as machine code. Its calls to other routines are filled in by `link`."""
 
     code: bytes
-    calls: tuple[tuple[int, Instruction], ...]
+    calls: tuple[tuple[int, Instruction], ...]  # each call, after its offset in the code
 
 
 def compile_routine(function: tree.Function, isa: Isa, outermost: bool = False) -> Routine:
-    code = select(function, isa)
+    virtual = select(function, isa)
     if isa.loads_stall:
-        code = schedule(code, isa)  # while no reuse of registers is in the way
-    code, spill_bytes = allocate(code, isa)
+        # Instructions move more freely now than once they share real registers.
+        virtual = replace(virtual, instructions=schedule(virtual.instructions, isa))
+    code, spill_bytes = allocate(virtual, isa)
     try:
         return _assemble(schedule(code, isa), isa, *isa.frame(spill_bytes, outermost))
     except TooFar:

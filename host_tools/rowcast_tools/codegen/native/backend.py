@@ -36,12 +36,12 @@ _EMPTY_MODULE = "@micropython.viper\ndef run():\n    pass\n"
 
 
 class Style(Enum):
-    """How much code to spend on speed."""
+    """How much code to spend on speed, from most to least. A value is the name in reports."""
 
-    TRANSFORMED = "specialised, and with Winograd's larger weights where they pay"
-    SPECIALISED = "each layer has its own routine, unless another's comes out the same"
-    SHARED = "layers with one tile share a routine, and read what differs from their records"
-    PLAIN = "one routine per kernel, with viper's tile"
+    TRANSFORMED = "transformed"  # specialised, and with Winograd's larger weights where they pay
+    SPECIALISED = "specialised"  # each layer has its own routine, with its sizes as constants
+    SHARED = "shared"  # layers with the same microkernel share a routine
+    PORTABLE = "plain"  # one routine per kernel, with the portable microkernel
 
 
 @cache
@@ -72,11 +72,11 @@ class NativeBackend:
         return native_core(self.core)
 
     @property
-    def _roomy(self) -> bool:
+    def _spends_code(self) -> bool:
         return self.style in (Style.TRANSFORMED, Style.SPECIALISED)
 
     @property
-    def _plain(self) -> ViperBackend:
+    def _viper(self) -> ViperBackend:
         return ViperBackend(CORES[self.core].architecture)
 
     @property
@@ -87,24 +87,28 @@ class NativeBackend:
     def cycles_per_value(self) -> float:
         return self._costs.value_cycles
 
-    def _with_plain_tile(self, layer: Layer) -> Layer:
-        speed = self._costs.portable_cycles / self._plain.cycles_per_mac
+    def _with_portable_microkernel(self, layer: Layer) -> Layer:
+        speed = self._costs.portable_cycles / self._viper.cycles_per_mac
         cycles, per_pass = (int(each * speed) for each in (layer.cycles, layer.cycles_per_pass))
         return replace(layer, cycles=cycles, cycles_per_pass=per_pass)
 
     def convolution(self, spec: ConvolutionSpec) -> Layer:
-        if self.style is Style.PLAIN:
-            return self._with_plain_tile(self._plain.convolution(spec))
+        if self.style is Style.PORTABLE:
+            return self._with_portable_microkernel(self._viper.convolution(spec))
         if 1 < spec.groups == spec.source.channels and (
-            sliding := sliding_layer(spec, self._costs, self._roomy)
+            sliding := sliding_layer(spec, self._costs, self._spends_code)
         ):
             return sliding
-        layer = convolution_layer(spec, self._costs, self._roomy, self.style is Style.TRANSFORMED)
+        layer = convolution_layer(
+            spec, self._costs, self._spends_code, self.style is Style.TRANSFORMED
+        )
         return replace(layer, cycles=int(layer.cycles * (1.1 if self.style is Style.SHARED else 1)))
 
     def depthwise(self, spec: ConvolutionSpec) -> Layer:
-        layer = self.style is not Style.PLAIN and sliding_layer(spec, self._costs, self._roomy)
-        return layer or self._with_plain_tile(self._plain.depthwise(spec))
+        layer = self.style is not Style.PORTABLE and sliding_layer(
+            spec, self._costs, self._spends_code
+        )
+        return layer or self._with_portable_microkernel(self._viper.depthwise(spec))
 
     def lower(self, graph: Graph) -> list[Layer]:
         layers = [
@@ -116,7 +120,7 @@ class NativeBackend:
         ]
         alike: dict[object, list[int]] = defaultdict(list)
         for index, layer in enumerate(layers[1:], 1):
-            own = index if self._roomy else None
+            own = index if self._spends_code else None
             alike[layer.kernel, layer.arguments, own].append(index)
         lowered: list[Layer] = list(layers)
 
@@ -125,7 +129,7 @@ class NativeBackend:
             common = set.intersection(*(records[index] for index in indices))
             function = {**KERNELS, "slide_channels": slide_channels}[first.kernel]
             routine = _compile(
-                function, self._costs.isa, self._roomy, tuple(sorted(common)), first.arguments
+                function, self._costs.isa, self._spends_code, tuple(sorted(common)), first.arguments
             )
             name = f"{first.kernel}_{_digest(routine.code)[:8]}"
             for index in indices:
@@ -173,7 +177,7 @@ class NativeBackend:
             "kernels": "native",
             "code": {
                 "bytes": len(image),
-                "style": self.style.name.lower(),
+                "style": self.style.value,
                 "routines": {
                     name: (starts[name], len(each.code)) for name, each in routines.items()
                 },

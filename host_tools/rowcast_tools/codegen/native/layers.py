@@ -10,5 +10,5 @@ from .assembly import Routine
 
 @dataclass(frozen=True)
 class NativeLayer(Layer):
-    arguments: tuple[tuple[str, object], ...] = ()  # the kernel's build-time arguments: its tiles
-    routine: Routine | None = None  # once compiled; `kernel` then names the routine
+    arguments: tuple[tuple[str, object], ...] = ()  # the kernel's microkernels, by parameter name
+    routine: Routine | None = None  # set by compiling, after which `kernel` names the routine

@@ -68,6 +68,8 @@ def replacements_for(isa: Isa) -> dict[object, Any]:
         "//": floor_divide,
         scaling.clamp: clamp,
         scaling.clamp_low_byte: clamp_low_byte,
+        scaling.unsigned_shift: lambda value, shift: intrinsic(">>>", value, shift),
+        scaling.is_beyond: lambda value, limit: Operation(">=u", (value, limit)),
         scaling.multiply_high: lambda left, right: intrinsic("high", left, right),
     }
 

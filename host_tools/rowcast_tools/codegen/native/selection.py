@@ -7,12 +7,12 @@ from itertools import count
 from typing import cast
 
 from ...targets.isa.base import Isa
-from ...targets.isa.instructions import FIRST_VIRTUAL, Instruction
+from ...targets.isa.instructions import FIRST_VIRTUAL, Instruction, RegisterClass, VirtualCode
 from ...targets.isa.operators import MIRRORED
 from ..expansion import tree
 from ..expansion.tree import Expression, Operation, Statement, Variable
 
-# The payload of a Foreign statement: given its operands' registers, it returns its results'.
+# The payload of a Foreign statement: it takes the operands' registers, and returns the results'.
 Emitter = Callable[["Selector", list[int]], list[int]]
 
 _Choice = tuple[str, tuple[int, ...], int | None]  # a name, registers to read, and a constant
@@ -21,7 +21,7 @@ LOOP_WEIGHT = 8
 _SHIFTS = ("<<", ">>")
 
 
-def select(function: tree.Function, isa: Isa) -> list[Instruction]:
+def select(function: tree.Function, isa: Isa) -> VirtualCode:
     selector = Selector(isa)
     arriving = isa.parameters[: len(function.parameters)]
     selector.emit("enter", arriving)
@@ -31,18 +31,19 @@ def select(function: tree.Function, isa: Isa) -> list[Instruction]:
     selector.code[1 + len(arriving) : 1 + len(arriving)] = selector.hoisted.values()
     returns = function.body and isinstance(function.body[-1], tree.Return)
     selector.emit("return", (), isa.parameters[:1] if returns else ())
-    return _shorten_jumps(selector.code)
+    return VirtualCode(_shorten_jumps(selector.code), selector.classes)
 
 
 def call(name: str | None) -> Emitter:
-    """A call to one of our functions; or for None, to the address that is the last operand."""
+    """Calls one of our routines. With no name, it calls the address in the last operand."""
 
     def emit(selector: Selector, operands: list[int]) -> list[int]:
         isa = selector.isa
         passed = isa.arguments[: len(operands)]
         for register, operand in zip(passed, operands, strict=True):
             selector.emit("mov", (register,), (operand,))
-        selector.emit("call" if name else "call_pointer", isa.registers, passed, target=name)
+        overwritten = sum(isa.register_classes.values(), ())
+        selector.emit("call" if name else "call_pointer", overwritten, passed, target=name)
         return [isa.arguments[0]]
 
     return emit
@@ -52,7 +53,8 @@ class Selector:
     def __init__(self, isa: Isa) -> None:
         self.isa = isa
         self.code: list[Instruction] = []
-        self.weight = 1.0
+        self.classes: dict[int, RegisterClass] = {}
+        self.weight = 1.0  # roughly how often the current instruction runs
         # Constants used in loops are made once. The allocator remakes those that it cannot keep.
         self.hoisted: dict[int, Instruction] = {}
         self._numbers = count(FIRST_VIRTUAL)
@@ -60,9 +62,12 @@ class Selector:
         # Constants and offsets that are already in a register, since the last label.
         self._known: dict[_Choice, int] = {}
 
-    def fresh(self) -> int:
-        """A new number, for a register or a label."""
-        return next(self._numbers)
+    def fresh(self, kind: RegisterClass | None = None) -> int:
+        """A new number for a label or a register, which is a general one unless `kind` is given."""
+        number = next(self._numbers)
+        if kind:
+            self.classes[number] = kind
+        return number
 
     def register_of(self, variable: Variable) -> int:
         if variable not in self._variables:
@@ -157,7 +162,7 @@ class Selector:
                 self.emit(f"if{name}", (), tuple(map(self.value, operands)), None, target)
 
     def value(self, value: Expression, into: int | None = None) -> int:
-        """The register that holds it, which is `into` if that is given."""
+        """Emits code for `value`, and returns its register, which is `into` if that is given."""
         if isinstance(value, Variable):
             if into is not None:
                 self.emit("mov", (into,), (self.register_of(value),))
@@ -187,10 +192,8 @@ class Selector:
         return name, tuple(map(self.value, operands)), constant
 
     def _match(self, value: Operation) -> _Choice:
-        """The last instruction of `value`, once those before it are emitted."""
-        isa = self.isa
-
-        using = self._using
+        """Emits all but the last instruction for `value`, and returns that last one."""
+        isa, using = self.isa, self._using
         match value:
             case Operation("load1s", operands) if not isa.has("load1s"):
                 return using("extend", Operation("load1", operands))
@@ -219,7 +222,7 @@ class Selector:
         return self._fuse(value) or using(value.name, *value.operands)
 
     def _fuse(self, value: Operation) -> _Choice | None:
-        """One instruction may do two operators' work."""
+        """Looks for one instruction that does the work of two operators."""
         isa, using = self.isa, self._using
         orders = {"+": (1, -1), "|": (1, -1), "-": (1,)}.get(value.name, ())
         for first, second in (value.operands[::order] for order in orders):

@@ -1,4 +1,4 @@
-"""Lowers a graph to the flashed viper kernels, with weights packed for their plain tile."""
+"""Lowers a graph to the viper kernels, with weights packed for the portable microkernel."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from .forms import Form
-from .instructions import Instruction
+from .instructions import GENERAL, Instruction, RegisterClass
 from .operators import COMMUTATIVE, MIRRORED, NEGATED
 
 
@@ -16,22 +16,28 @@ class TooFar(Exception):
 
 
 class Isa(ABC):
-    """Its table's names are the IR's operators, plus `i` for a constant operand, such as `+i`;
-    loads and stores by size, plus `x` for a register index; and whatever its tiles use.
+    """An instruction set. The keys of `forms` are:
+
+    - a kernel's operators, with `i` added for a constant operand, such as `+i`;
+    - loads and stores by size, with `x` added for an index in a register;
+    - whatever else its microkernels use.
     """
 
     forms: ClassVar[Mapping[str, Sequence[Form]]]
     register_names: ClassVar[Sequence[str]]
-    registers: tuple[int, ...]  # those that may be allocated, the most preferred first
-    parameters: ClassVar[
-        tuple[int, ...]
-    ]  # where a function finds them; its result goes in the first
+    registers: tuple[int, ...]  # the general ones that may be allocated, the most preferred first
+    parameters: ClassVar[tuple[int, ...]]  # where a function finds them, and puts its result
     arguments: ClassVar[tuple[int, ...]]  # where a caller puts them, and finds the result
     stack_pointer: ClassVar[int]
     branch_origin: ClassVar[int]  # a branch's distance counts from this far past its address
-    hoists_constants: ClassVar[bool] = True
+    hoists_constants: ClassVar[bool] = True  # a loop's constants are made once, before it
     loads_like_company: ClassVar[bool] = False  # a load straight after another is quicker
     loads_stall: ClassVar[bool] = False  # a load's result is not ready for the next instruction
+
+    @property
+    def register_classes(self) -> Mapping[RegisterClass, tuple[int, ...]]:
+        """The registers that may be allocated, in each class."""
+        return {GENERAL: self.registers}
 
     def has(self, name: str) -> bool:
         return name in self.forms
@@ -42,12 +48,12 @@ class Isa(ABC):
         return any(form.encode(operands) is not None for form in self.forms.get(name, ()))
 
     def is_dear(self, constant: int) -> bool:
-        """Whether making it again takes longer than reloading it from the stack."""
+        """Whether making this constant again takes longer than reloading it from the stack."""
         return False
 
-    def usable(self, name: str) -> tuple[int, ...]:
-        """The registers that an instruction's operands may be in."""
-        return self.registers
+    def usable(self, name: str, kind: RegisterClass = GENERAL) -> tuple[int, ...]:
+        """The registers that an instruction can reach, for its operands of that class."""
+        return self.register_classes[kind]
 
     def is_two_address(self, name: str) -> bool:
         """Whether the result must replace the first operand."""

@@ -1,10 +1,22 @@
-"""The machine-level IR: instructions over registers that are virtual until allocation."""
+"""Machine instructions before encoding. Their registers are virtual until they are allocated."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-FIRST_VIRTUAL = 32
+# The real registers of every class have different numbers, all below this one.
+FIRST_VIRTUAL = 64
+
+
+@dataclass(frozen=True)
+class RegisterClass:
+    """Registers that can stand in for each other. A value never changes its class."""
+
+    name: str
+    size: int  # in bytes; a value on the stack is aligned to it too
+
+
+GENERAL = RegisterClass("general", 4)  # for numbers and addresses
 
 
 @dataclass(eq=False)
@@ -12,8 +24,10 @@ class Instruction:
     """`name` is a key of an instruction set's table, or one that all sets share:
 
     - `label`, `jump`, `if<condition>`: `target` is a label's number;
-    - `call`: `target` names a function; `call_pointer`: of the last register read;
+    - `call`: `target` names a function; `call_pointer` calls the last register read;
     - `const`, `mov`, `enter`, `return`; `spill` and `reload`, whose constant is a stack offset.
+
+    `mov`, `spill` and `reload` serve every class of register.
     """
 
     name: str
@@ -34,3 +48,9 @@ class Instruction:
     @property
     def is_control(self) -> bool:
         return self.target is not None or self.name in ("call_pointer", "enter", "return")
+
+
+@dataclass(frozen=True)
+class VirtualCode:
+    instructions: list[Instruction]
+    classes: dict[int, RegisterClass]  # of each virtual register that is not GENERAL

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from ...ir.layer import aligned
 from .base import Isa, TooFar
 from .forms import table
+from .instructions import GENERAL, RegisterClass
 
 _CONDITIONS = {
     "==": ("eq", 0), "!=": ("ne", 1), ">=u": ("hs", 2), "<u": ("lo", 3),
@@ -72,7 +74,7 @@ push_low | push {{r4, r5, r6, r7}} | 1011010011110000
 pop_low | pop {{r4, r5, r6, r7}} | 1011110011110000
 """ + branch_forms("", "1101 {} t[8:1]")
 
-_FOR_TILES = """\
+_FOR_MICROKERNELS = """\
 load_2_words | ldm r4!, {{r0, r1}} | 1100110000000011
 load_3_words | ldm r4!, {{r0, r1, r2}} | 1100110000000111
 load_4_words | ldm r4!, {{r0, r1, r2, r3}} | 1100110000001111
@@ -88,15 +90,17 @@ class Thumb(Isa):
     """Most instructions reach only r0 to r7. The rest serve for sums, and as quick spill slots."""
 
     registers: tuple[int, ...] = (*_LOW, 8, 9, 10, 11, 12, LINK)
-    forms = table(NARROW + _FOR_TILES)
+    forms = table(NARROW + _FOR_MICROKERNELS)
     register_names = (*(f"r{n}" for n in range(9)), "sb", "sl", "fp", "ip", "sp", "lr")
     parameters = arguments = (0, 1, 2, 3)
     stack_pointer = 13
     branch_origin = 4
     hoists_constants = False
+    only_narrow: ClassVar[bool] = True  # it has no 32-bit forms, which reach every register
 
-    def usable(self, name: str) -> tuple[int, ...]:
-        return self.registers if name in ("mov", "+", "call_pointer") else _LOW
+    def usable(self, name: str, kind: RegisterClass = GENERAL) -> tuple[int, ...]:
+        narrow = self.only_narrow and kind is GENERAL and name not in ("mov", "+", "call_pointer")
+        return _LOW if narrow else super().usable(name, kind)
 
     def is_dear(self, constant: int) -> bool:
         return not self.hoists_constants and len(self.constant(0, constant)) > 4

@@ -86,9 +86,7 @@ class Thumb2(Thumb):
 
     forms = table(NARROW + _WIDE)
     hoists_constants = loads_like_company = True
-
-    def usable(self, name: str) -> tuple[int, ...]:
-        return self.registers
+    only_narrow = False
 
     def constant(self, register: int, value: int) -> bytes:
         if code := self.attempt("set", d=register, i=value):

@@ -1,9 +1,9 @@
-"""What every convolution tile shares. `rowcast.kernels.convolution.convolve` drives them."""
+"""What every convolution microkernel shares. `rowcast.kernels.convolution.convolve` drives them."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
@@ -13,28 +13,33 @@ from numpy.typing import NDArray
 
 from rowcast import layout
 from rowcast.kernels.memory import parameter
-from rowcast.kernels.scaling import Output
+from rowcast.kernels.scaling import LINE_BYTES, Factor, Output, factor_of, requantize_by
 
 from ....ir.ops.scaling import Int64Array, Scaling
+from ....ir.ops.scaling_lines import line_records
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Operation, Variable
 from ..library import nearby
-from .lines import LINE_BYTES, line_records, requantizer
 
 BLOCK_WORDS = layout.CONV_DEPTH + 1  # a parameter: the size of one block of weights
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """A layer in blocks of a tile's channels, padded with zeros: blocks x channels (x depth)."""
+    """A layer cut into blocks of as many channels as a microkernel makes, and padded with zeros.
+
+    The arrays are blocks x channels, and the weights have depth as a third axis.
+    """
 
     weights: Int64Array
     bias: Int64Array
     scaling: Scaling
     used_channels: int
-    lines: Int64Array | None = None  # in place of the scaling, for a tile that goes `by_line`
-    groupings: dict[int, NDArray[np.bool_]] = field(default_factory=dict)  # for lane tiles to reuse
+    lines: Int64Array | None = None  # replaces the scaling, if the microkernel is `by_line`
+    groupings: dict[int, NDArray[np.bool_]] = field(
+        default_factory=dict
+    )  # a cache for `GroupedLanes`
 
     def part(self, blocks: slice, channels: int) -> Blocks:
         kept = np.s_[blocks, :channels]
@@ -57,21 +62,23 @@ class Work(NamedTuple):
     block: Variable
     cursor: Variable  # the first pixel's next channel
     end: Variable
-    step: Expression  # between pixels
+    step: Expression  # bytes between output pixels
     output: Output
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tile(ABC):
+class Microkernel(ABC):
+    """Multiplies a patch, which holds the inputs of a few output pixels, by blocks of weights."""
+
     pixels: int
     channels: int  # in one block of weights
     unroll: int = 1  # steps written out in each round of the loop over depth
-    ragged: bool = False  # the last block may be short of channels
-    rest: int = 0  # or else, the channels of a last block that has narrower code of its own
-    grouped: bool = False
-    packs_rows: bool = False
-    by_line: bool = False  # only tiles that go through `each_channel` can
-    reads_in_place: ClassVar[bool] = False
+    ragged: bool = False  # whether the last block may be short of channels
+    rest: int = 0  # the channels of a short last block, if that has code of its own
+    grouped: bool = False  # whether the convolution has more than one group
+    packs_rows: bool = False  # whether `pack` takes one window row at a time
+    by_line: bool = False  # whether it has line records, which needs `each_channel`
+    reads_in_place: ClassVar[bool] = False  # whether source bytes serve as a patch unpacked
     step: ClassVar[int] = 1  # inputs per step
 
     @property
@@ -83,12 +90,12 @@ class Tile(ABC):
         return LINE_BYTES if self.by_line else layout.SCALING_BYTES
 
     @property
-    def narrowed(self) -> Tile:
+    def narrowed(self) -> Microkernel:
         return replace(self, channels=self.rest, rest=0)
 
     @property
     def spare_bytes(self) -> int:
-        """What it may use past the end of its patch."""
+        """The scratch that it needs past the end of its patch."""
         return 0
 
     @abstractmethod
@@ -97,7 +104,7 @@ class Tile(ABC):
 
     @abstractmethod
     def cycles(self, layer: Blocks) -> tuple[float, float]:
-        """Estimates for one patch: packing each input, and multiplying every block."""
+        """Estimates the cycles to pack one input, and to multiply one patch by every block."""
 
     @abstractmethod
     def packed_bytes(self, depth: Expression) -> Expression: ...
@@ -116,7 +123,7 @@ class Tile(ABC):
         return None
 
     def split(self, total: Expression) -> tuple[Expression, Expression]:
-        """A value from `sums` as the true sum, and as four times that."""
+        """Turns a value from `sums` into the true sum, and four times that sum."""
         return total, total << 2
 
     @generator
@@ -196,6 +203,18 @@ class Tile(ABC):
         return tree.load(4, weights + channel * layout.SCALING_BYTES, layout.SCALING_BIAS)
 
 
+def requantizer(
+    code: Builder, record: Expression, output: Output, by_line: bool
+) -> Callable[[Expression, Expression], Expression]:
+    """Loads a channel's scaling into registers, and returns `requantize_by` for that channel."""
+    _, _, *parts = code.call(factor_of, record, by_line)
+    kept = [
+        each if isinstance(each, int) else code.assign(Variable("factor"), each) for each in parts
+    ]
+    factor = Factor._make((record, by_line, *kept))
+    return lambda total, quadruple: code.call(requantize_by, total, quadruple, factor, output)
+
+
 @contextmanager
 def stepping(
     code: Builder, size: Expression, pointers: Sequence[tuple[Expression, Expression]]
@@ -213,7 +232,7 @@ def stepping(
 
 
 def largest_divisor(number: Expression, most: int, fallback: int = 1) -> int:
-    """`fallback` is for a number that only the board will know."""
+    """The largest divisor up to `most`, or `fallback` if only the board will know the number."""
     if not isinstance(number, int):
         return fallback
     return max(each for each in range(1, most + 1) if number % each == 0)

@@ -1,4 +1,4 @@
-"""Chooses each convolution's tile by estimated cycles, and packs its weights."""
+"""Chooses each convolution's microkernel by estimated cycles, and packs its weights."""
 
 from __future__ import annotations
 
@@ -11,39 +11,36 @@ from rowcast import layout
 
 from ....ir.layer import ConvolutionSpec, aligned
 from ....ir.ops.scaling import Int64Array, Scaling
+from ....ir.ops.scaling_lines import fit_lines
 from ....targets.cores import NativeCore
 from ..layers import NativeLayer
-from .base import BLOCK_WORDS, Blocks, Tile
-from .dsp import REGISTERS, DspTile, may_scale
+from .base import BLOCK_WORDS, Blocks, Microkernel
+from .dsp import REGISTERS, DspMicrokernel, may_scale
 from .lanes import GroupedLanes
-from .lines import fit_lines
-from .scalar import ScalarTile
+from .scalar import ScalarMicrokernel
 from .thumb_lanes import ThumbLanes, rounds_by_carry
-from .winograd import GROWTH, OUTPUTS, TAPS, DspWinograd, ThumbWinograd, WinogradTile, is_exact
+from .winograd import GROWTH, OUTPUTS, TAPS, DspWinograd, ThumbWinograd, Winograd, is_exact
 
-_GATHER_CYCLES = 25  # per window row of a tile
+_GATHER_CYCLES = 25  # for each window row of a patch
 # Larger weights cost RAM and flash, and repay it only in a layer with many pixels.
 _ADDED_BYTES_PER_PIXEL = 128
-_ROOMY_BLOCK = 4096  # bytes. From a file, a dense layer's block can be most of the arena
-_WORTH_A_TAIL = 0.97  # a second tile doubles the code
+_LARGE_BLOCK = 4096  # bytes. From a file, a dense layer's block can be most of the arena
+_WORTH_A_TAIL = 0.97  # a second microkernel doubles the code
 
 
 def _least_waste(steps: int, most: int) -> int:
-    """Padding the depth to a whole number of rounds costs products, and rounds cost tests."""
+    """Chooses the steps per loop round: few cost more loop tests, and many cost more padding."""
     return min(range(most, 0, -1), key=lambda unroll: -(-steps // unroll) * (unroll + 0.2))
 
 
 @dataclass
 class _Chooser:
-    """`roomy` spends code on speed. Otherwise tiles are short, and alike so that layers share.
-
-    `transforms` spends weights, and RAM for them, on speed too.
-    """
+    """Lists the microkernels that could run one convolution, and estimates their cycles."""
 
     spec: ConvolutionSpec
     core: NativeCore
-    roomy: bool
-    transforms: bool
+    spends_code: bool  # if not, microkernels are short, and alike so that layers can share them
+    spends_weights: bool  # whether the weights may grow, and take more RAM, for speed
     _blocks: dict[tuple[int, int], Blocks] = field(default_factory=dict)
 
     @property
@@ -72,32 +69,35 @@ class _Chooser:
             )
         return self._blocks[channels, depth]
 
-    def layer_for(self, tile: Tile) -> Blocks:
-        return self.blocks(tile.channels, tile.depth_multiple)
+    def layer_for(self, microkernel: Microkernel) -> Blocks:
+        return self.blocks(microkernel.channels, microkernel.depth_multiple)
 
-    def parts(self, tile: Tile) -> list[tuple[Tile, Blocks]]:
-        layer = self.layer_for(tile)
-        if not tile.rest:
-            return [(tile, layer)]
-        whole, last = layer.part(np.s_[:-1], tile.channels), layer.part(np.s_[-1:], tile.rest)
-        return [(tile, whole), (tile.narrowed, last)]
+    def parts(self, microkernel: Microkernel) -> list[tuple[Microkernel, Blocks]]:
+        layer = self.layer_for(microkernel)
+        if not microkernel.rest:
+            return [(microkernel, layer)]
+        whole, last = (
+            layer.part(np.s_[:-1], microkernel.channels),
+            layer.part(np.s_[-1:], microkernel.rest),
+        )
+        return [(microkernel, whole), (microkernel.narrowed, last)]
 
     def unroll(self, step: int, most: int) -> int:
-        if not self.roomy:
+        if not self.spends_code:
             return 1 if step == 4 else 2
         steps: int = -(-self.spec.weights.shape[1] // step)
         return steps if steps <= most * 3 // 2 else _least_waste(steps, most)
 
-    def tiles(self, pixels: int) -> Iterator[Tile]:
+    def microkernels(self, pixels: int) -> Iterator[Microkernel]:
         core, isa = self.core, self.core.isa
         if isa.has("dot+"):
             for channels in range(1, min(4, (REGISTERS - 1) // (pixels + 1)) + 1):
                 scaled = may_scale(self.blocks(channels, 4))
                 unroll = self.unroll(4, 8 if pixels > 1 else 4)
-                yield DspTile(pixels=pixels, channels=channels, unroll=unroll, scaled=scaled)
+                yield DspMicrokernel(pixels=pixels, channels=channels, unroll=unroll, scaled=scaled)
         elif pixels == 1:
             for channels in core.dense_channels:
-                yield ScalarTile(
+                yield ScalarMicrokernel(
                     pixels=1,
                     channels=channels,
                     unroll=self.unroll(1, min(8, 20 // channels)),
@@ -114,19 +114,19 @@ class _Chooser:
         else:
             spare = len(isa.registers) - 6
             # A mark of zero takes no register, but suits only weights that are seldom zero.
-            mark = 0 if self.roomy and np.mean(self.spec.weights == 0) < 0.025 else -128
+            mark = 0 if self.spends_code and np.mean(self.spec.weights == 0) < 0.025 else -128
             for channels in range(1, min(4, (spare + 4) // (pixels + pixels // 2)) + 1):
                 yield GroupedLanes(
                     pixels=pixels,
                     channels=channels,
-                    longest=10 if self.roomy else 6,
+                    longest=10 if self.spends_code else 6,
                     mark=mark,
                     spare_registers=spare,
                     product_cycles=core.product_cycles,
                     weight_cycles=core.weight_cycles,
                 )
 
-    def winograd_tiles(self) -> Iterator[Tile]:
+    def winograd_microkernels(self) -> Iterator[Microkernel]:
         spec, core, isa = self.spec, self.core, self.core.isa
         columns, width = spec.window.columns, spec.result.width
         suits = (columns.taps, columns.stride, columns.dilation, spec.groups) == (TAPS, 1, 1, 1)
@@ -134,7 +134,7 @@ class _Chooser:
         pixels = spec.result.height * width
         if not suits or added > _ADDED_BYTES_PER_PIXEL * pixels or not is_exact(self.blocks(1, 1)):
             return
-        kind = ThumbWinograd if isa.has("add_carry") else WinogradTile
+        kind = ThumbWinograd if isa.has("add_carry") else Winograd
         kind = DspWinograd if isa.has("dot+") and self.inputs % 2 == 0 else kind
         steps = spec.window.rows.taps * self.inputs // kind.together
         for runs in range(2 if kind is ThumbWinograd else 1, 5):
@@ -157,80 +157,107 @@ class _Chooser:
                     weight_cycles=core.weight_cycles,
                 )
 
-    def fitted(self, tile: Tile) -> Tile:
+    def fitted(self, microkernel: Microkernel) -> Microkernel:
         run = self.spec.window.columns.taps * self.inputs
         # Whole words of a row are aligned only if every pixel is.
-        whole_steps = (self.inputs if tile.step == 4 else run) % tile.step == 0
-        ragged = self.outputs % tile.channels != 0 or not self.roomy
+        whole_steps = (self.inputs if microkernel.step == 4 else run) % microkernel.step == 0
+        ragged = self.outputs % microkernel.channels != 0 or not self.spends_code
         return replace(
-            tile,
+            microkernel,
             ragged=ragged,
             grouped=self.spec.groups > 1,
-            packs_rows=whole_steps and not tile.reads_in_place,
+            packs_rows=whole_steps and not microkernel.reads_in_place,
         )
 
-    def cycles(self, tile: Tile) -> tuple[float, float]:
-        """For one patch: gathering it, and all the rest."""
-        layer, window = self.layer_for(tile), self.spec.window
+    def cycles(self, microkernel: Microkernel) -> tuple[float, float]:
+        """The cycles to gather one patch, and the cycles for all the rest of its work."""
+        layer, window = self.layer_for(microkernel), self.spec.window
         packings, products = zip(
-            *(each.cycles(part) for each, part in self.parts(tile)), strict=True
+            *(each.cycles(part) for each, part in self.parts(microkernel)), strict=True
         )
         packing, multiplying = packings[0], sum(products)
         gathering = packing * layer.weights.shape[2] + _GATHER_CYCLES * window.rows.taps
-        finishing = self.core.value_cycles * tile.pixels * layer.used_channels
+        finishing = self.core.value_cycles * microkernel.pixels * layer.used_channels
         return gathering * self.spec.groups, multiplying + finishing
 
-    def rows(self) -> Iterator[list[tuple[Tile, int]]]:
-        """Ways to cover a row: each tile, and how many times it runs."""
+    def rows(self) -> Iterator[list[tuple[Microkernel, int]]]:
+        """Lists the ways to cover a row, as microkernels and how many times each runs."""
         width = self.spec.result.width
-        sizes = range(1, min(width, 8) + 1) if self.roomy else [min(width, 4)]
-        for tile in (self.fitted(each) for pixels in sizes for each in self.tiles(pixels)):
-            block = tile.channels * self.spec.weights.shape[1]
-            if tile.pixels == 1 < tile.channels and block > _ROOMY_BLOCK and not self.transforms:
+        sizes = range(1, min(width, 8) + 1) if self.spends_code else [min(width, 4)]
+        for microkernel in (
+            self.fitted(each) for pixels in sizes for each in self.microkernels(pixels)
+        ):
+            block = microkernel.channels * self.spec.weights.shape[1]
+            if (
+                microkernel.pixels == 1 < microkernel.channels
+                and block > _LARGE_BLOCK
+                and not self.spends_weights
+            ):
                 continue
-            whole, left = divmod(width, tile.pixels)
-            yield [(tile, whole + bool(left))]
-            if not self.roomy or isinstance(tile, ThumbLanes):
+            whole, left = divmod(width, microkernel.pixels)
+            yield [(microkernel, whole + bool(left))]
+            if not self.spends_code or isinstance(microkernel, ThumbLanes):
                 continue
             if left:
-                yield [(tile, whole), (replace(tile, pixels=left), 1)]
-            elif tile.ragged and not tile.grouped and self.outputs > tile.channels:
-                yield [(replace(tile, ragged=False, rest=self.outputs % tile.channels), whole)]
-        for tile in self.winograd_tiles() if self.transforms else ():
-            yield [(tile, -(-width // tile.pixels))]
+                yield [(microkernel, whole), (replace(microkernel, pixels=left), 1)]
+            elif (
+                microkernel.ragged
+                and not microkernel.grouped
+                and self.outputs > microkernel.channels
+            ):
+                yield [
+                    (
+                        replace(
+                            microkernel, ragged=False, rest=self.outputs % microkernel.channels
+                        ),
+                        whole,
+                    )
+                ]
+        for microkernel in self.winograd_microkernels() if self.spends_weights else ():
+            yield [(microkernel, -(-width // microkernel.pixels))]
 
-    def row_cycles(self, row: list[tuple[Tile, int]]) -> tuple[float, float]:
-        costs = [np.multiply(self.cycles(tile), count) for tile, count in row]
+    def row_cycles(self, row: list[tuple[Microkernel, int]]) -> tuple[float, float]:
+        costs = [np.multiply(self.cycles(microkernel), count) for microkernel, count in row]
         gathering, rest = np.sum(costs, axis=0)
         return float(gathering), float(rest)
 
-    def price(self, row: list[tuple[Tile, int]]) -> float:
+    def price(self, row: list[tuple[Microkernel, int]]) -> float:
         """Cycles, with a surcharge for more code."""
         copies = len(row) + bool(row[0][0].rest) / 2
         return float(sum(self.row_cycles(row)) / _WORTH_A_TAIL**copies)
 
 
 def convolution_layer(
-    spec: ConvolutionSpec, core: NativeCore, roomy: bool, transforms: bool
+    spec: ConvolutionSpec, core: NativeCore, spends_code: bool, spends_weights: bool
 ) -> NativeLayer:
-    chooser = _Chooser(spec, core, roomy, transforms)
+    chooser = _Chooser(spec, core, spends_code, spends_weights)
     row = min(chooser.rows(), key=chooser.price)
-    tile, *tails = (each for each, _ in row)
-    layer, parts = chooser.layer_for(tile), chooser.parts(tile)
-    lines = fit_lines(spec) if roomy and isinstance(tile, ThumbLanes | ThumbWinograd) else None
+    microkernel, *tails = (each for each, _ in row)
+    layer, parts = chooser.layer_for(microkernel), chooser.parts(microkernel)
+    lines = (
+        fit_lines(spec)
+        if spends_code and isinstance(microkernel, ThumbLanes | ThumbWinograd)
+        else None
+    )
     if lines is not None:
-        tile = replace(tile, by_line=True)
-        padding = [(0, 0), (0, -chooser.outputs % tile.channels), (0, 0)]
-        parts = [(tile, replace(layer, lines=np.pad(lines.reshape(spec.groups, -1, 4), padding)))]
+        microkernel = replace(microkernel, by_line=True)
+        padding = [(0, 0), (0, -chooser.outputs % microkernel.channels), (0, 0)]
+        parts = [
+            (microkernel, replace(layer, lines=np.pad(lines.reshape(spec.groups, -1, 4), padding)))
+        ]
     blocks = [block for each, part in parts for block in each.blocks(part)]
     size, depth = aligned(max(map(len, blocks))), layer.weights.shape[2]
-    columns, packed = spec.window.columns, tile.packed_bytes(depth)
+    columns, packed = spec.window.columns, microkernel.packed_bytes(depth)
     assert isinstance(packed, int)
-    staged = tile.pixels * (columns.taps * chooser.inputs if tile.packs_rows else depth)
-    if tile.packs_rows and spec.groups == 1 and columns.extent == columns.taps:
-        staged = ((tile.pixels - 1) * columns.stride + columns.taps) * chooser.inputs
-    stages = not tile.packs_rows or spec.parameters[layout.WINDOW_PADDED] or spec.groups > 1
-    stages = stages or spec.window.columns.dilation > 1
+    lined_up = microkernel.pixels * (
+        columns.taps * chooser.inputs if microkernel.packs_rows else depth
+    )
+    if microkernel.packs_rows and spec.groups == 1 and columns.extent == columns.taps:
+        lined_up = ((microkernel.pixels - 1) * columns.stride + columns.taps) * chooser.inputs
+    lines_up = (
+        not microkernel.packs_rows or spec.parameters[layout.WINDOW_PADDED] or spec.groups > 1
+    )
+    lines_up = lines_up or spec.window.columns.dilation > 1
     gathering, rest = (spec.result.height * each for each in chooser.row_cycles(row))
     grouped = spec.groups > 1
     return NativeLayer(
@@ -243,10 +270,10 @@ def convolution_layer(
             BLOCK_WORDS: size // 4,
         },
         b"".join(block.ljust(size, b"\0") for block in blocks),
-        block_channels=chooser.outputs if grouped else tile.channels,
+        block_channels=chooser.outputs if grouped else microkernel.channels,
         block_bytes=size * (len(blocks) // spec.groups if grouped else 1),
-        scratch_bytes=packed + max(tile.spare_bytes, staged if stages else 0),
+        scratch_bytes=packed + max(microkernel.spare_bytes, lined_up if lines_up else 0),
         cycles=int(gathering + rest),
         cycles_per_pass=0 if grouped else int(gathering),
-        arguments=(("tile", tile), ("tails", tuple(tails))),
+        arguments=(("microkernel", microkernel), ("tails", tuple(tails))),
     )

@@ -1,6 +1,6 @@
-"""The tile for Arm's DSP extension: each SMLAD adds two products of 16-bit halves.
+"""The microkernel for Arm's DSP extension: each SMLAD adds two products of 16-bit halves.
 
-A step takes four inputs. Plainly, that needs each word of weights unpacked twice. But a raw half
+A step takes four inputs. Done simply, that needs each word of weights unpacked twice. But a raw half
 is `odd + 256 * even`, so against the right pair of inputs it serves as it is:
 
     (odd + 256 * even) * (x_even - 256)  +  odd * (256 * (x_odd - 128) + 255 - x_even)
@@ -24,7 +24,7 @@ from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Variable
 from ..library import held, intrinsic
-from .base import Blocks, Tile, largest_divisor, stepping
+from .base import Blocks, Microkernel, largest_divisor, stepping
 
 REGISTERS = 12  # besides the two pointers
 _UNPACKING = {False: ("signed_even", "signed_odd"), True: ("", "signed_even")}
@@ -40,7 +40,7 @@ def may_scale(layer: Blocks) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DspTile(Tile):
+class DspMicrokernel(Microkernel):
     """A block is its scaling records, then for each step, a word of weights per channel.
 
     A patch holds, for each step, every pixel's first word and then every pixel's second.

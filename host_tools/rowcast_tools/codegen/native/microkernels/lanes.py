@@ -1,8 +1,8 @@
 """Two pixels per multiplication, in the two halves of a word.
 
 A half holds a sum of products only while the sum fits 16 bits. The host knows the weights, so it
-cuts them into groups that cannot overflow for any input. After each group, a tile adds the word
-to a running total and its top half to a second sum. The low sum is then their difference.
+cuts them into groups that cannot overflow for any input. After each group, we add the word to a
+running total and its top half to a second sum. The low sum is then their difference.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Operation, Variable
 from ..library import held, intrinsic, nearby
-from .base import Blocks, Tile, largest_divisor, stepping
+from .base import Blocks, Microkernel, largest_divisor, stepping
 
 # Inputs are centred on this, so that they span -127..128 and any two products fit a half.
 CENTRE = 127
@@ -29,7 +29,7 @@ HALF_RANGE = 1 << 15
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairedPixels(Tile):
+class PairedPixels(Microkernel):
     """A patch holds, for each step, `step` words for every pair of pixels."""
 
     pack_unroll: int = 8
@@ -115,7 +115,7 @@ class GroupedLanes(PairedPixels):
     step whose first weight is that value must be among the first two of its group.
     """
 
-    longest: int
+    longest: int  # steps in a group
     mark: int
     spare_registers: int
     product_cycles: int  # to multiply and add

@@ -13,11 +13,11 @@ from ...expansion import tree
 from ...expansion.builder import Builder
 from ...expansion.tree import Expression
 from ..library import intrinsic
-from .base import Blocks, Tile, stepping
+from .base import Blocks, Microkernel, stepping
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScalarTile(Tile):
+class ScalarMicrokernel(Microkernel):
     """A block is its scaling records, then each input's weights side by side."""
 
     product_cycles: float

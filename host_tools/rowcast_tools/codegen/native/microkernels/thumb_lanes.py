@@ -1,4 +1,4 @@
-"""The lane tile for ARMv6-M, with its eight working registers assigned by hand.
+"""Two pixels per multiplication on ARMv6-M, with its eight working registers assigned by hand.
 
 Every group is two products, so there is nothing to test. One load-multiple fetches a pair of
 pixels' two inputs and moves the patch pointer on. That pointer also indexes the weights: a

@@ -1,6 +1,6 @@
 """Winograd's F(4, 3) along the row: four outputs of a three-column window from six products.
 
-The host transforms each three weights into six 16-bit factors, and a tile transforms each six
+The host transforms each three weights into six 16-bit factors, and the board transforms each six
 inputs likewise. It then sums the products at each of the six positions over the whole depth, and
 mixes those sums into four outputs. All of it is integer arithmetic modulo 2**32, and gives 24
 times the true sum, so it is exact. It halves the products, for four times the weights.
@@ -22,7 +22,7 @@ from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Variable
 from ..library import held, intrinsic
 from ..selection import LOOP_WEIGHT, Selector
-from .base import Blocks, Tile, Work, stepping
+from .base import Blocks, Microkernel, Work, stepping
 
 TAPS, OUTPUTS, POSITIONS = 3, 4, 6
 GROWTH = 4  # in the bytes of a weight
@@ -63,7 +63,7 @@ def _mixed(code: Builder, sums: Sequence[Expression], bias: Expression) -> list[
 
 
 @dataclass(frozen=True, kw_only=True)
-class WinogradTile(Tile):
+class Winograd(Microkernel):
     """A patch is laid out by position, then step, then run of four pixels. A block is its scaling
     records, then factors by position, then step, then channel. A step is one row and input.
     """
@@ -82,7 +82,7 @@ class WinogradTile(Tile):
 
     @property
     def steps(self) -> int:
-        """The last few may be padding, whose factors are zero."""
+        """The number of steps. The last few may be padding, whose factors are zero."""
         multiple = self.together * self.unroll
         return -(-self.rows * self.inputs // multiple) * multiple
 
@@ -118,7 +118,7 @@ class WinogradTile(Tile):
         return [a + b.astype("<i2").tobytes() for a, b in zip(records, packed, strict=True)]
 
     def _step_cycles(self) -> float:
-        """For all the channels of a block."""
+        """The cycles of one step, for all the channels of a block."""
         loads = (self.runs + self.channels) * self.weight_cycles
         return loads + self.runs * self.channels * self.product_cycles + 5 / self.unroll
 
@@ -173,7 +173,7 @@ class WinogradTile(Tile):
     def sums(
         self, code: Builder, patch: Expression, depth: Expression, weights: Expression
     ) -> Sequence[Sequence[Expression]]:
-        """One position's, by channel and run. `patch` and `weights` move on to the next."""
+        """Returns one position's sums, by channel and run, and moves both pointers to the next."""
         assert isinstance(patch, Variable) and isinstance(weights, Variable)
         sums = [[code.variable(0) for _ in range(self.runs)] for _ in range(self.channels)]
         with code.repeat("!=", patch, code.variable(patch + self.steps * self._step_bytes)):
@@ -238,7 +238,7 @@ class WinogradTile(Tile):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DspWinograd(WinogradTile):
+class DspWinograd(Winograd):
     """SMLAD takes two steps at once, so the inputs must be even in number."""
 
     together = 2
@@ -258,7 +258,7 @@ _SUMS = (7, 8, 9, 10)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ThumbWinograd(WinogradTile):
+class ThumbWinograd(Winograd):
     """For ARMv6-M, a channel at a time with registers assigned by hand, as in `ThumbLanes`.
 
     A block has two channels per run, so that the patch pointer also indexes the factors.

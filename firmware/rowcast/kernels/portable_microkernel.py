@@ -1,8 +1,8 @@
-"""The multiply-accumulate tile for stock viper: one pixel at a time.
+"""The microkernel that runs on every core, even as stock viper. It makes one pixel at a time.
 
-Viper has two registers for variables. Spent on the running sum and one pointer, with the other
-operand in a stack variable, a product takes 11 cycles on a Cortex-M0+. So the tile copies a chunk
-of operands into variables, applies it to every channel, and keeps the sums in scratch.
+Viper has two registers for variables. If they hold the running sum and one pointer, and the other
+operand is on the stack, a product takes 11 cycles on a Cortex-M0+. So this copies a chunk of
+operands into variables, applies it to every channel, and keeps the sums in scratch.
 Weights are stored plus 128.
 """
 
