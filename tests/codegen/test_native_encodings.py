@@ -34,7 +34,7 @@ ALIASES = {
 }
 
 
-def plain(text):
+def normalised(text):
     def decimal(number):
         return str(wrap(int(number[0], 0)))
 
@@ -73,7 +73,10 @@ def test_capstone_reads_each_form_as_its_text(core, name, form):
         }
         shown |= {"n": -operands.get("i", 0), "t": operands.get("t", 0) + isa.branch_origin}
         ((_, size, mnemonic, rest),) = disassembler.disasm_lite(code, 0)
-        assert (size, plain(f"{mnemonic} {rest}")) == (len(code), plain(form.text.format(**shown)))
+        assert (size, normalised(f"{mnemonic} {rest}")) == (
+            len(code),
+            normalised(form.text.format(**shown)),
+        )
 
 
 def test_a_cortex_m3_has_no_dsp_instruction():
@@ -105,7 +108,7 @@ def test_qemu_runs_xtensa_code_exactly_and_reads_it_as_we_do(tmp_path, monkeypat
         core.close()
         for address, text in core.disassembly().items():
             ours = xtensa.decode(core.read(address, 3), address)
-            assert plain(text) == plain(ours.text)
+            assert normalised(text) == normalised(ours.text)
             seen.add(ours.text.split()[0])
     forms = (form for forms in xtensa.Xtensa.forms.values() for form in forms)
     assert {form.text.split()[0] for form in forms} - seen == {"mulsh"}

@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rowcast import layout
+from rowcast import layout, viper
+from rowcast.kernels.scaling import LINE_BYTES, Output, factor_of, requantize_by
 from rowcast_tools import load_board
 from rowcast_tools.codegen.native.backend import NativeBackend, Style
 from rowcast_tools.codegen.native.microkernels import choice
 from rowcast_tools.compiler import pipeline as compiler
 from rowcast_tools.ir.layer import ConvolutionSpec
 from rowcast_tools.ir.ops.scaling import Scaling
-from rowcast_tools.ir.ops.scaling_lines import fit_lines
+from rowcast_tools.ir.ops.scaling_lines import fit_lines, line_records
 from support import corpus
 from support.bundles import assert_layers_match, assert_outputs_match, build
 from support.random_layers import conv, depthwise, image
@@ -90,7 +91,7 @@ def test_lanes_hold_the_worst_weights_and_inputs(tmp_path, board, pattern, core)
 
 @pytest.mark.parametrize("exponent", range(-12, -1, 2))
 @pytest.mark.parametrize(("zero", "highest"), [(0, 255), (0, 170), (131, 255)])
-def test_a_line_equals_the_exact_scaling_for_every_sum(exponent, zero, highest):
+def test_a_line_equals_the_exact_scaling_for_every_sum(monkeypatch, exponent, zero, highest):
     factors = np.random.default_rng(zero - exponent).uniform(0.5, 1, 4) * 2.0**exponent
     scaling, weights = Scaling.of(factors), np.full((4, 12), 127)
     fields = {layout.OUT_ZERO: zero, layout.OUT_LOWEST: zero, layout.OUT_HIGHEST: highest}
@@ -102,6 +103,13 @@ def test_a_line_equals_the_exact_scaling_for_every_sum(exponent, zero, highest):
     found = np.where(sums < limit, sums * coarse + (sums * fine >> 13) + offset >> 24, highest)
     np.testing.assert_array_equal(found, np.minimum(scaling.apply(sums) + zero, highest))
     assert ((limit - 1) * fine < 1 << 32).all()
+    monkeypatch.setitem(viper.BUFFERS, 0, memoryview(line_records(lines, np.zeros(4)).tobytes()))
+    output = Output(zero, zero, highest, 0, 0)
+    for channel, end in enumerate(limit.tolist()):
+        factor = factor_of(channel * LINE_BYTES, by_line=True)
+        for total in (-end, -1, *range(0, end, end // 40 + 1), end - 1):
+            expected = np.clip(scaling.apply(total)[channel] + zero, zero, highest)
+            assert requantize_by(total, 4 * total, factor, output) & 255 == expected
 
 
 @pytest.mark.parametrize("board_name", ["pico", "pyboard", "pico2-riscv", "esp32"])

@@ -57,7 +57,7 @@ def fill_words(target: int, size: int, word: int) -> None:
 
 @viper
 def fill_bytes(target: int, size: int, byte: int, grain: int) -> None:
-    """`target` and `size` are multiples of `grain`."""
+    """Goes by words if it can. `target` and `size` must be multiples of `grain`."""
     if grain & 3:
         for cursor in range(target, target + size):
             ptr8(cursor)[0] = byte
@@ -68,7 +68,7 @@ def fill_bytes(target: int, size: int, byte: int, grain: int) -> None:
 
 @viper
 def copy_bytes(target: int, source: int, size: int, grain: int) -> None:
-    """Both addresses and `size` are multiples of `grain`."""
+    """Goes by words if it can. Both addresses and `size` must be multiples of `grain`."""
     if grain & 3:
         for cursor in range(target, target + size):
             ptr8(cursor)[0] = ptr8(source)[0]

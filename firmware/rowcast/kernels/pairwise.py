@@ -23,7 +23,8 @@ _ADD_BYTES = 4 * (layout.ADD_DOUBT + 1)
 _MULTIPLY_FACTOR = layout.SCALING_BYTES // 4
 _MULTIPLY_BYTES = layout.SCALING_BYTES + 16
 
-# offset, shift and doubt: a value stands unless its fraction is below the doubt
+# An estimate is an offset, a shift and a doubt. Its result is exact unless the bits that the shift
+# drops are less than the doubt.
 Estimate = tuple[int, int, int]
 
 
@@ -57,7 +58,7 @@ def _estimate_at(weights: int, word: int) -> Estimate:
 
 @kernel
 def add(call: int) -> None:
-    """Two products settle almost every value. The host has worked out when they may not."""
+    """A quick estimate is exact for almost every value, and the host says when it may not be."""
     weights = load_address(call, layout.CALL_WEIGHTS)
     factors = (
         load_signed(weights, layout.ADD_FIRST_FACTOR),

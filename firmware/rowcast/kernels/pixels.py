@@ -86,7 +86,7 @@ def _rgb565(place: Place, column: int, parts: Parts) -> Colour:
 
 @viper
 def _rgb565_gray(place: Place, column: int, parts: Parts) -> tuple[int]:
-    """No masks: each gain takes back what the fields above add to the next one."""
+    """No field is masked. Instead, each gain cancels what its field adds to the fields below."""
     red, green, blue = RGB565_LUMA
     gains = (red - 64 * green, green - 32 * blue, blue)
     return (_luma(_rgb565_fields(place, column, parts), gains),)

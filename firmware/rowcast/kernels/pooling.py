@@ -52,7 +52,7 @@ def running_mean(call: int) -> None:
 
 @viper
 def _accumulate(call: int, include: Any, finish: Any) -> None:
-    """Takes in one source row. The totals last in scratch, and the last row finishes them."""
+    """Adds one source row to the totals in scratch. The final row turns them into results."""
     cursor, length = output_row(call)
     totals = load_address(call, layout.CALL_SCRATCH)
     end = totals + 4 * length

@@ -96,7 +96,7 @@ def _resample(call: int, reader: pixels.Reader) -> None:
         if NATIVE and taps[0] <= 2 and not turned:
             pair = _pair(rows, source)
         for cursor in range(target, target + width * channels, channels):
-            # An offset and a column from there. With column 0, neighbours are constant offsets.
+            # This is a byte offset and a column counted from it. With column 0, neighbours lie at fixed offsets.
             column = ptr16(columns)[0]
             first = (0, column) if reader.needs_column else (column * source[1][0], 0)
             if NATIVE and taps[0] <= 2:
@@ -123,7 +123,7 @@ def _window(call: int) -> tuple[int, int, int, int]:
 
 @viper
 def _down(rows: int, first: tuple[int, int], columns: int, source: Any) -> list[int]:
-    """Across each row, then down. Between the two, values have 8 bits of fraction."""
+    """Blends along each row, keeping 8 bits of fraction, and then blends the rows."""
     reader, _, taps, window = source
     totals = registers(reader.components)
     for part in unrolled(reader.components):

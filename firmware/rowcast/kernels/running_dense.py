@@ -8,7 +8,7 @@ from .scaling import bias_of, output_of, requantize
 
 @kernel
 def running_dense(call: int) -> None:
-    """The sums last in scratch. The last row finishes them."""
+    """The sums stay in scratch between units, and the final row turns them into results."""
     result, outputs = output_row(call)
     length = parameter(call, layout.IN_WIDTH) * parameter(call, layout.IN_CHANNELS)
     row = ptr32(call)[layout.CALL_ROW]

@@ -1,4 +1,7 @@
-"""Softmax over each pixel's channels. The weights are exp() of each distance below the largest."""
+"""Softmax over each pixel's channels. The weights are exp() of each distance below the largest.
+
+"Q5.26" is a signed fixed-point number with 5 bits before the point and 26 after it.
+"""
 
 import math
 
@@ -41,7 +44,7 @@ def softmax(call: int) -> None:
 
 @kernel
 def log_softmax(call: int) -> None:
-    """After the powers come the distances themselves, in Q5.26."""
+    """The weights are those of `softmax`, and then each distance itself in Q5.26."""
     row, length = output_row(call)
     channels = parameter(call, layout.NODE_CHANNELS)
     powers = load_address(call, layout.CALL_WEIGHTS)
@@ -88,7 +91,7 @@ def _largest_and_total(source: int, channels: int, powers: int) -> tuple[int, in
 
 @viper
 def fraction_product(left: int, right: int) -> int:
-    """Of two Q0.31 numbers. A signed low half keeps the partial products in range."""
+    """Multiplies two Q0.31 numbers. A signed low half keeps the partial products in range."""
     carry = right >> 15 & 1
     return rounded_product(left, (right >> 16) + carry, (right & 0xFFFF) - (carry << 16))
 

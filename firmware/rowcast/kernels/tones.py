@@ -53,7 +53,7 @@ def look_up_colours(call: int) -> None:
 
 @kernel
 def stretch_contrast(call: int) -> None:
-    """Maps each value by the last whole frame's levels, and counts it towards the next."""
+    """Stretches by the previous frame's levels, and counts the values for the next frame."""
     row, length = output_row(call)
     source = source_row(call, 0)
     state = load_address(call, layout.CALL_SCRATCH)

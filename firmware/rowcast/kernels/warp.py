@@ -126,13 +126,13 @@ def warp_row(call: int, transform: int, store: Any, blend: Any, settings: Any) -
     index = 0
     while index != parameter(call, layout.NODE_WIDTH):
         start = index * channels + target
-        if _is_plain(store, last, x, y, y):
-            # Samples lie on a line, so all those between two plain ones need no check.
+        if _is_inner(store, last, x, y, y):
+            # Samples lie on a line, so all those between two inner ones need no check.
             further = parameter(call, layout.NODE_WIDTH) - 1 - index
-            plain = 0
-            while not plain:
-                plain = _is_plain(store, last, further * x_step + x, further * y_step + y, y)
-                further >>= 1 - plain
+            inner = 0
+            while not inner:
+                inner = _is_inner(store, last, further * x_step + x, further * y_step + y, y)
+                further >>= 1 - inner
             index += further + 1
             for cursor in range(start, index * channels + target, channels):
                 blend(cursor, sample_at(source, x, y), settings)
@@ -147,7 +147,7 @@ def warp_row(call: int, transform: int, store: Any, blend: Any, settings: Any) -
 
 
 @viper
-def _is_plain(store: Any, last: tuple[int, int], x: int, y: int, other_y: int) -> int:
+def _is_inner(store: Any, last: tuple[int, int], x: int, y: int, other_y: int) -> int:
     """Whether a sample's corners are all inside the source, and lie together with another's."""
     source, holds, _, _ = store
     column = x >> POSITION_BITS

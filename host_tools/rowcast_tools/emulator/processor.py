@@ -1,4 +1,4 @@
-"""An emulated core with memory that is handed out piece by piece."""
+"""An emulated core with memory that is handed out as it is asked for."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Processor:
         return self.load(code + bytes(16), executable=True) | self.core.code_bit
 
     def host_function(self, function: Callable[[int, int], int] | None) -> int:
-        """Code that calls `function` with two signed arguments. None returns the first."""
+        """Makes code that calls `function` with two signed arguments, or else returns the first."""
         address = self.load_code(self.core.identity)
         if function:
             self.core.intercept(address, function)

@@ -10,8 +10,8 @@ import unicorn
 from unicorn import arm_const as arm
 from unicorn import riscv_const as riscv
 
-from ..codegen.expansion.tree import wrap
 from ..targets.cores import CORES
+from ..targets.isa.operators import wrap
 from ..targets.timings import TIMINGS, Cost
 from .core import Core, Fault
 
@@ -54,10 +54,8 @@ class UnicornCore(Core):
             self._convention = _RISCV
             self._cpu = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
         self._cpu.ctl_set_tcg_buffer_size(_TRANSLATION_BYTES)
-        self.code_bit, self.identity = (
-            self._convention.code_bit,
-            self._convention.return_instruction,
-        )
+        self.code_bit = self._convention.code_bit
+        self.identity = self._convention.return_instruction
         self._timings = TIMINGS[CORES[name].timings or ""]
         self._blocks: dict[tuple[int, int], list[Cost]] = {}
         self._edges: dict[tuple[int, int, int, int], tuple[int, int]] = {}

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from ..codegen.expansion.tree import wrap
+from ..targets.isa.operators import wrap
 from ..targets.isa.xtensa import Xtensa, decode
 from .core import PAGE, Core, Fault
 

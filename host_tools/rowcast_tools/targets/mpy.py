@@ -29,7 +29,7 @@ _FUNCTION_TABLE, _ELLIPSIS, _STRING, _BYTES, _TUPLE = 0, 4, 5, 6, 10
 
 
 def accepting(architecture: str) -> tuple[int, int]:
-    """The first and last number of the firmwares that can load code for it."""
+    """The lowest and highest architecture number of the firmwares that can load its code."""
     last = (
         "armv7emdp"
         if architecture.startswith("armv7") or architecture == "armv6m"

@@ -52,13 +52,15 @@ def _cortex_m4(name: str, operands: str) -> Cost:
 
 
 def _hazard3(name: str, operands: str) -> Cost:
-    plain, words = name.removeprefix("c."), tuple(re.findall(r"\w+", operands))
-    if plain in _RV32_LOADS:
+    full_name, words = name.removeprefix("c."), tuple(re.findall(r"\w+", operands))
+    if full_name in _RV32_LOADS:
         return Cost(1, loaded=words[0], needs=words[1:])
-    if plain in _RV32_JUMPS:
+    if full_name in _RV32_JUMPS:
         return Cost(1, True, needs=words[1:] or words or ("ra",))
-    reads_first = plain.startswith("b") or (plain != name and plain not in _RV32_FIRST_UNREAD)
-    cycles = 18 if plain.startswith(("div", "rem")) else 1
+    reads_first = full_name.startswith("b") or (
+        full_name != name and full_name not in _RV32_FIRST_UNREAD
+    )
+    cycles = 18 if full_name.startswith(("div", "rem")) else 1
     return Cost(cycles, needs=words if reads_first else words[1:])
 
 

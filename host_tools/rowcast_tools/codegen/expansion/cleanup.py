@@ -1,4 +1,7 @@
-"""Removes what inlining leaves behind: dead values, and variables that are read only once."""
+"""Removes what inlining leaves behind: unused values, and variables that are read only once.
+
+A variable is live at a place if some later statement may read the value that it has there.
+"""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ class SubsetError(RowcastError):
 
 
 class _NotStraight(Exception):
-    """Ends the trial of a loop body at its first branch or loop."""
+    """Stops measuring a loop body for unrolling, because it holds a branch or a loop."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def inline(
     """Flattens `function`, whose parameters are run-time ints unless `fixed` or defaulted.
 
     `replacements` maps a global's name to another value, or a function to the one to use in its
-    place; "//" may name a function too. A plain Python function runs at build time: it may return
+    place; "//" may name a function too. An unmarked function runs at build time: it may return
     expressions, or NotImplemented to leave the call as it was.
     """
     parameters = {
@@ -255,7 +255,7 @@ class _Inliner(Builder):
         self.block.append(tree.While((test,), (), (body,)))
 
     def loop_over(self, node: ast.For) -> None:
-        """The loop's variable belongs to the loop alone."""
+        """A loop's variable may not be in use before the loop, and is forgotten after it."""
         if not isinstance(node.target, ast.Name):
             raise self.error(node.target, "must be one name")
         name, scope = node.target.id, self.scope

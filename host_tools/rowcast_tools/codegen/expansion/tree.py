@@ -1,4 +1,4 @@
-"""A flat kernel: structured statements over 32-bit ints, with nothing left to call."""
+"""A flat kernel is one whose calls have all been inlined. These are its statements and values."""
 
 from __future__ import annotations
 
@@ -126,7 +126,7 @@ def split_offset(value: Expression) -> tuple[Expression, int]:
 
 
 def binary(name: str, left: Expression, right: Expression) -> Expression:
-    """Folds what is constant. A constant ends up on the right, and outermost in a sum."""
+    """Works out what is constant. Any constant left ends up on the right, and outermost in a sum."""
     if isinstance(left, int) and isinstance(right, int):
         return wrap(int(_FOLD[name](left, right)))
     if name in COMMUTATIVE and isinstance(left, int):

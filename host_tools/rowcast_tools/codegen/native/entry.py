@@ -1,4 +1,4 @@
-"""The function that MicroPython calls. It stands in for viper's `start` and `advance` both."""
+"""The function that MicroPython calls. It does the work of both `start` and `advance`."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def _dispatch(
     control: Expression,
     left: Variable,
 ) -> None:
-    """A search with direct calls needs no table of addresses."""
+    """Finds and calls a routine by binary search, so that no table of addresses is needed."""
     if middle := len(kernels) // 2:
         with code.when(Operation("<", (number, first + middle))):
             _dispatch(code, number, first, kernels[:middle], control, left)

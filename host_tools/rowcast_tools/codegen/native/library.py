@@ -13,7 +13,7 @@ from ..expansion.tree import Expression, Operation, Variable
 
 
 def intrinsic(name: str, *operands: Expression) -> Operation:
-    """An instruction of the set's table, as an expression."""
+    """An expression that stands for one named instruction of the instruction set."""
     return Operation(name, operands)
 
 
@@ -75,7 +75,7 @@ def replacements_for(isa: Isa) -> dict[object, Any]:
 
 
 def _long_division(code: Builder, dividend: Expression, divisor: Expression) -> Variable:
-    """Its time goes with the quotient's length, and most quotients here are a byte."""
+    """Divides bit by bit. That is quick for short quotients, and most here fit a byte."""
     rest, part, bit, quotient = map(code.variable, (dividend, divisor, 1, 0))
     half = code.settle(rest >> 1)
     with code.when(Operation("<=", (part, half))), code.repeat("<=", part, half):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from typing import cast
 
@@ -17,7 +18,7 @@ Emitter = Callable[["Selector", list[int]], list[int]]
 
 _Choice = tuple[str, tuple[int, ...], int | None]  # a name, registers to read, and a constant
 
-LOOP_WEIGHT = 8
+_LOOP_WEIGHT = 8
 _SHIFTS = ("<<", ">>")
 
 
@@ -90,6 +91,16 @@ class Selector:
                 if name != "label" and not set(key[1]) & set(writes)
             }
 
+    @contextmanager
+    def until_equal(self, first: int, second: int) -> Iterator[None]:
+        """Repeats what is emitted inside it until the two registers are equal."""
+        top = self.fresh()
+        self.emit("label", target=top)
+        self.weight *= _LOOP_WEIGHT
+        yield
+        self.emit("if!=", (), (first, second), target=top)
+        self.weight /= _LOOP_WEIGHT
+
     def block(self, statements: list[Statement]) -> None:
         for statement in statements:
             match statement:
@@ -128,11 +139,11 @@ class Selector:
         top, end = self.fresh(), self.fresh()
         if not runs_once:
             self._branch(tree.negate(test), end)
-        self.weight *= LOOP_WEIGHT
+        self.weight *= _LOOP_WEIGHT
         self.emit("label", target=top)
         self.block(body)
         self._branch(test, top)
-        self.weight /= LOOP_WEIGHT
+        self.weight /= _LOOP_WEIGHT
         self.emit("label", target=end)
 
     def _branch(self, test: Expression, target: int) -> None:

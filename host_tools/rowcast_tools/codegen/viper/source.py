@@ -1,7 +1,7 @@
 """Writes a flat kernel as the viper source that mpy-cross compiles best.
 
 Viper keeps only its first two variables in registers, and spills whenever the right operand of
-an operator needs work of its own. So the hottest values share those two variables, and the
+an operator needs work of its own. So the busiest values share those two variables, and the
 deeper operand goes on the left.
 """
 
@@ -38,13 +38,13 @@ def viper_module(function: tree.Function) -> str:
 
 
 def _earlier_values(statement: Statement) -> Iterator[Variable]:
-    """The steps of a running sum compete for a register as one."""
+    """The operands with the target's name. Merged, a running sum needs only one register."""
     name = statement.targets[0].name
     return (each for each in tree.variables(statement.operands) if each.name == name)
 
 
 def _assign_slots(function: tree.Function) -> dict[Variable, int]:
-    """Variables that are never live together share a slot. The hottest choose first."""
+    """Variables that are never live together share a slot. The most used choose first."""
     clashes = find_clashes(function.body)
     heat: Counter[Variable] = Counter()
     for statement, depth in tree.walk(function.body):

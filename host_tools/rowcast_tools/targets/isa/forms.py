@@ -31,7 +31,7 @@ def modified_immediates() -> dict[int, int]:
     return codes | {wrap((128 | low) << 32 - turn): turn << 7 | low for turn, low in rotated}
 
 
-# A derived field's source field, and how to derive it.
+# These fields are worked out from an operand: each has that operand's name, and a function.
 DERIVED: dict[str, tuple[str, Callable[[int], int]]] = {
     "s": ("i", lambda value: value),
     "n": ("i", lambda value: -value),

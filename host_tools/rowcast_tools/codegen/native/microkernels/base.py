@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Operation, Variable
 from ..library import nearby
 
+WORD_BYTES = 4
 BLOCK_WORDS = layout.CONV_DEPTH + 1  # a parameter: the size of one block of weights
 
 
@@ -46,12 +47,13 @@ class Blocks:
         scaling = Scaling(*(each[kept] for each in self.scaling))
         return Blocks(self.weights[kept], self.bias[kept], scaling, self.bias[kept].size)
 
-    def records(self, bias: Int64Array) -> list[bytes]:
-        """Each block's scaling records. A bias is kept modulo 2**32."""
+    def packed(self, bias: Int64Array, weights: Iterable[bytes | NDArray[Any]]) -> list[bytes]:
+        """Each block's scaling records, then its weights. A bias is kept modulo 2**32."""
         flat = Scaling(*(each.ravel() for each in self.scaling))
         records = flat.records(bias.ravel().astype(np.int32))
         records = records if self.lines is None else line_records(self.lines, bias)
-        return [block.tobytes() for block in records.reshape(len(bias), -1)]
+        blocks = zip(records.reshape(len(bias), -1), weights, strict=True)
+        return [bytes(scaling) + bytes(rest) for scaling, rest in blocks]
 
 
 class Work(NamedTuple):
@@ -80,6 +82,9 @@ class Microkernel(ABC):
     by_line: bool = False  # whether it has line records, which needs `each_channel`
     reads_in_place: ClassVar[bool] = False  # whether source bytes serve as a patch unpacked
     step: ClassVar[int] = 1  # inputs per step
+    alignment: ClassVar[int] = (
+        WORD_BYTES  # of its buffers and blocks: the widest load that it makes
+    )
 
     @property
     def depth_multiple(self) -> int:

@@ -55,12 +55,11 @@ class _Chooser:
         spec = self.spec
         depth = aligned(spec.weights.shape[1], multiple)
 
-        def blocked(values: Int64Array, fill: int = 0) -> Int64Array:
+        def blocked(values: Int64Array) -> Int64Array:
             grouped = values.reshape(spec.groups, self.outputs, -1)
             extra = depth - grouped.shape[2] if values.ndim == 2 else 0
             padding = [(0, 0), (0, -self.outputs % channels), (0, extra)]
-            padded = np.pad(grouped, padding, constant_values=fill)
-            return padded.reshape(-1, channels, *[depth] * (values.ndim - 1))
+            return np.pad(grouped, padding).reshape(-1, channels, *[depth] * (values.ndim - 1))
 
         if (channels, depth) not in self._blocks:
             scaling = Scaling(blocked(spec.scaling.multiplier), blocked(spec.scaling.exponent))
@@ -76,10 +75,8 @@ class _Chooser:
         layer = self.layer_for(microkernel)
         if not microkernel.rest:
             return [(microkernel, layer)]
-        whole, last = (
-            layer.part(np.s_[:-1], microkernel.channels),
-            layer.part(np.s_[-1:], microkernel.rest),
-        )
+        whole = layer.part(np.s_[:-1], microkernel.channels)
+        last = layer.part(np.s_[-1:], microkernel.rest)
         return [(microkernel, whole), (microkernel.narrowed, last)]
 
     def unroll(self, step: int, most: int) -> int:
@@ -138,7 +135,7 @@ class _Chooser:
         kind = DspWinograd if isa.has("dot+") and self.inputs % 2 == 0 else kind
         steps = spec.window.rows.taps * self.inputs // kind.together
         for runs in range(2 if kind is ThumbWinograd else 1, 5):
-            # As even a share of the row as that many runs allow.
+            # Share the row out as evenly as that many runs allow.
             pixels = -(-width // -(-width // (OUTPUTS * runs)))
             if pixels <= OUTPUTS * (runs - 1):
                 continue
@@ -180,39 +177,33 @@ class _Chooser:
         finishing = self.core.value_cycles * microkernel.pixels * layer.used_channels
         return gathering * self.spec.groups, multiplying + finishing
 
+    def line_up_bytes(self, microkernel: Microkernel, depth: int) -> int:
+        """The scratch in which `convolve` puts inputs side by side before they are packed."""
+        spec, columns = self.spec, self.spec.window.columns
+        if not microkernel.packs_rows:
+            return microkernel.pixels * depth
+        if spec.groups == 1 == columns.dilation and not spec.parameters[layout.WINDOW_PADDED]:
+            return 0
+        if spec.groups == 1 and columns.extent == columns.taps:
+            return ((microkernel.pixels - 1) * columns.stride + columns.taps) * self.inputs
+        return microkernel.pixels * columns.taps * self.inputs
+
     def rows(self) -> Iterator[list[tuple[Microkernel, int]]]:
         """Lists the ways to cover a row, as microkernels and how many times each runs."""
         width = self.spec.result.width
         sizes = range(1, min(width, 8) + 1) if self.spends_code else [min(width, 4)]
-        for microkernel in (
-            self.fitted(each) for pixels in sizes for each in self.microkernels(pixels)
-        ):
-            block = microkernel.channels * self.spec.weights.shape[1]
-            if (
-                microkernel.pixels == 1 < microkernel.channels
-                and block > _LARGE_BLOCK
-                and not self.spends_weights
-            ):
+        for each in (self.fitted(each) for pixels in sizes for each in self.microkernels(pixels)):
+            is_large = each.channels * self.spec.weights.shape[1] > _LARGE_BLOCK
+            if each.pixels == 1 < each.channels and is_large and not self.spends_weights:
                 continue
-            whole, left = divmod(width, microkernel.pixels)
-            yield [(microkernel, whole + bool(left))]
-            if not self.spends_code or isinstance(microkernel, ThumbLanes):
+            whole, left = divmod(width, each.pixels)
+            yield [(each, whole + bool(left))]
+            if not self.spends_code or isinstance(each, ThumbLanes):
                 continue
             if left:
-                yield [(microkernel, whole), (replace(microkernel, pixels=left), 1)]
-            elif (
-                microkernel.ragged
-                and not microkernel.grouped
-                and self.outputs > microkernel.channels
-            ):
-                yield [
-                    (
-                        replace(
-                            microkernel, ragged=False, rest=self.outputs % microkernel.channels
-                        ),
-                        whole,
-                    )
-                ]
+                yield [(each, whole), (replace(each, pixels=left), 1)]
+            elif each.ragged and not each.grouped and self.outputs > each.channels:
+                yield [(replace(each, ragged=False, rest=self.outputs % each.channels), whole)]
         for microkernel in self.winograd_microkernels() if self.spends_weights else ():
             yield [(microkernel, -(-width // microkernel.pixels))]
 
@@ -234,30 +225,16 @@ def convolution_layer(
     row = min(chooser.rows(), key=chooser.price)
     microkernel, *tails = (each for each, _ in row)
     layer, parts = chooser.layer_for(microkernel), chooser.parts(microkernel)
-    lines = (
-        fit_lines(spec)
-        if spends_code and isinstance(microkernel, ThumbLanes | ThumbWinograd)
-        else None
-    )
-    if lines is not None:
+    takes_lines = spends_code and isinstance(microkernel, ThumbLanes | ThumbWinograd)
+    if takes_lines and (lines := fit_lines(spec)) is not None:
         microkernel = replace(microkernel, by_line=True)
         padding = [(0, 0), (0, -chooser.outputs % microkernel.channels), (0, 0)]
-        parts = [
-            (microkernel, replace(layer, lines=np.pad(lines.reshape(spec.groups, -1, 4), padding)))
-        ]
+        lines = np.pad(lines.reshape(spec.groups, -1, 4), padding)
+        parts = [(microkernel, replace(layer, lines=lines))]
     blocks = [block for each, part in parts for block in each.blocks(part)]
-    size, depth = aligned(max(map(len, blocks))), layer.weights.shape[2]
-    columns, packed = spec.window.columns, microkernel.packed_bytes(depth)
+    size, depth = aligned(max(map(len, blocks)), microkernel.alignment), layer.weights.shape[2]
+    packed = microkernel.packed_bytes(depth)
     assert isinstance(packed, int)
-    lined_up = microkernel.pixels * (
-        columns.taps * chooser.inputs if microkernel.packs_rows else depth
-    )
-    if microkernel.packs_rows and spec.groups == 1 and columns.extent == columns.taps:
-        lined_up = ((microkernel.pixels - 1) * columns.stride + columns.taps) * chooser.inputs
-    lines_up = (
-        not microkernel.packs_rows or spec.parameters[layout.WINDOW_PADDED] or spec.groups > 1
-    )
-    lines_up = lines_up or spec.window.columns.dilation > 1
     gathering, rest = (spec.result.height * each for each in chooser.row_cycles(row))
     grouped = spec.groups > 1
     return NativeLayer(
@@ -272,7 +249,8 @@ def convolution_layer(
         b"".join(block.ljust(size, b"\0") for block in blocks),
         block_channels=chooser.outputs if grouped else microkernel.channels,
         block_bytes=size * (len(blocks) // spec.groups if grouped else 1),
-        scratch_bytes=packed + max(microkernel.spare_bytes, lined_up if lines_up else 0),
+        scratch_bytes=packed
+        + max(microkernel.spare_bytes, chooser.line_up_bytes(microkernel, depth)),
         cycles=int(gathering + rest),
         cycles_per_pass=0 if grouped else int(gathering),
         arguments=(("microkernel", microkernel), ("tails", tuple(tails))),

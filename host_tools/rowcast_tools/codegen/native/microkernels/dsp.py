@@ -1,6 +1,6 @@
 """The microkernel for Arm's DSP extension: each SMLAD adds two products of 16-bit halves.
 
-A step takes four inputs. Done simply, that needs each word of weights unpacked twice. But a raw half
+A step takes four inputs. Normally each word of weights would be unpacked twice. But a raw half
 is `odd + 256 * even`, so against the right pair of inputs it serves as it is:
 
     (odd + 256 * even) * (x_even - 256)  +  odd * (256 * (x_odd - 128) + 255 - x_even)
@@ -66,7 +66,7 @@ class DspMicrokernel(Microkernel):
             bias = 256 * (bias + (128 * odd + 256 * even).sum(axis=2)) + odd.sum(axis=2)
             weights = np.ascontiguousarray(odd + 256 * even, "<i2").view(np.int8)
         steps = weights.reshape(len(weights), self.channels, -1, 4).transpose(0, 2, 1, 3)
-        return [a + b.tobytes() for a, b in zip(layer.records(bias), steps, strict=True)]
+        return layer.packed(bias, steps)
 
     def cycles(self, layer: Blocks) -> tuple[float, float]:
         half = self.pixels * (1 + self.channels) + -(-self.pixels // self._loaded_together)

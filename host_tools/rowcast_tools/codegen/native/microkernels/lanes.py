@@ -134,15 +134,15 @@ class GroupedLanes(PairedPixels):
         starts, bias = self._groups(layer), self.centred_bias(layer)
         firsts = (bias * 0x10001 - starts.sum(axis=1, keepdims=True) * HALF_RANGE).astype("<i4")
         blocks = []
-        for index, records in enumerate(layer.records(bias)):
+        for index in range(len(bias)):
             steps = layer.weights[index].T.astype(np.int8).tobytes()
             edges = (np.flatnonzero(starts[index]) * self.channels).tolist()
             groups = [steps[a:b] for a, b in zip(edges, [*edges[1:], len(steps)], strict=True)]
             groups[-1] = groups[-1].ljust(2 * self.channels, b"\0")
             mark, full = bytes([self.mark & 255]), self.longest * self.channels
             marked = b"".join(group + mark * (len(group) < full) for group in groups)
-            blocks.append(records + firsts[index].tobytes() + marked)
-        return blocks
+            blocks.append(firsts[index].tobytes() + marked)
+        return layer.packed(bias, blocks)
 
     def cycles(self, layer: Blocks) -> tuple[float, float]:
         products, words = self.pairs * self.channels, self.whole * self.channels

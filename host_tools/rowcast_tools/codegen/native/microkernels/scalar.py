@@ -28,8 +28,7 @@ class ScalarMicrokernel(Microkernel):
         return 0
 
     def blocks(self, layer: Blocks) -> list[bytes]:
-        weights = layer.weights.transpose(0, 2, 1).astype(np.int8)
-        return [a + b.tobytes() for a, b in zip(layer.records(layer.bias), weights, strict=True)]
+        return layer.packed(layer.bias, layer.weights.transpose(0, 2, 1).astype(np.int8))
 
     def cycles(self, layer: Blocks) -> tuple[float, float]:
         return 0, layer.weights.size * (self.product_cycles + (2 + 6 / self.unroll) / self.channels)

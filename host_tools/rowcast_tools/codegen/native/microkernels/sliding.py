@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import getitem
+from typing import ClassVar
 
 import numpy as np
 
@@ -34,7 +35,7 @@ from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression
 from ..layers import NativeLayer
 from ..library import intrinsic
-from .base import requantizer, stepping
+from .base import WORD_BYTES, requantizer, stepping
 
 # Takes the values under one column of the window, that column's number and a sum. Returns the
 # sum with their products added.
@@ -64,6 +65,7 @@ class SlidingMicrokernel:
     unroll: int  # outputs that each round of the loop makes
     indexed: bool  # whether the rows share one moving index, to save registers
     by_line: bool
+    alignment: ClassVar[int] = WORD_BYTES
 
     @property
     def _scaling_bytes(self) -> int:
@@ -76,7 +78,7 @@ class SlidingMicrokernel:
     @property
     def record_bytes(self) -> int:
         size = np.dtype(_WEIGHT_TYPES[self.weights]).itemsize
-        return self._scaling_bytes + aligned(size * self.rows * self.window.columns)
+        return self._scaling_bytes + aligned(size * self.rows * self.window.columns, self.alignment)
 
     @property
     def blank_bytes(self) -> int:

@@ -8,7 +8,9 @@ block interleaves as many channels as make their stride equal the patch's.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from ....targets.isa.thumb import LINK
 from ...expansion.builder import Builder
 from ...expansion.tree import Expression
 from ..library import nearby
-from ..selection import LOOP_WEIGHT, Selector
+from ..selection import Selector
 from .base import Blocks, Work
 from .lanes import HALF_RANGE, PairedPixels
 
@@ -41,9 +43,7 @@ class ThumbLanes(PairedPixels):
 
     def blocks(self, layer: Blocks) -> list[bytes]:
         steps = layer.weights.reshape(len(layer.weights), self.channels, -1, 2)
-        weights = steps.transpose(0, 2, 1, 3).astype(np.int8)
-        records = layer.records(self.centred_bias(layer))
-        return [a + b.tobytes() for a, b in zip(records, weights, strict=True)]
+        return layer.packed(self.centred_bias(layer), steps.transpose(0, 2, 1, 3).astype(np.int8))
 
     def cycles(self, layer: Blocks) -> tuple[float, float]:
         step = 4 + 7 * self.pairs + 2 * self.whole + (self.whole == 3) + 3 / self.unroll
@@ -54,7 +54,7 @@ class ThumbLanes(PairedPixels):
         patch, depth, block, cursor, end, step, output = work
         weights = code.variable(block - patch + self.channels * self.record_bytes)
         patch_end = code.variable(patch + self.packed_bytes(depth))
-        emit = self._once if depth == self.step * self.unroll else self._in_a_loop
+        emit = partial(self._emit, loops=depth != self.step * self.unroll)
         with self.each_channel(code, block, cursor, end) as record:
             operands = (self.bias(record, 0), patch, weights, patch_end)
             results = code.foreign(emit, *operands, results=self.pixels)
@@ -67,20 +67,13 @@ class ThumbLanes(PairedPixels):
     ) -> Sequence[Sequence[Expression]]:
         raise NotImplementedError("it takes one channel at a time")
 
-    def _once(self, selector: Selector, operands: list[int]) -> list[int]:
+    def _emit(self, selector: Selector, operands: list[int], loops: bool) -> list[int]:
+        end = LINK if self.pairs == 3 else _TOTALS[2]
+        if loops:
+            selector.emit("mov", (end,), (operands[3],))
         self._begin(selector, *operands[:3])
-        self._steps(selector)
-        return [*_TOTALS[: self.pairs], *_TOPS[: self.whole]]
-
-    def _in_a_loop(self, selector: Selector, operands: list[int]) -> list[int]:
-        end, top = LINK if self.pairs == 3 else _TOTALS[2], selector.fresh()
-        selector.emit("mov", (end,), (operands[3],))
-        self._begin(selector, *operands[:3])
-        selector.emit("label", target=top)
-        selector.weight *= LOOP_WEIGHT
-        self._steps(selector)
-        selector.emit("if!=", (), (_PATCH, end), target=top)
-        selector.weight /= LOOP_WEIGHT
+        with selector.until_equal(_PATCH, end) if loops else nullcontext():
+            self._steps(selector)
         return [*_TOTALS[: self.pairs], *_TOPS[: self.whole]]
 
     def _begin(self, selector: Selector, bias: int, patch: int, weights: int) -> None:

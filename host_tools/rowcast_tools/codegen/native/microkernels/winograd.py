@@ -21,7 +21,7 @@ from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Variable
 from ..library import held, intrinsic
-from ..selection import LOOP_WEIGHT, Selector
+from ..selection import Selector
 from .base import Blocks, Microkernel, Work, stepping
 
 TAPS, OUTPUTS, POSITIONS = 3, 4, 6
@@ -114,8 +114,7 @@ class Winograd(Microkernel):
         factors = factors.reshape(count, POSITIONS, -1, self.channels)
         factors = np.pad(factors, [(0, 0), (0, 0), (0, self.steps - factors.shape[2]), (0, 0)])
         packed = factors.reshape(count, -1, self.together, self.channels).swapaxes(2, 3)
-        records = layer.records(24 * layer.bias)
-        return [a + b.astype("<i2").tobytes() for a, b in zip(records, packed, strict=True)]
+        return layer.packed(24 * layer.bias, packed.astype("<i2"))
 
     def _step_cycles(self) -> float:
         """The cycles of one step, for all the channels of a block."""
@@ -288,20 +287,17 @@ class ThumbWinograd(Winograd):
             code.assign(factors, factors + 2)
 
     def _emit(self, selector: Selector, operands: list[int]) -> list[int]:
-        emit, top = selector.emit, selector.fresh()
+        emit = selector.emit
         for register, operand in zip((_PATCH, _FACTORS_AT, _END), operands, strict=True):
             emit("mov", (register,), (operand,))
         emit("const", (_SUMS[0],), (), 0)
         for total in _SUMS[1 : self.runs]:
             emit("mov", (total,), (_SUMS[0],))
-        emit("label", target=top)
-        selector.weight *= LOOP_WEIGHT
-        for _ in range(self.unroll):
-            emit("load_halves", (_FACTOR,), (_FACTORS_AT, _PATCH))
-            emit(f"load_{self.runs}_words", (_PATCH, *range(self.runs)), (_PATCH,))
-            for value, total in zip(range(self.runs), _SUMS, strict=False):
-                emit("*", (value,), (value, _FACTOR))
-                emit("+", (total,), (total, value))
-        emit("if!=", (), (_PATCH, _END), target=top)
-        selector.weight /= LOOP_WEIGHT
+        with selector.until_equal(_PATCH, _END):
+            for _ in range(self.unroll):
+                emit("load_halves", (_FACTOR,), (_FACTORS_AT, _PATCH))
+                emit(f"load_{self.runs}_words", (_PATCH, *range(self.runs)), (_PATCH,))
+                for value, total in zip(range(self.runs), _SUMS, strict=False):
+                    emit("*", (value,), (value, _FACTOR))
+                    emit("+", (total,), (total, value))
         return [_PATCH, *_SUMS[: self.runs]]
