@@ -103,7 +103,8 @@ def test_a_line_equals_the_exact_scaling_for_every_sum(monkeypatch, exponent, ze
     found = np.where(sums < limit, sums * coarse + (sums * fine >> 13) + offset >> 24, highest)
     np.testing.assert_array_equal(found, np.minimum(scaling.apply(sums) + zero, highest))
     assert ((limit - 1) * fine < 1 << 32).all()
-    monkeypatch.setitem(viper.BUFFERS, 0, memoryview(line_records(lines, np.zeros(4)).tobytes()))
+    records = line_records(lines, np.zeros(4, int))
+    monkeypatch.setitem(viper.BUFFERS, 0, memoryview(records.tobytes()))
     output = Output(zero, zero, highest, 0, 0)
     for channel, end in enumerate(limit.tolist()):
         factor = factor_of(channel * LINE_BYTES, by_line=True)

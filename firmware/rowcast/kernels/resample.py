@@ -96,7 +96,7 @@ def _resample(call: int, reader: pixels.Reader) -> None:
         if NATIVE and taps[0] <= 2 and not turned:
             pair = _pair(rows, source)
         for cursor in range(target, target + width * channels, channels):
-            # This is a byte offset and a column counted from it. With column 0, neighbours lie at fixed offsets.
+            # A byte offset and a column counted from it. At column 0, neighbours have fixed offsets.
             column = ptr16(columns)[0]
             first = (0, column) if reader.needs_column else (column * source[1][0], 0)
             if NATIVE and taps[0] <= 2:

@@ -126,7 +126,7 @@ def split_offset(value: Expression) -> tuple[Expression, int]:
 
 
 def binary(name: str, left: Expression, right: Expression) -> Expression:
-    """Works out what is constant. Any constant left ends up on the right, and outermost in a sum."""
+    """Works out what is constant. Any constant left goes on the right, and outermost in a sum."""
     if isinstance(left, int) and isinstance(right, int):
         return wrap(int(_FOLD[name](left, right)))
     if name in COMMUTATIVE and isinstance(left, int):
