@@ -5,7 +5,7 @@ Each entry is a first position, then a weight for each tap. So the kernels know 
 A row's position counts from the top of the window. For Bayer, its number in the frame follows.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import layout
 from ..viper import NATIVE, kernel, ptr16, ptr32, registers, unrolled, viper
@@ -26,6 +26,19 @@ RESAMPLE_LAST_ROW = RESAMPLE_ROW_TAPS + 9
 
 WEIGHT_BITS = 14
 _MOST_UNROLLED = 4  # column taps
+
+
+class _Source(NamedTuple):
+    """How to read the source. Each of its rows is reached through a slot."""
+
+    reader: pixels.Reader
+    parts: pixels.Parts
+    row_taps: int
+    column_taps: int
+    first_slot: int
+    slot_step: int
+    slot_is_row: int  # whether a slot is the row itself, rather than a word with its address
+    last_row: int
 
 
 @kernel
@@ -78,9 +91,10 @@ def _resample(call: int, reader: pixels.Reader) -> None:
         fill_bytes(target, length, parameter(call, RESAMPLE_BORDER), 1)
     line = ptr32(call)[layout.CALL_ROW] - parameter(call, RESAMPLE_TOP)
     if (height - 1 - line | line) >= 0:
-        taps = (parameter(call, RESAMPLE_ROW_TAPS), parameter(call, RESAMPLE_COLUMN_TAPS))
-        row_step = 2 * (taps[0] + 1 + reader.margin)
-        column_step = 2 * (taps[1] + 1)
+        row_taps = parameter(call, RESAMPLE_ROW_TAPS)
+        column_taps = parameter(call, RESAMPLE_COLUMN_TAPS)
+        row_step = 2 * (row_taps + 1 + reader.margin)
+        column_step = 2 * (column_taps + 1)
         rows = load_address(call, layout.CALL_WEIGHTS)
         turned = parameter(call, RESAMPLE_TURNED)
         if turned:
@@ -90,16 +104,16 @@ def _resample(call: int, reader: pixels.Reader) -> None:
             columns = rows + height * row_step
             rows += line * row_step
             row_step = 0
-        source = (reader, pixels.parts_of(call), taps, _window(call))
+        source = _source(call, reader, pixels.parts_of(call), row_taps, column_taps)
         swaps = parameter(call, pixels.PIXEL_SWAPS_COLOURS)
         target += parameter(call, RESAMPLE_LEFT) * channels
-        if NATIVE and taps[0] <= 2 and not turned:
+        if NATIVE and row_taps <= 2 and not turned:
             pair = _pair(rows, source)
         for cursor in range(target, target + width * channels, channels):
-            # A byte offset and a column counted from it. At column 0, neighbours have fixed offsets.
+            # A byte offset, and a column from there. At column 0, neighbours have fixed offsets.
             column = ptr16(columns)[0]
-            first = (0, column) if reader.needs_column else (column * source[1][0], 0)
-            if NATIVE and taps[0] <= 2:
+            first = (0, column) if reader.needs_column else (column * source.parts[0], 0)
+            if NATIVE and row_taps <= 2:
                 totals = _down_pair(_pair(rows, source) if turned else pair, first, columns, source)
             else:
                 totals = _down(rows, first, columns, source)
@@ -111,57 +125,56 @@ def _resample(call: int, reader: pixels.Reader) -> None:
 
 
 @viper
-def _window(call: int) -> tuple[int, int, int, int]:
-    """Rows are reached by slots: the first, the step, whether a slot is the row itself or holds
-    its address, and the number of the frame's last row.
-    """
+def _source(
+    call: int, reader: pixels.Reader, parts: pixels.Parts, rows: int, columns: int
+) -> _Source:
     row_bytes = parameter(call, RESAMPLE_ROW_BYTES)
     slot = source_row(call, 0) if row_bytes else call + 4 * layout.CALL_ROWS
     step = row_bytes if row_bytes else layout.ADDRESS_BYTES
-    return slot, step, row_bytes, parameter(call, RESAMPLE_LAST_ROW)
+    last_row = parameter(call, RESAMPLE_LAST_ROW)
+    return _Source(reader, parts, rows, columns, slot, step, row_bytes, last_row)
 
 
 @viper
-def _down(rows: int, first: tuple[int, int], columns: int, source: Any) -> list[int]:
+def _down(rows: int, first: tuple[int, int], columns: int, source: _Source) -> list[int]:
     """Blends along each row, keeping 8 bits of fraction, and then blends the rows."""
-    reader, _, taps, window = source
+    reader = source.reader
     totals = registers(reader.components)
     for part in unrolled(reader.components):
         totals[part] = 0
     slot, y = _top(rows, source)
-    for entry in range(rows, rows + 2 * taps[0], 2):
+    for entry in range(rows, rows + 2 * source.row_taps, 2):
         weight = ptr16(entry)[1]
         # A row outside the window has no address, and no weight.
         if weight:
             sums = _across(_place(slot, y, source), first, columns, source)
             for part in unrolled(reader.components):
                 totals[part] += sums[part] * weight
-        slot += window[1]
+        slot += source.slot_step
         y += 1
     return totals
 
 
 @viper
-def _pair(rows: int, source: Any) -> Any:
+def _pair(rows: int, source: _Source) -> Any:
     """The upper row's place, the lower's, and the lower's weight."""
-    _, _, taps, window = source
     slot, y = _top(rows, source)
     upper = _place(slot, y, source)
-    if taps[0] == 1:
+    if source.row_taps == 1:
         return upper, upper, 0
     weight = ptr16(rows)[2]
     if weight:
-        slot += window[1]
+        slot += source.slot_step
         y += 1
     return upper, _place(slot, y, source), weight
 
 
 @viper
-def _down_pair(pair: Any, first: tuple[int, int], columns: int, source: Any) -> list[int]:
+def _down_pair(pair: Any, first: tuple[int, int], columns: int, source: _Source) -> list[int]:
     """`_down` for one or two rows, with no loop."""
     upper, lower, weight = pair
     totals = _across(upper, first, columns, source)
-    below = totals if source[2][0] == 1 else _across(lower, first, columns, source)
+    below = totals if source.row_taps == 1 else _across(lower, first, columns, source)
     for part in unrolled(len(totals)):
         totals[part] = _between(totals[part], below[part], weight)
     return totals
@@ -169,26 +182,28 @@ def _down_pair(pair: Any, first: tuple[int, int], columns: int, source: Any) -> 
 
 @viper
 def _between(first: int, second: int, weight: int) -> int:
-    """Weights add up to one, so the first's is not needed."""
+    """Blends two values, given the second one's weight. The two weights add up to one."""
     return (second - first) * weight + (first << WEIGHT_BITS)
 
 
 @viper
-def _across(place: pixels.Place, first: tuple[int, int], columns: int, source: Any) -> list[int]:
-    reader, parts, taps, _ = source
+def _across(
+    place: pixels.Place, first: tuple[int, int], columns: int, source: _Source
+) -> list[int]:
+    reader, parts = source.reader, source.parts
     read, count = reader.read, reader.components
     sums = registers(count)
     offset, column = first
     place = place if reader.needs_column else (place[0] + offset,)
-    if NATIVE and taps[1] <= 2:
+    if NATIVE and source.column_taps <= 2:
         left = read(place, column, parts)
-        right = left if taps[1] == 1 else read(place, column + 1, parts)
+        right = left if source.column_taps == 1 else read(place, column + 1, parts)
         for part in unrolled(count):
             sums[part] = _between(left[part], right[part], ptr16(columns)[2])
     else:
         for part in unrolled(count):
             sums[part] = 0
-        for tap in _each(taps[1]):
+        for tap in _each(source.column_taps):
             values = read(place, column + tap, parts)
             weight = ptr16(columns)[tap + 1]
             for part in unrolled(count):
@@ -204,20 +219,19 @@ def _each(count: int) -> Any:
 
 
 @viper
-def _top(rows: int, source: Any) -> tuple[int, int]:
+def _top(rows: int, source: _Source) -> tuple[int, int]:
     """The first row's slot, and for Bayer its number."""
-    reader, _, taps, window = source
-    return ptr16(rows)[0] * window[1] + window[0], ptr16(rows)[taps[0] + 1] if reader.margin else 0
+    slot = ptr16(rows)[0] * source.slot_step + source.first_slot
+    return slot, ptr16(rows)[source.row_taps + 1] if source.reader.margin else 0
 
 
 @viper
-def _place(slot: int, y: int, source: Any) -> pixels.Place:
-    reader, _, _, window = source
-    _, step, is_row, last = window
-    if not reader.margin:
+def _place(slot: int, y: int, source: _Source) -> pixels.Place:
+    step, is_row = source.slot_step, source.slot_is_row
+    if not source.reader.margin:
         return (_row(slot, is_row),)
     above = slot - step if y else slot + step
-    below = slot + step if y - last else above
+    below = slot + step if y - source.last_row else above
     return _row(slot, is_row), _row(above, is_row), _row(below, is_row), y
 
 

@@ -92,22 +92,20 @@ class NativeBackend:
         cycles, per_pass = (int(each * speed) for each in (layer.cycles, layer.cycles_per_pass))
         return replace(layer, cycles=cycles, cycles_per_pass=per_pass)
 
+    def _sliding(self, spec: ConvolutionSpec) -> Layer | None:
+        return sliding_layer(spec, self._costs, self._spends_code)
+
     def convolution(self, spec: ConvolutionSpec) -> Layer:
         if self.style is Style.PORTABLE:
             return self._with_portable_microkernel(self._viper.convolution(spec))
-        if 1 < spec.groups == spec.source.channels and (
-            sliding := sliding_layer(spec, self._costs, self._spends_code)
-        ):
+        if 1 < spec.groups == spec.source.channels and (sliding := self._sliding(spec)):
             return sliding
-        layer = convolution_layer(
-            spec, self._costs, self._spends_code, self.style is Style.TRANSFORMED
-        )
+        spends_weights = self.style is Style.TRANSFORMED
+        layer = convolution_layer(spec, self._costs, self._spends_code, spends_weights)
         return replace(layer, cycles=int(layer.cycles * (1.1 if self.style is Style.SHARED else 1)))
 
     def depthwise(self, spec: ConvolutionSpec) -> Layer:
-        layer = self.style is not Style.PORTABLE and sliding_layer(
-            spec, self._costs, self._spends_code
-        )
+        layer = self.style is not Style.PORTABLE and self._sliding(spec)
         return layer or self._with_portable_microkernel(self._viper.depthwise(spec))
 
     def lower(self, graph: Graph) -> list[Layer]:

@@ -251,6 +251,7 @@ def convolution_layer(
         block_bytes=size * (len(blocks) // spec.groups if grouped else 1),
         scratch_bytes=packed
         + max(microkernel.spare_bytes, chooser.line_up_bytes(microkernel, depth)),
+        alignment=microkernel.alignment,
         cycles=int(gathering + rest),
         cycles_per_pass=0 if grouped else int(gathering),
         arguments=(("microkernel", microkernel), ("tails", tuple(tails))),

@@ -281,6 +281,7 @@ def sliding_layer(spec: ConvolutionSpec, core: NativeCore, spends_code: bool) ->
         block_channels=multiplier,
         block_bytes=microkernel.record_bytes * multiplier,
         scratch_bytes=microkernel.blank_bytes,
+        alignment=microkernel.alignment,
         cycles=int(spec.result.size * per_value),
         cycles_per_pass=spec.source.row_bytes * 2,
         arguments=(("microkernel", microkernel),),
