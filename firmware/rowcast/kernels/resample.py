@@ -28,17 +28,21 @@ WEIGHT_BITS = 14
 _MOST_UNROLLED = 4  # column taps
 
 
-class _Source(NamedTuple):
-    """How to read the source. Each of its rows is reached through a slot."""
+class _Slots(NamedTuple):
+    """Each source row is reached through a slot."""
 
+    first: int
+    step: int
+    is_row: int  # whether a slot is the row itself, rather than a word with its address
+    last_row: int  # the number of the frame's last row
+
+
+class _Source(NamedTuple):
     reader: pixels.Reader
     parts: pixels.Parts
     row_taps: int
     column_taps: int
-    first_slot: int
-    slot_step: int
-    slot_is_row: int  # whether a slot is the row itself, rather than a word with its address
-    last_row: int
+    slots: _Slots
 
 
 @kernel
@@ -91,8 +95,8 @@ def _resample(call: int, reader: pixels.Reader) -> None:
         fill_bytes(target, length, parameter(call, RESAMPLE_BORDER), 1)
     line = ptr32(call)[layout.CALL_ROW] - parameter(call, RESAMPLE_TOP)
     if (height - 1 - line | line) >= 0:
-        row_taps = parameter(call, RESAMPLE_ROW_TAPS)
-        column_taps = parameter(call, RESAMPLE_COLUMN_TAPS)
+        taps = (parameter(call, RESAMPLE_ROW_TAPS), parameter(call, RESAMPLE_COLUMN_TAPS))
+        row_taps, column_taps = taps
         row_step = 2 * (row_taps + 1 + reader.margin)
         column_step = 2 * (column_taps + 1)
         rows = load_address(call, layout.CALL_WEIGHTS)
@@ -104,7 +108,7 @@ def _resample(call: int, reader: pixels.Reader) -> None:
             columns = rows + height * row_step
             rows += line * row_step
             row_step = 0
-        source = _source(call, reader, pixels.parts_of(call), row_taps, column_taps)
+        source = _Source(reader, pixels.parts_of(call), row_taps, column_taps, _slots(call))
         swaps = parameter(call, pixels.PIXEL_SWAPS_COLOURS)
         target += parameter(call, RESAMPLE_LEFT) * channels
         if NATIVE and row_taps <= 2 and not turned:
@@ -125,14 +129,11 @@ def _resample(call: int, reader: pixels.Reader) -> None:
 
 
 @viper
-def _source(
-    call: int, reader: pixels.Reader, parts: pixels.Parts, rows: int, columns: int
-) -> _Source:
+def _slots(call: int) -> _Slots:
     row_bytes = parameter(call, RESAMPLE_ROW_BYTES)
     slot = source_row(call, 0) if row_bytes else call + 4 * layout.CALL_ROWS
     step = row_bytes if row_bytes else layout.ADDRESS_BYTES
-    last_row = parameter(call, RESAMPLE_LAST_ROW)
-    return _Source(reader, parts, rows, columns, slot, step, row_bytes, last_row)
+    return _Slots(slot, step, row_bytes, parameter(call, RESAMPLE_LAST_ROW))
 
 
 @viper
@@ -150,7 +151,7 @@ def _down(rows: int, first: tuple[int, int], columns: int, source: _Source) -> l
             sums = _across(_place(slot, y, source), first, columns, source)
             for part in unrolled(reader.components):
                 totals[part] += sums[part] * weight
-        slot += source.slot_step
+        slot += source.slots.step
         y += 1
     return totals
 
@@ -164,7 +165,7 @@ def _pair(rows: int, source: _Source) -> Any:
         return upper, upper, 0
     weight = ptr16(rows)[2]
     if weight:
-        slot += source.slot_step
+        slot += source.slots.step
         y += 1
     return upper, _place(slot, y, source), weight
 
@@ -221,17 +222,18 @@ def _each(count: int) -> Any:
 @viper
 def _top(rows: int, source: _Source) -> tuple[int, int]:
     """The first row's slot, and for Bayer its number."""
-    slot = ptr16(rows)[0] * source.slot_step + source.first_slot
-    return slot, ptr16(rows)[source.row_taps + 1] if source.reader.margin else 0
+    reader, _, row_taps, _, slots = source
+    top = ptr16(rows)
+    return top[0] * slots.step + slots.first, top[row_taps + 1] if reader.margin else 0
 
 
 @viper
 def _place(slot: int, y: int, source: _Source) -> pixels.Place:
-    step, is_row = source.slot_step, source.slot_is_row
+    _, step, is_row, last_row = source.slots
     if not source.reader.margin:
         return (_row(slot, is_row),)
     above = slot - step if y else slot + step
-    below = slot + step if y - source.last_row else above
+    below = slot + step if y - last_row else above
     return _row(slot, is_row), _row(above, is_row), _row(below, is_row), y
 
 

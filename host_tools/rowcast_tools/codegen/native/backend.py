@@ -18,6 +18,7 @@ from rowcast.kernels.memory import parameter
 from ...bundle.tables import node_fields
 from ...ir.graph import Graph
 from ...ir.layer import ConvolutionSpec, Layer
+from ...ir.manifest import NativeManifest
 from ...ir.program import Code
 from ...targets import mpy
 from ...targets.cores import CORES, NativeCore, native_core
@@ -163,7 +164,7 @@ class NativeBackend:
         image, starts = link(routines, self._costs.isa)
         architecture = CORES[self.core].architecture
         module = mpy.replace_viper_body(_empty_module(architecture), image)
-        native = {
+        native: NativeManifest = {
             "architecture": architecture,
             "runs_on": mpy.accepting(architecture),
             "core": self.core,
