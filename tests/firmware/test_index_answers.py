@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from model_making.flow_ops import arg_max
 from rowcast import load
 from rowcast.classes import top_k
 from rowcast_tools import best_classes, run_bundle
 from support.bundles import build
+from support.flow_ops import arg_max
 from support.random_layers import start
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import rowcast
-from model_making.flow_ops import transpose
 from rowcast import selftest
 from rowcast.classes import top_k
 from rowcast.detections import boxes
@@ -17,6 +16,7 @@ from rowcast_tools.frontend.reading import import_model
 from rowcast_tools.frontend.tflite import import_tflite
 from support.bench import Bench
 from support.bundles import build
+from support.flow_ops import transpose
 from support.onnx_models import Net, real_outputs
 from support.oracle import Oracle
 from support.random_layers import conv, dense, image

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from model_making import flow_ops as ops
 from rowcast_tools import Options, RowcastError, check_model
 from rowcast_tools.cli import main
 from rowcast_tools.frontend.reading import import_model, load_program
+from support import flow_ops as ops
 from support.onnx_models import Net, decibels, real_outputs, reference
 from support.oracle import litert_outputs
 from support.random_layers import conv, dense, image

@@ -6,7 +6,6 @@ import pytest
 import tflite
 from onnx.reference import ReferenceEvaluator
 
-from model_making import flow_ops
 from model_making.tflite_writer import _Serializer
 from rowcast_tools import RowcastError, compile_model
 from rowcast_tools.frontend.reading import import_model
@@ -15,7 +14,7 @@ from rowcast_tools.frontend.tflite.exactness import departures
 from rowcast_tools.frontend.tflite.reader import read_model
 from rowcast_tools.options import Options
 from rowcast_tools.reports.bundles import facts
-from support import TESTS, corpus
+from support import TESTS, corpus, flow_ops
 from support.onnx_models import Net, decibels, network_in, real_outputs, reference
 from support.oracle import Oracle, litert_outputs
 from support.random_layers import conv, image

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from scipy import special
 
-from model_making import flow_ops as ops
-from model_making.flow_ops import binary, concatenate, constant, unary
 from rowcast_tools import Options, run_bundle
 from rowcast_tools.commands.running.local import run_in_cpython, run_in_emulator
 from rowcast_tools.commands.running.results import result_of
@@ -16,8 +14,10 @@ from rowcast_tools.frontend.reading import import_model
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.ir.ops.wide_channels import WideChannels
 from support import corpus
+from support import flow_ops as ops
 from support.bundles import build
 from support.edge_ops import batched_blocks
+from support.flow_ops import binary, concatenate, constant, unary
 from support.onnx_models import real_outputs
 from support.oracle import Oracle, as_held, litert, litert_function, litert_outputs
 from support.random_layers import conv, dense, depthwise, image, start, transposed_conv

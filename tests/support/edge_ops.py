@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from model_making import flow_ops as ops
-from model_making.flow_ops import binary, concatenate, constant, transpose, unary
+from support import flow_ops as ops
 from support.edge_registry import each, edge
+from support.flow_ops import binary, concatenate, constant, transpose, unary
 from support.random_layers import conv, dense, depthwise, image, start, transposed_conv
 
 ALL = slice(None)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from model_making import flow_ops
 from model_making.flow import Flow
+from support import flow_ops
 from support.random_layers import conv, dense, depthwise
 
 MAP_HEADS = ("NHWC", "NCHW")

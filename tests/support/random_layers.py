@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from model_making import flow_ops
 from model_making.flow import Flow
+from support import flow_ops
 
 SAMPLES = 6
 

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import tflite
 
-from model_making import flow_ops as ops
+from support import flow_ops as ops
 from support.edge_models import EDGE_MODELS
 from support.random_layers import conv, dense, depthwise, start, transposed_conv
 

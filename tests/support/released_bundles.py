@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from model_making import flow_ops as ops
 from rowcast import layout
 from rowcast.bundle import Bundle
 from rowcast.kernels import KERNELS
 from rowcast_tools import Options, compile_model, compile_network, feature_plane, network_input
 from support import TESTS, onnx_cases
+from support import flow_ops as ops
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import EDGE_MODELS
 

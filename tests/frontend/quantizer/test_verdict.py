@@ -8,7 +8,6 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
-from model_making.flow_ops import unary
 from rowcast_tools import (
     Options,
     RowcastError,
@@ -21,6 +20,7 @@ from rowcast_tools.cli import main
 from rowcast_tools.frontend.reading import load_program
 from support import TESTS, corpus
 from support.command_line import refusal, rowcast
+from support.flow_ops import unary
 from support.onnx_models import Net
 from support.random_layers import image
 

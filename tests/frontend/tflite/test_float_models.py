@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from model_making import flow_ops as ops
 from model_making.tflite_writer import ModelWriter, OperatorSpec
 from rowcast_tools import Options, RowcastError
 from rowcast_tools.frontend.reading import import_model
 from rowcast_tools.frontend.tflite import import_tflite
+from support import flow_ops as ops
 from support.onnx_models import decibels, network_in, real_outputs
 from support.oracle import litert_outputs
 from support.random_layers import conv, image

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from model_making import flow_ops as ops
 from model_making.operator_page import PAGE, updated
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.ir.ops.convolution import Convolution
 from rowcast_tools.ir.spans import Span
+from support import flow_ops as ops
 from support.oracle import Oracle
 from support.random_layers import conv, image, start
 from support.random_models import EDGE_MODELS

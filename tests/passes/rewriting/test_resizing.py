@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import tflite
 
-from model_making import flow_ops
 from rowcast_tools import RowcastError
 from rowcast_tools.commands.running.local import run_in_emulator
 from rowcast_tools.frontend.python_api import evaluate_network, network_input, network_of
@@ -12,6 +11,7 @@ from rowcast_tools.frontend.reading import Source, import_model, program_from
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.options import Options
 from rowcast_tools.passes.rewriting.resizing import resized
+from support import flow_ops
 from support.bundles import build
 from support.onnx_models import Net, decibels, real_outputs, reference
 from support.oracle import Oracle

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import rowcast
-from model_making.flow_ops import arg_max, unit_length
 from rowcast import selftest
 from rowcast.feeding import Feeder
 from rowcast_tools import RowcastError
@@ -15,6 +14,7 @@ from rowcast_tools.emulator.engine import EmulatedEngine
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.passes.rewriting.resizing import resized
 from support.bundles import assert_outputs_match, build
+from support.flow_ops import arg_max, unit_length
 from support.oracle import Oracle
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import inputs_for

@@ -10,10 +10,9 @@ import numpy as np
 import tflite
 from numpy.typing import ArrayLike
 
+from model_making.flow import Floats, Flow, activation_tensor
+from model_making.tflite_writer import TensorSpec
 from rowcast_tools.frontend.tflite.real_functions import BINARY, COMPARISONS, UNARY
-
-from .flow import Floats, Flow, activation_tensor
-from .tflite_writer import TensorSpec
 
 _FIXED_RESULTS = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
 _OPTIONS = {"ADD": "AddOptions", "SUB": "SubOptions", "MUL": "MulOptions", "DIV": "DivOptions"}
