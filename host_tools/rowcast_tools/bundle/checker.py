@@ -74,8 +74,8 @@ class _Replay:
         self.weights_seen: set[tuple[int, int, int]] = set()
         self.unfinished: int | None = None
         self.called: int | None = None
-        self.spans = [n.op.row_spans(graph.source_tensors(n), n.tensor) for n in graph.nodes]
-        self.units = [n.op.units(graph.source_tensors(n), n.tensor) for n in graph.nodes]
+        self.spans = [graph.row_spans(n) for n in graph.nodes]
+        self.units = [graph.units(n) for n in graph.nodes]
         for index in range(len(layers)):
             self.check_record(index)
         self.states = [n for n, layer in enumerate(layers) if layer.keeps_scratch == "always"]

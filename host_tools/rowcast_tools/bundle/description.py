@@ -14,7 +14,7 @@ from ..ir.graph import CHANNELS_FIRST_AXES, CHANNELS_LAST_AXES, STORED_OFFSET, G
 from ..ir.layer import Layer
 from ..ir.manifest import Manifest
 from ..ir.program import Code, Program
-from ..ir.report import LayerReport, PlanReport, PortReport, RamReport, Report
+from ..ir.report import LayerReport, PlanReport, PortReport, RamReport, Report, WarpReport
 from ..planning import Plan
 from ..targets.boards import Board
 from .container import join_sections, json_section
@@ -95,28 +95,25 @@ def manifest_of(
         taps=program.taps,
         windows=tables.weight_buffers,
     )
-    if code.native:
-        manifest["native"] = code.native
-    if program.self_test:
-        manifest["self_test"] = program.self_test
     if program.warp:
-        manifest["warp"] = program.warp.plan
         # A warp reads the frame itself. This only tells the self-test whether it may stream.
         manifest["frame_rows"] = [(0, 1)] * program.warp.reads_in_order
     if program.signal:
         manifest["steady_row"] = program.signal.steady_row
-        if not program.slides:
-            manifest["hop_rows"] = program.signal.hop_rows
-    if program.view:
-        manifest["view"] = program.view
-    if program.regions:
-        manifest["regions"] = [
-            [each["left"], each["top"], each["whole_width"], each["whole_height"]]
-            for each in program.regions
-        ]
-    if program.camera_is_bgr:
-        manifest["camera_is_bgr"] = True
-    return manifest
+    optional = _without_empty(
+        native=code.native,
+        self_test=program.self_test,
+        warp=program.warp and program.warp.plan,
+        view=program.view,
+        regions=[list(region.values()) for region in program.regions],
+        camera_is_bgr=program.camera_is_bgr,
+        hop_rows=program.signal and not program.slides and program.signal.hop_rows,
+    )
+    return cast(Manifest, manifest | optional)
+
+
+def _without_empty(**entries: object) -> dict[str, Any]:
+    return {key: value for key, value in entries.items() if value}
 
 
 def _layout(port: Port) -> tuple[Any, ...]:
@@ -151,16 +148,15 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
             "op": node.op.label,
             "sources": node.sources,
             "shape": node.tensor.shape,
-            "macs": node.op.macs(node.tensor) * made // units,
+            "macs": node.op.macs(node.tensor) * made // graph.units(node),
             "units": made,
-            "planned_cycles": layer.cycles * made // units,
+            "planned_cycles": layer.cycles * made // graph.units(node),
             "weight_bytes": len(layer.weights),
             "ring": (placement.ring, placement.ring_rows),
         }
         for node, layer, placement, made in zip(
             graph.nodes, contents.layers, plan.placements, units_made, strict=True
         )
-        for units in [node.op.units(graph.source_tensors(node), node.tensor)]
     ]
     warp = program.warp
     streams = warp.reads_in_order or warp.cache_lines if warp else not plan.rules.buffered
@@ -199,18 +195,17 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
             for segment, nodes, extents in plan.segments
         ],
     }
-    optional = {
-        "quantization": program.quantization,
-        "code": code.listing,
-        "taps": program.taps,
-        "by_rows": program.by_rows,
-        "region": program.regions,
-        "warp": warp
-        and {key: getattr(warp, key) for key in ("upper_rows", "state_bytes", "cache_lines")},
-    }
+    optional = _without_empty(
+        quantization=program.quantization,
+        code=code.listing,
+        taps=program.taps,
+        by_rows=program.by_rows,
+        region=program.regions,
+        warp=warp and {key: getattr(warp, key) for key in WarpReport.__annotations__},
+    )
     if program.signal:
         report |= {"hop_rows": program.signal.hop_rows, "slides": program.slides}
-    return cast(Report, report | {key: value for key, value in optional.items() if value})
+    return cast(Report, report | optional)
 
 
 def _port(graph: Graph, port: Port) -> PortReport:

@@ -179,7 +179,7 @@ def _node_record(node: Node, layer: Layer, placement: Placement, kernels: list[s
 
 
 def _source_records(graph: Graph, node: Node, placement: Placement) -> bytes:
-    spans = node.op.row_spans(graph.source_tensors(node), node.tensor)
+    spans = graph.row_spans(node)
     records = (
         {
             layout.SOURCE_NODE: source,

@@ -96,9 +96,7 @@ def _reads_in_order(graph: Graph) -> bool:
         span.extent
         for node in graph.nodes
         if graph.frame in node.sources
-        for source, span in zip(
-            node.sources, node.op.row_spans(graph.source_tensors(node), node.tensor), strict=True
-        )
+        for source, span in zip(node.sources, graph.row_spans(node), strict=True)
         if source == graph.frame
     )
     return tallest <= max(_SHORT_WINDOW, graph.frame_shape.height // 2)

@@ -1,4 +1,4 @@
-"""Model files in, one `Graph` out."""
+"""Reads a model's file, in any format that Rowcast knows, as a program."""
 
 from __future__ import annotations
 

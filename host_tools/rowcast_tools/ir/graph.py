@@ -120,6 +120,12 @@ class Graph:
     def windows(self, node: Node) -> tuple[Window, ...] | None:
         return node.op.windows(self.source_tensors(node), node.tensor)
 
+    def row_spans(self, node: Node) -> tuple[Span, ...]:
+        return node.op.row_spans(self.source_tensors(node), node.tensor)
+
+    def units(self, node: Node) -> int:
+        return node.op.units(self.source_tensors(node), node.tensor)
+
     def source_tensors(self, node: Node) -> list[Tensor]:
         return [self.nodes[source].tensor for source in node.sources]
 

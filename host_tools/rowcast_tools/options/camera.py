@@ -20,12 +20,6 @@ class CameraOptions(PixelOptions, TapOptions, SourceOptions):
     flip: str | None = option(
         "Mirror the frame, after any turn.", choices=("horizontal", "vertical", "both")
     )
-    framing: str = option(
-        "When the shapes differ: crop to the middle, fit with a border, or stretch.",
-        "crop",
-        ("crop", "fit", "stretch"),
-    )
-    scaler: str = option("How to resize.", "bilinear", ("nearest", "bilinear", "area"))
     border: int | str | None = option(
         "The pixel value outside the frame, 0 by default; for --warp, also edge."
     )

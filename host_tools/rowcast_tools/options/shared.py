@@ -12,8 +12,14 @@ Numbers = str | Sequence[float] | None
 
 @dataclass(frozen=True, kw_only=True)
 class PixelOptions:
-    """How the model wants a picture's pixels, whether from a camera or from a sample."""
+    """How a picture becomes the model's input, whether it is a camera's frame or a sample."""
 
+    framing: str = option(
+        "When the shapes differ: crop to the middle, fit with a border, or stretch.",
+        "crop",
+        ("crop", "fit", "stretch"),
+    )
+    scaler: str = option("How to resize.", "bilinear", ("nearest", "bilinear", "area"))
     pixel_range: Numbers = option(
         "What the model takes for black and white, such as 0,1 or -1,1. "
         "By default, what its quantisation shows."

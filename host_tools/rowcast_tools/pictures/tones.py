@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from ..errors import RowcastError
 from ..ir.ops.pixels import levels
 from ..ir.tensors import Int8Array, Tensor
-from ..options.camera import CameraOptions
 from ..options.numbers import parse_numbers, parse_range
+from ..options.shared import PixelOptions
 
 _USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (-128, 127))
 _PIXELS = np.arange(256)
@@ -62,7 +62,7 @@ def _spans(tensor: Tensor, black: float, white: float) -> bool:
     return max(abs(low - black), abs(high - white)) <= 1.01 * tensor.scale
 
 
-def stated_normalisation(options: CameraOptions, channels: int) -> Normalisation | None:
+def stated_normalisation(options: PixelOptions, channels: int) -> Normalisation | None:
     """The normalisation that the options give, or None if they give none."""
     if options.pixel_range is None and options.mean is None and options.std is None:
         return None
@@ -81,7 +81,7 @@ def stated_normalisation(options: CameraOptions, channels: int) -> Normalisation
     return Normalisation((0, 255 if max(*mean, *std) > 1 else 1), mean, std)
 
 
-def normalisation_of(options: CameraOptions, tensor: Tensor) -> Normalisation | None:
+def normalisation_of(options: PixelOptions, tensor: Tensor) -> Normalisation | None:
     """Without options, it is guessed if the input is quantised for one of the usual ranges."""
     stated = stated_normalisation(options, tensor.shape.channels)
     if stated is None:

@@ -118,10 +118,9 @@ class _Builder:
         elif segment.borrowed:
             size = free[page].size + free.pop(pool).size - segment.borrowed
             free[page] = free[page]._replace(size=size)
-        while (
-            offsets := self.space.fit([*free.values()], segment.overwrites, segment.head_start)
-        ) is None:
-            moves = self.space.compact(segment.overwrites, segment.head_start)
+        overwritten = segment.overwrites, segment.head_start
+        while (offsets := self.space.fit([*free.values()], *overwritten)) is None:
+            moves = self.space.compact(*overwritten)
             assert moves, "a segment is larger than its size"
             self.steps += moves
             self.moved += sum(move.size for move in moves)

@@ -29,9 +29,8 @@ class Task:
         self.node, self.sources, self.readers = node, sources, readers
         self.last_reader = last_reader
         op, tensor = graph.nodes[node].op, graph.nodes[node].tensor
-        tensors = graph.source_tensors(graph.nodes[node])
         self.shape = tensor.shape
-        self.units = op.units(tensors, tensor)
+        self.units = graph.units(graph.nodes[node])
         self.accumulates = self.units != tensor.shape.height
         self.finishes_frame = op.finishes_frame
         self.is_frame = node == graph.frame  # the caller sends its rows, and no kernel makes them
@@ -46,9 +45,10 @@ class Task:
         # For each source: the first of its rows that is still wanted once so many units are made.
         self.wanted: dict[int, NDArray[np.int64]] = {}
         # A short branch goes first, so that its source need not wait for a long one.
-        reads = zip(sources, op.row_spans(tensors, tensor), strict=True)
+        reads = zip(sources, graph.row_spans(graph.nodes[node]), strict=True)
         for source, span in sorted(reads, key=lambda read: earlier[read[0]].depth):
             other = earlier[source]
+            # A source that accumulates has its row only after its last unit.
             height, lag = other.shape.height, other.units - other.shape.height
             firsts = np.full(self.units + 1, height)
             for unit in range(self.units):

@@ -29,15 +29,14 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
     if not starts:
         return
     schedule = work.route.schedule(stop, method)
-    transient, first_row = (
-        schedule.transient,
-        schedule.progress[-1 if tasks[last].accumulates else 0],
-    )
+    transient = schedule.transient
+    first_row = schedule.progress[-1 if tasks[last].accumulates else 0]
     is_page = tasks[last].last_reader >= stop
     is_page &= not (tasks[last].accumulates or tasks[last].is_frame)
     computed = (node for node in schedule.order[::-1] if not tasks[node].is_frame)
     ends_last = is_page and next(computed) == last
     largest = work.rules.piece_bytes // 2 or IMPOSSIBLE
+    # The segment grows backwards, one node at a time, and these are its totals so far.
     rings = weights = pool = last_need = cycles = latency = 0
     head_starts: dict[int, int] = {}  # for each page that is last read here
     for start in range(last, starts[0] - 1, -1):
@@ -60,9 +59,8 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
         head_starts.pop(start, None)
         for source in task.wanted:
             if is_page and tasks[source].last_reader < stop and tasks[source].page_bytes:
-                head_starts[source] = max(
-                    head_starts.get(source, 0), _head_start(work, schedule, source, start, last)
-                )
+                needed = _head_start(work, schedule, source, start, last)
+                head_starts[source] = max(head_starts.get(source, 0), needed)
         fixed = work.base + work.route.held[start] + rings
         reading = costs.read_cycles(weights) if weights else 0
         whole = Segment(start, stop, fixed + weights + pool, cycles + reading, latency + reading)
@@ -82,16 +80,11 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
         borrowed = min(last_row, pool - last_need) if ends_last else 0
         # The page may be written over an older one, or lend its last row to the pool. Either
         # saving fixes where the page must lie, which tends to cost a move.
-        moved = whole.cycles + MOVE_CYCLES_PER_BYTE * page
+        size, moved = whole.size - max(saved, borrowed), whole.cycles + MOVE_CYCLES_PER_BYTE * page
         if saved > borrowed:
-            yield whole._replace(
-                size=whole.size - saved,
-                cycles=moved,
-                overwrites=older,
-                head_start=head_starts[older],
-            )
+            yield whole._replace(size=size, cycles=moved, overwrites=older, head_start=page - saved)
         elif borrowed:
-            yield whole._replace(size=whole.size - borrowed, cycles=moved, borrowed=borrowed)
+            yield whole._replace(size=size, cycles=moved, borrowed=borrowed)
 
 
 def _head_start(work: Workload, schedule: Schedule, source: int, reader: int, last: int) -> int:
@@ -119,11 +112,9 @@ def _head_start(work: Workload, schedule: Schedule, source: int, reader: int, la
 
 def _read_early(work: Workload, schedule: Schedule, source: int, last: int) -> bool:
     """Whether the other readers are done with each row before the last node overwrites it."""
-    rows = np.arange(work.tasks[last].units)
+    rows, progress = np.arange(work.tasks[last].units), schedule.progress
     return all(
-        (
-            work.tasks[reader].wanted[source][schedule.progress[:, reader - schedule.start]] > rows
-        ).all()
+        (work.tasks[reader].wanted[source][progress[:, reader - schedule.start]] > rows).all()
         for reader in work.tasks[source].readers[:-1]
         if reader >= schedule.start
     )

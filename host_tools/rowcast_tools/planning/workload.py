@@ -32,10 +32,7 @@ class Workload:
             + layer.cycles_per_pass * len(parts[1:])
             for (task, layer), parts in zip(pairs, self.parts, strict=True)
         ]
-        taps = max(
-            sum(span.taps for span in node.op.row_spans(graph.source_tensors(node), node.tensor))
-            for node in graph.nodes
-        )
+        taps = max(sum(span.taps for span in graph.row_spans(node)) for node in graph.nodes)
         # The arena starts with the control block, the addresses of rows and of pieces, the row
         # counters, and any scratch that lasts between frames. The other buffers start at `base`.
         slots = taps + (MOST_PIECES + 1 if self.rules.piece_bytes else 0)

@@ -1,4 +1,4 @@
-"""The whole way from a network and its samples to a program."""
+"""Quantises a float network from its samples, and judges the result."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def program_of(
             raise RowcastError(f"{name} {need}")
         return Program(quantized(network, Calibration({}), name).graph)
     samples = Samples(network, options)
-    sizes = outline(network, options, name)  # any problem should come before the wait
+    sizes = outline(network, options, name)  # this finds problems before the slow calibration
     labels = labels if options.labels is None else labels_for(sizes, options.labels)
     calibration = calibrate(network, samples.each)
     if pixels := pixel_range(network, options):

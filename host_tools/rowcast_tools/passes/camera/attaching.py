@@ -22,15 +22,13 @@ from ...ir.report import FramesReport
 from ...ir.tensors import Shape, Tensor
 from ...options.camera import CameraOptions
 from ...options.declaration import flag_of
-from ...options.shared import SourceOptions, TapOptions
+from ...options.shared import PixelOptions, SourceOptions, TapOptions
 from ...pictures.formats import Camera, parse_camera
 from ...pictures.geometry import geometry_of
 from ...pictures.tones import ASK_FOR_RANGE, Normalisation, describe_limits, normalisation_of
 from .pipeline import picture_nodes
 
 _NATIVE_FORMATS = {1: "gray", 3: "rgb888"}
-# These describe the model, so they also say how the host turns a picture into its tensor.
-_WITHOUT_CAMERA = ("pixel_range", "mean", "std", "channel_order", "framing", "scaler")
 
 
 def attach_camera(program: Program, options: CameraOptions, upper_rows: int = 0) -> Program:
@@ -104,21 +102,23 @@ def _warp(op: Op, camera: Camera, picture: Shape) -> Warp:
 
 def _settings(options: CameraOptions, camera: Camera | None) -> dict[str, Any]:
     """The camera's options that were given, from which the host can rebuild the pipeline."""
-    others = {field.name for field in (*fields(SourceOptions), *fields(TapOptions))}
-    names = [field.name for field in fields(CameraOptions) if field.name not in others]
-    values = {name: getattr(options, name) for name in names}
+    names = _names(CameraOptions) - _names(SourceOptions) - _names(TapOptions)
     given = {
-        name: np.asarray(value).tolist()
-        for name, value in values.items()
-        if not np.array_equal(value, getattr(CameraOptions, name))
+        name: np.asarray(getattr(options, name)).tolist()
+        for name in sorted(names)
+        if not np.array_equal(getattr(options, name), getattr(CameraOptions, name))
     }
-    idle = [flag_of(name) for name in given if camera is None and name not in _WITHOUT_CAMERA]
+    idle = [flag_of(name) for name in given if camera is None and name not in _names(PixelOptions)]
     if idle:
         raise RowcastError(f"{idle[0]} works on a camera's frames. Describe them with --camera.")
     idle = [flag_of(name) for name in given if name.startswith("warp_") and not options.warp]
     if idle:
         raise RowcastError(f"{idle[0]} belongs to --warp. Add that, or leave it out.")
     return given
+
+
+def _names(options: type) -> set[str]:
+    return {field.name for field in fields(options)}
 
 
 def _picture_tensor(model: Graph, camera: Camera | None) -> Tensor | None:
@@ -143,7 +143,7 @@ def _normalising(normalisation: Normalisation, tensor: Tensor) -> Op | None:
 
 
 def _joined(camera: Sequence[Node], normalising: Op | None, picture: Tensor, model: Graph) -> Graph:
-    """The camera's nodes take the place of the model's frame and input."""
+    """Replaces the nodes that make the model's input with the camera's nodes."""
     nodes, entry = list(camera), model.input.node
     wanted = model.nodes[entry]
     if normalising:

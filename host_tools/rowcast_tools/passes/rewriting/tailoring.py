@@ -22,7 +22,7 @@ _MOST_VALUES = 1 << 25  # the self-test computes each map whole, in about 60 byt
 
 
 def resize_input(program: Program, options: TailoringOptions) -> Program:
-    """It comes before the camera, which scales its frames to the model's input."""
+    """Applies --input-size. This precedes the camera, which scales frames to the input's size."""
     if options.input_size is None:
         return program
     match = re.fullmatch(r"(\d{1,9})[xX](\d{1,9})", options.input_size.strip())
