@@ -35,9 +35,3 @@ def compile_program(program: Program, options: Options) -> bytes:
     chosen, budget = choose_plan(candidates)
     units = check(chosen.graph, chosen.layers, chosen.tables, chosen.plan.pieces)
     return pack_bundle(chosen, units, explain(candidates, chosen, budget))
-
-
-def compile_model(*arguments):  # type: ignore[no-untyped-def]
-    from ..commands import compile
-
-    return compile.compile_model(*arguments)

@@ -68,16 +68,8 @@ class Code:
 
     modules: tuple[bytes, ...]  # every .mpy file that the board loads for it
     section: bytes = b""  # the module that travels in the bundle
-    manifest: Mapping[str, NativeManifest] = field(default_factory=dict)
-    report: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def native(self) -> NativeManifest | None:
-        return self.manifest.get("native")
-
-    @property
-    def listing(self) -> CodeReport | None:
-        return self.report.get("code")
+    native: NativeManifest | None = None
+    listing: CodeReport | None = None
 
 
 class Backend(Protocol):

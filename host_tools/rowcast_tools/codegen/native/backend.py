@@ -20,6 +20,7 @@ from ...ir.graph import Graph
 from ...ir.layer import ConvolutionSpec, Layer
 from ...ir.manifest import NativeManifest
 from ...ir.program import Code
+from ...ir.report import CodeReport
 from ...targets import mpy
 from ...targets.cores import CORES, NativeCore, native_core
 from ...targets.isa.base import Isa
@@ -172,18 +173,13 @@ class NativeBackend:
             "bytes": len(module),
             "dsp": self._costs.isa.has("dot+"),
         }
-        report = {
-            "kernels": "native",
-            "code": {
-                "bytes": len(image),
-                "style": self.style.value,
-                "routines": {
-                    name: (starts[name], len(each.code)) for name, each in routines.items()
-                },
-                "layers": [layer.kernel for layer in layers],
-            },
+        listing: CodeReport = {
+            "bytes": len(image),
+            "style": self.style.value,
+            "routines": {name: (starts[name], len(each.code)) for name, each in routines.items()},
+            "layers": [layer.kernel for layer in layers],
         }
-        return Code((module,), module, {"native": native}, report)
+        return Code((module,), module, native, listing)
 
 
 @cache

@@ -38,7 +38,7 @@ class ViperBackend:
     def link(self, graph: Graph, layers: Sequence[Layer]) -> Code:
         names = dict.fromkeys(["start", "advance", *(layer.kernel for layer in layers[1:])])
         modules = tuple(compiled_module(f"viper_{name}", self.architecture) for name in names)
-        return Code(modules, report={"kernels": "viper"})
+        return Code(modules)
 
     def convolution(self, spec: ConvolutionSpec) -> Layer:
         channels, used = spec.weights.shape
