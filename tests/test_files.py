@@ -13,7 +13,8 @@ from PIL import Image
 import rowcast_tools
 from rowcast_tools import Options, RowcastError
 from rowcast_tools.compiler import pipeline as compiler
-from support.deploying import plug_in, rowcast
+from support.command_line import rowcast
+from support.deploying import plug_in
 
 DIGITS = files("rowcast_tools") / "data" / "digits.tflite"
 # Each command that writes one named file, and a name for that file.

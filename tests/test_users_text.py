@@ -1,6 +1,5 @@
 """Labels, names and paths as people write them give the same results, and stay text."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -11,7 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support.deploying import execute, rowcast
+from support.command_line import rowcast
+from support.deploying import execute
 from support.random_layers import dense, image
 
 DATA = files("rowcast_tools") / "data"
@@ -58,7 +58,7 @@ def test_odd_paths_give_the_same_bundle_and_answer(tmp_path):
         for name in ("model.tflite", "labels.txt", "one.png")
     )
     assert compiled(tmp_path, model, labels, folder / "a b.rcb") == compiled(tmp_path)
-    (result,) = json.loads(rowcast("run", folder / "a b.rcb", picture, "--json"))["results"]
+    (result,) = rowcast("run", folder / "a b.rcb", picture, "--json")["results"]
     assert result["label"] == "一"
 
 
@@ -75,7 +75,7 @@ def test_names_reach_a_board_as_text(tmp_path, new_board):
     flow.tensor.name = name
     (tmp_path / f"{name}.tflite").write_bytes(flow.to_bytes())
     rowcast("deploy", f"{name}.tflite", "--labels", "labels.txt", "--port", board.port)
-    bench = json.loads(rowcast("bench", f"{name}.rcb", "--port", board.port, "--json"))
+    bench = rowcast("bench", f"{name}.rcb", "--port", board.port, "--json")
     assert bench["layers"][-1]["name"] == name
     source = f"net = __import__('rowcast').load({name + '.rcb'!a})\n"
     assert execute(board, source + "for n in range(10): print(net.label(n))").splitlines() == LABELS

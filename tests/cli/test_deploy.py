@@ -1,6 +1,5 @@
 """`deploy`, `verify`, `bench`, `export` and `flash --image`, as a user types them."""
 
-import json
 import subprocess
 import sys
 from zlib import crc32
@@ -14,15 +13,8 @@ from rowcast_tools.device.runtime import stamped_runtime
 from rowcast_tools.targets.cores import CORES
 from rowcast_tools.targets.mpy import ARCHITECTURES, accepting, parse
 from support.bundles import build
-from support.deploying import (
-    checksums,
-    large_bundle,
-    large_model,
-    plug_in,
-    rowcast,
-    self_test,
-    write,
-)
+from support.command_line import rowcast
+from support.deploying import checksums, large_bundle, large_model, plug_in, self_test, write
 from support.random_layers import conv, image
 
 UF2 = b"UF2\nWQ]\x9e".ljust(1024, b"\0")
@@ -43,8 +35,8 @@ def test_step_by_step(board, tmp_path):
     bundle = large_bundle(tmp_path, 3).path
     assert "rowcast flash" in rowcast("push", bundle)
     assert "/lib/rowcast" in rowcast("flash", "--port", board.port)
-    assert json.loads(rowcast("flash", "--json"))["sent_bytes"] == 0
-    assert json.loads(rowcast("push", bundle, "--json"))["self_tested"]
+    assert rowcast("flash", "--json")["sent_bytes"] == 0
+    assert rowcast("push", bundle, "--json")["self_tested"]
     assert "passed its self-test" in rowcast("verify", bundle)
 
 
@@ -53,7 +45,7 @@ def test_board_auto_asks_the_board(board, new_board, tmp_path):
     (tmp_path / "small.toml").write_text(rowcast("detect", "--port", small.port), "utf-8")
     heaps = []
     for flags in (("--board", "auto"), ("--port", small.port), ("--board", "small.toml")):
-        report = json.loads(rowcast("compile", "net.tflite", "--json", *flags))
+        report = rowcast("compile", "net.tflite", "--json", *flags)
         heaps.append(report["board"]["heap_bytes"])
     assert heaps[0] == load_board("auto").heap_bytes > 200_000 > heaps[1] == heaps[2]
     assert "--board auto" in rowcast("compile", "x", "--board", "pico", "--port", "a0", status=2)
@@ -66,8 +58,8 @@ def test_deploy_says_what_it_did_and_then_sends_nothing(board):
     assert "passed its self-test" in printed
     assert "so the bundle uses viper" in printed
     self_test(board)
-    assert json.loads(rowcast("verify", "net.rcb", "--json"))["path"] == "/net.rcb"
-    assert json.loads(rowcast("deploy", "net.tflite", "--json"))["sent_bytes"] == 0
+    assert rowcast("verify", "net.rcb", "--json")["path"] == "/net.rcb"
+    assert rowcast("deploy", "net.tflite", "--json")["sent_bytes"] == 0
 
 
 def test_deploy_installs_only_the_kernels_in_use_and_later_commands_add_theirs(
@@ -81,7 +73,7 @@ def test_deploy_installs_only_the_kernels_in_use_and_later_commands_add_theirs(
     rowcast("push", pooled.path, *port)
     scores = build(tmp_path, image(1, 1, 4).softmax().to_bytes(), "scores.rcb", board="unix")
     rowcast("verify", scores.path, *port)
-    assert json.loads(rowcast("deploy", "net.tflite", "--json", *port))["sent_bytes"] == 0
+    assert rowcast("deploy", "net.tflite", "--json", *port)["sent_bytes"] == 0
     for path in ("/net.rcb", "/pool.rcb"):
         self_test(small, path)
 
@@ -92,7 +84,7 @@ def test_deploy_falls_back_to_viper_if_native_code_fails_there(board, monkeypatc
     arguments = ("deploy", "net.tflite", "--board", "pico")
     assert "another CPU" in rowcast(*arguments, "--kernels", "native", status=1)
     assert not checksums(board)
-    outcome = json.loads(rowcast(*arguments, "--json"))
+    outcome = rowcast(*arguments, "--json")
     assert outcome["notes"] == ["Native code failed its self-test here, so the bundle uses viper."]
     self_test(board)
 
@@ -110,7 +102,7 @@ def test_bench_times_every_layer(board, tmp_path):
     model = conv(conv(image(30, 30, 4), 2, 1), 16, 5).mean(1, 2).to_bytes()
     bundle = build(tmp_path, model, board="unix", ram="min")
     rowcast("flash")
-    bench = json.loads(rowcast("bench", bundle.path, "--json"))
+    bench = rowcast("bench", bundle.path, "--json")
     assert [each["name"] for each in bench["layers"]] == [
         each["name"] for each in bundle.report["layers"][1:]
     ]
@@ -148,7 +140,7 @@ def test_export_overwrites_only_its_own_files(board, tmp_path):
 
 def test_a_frozen_export_holds_the_bundle_aligned(board, tmp_path):
     path = large_bundle(tmp_path, 2, 'my "né".rcb', weights="mapped").path
-    outcome = json.loads(rowcast("export", "out", path, "--frozen", "--json"))
+    outcome = rowcast("export", "out", path, "--frozen", "--json")
     assert outcome["sources"] == ["rowcast_bundles.my_n_rcb"]
     source = (tmp_path / "out/rowcast_bundles/rowcast_bundles.c").read_text()
     values = source.partition("aligned(4))) = {")[2].partition("}")[0]
@@ -167,7 +159,7 @@ def test_viper_is_not_frozen_where_it_would_be_misaligned(board, tmp_path):
     path = large_bundle(tmp_path, 2, weights="mapped").path
     arguments = ("export", "out", "--frozen", "--board", "pico")
     assert "--kernels native" in rowcast(*arguments, path, status=1)
-    assert "viper_" not in rowcast(*arguments, "--json")
+    assert "viper_" not in str(rowcast(*arguments, "--json"))
 
 
 def boot_drive(folder, name):

@@ -1,18 +1,16 @@
 """`inspect`, its web page, and `arena`."""
 
-import json
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
-from click.testing import CliRunner
 
 from rowcast_tools import Options, inspect_bundle, profile_bundle
-from rowcast_tools.cli import main
 from rowcast_tools.compiler.pipeline import compile_program
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.ir.program import Program
+from support.command_line import rowcast
 from support.random_layers import conv, dense, depthwise, image
 
 MARKUP = '</title></style><script>alert("&amp;")</script><img src=x> [bold]'
@@ -25,12 +23,6 @@ def compiled(path, **options):
     graph = replace(graph, nodes=tuple(replace(node, name=MARKUP) for node in graph.nodes))
     path.write_bytes(compile_program(Program(graph, ["café", MARKUP]), Options(**options)))
     return path
-
-
-def rowcast(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 class Page(HTMLParser):
@@ -93,6 +85,6 @@ def test_a_layers_code_is_listed(tmp_path):
 def test_arena_names_the_largest_need(tmp_path):
     bundles = [compiled(tmp_path / f"{m}.rcb", kernels="viper", method=m) for m in ("auto", "page")]
     largest = max(inspect_bundle(bundle)["arena_bytes"] for bundle in bundles)
-    assert json.loads(rowcast("arena", *bundles, "--json"))["arena_bytes"] == largest
+    assert rowcast("arena", *bundles, "--json")["arena_bytes"] == largest
     assert f"bytearray({largest})" in rowcast("arena", *bundles)
     assert "no bundle" in rowcast("arena", tmp_path / "missing.rcb", status=1)

@@ -1,6 +1,5 @@
 """`rowcast new` writes programs that run against each driver's fake."""
 
-import json
 import shlex
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from rowcast_tools.commands import starter
 from support.bundles import build
 from support.cameras import mirror, on_micropython
-from support.deploying import rowcast
+from support.command_line import rowcast
 from support.scenes import MEGA_5MP, assert_saw_the_scene, run_with_driver, set_scene
 
 NAME = 'it\'s "né"\nraise.rcb'
@@ -33,7 +32,7 @@ def test_the_program_runs_the_bundle_that_its_command_makes(
 ):
     main = tmp_path / "main.py"
     arguments = ("-o", main, "--board", board, "--camera", camera, "--bundle", NAME, "--json")
-    words = shlex.split(json.loads(rowcast("new", *arguments))["command"])
+    words = shlex.split(rowcast("new", *arguments)["command"])
     flags = dict(zip(words[3::2], words[4::2], strict=True))
     options = {key: flags[f"--{key}"] for key in ("camera", "source") if f"--{key}" in flags}
     assert options["camera"].startswith(camera)

@@ -9,7 +9,8 @@ from rowcast_tools import Options, RowcastError, deploy_model, detect_board
 from rowcast_tools.device.connection import connect
 from rowcast_tools.device.storage import Change, Storage
 from rowcast_tools.device.user_program import read_program
-from support.deploying import checksums, execute, large_model, rowcast, write
+from support.command_line import rowcast
+from support.deploying import checksums, execute, large_model, write
 
 PROGRAM = '# café\ntext = """né\n"""\nprint(len(text))\n'
 

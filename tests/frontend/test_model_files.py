@@ -6,12 +6,11 @@ import zipfile
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from rowcast_tools import Options, RowcastError, check_model
-from rowcast_tools.cli import main
 from rowcast_tools.frontend.reading import import_model, load_program
 from support import flow_ops as ops
+from support.command_line import invoke
 from support.onnx_models import Net, decibels, real_outputs, reference
 from support.oracle import litert_outputs
 from support.random_layers import conv, dense, image
@@ -69,10 +68,6 @@ def test_other_archives(tmp_path, files, message):
         import_model(archive(tmp_path, files))
 
 
-def rowcast(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-
-
 def detector(folder, suffix):
     """Two heads, and post-processing that cannot run."""
     if suffix == "onnx":
@@ -92,13 +87,13 @@ def detector(folder, suffix):
 @pytest.mark.parametrize("suffix", ["tflite", "onnx"])
 def test_check_names_the_node_and_the_options_that_cut_it_off(tmp_path, suffix):
     path = detector(tmp_path, suffix)
-    result = rowcast("check", path, "--json")
+    result = invoke("check", path, "--json")
     (problem,) = json.loads(result.stdout)["problems"]
     assert (result.exit_code, problem["node"]) == (
         1,
         {"tflite": "op 3", "onnx": "node NonZero4_0"}[suffix],
     )
-    result = rowcast("check", path, "--json", *shlex.split(result.stderr.rpartition("add: ")[2]))
+    result = invoke("check", path, "--json", *shlex.split(result.stderr.rpartition("add: ")[2]))
     assert (result.exit_code, len(json.loads(result.stdout)["outputs"])) == (0, 2)
 
 
@@ -122,14 +117,14 @@ def test_check_says_which_boards_a_float_model_fits_without_samples(tmp_path):
     assert "--calibrate" in report["needs"]
     fits = {each["board"]: each["fits"] for each in report["boards"]}
     assert (fits["pico"], fits["pyboard"]) == (True, False)
-    assert "no: flash" in rowcast("check", path).stdout
+    assert "no: flash" in invoke("check", path).stdout
 
 
 def test_compile_prints_what_quantising_cost(tmp_path):
     net = Net()
     path = net.save(tmp_path / "net.onnx", net.conv())
     np.save(tmp_path / "samples.npy", net.samples(3))
-    printed = rowcast("compile", path, "-o", tmp_path / "net.rcb", "--calibrate", tmp_path).stdout
+    printed = invoke("compile", path, "-o", tmp_path / "net.rcb", "--calibrate", tmp_path).stdout
     for words in ("from 3 of 3 samples", "signal to noise", "Conv0_0: from"):
         assert words in printed
 

@@ -3,10 +3,8 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
-from click.testing import CliRunner
 from serial.tools import list_ports
 
-from rowcast_tools.cli import main
 from rowcast_tools.compiler import pipeline as compiler
 from rowcast_tools.device import runtime
 from rowcast_tools.device.connection import connect
@@ -78,13 +76,6 @@ def release_runtime(monkeypatch, **modules):
     changed = {f"rowcast/{name}.mpy": data for name, data in modules.items()}
     monkeypatch.setattr(runtime, "digest", lambda: "another")
     monkeypatch.setattr(runtime, "runtime_files", lambda *target: built(*target) | changed)
-
-
-def rowcast(*arguments, status=0):
-    """Runs the command and returns its stdout, or its stderr if it is meant to fail."""
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.stderr if status else result.stdout
 
 
 def plug_in(monkeypatch, *devices):
