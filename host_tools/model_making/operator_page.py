@@ -5,6 +5,7 @@ python -m model_making.operator_page
 
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -22,7 +23,10 @@ def _listed(kinds: Iterable[str]) -> str:
 def updated(page: str) -> str:
     """Each list lies between two HTML comments."""
     int8 = {kind: each for kind, each in sorted(OPERATORS.items()) if each.runs_as}
-    rows = (f"| `{kind}` | {each.runs_as} | {each.notes} |" for kind, each in int8.items())
+    alike = defaultdict(list)  # Operators that are described alike share a row.
+    for kind, each in int8.items():
+        alike[each.runs_as, each.notes].append(f"`{kind}`")
+    rows = (f"| {', '.join(kinds)} | {how} | {notes} |" for (how, notes), kinds in alike.items())
     lists = {
         "int8": "\n".join(["| Operator | Runs as | Notes |", "|---|---|---|", *rows]),
         "float": _listed(OPERATORS.keys() - int8.keys()),

@@ -1,4 +1,4 @@
-"""An independent model of the camera's path, as docs/cameras.md and docs/warp.md describe it."""
+"""An independent model of the camera's path, written from the manual's reference pages."""
 
 import math
 from fractions import Fraction

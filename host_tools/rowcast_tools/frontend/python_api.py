@@ -1,4 +1,4 @@
-"""Networks written in Python, from numpy weights. docs/models.md has examples."""
+"""Networks written in Python, from numpy weights. See docs/reference/python-networks.md."""
 
 from __future__ import annotations
 

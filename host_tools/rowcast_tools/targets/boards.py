@@ -55,7 +55,7 @@ def load_board(name: str | Path | Board) -> Board:
     except ValueError as error:
         raise RowcastError(
             f"The board profile {name} is not valid: {error}. "
-            "Save it as UTF-8 TOML with the keys in docs/boards.md."
+            "Save it as UTF-8 TOML with the keys in docs/reference/boards.md."
         ) from None
 
 

@@ -1,6 +1,7 @@
 """Cycles that a frame spends outside machine code: the bytecode loop, calls and file reads.
 
-Measured on Pico firmware in an emulator, as docs/benchmarks.md describes, and assumed for
+Measured on Pico firmware in an emulator, as docs/reference/benchmarks.md describes,
+and assumed for
 every other board.
 """
 

@@ -1,4 +1,4 @@
-"""Published instruction timings at zero wait states. docs/benchmarks.md lists them.
+"""Published instruction timings at zero wait states. docs/reference/benchmarks.md lists them.
 
 This is a model, and a low one: it has no flash waits, caches, bus contention or interrupts. The
 baselines were counted with the same timings, so changing one breaks the comparison.

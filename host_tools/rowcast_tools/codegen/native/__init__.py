@@ -1,1 +1,4 @@
-"""Compiles the viper kernels to machine code, specialised to each layer. See docs/native.md."""
+"""Compiles the viper kernels to machine code, specialised to each layer.
+
+docs/internals/native-code.md gives an overview.
+"""
