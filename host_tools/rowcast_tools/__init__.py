@@ -33,10 +33,10 @@ if TYPE_CHECKING:
     from .commands.running.results import save_results as save_results
     from .commands.running.run import run_bundle as run_bundle
     from .commands.starter import write_starter as write_starter
-    from .device.blank import install_micropython as install_micropython
     from .device.detection import detect_board as detect_board
     from .device.install import flash_runtime as flash_runtime
     from .device.install import push_bundle as push_bundle
+    from .device.micropython_images import install_micropython as install_micropython
     from .device.verification import verify_bundle as verify_bundle
     from .errors import RowcastError as RowcastError
     from .frontend.python_api import Activation as Activation

@@ -83,6 +83,15 @@ def write_whole(path: str | Path, data: bytes, kind: Kind) -> None:
         raise _unwritable(path, error.strerror) from None
 
 
+def read_start(path: str | Path, limit: int, remedy: str) -> bytes:
+    """Reads at most one byte more than the limit, so that a huge file is refused quickly."""
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(limit + 1)
+    except OSError as error:
+        raise RowcastError(f"Cannot read {path}: {error.strerror}. {remedy}") from None
+
+
 def _identity(path: str | Path) -> tuple[int, int] | None:
     """Identifies a file, whichever link or spelling of its path leads to it."""
     try:

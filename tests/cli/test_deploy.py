@@ -7,9 +7,9 @@ from zlib import crc32
 import pytest
 
 from rowcast_tools import load_board
-from rowcast_tools.device import blank, install, verify_bundle
+from rowcast_tools.device import install, micropython_images, verify_bundle
 from rowcast_tools.device.detection import core_of
-from rowcast_tools.device.runtime import stamped_runtime
+from rowcast_tools.device.runtime_update import stamped_runtime
 from rowcast_tools.targets.cores import CORES
 from rowcast_tools.targets.mpy import ARCHITECTURES, accepting, parse
 from support.bundles import build
@@ -26,7 +26,7 @@ def board(new_board, tmp_path, monkeypatch):
     board = new_board()
     plug_in(monkeypatch, board.port)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(blank, "DRIVE_PATTERNS", (str(tmp_path / "drives" / "*"),))
+    monkeypatch.setattr(micropython_images, "DRIVE_PATTERNS", (str(tmp_path / "drives" / "*"),))
     (tmp_path / "net.tflite").write_bytes(large_model(3))
     return board
 

@@ -8,7 +8,7 @@ from zlib import crc32
 import pytest
 
 from rowcast_tools.device import flash_runtime, push_bundle
-from rowcast_tools.device.runtime import stamped_runtime
+from rowcast_tools.device.runtime_update import stamped_runtime
 from rowcast_tools.device.storage import Change, Storage
 from rowcast_tools.errors import RowcastError
 from support.cuts import CUTS, survives_cuts

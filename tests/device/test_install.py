@@ -14,7 +14,7 @@ from rowcast_tools.device.connection import connect
 from rowcast_tools.device.detection import core_of, refuse_foreign
 from rowcast_tools.device.micropython_version import firmware_of
 from rowcast_tools.device.ports import resolve_port
-from rowcast_tools.device.runtime import stamped_runtime
+from rowcast_tools.device.runtime_update import stamped_runtime
 from rowcast_tools.device.storage import Storage
 from rowcast_tools.errors import RowcastError
 from support.bundles import assert_outputs_match, build

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rowcast_tools.bundle.container import open_bundle
-from rowcast_tools.commands.running.intake import frame_of_tensor
+from rowcast_tools.commands.running.intake import Intake
 from rowcast_tools.commands.running.local import run_in_emulator
 from rowcast_tools.commands.running.results import result_of
 from rowcast_tools.compiler.pipeline import compile_program
@@ -26,7 +26,7 @@ def build(folder, model, name="net.rcb", labels=(), **options):
 
 def assert_outputs_match(bundle, model, tensors, run=run_in_emulator, **settings):
     oracle = Oracle(model)
-    frames = [frame_of_tensor(tensor, bundle.report) for tensor in tensors]
+    frames = [Intake(bundle.report).frame_of_tensor(tensor) for tensor in tensors]
     for tensor, raw in zip(tensors, run(bundle, frames, **settings), strict=True):
         outputs = result_of(bundle, raw).outputs
         for found, expected in zip(outputs, oracle.run(tensor).outputs, strict=True):

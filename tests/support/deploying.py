@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from serial.tools import list_ports
 
 from rowcast_tools.compiler import pipeline as compiler
-from rowcast_tools.device import runtime
+from rowcast_tools.device import runtime_update
 from rowcast_tools.device.connection import connect
 from support.bundles import build
 from support.random_layers import dense, image
@@ -72,10 +72,10 @@ def spoil_self_tests(monkeypatch):
 
 def release_runtime(monkeypatch, **modules):
     """Makes the host another version, whose runtime has these modules' .mpy files changed."""
-    built = runtime.runtime_files
+    built = runtime_update.runtime_files
     changed = {f"rowcast/{name}.mpy": data for name, data in modules.items()}
-    monkeypatch.setattr(runtime, "digest", lambda: "another")
-    monkeypatch.setattr(runtime, "runtime_files", lambda *target: built(*target) | changed)
+    monkeypatch.setattr(runtime_update, "digest", lambda: "another")
+    monkeypatch.setattr(runtime_update, "runtime_files", lambda *target: built(*target) | changed)
 
 
 def plug_in(monkeypatch, *devices):

@@ -11,6 +11,8 @@ import click
 import rowcast_tools
 
 from ..options import Options
+from ..reports.bundles import layer_table, plan_table, ram_map, sharing_table, summary
+from ..reports.models import check_page
 from .flags import CompilingCommand, board_port, compile_options, output_option
 from .output import json_option, show
 
@@ -22,8 +24,6 @@ from .output import json_option, show
 @json_option
 def check_command(model: str, **flags: Any) -> None:
     """List every problem with MODEL, or the boards that it fits."""
-    from ..reports.models import check_page
-
     report = rowcast_tools.check_model(model, Options(**flags))
     if report["problems"]:
         show(report)
@@ -40,8 +40,6 @@ def check_command(model: str, **flags: Any) -> None:
 @json_option
 def compile_command(model: str, output: str | None, **flags: Any) -> None:
     """Plan MODEL for a board, and write a bundle."""
-    from ..reports.bundles import summary
-
     output = output or f"{Path(model).stem}.rcb"
     report = rowcast_tools.compile_model(model, output, Options(**flags))
     show(report, summary(output, report))
@@ -55,8 +53,6 @@ def compile_command(model: str, output: str | None, **flags: Any) -> None:
 @json_option
 def inspect_command(bundle: str, html: str | None, measure: bool, code: int | None) -> None:
     """Show a bundle's layers, plan and RAM map."""
-    from ..reports.bundles import layer_table, plan_table, ram_map, summary
-
     if measure and html is None:
         raise click.UsageError("--measure belongs to --html. `rowcast profile` prints the cycles.")
     report = rowcast_tools.inspect_bundle(bundle)
@@ -77,7 +73,5 @@ def inspect_command(bundle: str, html: str | None, measure: bool, code: int | No
 @json_option
 def arena_command(bundles: tuple[str, ...]) -> None:
     """Say what arena several bundles need, to take turns in it."""
-    from ..reports.bundles import sharing_table
-
     shared = rowcast_tools.shared_arena(bundles)
     show(shared, sharing_table(shared))

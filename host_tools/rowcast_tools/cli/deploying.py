@@ -12,6 +12,8 @@ import click
 import rowcast_tools
 
 from ..options import Options
+from ..reports.bundles import summary
+from ..reports.deploying import flashed_line, pushed_lines
 from ..targets.boards import Board, profile_text
 from .flags import CompilingCommand, board_port, compile_options, connection_options, output_option
 from .output import json_option, progress, show
@@ -44,9 +46,6 @@ def deploy(
     **flags: Any,
 ) -> None:
     """Compile MODEL for the board, install it with the runtime, and self-test it."""
-    from ..reports.bundles import summary
-    from ..reports.deploying import pushed_lines
-
     options, confirm = Options(**flags), confirmation(yes)
     with progress("Deploying") as update:
         outcome = rowcast_tools.deploy_model(
@@ -75,8 +74,6 @@ def flash(
     transport: str,
 ) -> None:
     """Install the runtime on a board."""
-    from ..reports.deploying import flashed_line
-
     if image:
         rowcast_tools.install_micropython(image, confirmation(yes), port, drive, erase, transport)
     elif drive or erase:
@@ -92,8 +89,6 @@ def flash(
 @connection_options
 def push(bundle: str, force: bool, port: str | None, transport: str) -> None:
     """Copy a bundle to a board, and self-test it there."""
-    from ..reports.deploying import pushed_lines
-
     with progress("Pushing the bundle") as update:
         outcome = rowcast_tools.push_bundle(bundle, port, update, transport, force)
     show(outcome, *pushed_lines(outcome))

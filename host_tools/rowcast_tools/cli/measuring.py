@@ -10,6 +10,7 @@ import rowcast_tools
 
 from ..commands.benchmarking.parts import PARTS
 from ..options import Options
+from ..reports.timing import bench_page, benchmark_tables, profile_page
 from .flags import CompilingCommand, compile_options, connection_options
 from .output import json_option, progress, show
 
@@ -20,8 +21,6 @@ from .output import json_option, progress, show
 @json_option
 def profile_command(bundle: str, source: str | None) -> None:
     """Count a bundle's cycles, layer by layer, in the emulator."""
-    from ..reports.timing import profile_page
-
     profile = rowcast_tools.profile_bundle(bundle, source)
     show(profile, profile_page(profile))
 
@@ -31,8 +30,6 @@ def profile_command(bundle: str, source: str | None) -> None:
 @connection_options
 def bench_command(bundle: str, port: str | None, transport: str) -> None:
     """Time a bundle's layers on a board, beside the prediction."""
-    from ..reports.timing import bench_page
-
     outcome = rowcast_tools.bench_bundle(bundle, port, transport)
     show(outcome, bench_page(outcome))
 
@@ -54,8 +51,6 @@ def benchmark_command(
     **flags: Any,
 ) -> None:
     """Time Rowcast itself: every feature, and CORPUS/models beside CORPUS/baselines."""
-    from ..reports.timing import benchmark_tables
-
     with progress("Measuring") as update:
         benchmark = rowcast_tools.run_benchmark(corpus, parts, Options(**flags), only, port, update)
     show(benchmark, benchmark_tables(benchmark))

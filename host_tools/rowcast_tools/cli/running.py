@@ -8,6 +8,15 @@ import click
 
 import rowcast_tools
 
+from ..files import ARRAYS, guard
+from ..reports.runs import (
+    demo_page,
+    evaluation_page,
+    preview_page,
+    result_entry,
+    result_table,
+    two_stage_page,
+)
 from .output import json_option, progress, show
 
 on_option = click.option(
@@ -63,10 +72,8 @@ def run_command(
     **decoding: Any,
 ) -> None:
     """Run BUNDLE on pictures, raw frames, .npy tensors, or folders of them."""
-    from ..commands.running.inputs import expand_inputs
+    from ..commands.running.intake import expand_inputs
     from ..commands.running.picturing import picture_paths
-    from ..files import ARRAYS, guard
-    from ..reports.runs import result_entry, result_table
 
     if not decode and (draw or decoding["anchors"] or decoding["threshold"] is not None):
         raise rowcast_tools.RowcastError(
@@ -111,8 +118,6 @@ def run_command(
 @json_option
 def eval_command(bundle: str, folder: str, on: str) -> None:
     """Score BUNDLE on FOLDER, which has a subfolder of pictures for each label."""
-    from ..reports.runs import evaluation_page
-
     with progress("Scoring") as update:
         evaluation = rowcast_tools.evaluate_bundle(bundle, folder, on, update)
     show(evaluation, evaluation_page(evaluation))
@@ -125,8 +130,6 @@ def eval_command(bundle: str, folder: str, on: str) -> None:
 @json_option
 def preview_command(frame: str, camera: str, output: str) -> None:
     """Show a raw FRAME in each order of bytes that it might have."""
-    from ..reports.runs import preview_page
-
     preview = rowcast_tools.preview_frame(frame, camera, output)
     show(preview, preview_page(preview))
 
@@ -136,8 +139,6 @@ def preview_command(frame: str, camera: str, output: str) -> None:
 @json_option
 def demo_command(two_stage: bool) -> None:
     """Compile a digit classifier for the Pico, and run it in the emulator."""
-    from ..reports.runs import demo_page, two_stage_page
-
     if two_stage:
         pair = rowcast_tools.run_two_stage_demo()
         show(pair, two_stage_page(pair))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypedDict
 
@@ -12,7 +11,8 @@ from rowcast import layout
 from rowcast.bundle import Bundle
 
 from ..bundle.container import BundleFile, open_bundle
-from ..bundle.sequence import act, encode, step
+from ..bundle.sequence import act, encode, long_step, step
+from ..bundle.unrolling import steps_of
 from ..device.connection import BoardSummary, connect
 from ..device.scripts import call
 from ..device.verification import bundle_on_board, frame_seconds
@@ -85,29 +85,16 @@ def _pausing_tables(bundle: BundleFile) -> tuple[bytes, Counter[int]]:
     One call of native code would otherwise run rows of many layers.
     """
     tables = bytearray(Bundle(bundle.path.read_bytes()).section(layout.SECTION_TABLES))
-    (start,) = struct.unpack_from("<I", tables, 4 * layout.TABLES_SEQUENCE)
-    fields = struct.unpack_from(f"<{(len(tables) - start) // 2}H", tables, start)
     steps: list[tuple[int, ...]] = []
     units, previous = Counter[int](), 0
-    for each in _unrolled(fields):
-        if each[0] >> layout.STEP_SHIFT == layout.STEP_RUN and (node := each[0]):
-            steps += [(step(layout.STEP_ACT, _PAUSE),)] * (node != previous)
-            units[node], previous = units[node] + 1, node
-        steps.append(each)
+    for kind, operand, numbers in steps_of(bytes(tables)):
+        if kind == layout.STEP_RUN and operand:
+            steps += [(step(layout.STEP_ACT, _PAUSE),)] * (operand != previous)
+            units[operand], previous = units[operand] + 1, operand
+        if kind == layout.STEP_LONG:
+            steps.append(long_step(operand, *numbers[0]))
+        else:
+            steps += [(step(kind, operand),), *(long_step(layout.LONG_PART, *n) for n in numbers)]
     sequence = [*encode(steps), *act(layout.ACTION_END) * _IDLE_CALLS]
     struct.pack_into("<I", tables, 4 * layout.TABLES_SEQUENCE, len(tables))
     return bytes(tables) + struct.pack(f"<{len(sequence)}H", *sequence), units
-
-
-def _unrolled(fields: Sequence[int]) -> Iterator[tuple[int, ...]]:
-    """Yields the fields of each step in the order that they run, with every loop written out."""
-    position, rounds = 0, Counter[int]()
-    while (fields[position],) != act(layout.ACTION_END):
-        kind, operand = divmod(fields[position], 1 << layout.STEP_SHIFT)
-        if kind == layout.STEP_REPEAT:
-            rounds[position] = (rounds[position] + 1) % fields[position + 1]
-            position += -operand if rounds[position] else 3
-            continue
-        size = layout.LONG_FIELDS if kind == layout.STEP_LONG else 1
-        yield tuple(fields[position : position + size])
-        position += size

@@ -85,9 +85,11 @@ def check_model(model: str | Path, options: Options | None = None) -> Checked:
     if (asked := load_board(options.board)) not in boards:
         boards.append(asked)
     sizes = _Sizes(program, options)
+    if program.quantization:
+        report["quantization"] = program.quantization
     return {
         **report,
-        **program.report,
+        "inexact": list(program.inexact),
         "input": ports[0],
         "outputs": ports[1:],
         "macs": graph.macs,

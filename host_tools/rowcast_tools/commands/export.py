@@ -14,7 +14,7 @@ from zlib import crc32
 from ..bundle.container import BundleFile, open_bundle
 from ..codegen.board_package.build import can_freeze_viper, freezable_files, runtime_files
 from ..device.detection import refuse_foreign
-from ..device.runtime import stamp_file
+from ..device.runtime_update import stamp_file
 from ..errors import RowcastError
 from ..files import Kind, guard, write_whole
 from ..targets.boards import Board

@@ -17,9 +17,8 @@ from ..ir.program import Program
 from ..options import Options
 from ..targets.cores import CORES, native_core
 from .compile import temporary_bundle
-from .running.inputs import Input
+from .running.intake import Input, Intake
 from .running.local import emulated_core
-from .running.run import frame_of
 
 
 class LayerProfile(TypedDict):
@@ -52,7 +51,7 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> Profile:
     """Without an input, it uses seeded noise. Real data changes the count a little."""
     opened = open_bundle(bundle)
     board, core = opened.board, emulated_core(opened)
-    frame = frame_of(_noise(opened) if input is None else input, opened)
+    frame = Intake(opened.report).frame_of(_noise(opened) if input is None else input)
     engines = []
 
     def engine(loaded: Bundle, manifest: Any) -> EmulatedEngine:

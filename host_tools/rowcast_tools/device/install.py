@@ -12,7 +12,7 @@ from ..files import BUNDLE
 from .connection import BoardSummary, Connection, connect
 from .detection import core_at, refuse_foreign
 from .romfs import MOUNT, Extent, Romfs
-from .runtime import RuntimeUpdate, imported_runtime, require_runtime
+from .runtime_update import RuntimeUpdate, imported_runtime, require_runtime
 from .storage import Change, Progress, Storage
 from .verification import SelfTestError, frame_seconds, self_test_failure
 

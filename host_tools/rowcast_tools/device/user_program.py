@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import RowcastError
+from ..files import read_start
 from .connection import Connection
 from .scripts import BoardError
 
@@ -20,13 +21,7 @@ _STOP = "raise StopIteration\n"
 
 def read_program(path: str | Path) -> str:
     """Returns its text as MicroPython wants it: with no byte-order mark, and Unix line ends."""
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise RowcastError(
-            f"Cannot read {path}: {error.strerror}. Write a program with `rowcast new`."
-        ) from None
+    data = read_start(path, _MAX_BYTES, "Write a program with `rowcast new`.")
     if len(data) > _MAX_BYTES:
         raise RowcastError(f"{path} is over {_MAX_BYTES >> 20} MB. Give --main a Python program.")
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

@@ -12,7 +12,7 @@ from ..errors import RowcastError
 from .connection import WORK_SECONDS, BoardSummary, Connection, connect
 from .detection import core_at, refuse_foreign
 from .romfs import MOUNT, Extent
-from .runtime import require_runtime
+from .runtime_update import require_runtime
 from .scripts import BoardError, call
 from .storage import Storage
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from rowcast.layout import LOADING_BYTES
 
-from ..commands.arena import SharedArena
 from ..ir.report import LayerReport, MethodReport, Report
 from .models import quantization_lines
 from .tables import dimensions, grid, table
+
+if TYPE_CHECKING:
+    from ..commands.arena import SharedArena
 
 _MAP_COLUMNS = 48
 _NAME_COLUMNS = 16
@@ -173,22 +177,23 @@ def _ending(name: str) -> str:
     return name if len(name) <= _NAME_COLUMNS else "..." + name[3 - _NAME_COLUMNS :]
 
 
+LAYER_HEADINGS = ("Layer", "Name", "Op", "Shape", "Rows", "Weights", "MACs")
+
+
+def layer_cells(layer: LayerReport) -> tuple[str, ...]:
+    """The cells that follow a layer's number and name."""
+    figures = (f"{layer['weight_bytes']:,}", f"{layer['macs']:,}")
+    return layer["op"], dimensions(layer["shape"]), rows_kept(layer), *figures
+
+
 def layer_table(report: Report) -> RenderableType:
-    layers = table("Layer", "Name", "Op", "Shape", "Rows", "Weights", "MACs", text_columns=3)
+    layers = table(*LAYER_HEADINGS, text_columns=3)
     for column in layers.columns[2:]:
         column.no_wrap = True
     last_of_segment = {segment["last"] for segment in report["segments"]}
     for index, layer in enumerate(report["layers"]):
-        layers.add_row(
-            str(index),
-            _ending(layer["name"]),
-            layer["op"],
-            dimensions(layer["shape"]),
-            rows_kept(layer),
-            f"{layer['weight_bytes']:,}",
-            f"{layer['macs']:,}",
-            end_section=index in last_of_segment,
-        )
+        cells = (str(index), _ending(layer["name"]), *layer_cells(layer))
+        layers.add_row(*cells, end_section=index in last_of_segment)
     return layers
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from ..device.install import Flashed, Pushed
+if TYPE_CHECKING:
+    from ..device.install import Flashed, Pushed
 
 
 def flashed_line(outcome: Flashed) -> str:

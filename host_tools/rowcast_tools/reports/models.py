@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from ..ir.report import QuantizationReport
 from .tables import dimensions, grid, table
 
-if TYPE_CHECKING:  # Importing this would load the compiler for nothing.
+if TYPE_CHECKING:
     from ..commands.check import Checked, PortSummary
 
 _FEW_SAMPLES = 20

@@ -14,9 +14,15 @@ from ..commands.profile import profile_bundle
 from ..files import PAGE, guard, write_whole
 from ..ir.report import Report
 from . import charts
-from .bundles import METHOD_HEADINGS, facts, method_rows, plan_facts, rows_kept
+from .bundles import (
+    LAYER_HEADINGS,
+    METHOD_HEADINGS,
+    facts,
+    layer_cells,
+    method_rows,
+    plan_facts,
+)
 from .markup import Child, tag
-from .tables import dimensions
 
 _STYLE = f"""
 :root {{ color-scheme: light dark; --rule: #8884; --faint: #888 }}
@@ -133,17 +139,10 @@ def _table(headings: Sequence[str], rows: Sequence[Element]) -> Element:
 def _layers(report: Report, cycles: Sequence[int]) -> Element:
     cuts, most, rows = {each["last"] for each in report["segments"]}, max(1, *cycles), []
     for index, layer in enumerate(report["layers"]):
-        row = _row(
-            str(index),
-            tag("span", layer["name"], title=layer["name"]),
-            layer["op"],
-            dimensions(layer["shape"]),
-            rows_kept(layer),
-            *(f"{each:,}" for each in (layer["weight_bytes"], layer["macs"], cycles[index])),
-            tag("div", class_="bar page", style=f"width:{cycles[index] / most:.1%}"),
-        )
+        name = tag("span", layer["name"], title=layer["name"])
+        bar = tag("div", class_="bar page", style=f"width:{cycles[index] / most:.1%}")
+        row = _row(str(index), name, *layer_cells(layer), f"{cycles[index]:,}", bar)
         if index in cuts:
             row.set("class", "cut")
         rows.append(row)
-    headings = ("Layer", "Name", "Op", "Shape", "Rows", "Weights", "MACs", "Cycles", "")
-    return _table(headings, rows)
+    return _table((*LAYER_HEADINGS, "Cycles", ""), rows)

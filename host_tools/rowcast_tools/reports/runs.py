@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from rich.console import Group, RenderableType
 
-from ..commands.running.results import FoundFields, Result
 from .bundles import ram_map, summary
 from .tables import dimensions, table
 from .timing import frame_time
 
-if TYPE_CHECKING:  # Importing these would load the compiler for nothing.
+if TYPE_CHECKING:
     from ..commands.demo import Demo, TwoStageDemo
     from ..commands.preview import Preview
     from ..commands.running.evaluating import Evaluation
+    from ..commands.running.results import FoundFields, Result
 
 _VALUES_SHOWN = 12
 

@@ -9,7 +9,7 @@ from rich.console import Group, RenderableType
 
 from .tables import dimensions, table
 
-if TYPE_CHECKING:  # Importing these would load the compiler and the serial libraries for nothing.
+if TYPE_CHECKING:
     from ..commands.benchmarking.parts import Row
     from ..commands.benchmarking.run import Benchmark
     from ..commands.board_timing import BoardTiming, Times

@@ -70,12 +70,8 @@ def _pair(layer: Callable[..., Value], result: Result = _RESULT) -> Make:
 
 def _by_channel(layer: Callable[..., Value], channels: int = _CHANNELS) -> Make:
     constant = Constant(_noise(channels).astype(np.int8), _GIVEN)
-    return lambda b, x: layer(
-        b,
-        layers.reshape(b, x, (1, _SIDE, x.size // _SIDE // channels, channels)),
-        constant,
-        _RESULT,
-    )
+    shape = (1, _SIDE, _SIDE * _CHANNELS // channels, channels)
+    return lambda b, x: layer(b, layers.reshape(b, x, shape), constant, _RESULT)
 
 
 def _shuffle(builder: GraphBuilder, source: Value) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from ...errors import RowcastError
 from ...ir.graph import Int8Array, Shape, Tensor, from_stored
 from ...ir.ops.elementwise import quantize
 from ...ir.ops.pixels import Integers, levels, stored
+from ...ir.report import Report
 from ...options import Options
 from ...passes.camera.seeing import pixels_seen
 from ...pictures.files import (
@@ -23,36 +24,30 @@ from ...pictures.files import (
     encode_frame,
     open_picture,
     picture_of,
+    plain_picture,
     scene_of,
 )
 from ...pictures.formats import THERMAL_TYPES, Camera, parse_camera
 from ...pictures.geometry import geometry_of
-from ...pictures.inputs import fitted, read_raw_frame
+from ...pictures.inputs import INPUT_SUFFIXES, files_in, fitted, read_raw_frame
 from ...pictures.tones import ASK_FOR_RANGE, normalisation_of
 
-Report = Mapping[str, Any]
+Input = str | Path | Picture | bytes | bytearray | NDArray[Any]
 
 
-def read_frame(path: str | Path, report: Report) -> bytes:
-    """The bytes that `net.run` takes, from a picture, a raw frame or a .npy tensor."""
-    path, intake = Path(path), Intake(report)
-    try:
-        if path.suffix.lower() == ".npy":
-            return intake.frame_of_tensor(np.load(path, allow_pickle=False))
-        if path.suffix.lower() in PICTURE_SUFFIXES:
-            return intake.frame_of_picture(open_picture(path, 2 * intake.longest_frame_side))
-        return intake.frame_of_file(path)
-    except RowcastError as error:
-        raise RowcastError(f"{path}: {error}") from None
-    except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
-        raise RowcastError(
-            f"Cannot read {path}: {error}. Give a picture, such as a PNG or JPEG, a raw frame or "
-            "a .npy tensor."
-        ) from None
-
-
-def frame_of_tensor(tensor: NDArray[Any], report: Report) -> bytes:
-    return Intake(report).frame_of_tensor(tensor)
+def expand_inputs(inputs: Iterable[Input]) -> list[Input]:
+    expanded: list[Input] = []
+    for source in [inputs] if isinstance(inputs, (str, Path)) else inputs:
+        if not isinstance(source, (str, Path)) or not Path(source).is_dir():
+            expanded.append(source)
+        elif files := files_in(Path(source)):
+            expanded += files
+        else:
+            raise RowcastError(
+                f"{source} holds nothing to run. "
+                f"Give a folder of {', '.join(INPUT_SUFFIXES)} files."
+            )
+    return expanded
 
 
 def _frame_of_array(array: NDArray[Any], camera: Camera) -> bytes | None:
@@ -72,6 +67,7 @@ class Intake:
 
     def __init__(self, report: Report) -> None:
         self._frames, self._port = report["frames"], report["input"]
+        self._frame_bytes = report["frame_bytes"]
         self.options = Options(**self._frames["settings"])
         self.camera = parse_camera(self._frames["camera"]) if self._frames["camera"] else None
 
@@ -82,9 +78,34 @@ class Intake:
             raise RowcastError("the model's input is not a picture. Give it as a .npy tensor.")
         return Shape(*self._frames["picture"])
 
-    @property
-    def longest_frame_side(self) -> int:
-        return max((self.camera.shape if self.camera else self.shape)[:2])
+    def frame_of(self, source: Input) -> bytes:
+        """Returns the bytes that `net.run` takes."""
+        if isinstance(source, (str, Path)):
+            return self._read(Path(source))
+        if isinstance(source, Picture):
+            return self.frame_of_picture(plain_picture(source))
+        if isinstance(source, np.ndarray):
+            return self.frame_of_tensor(source)
+        frame, size = bytes(memoryview(source)), self._frame_bytes
+        if len(frame) != size:
+            raise RowcastError(f"A frame has {size:,} bytes, not {len(frame):,}. Check its format.")
+        return frame
+
+    def _read(self, path: Path) -> bytes:
+        try:
+            if path.suffix.lower() == ".npy":
+                return self.frame_of_tensor(np.load(path, allow_pickle=False))
+            if path.suffix.lower() in PICTURE_SUFFIXES:
+                frame = self.camera.shape if self.camera else self.shape
+                return self.frame_of_picture(open_picture(path, 2 * max(frame.height, frame.width)))
+            return self._frame_of_raw_file(path)
+        except RowcastError as error:
+            raise RowcastError(f"{path}: {error}") from None
+        except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
+            raise RowcastError(
+                f"Cannot read {path}: {error}. Give a picture, such as a PNG or JPEG, a raw frame "
+                "or a .npy tensor."
+            ) from None
 
     def frame_of_picture(self, picture: Picture) -> bytes:
         if camera := self.camera:
@@ -92,7 +113,7 @@ class Intake:
             return encode_frame(scene, camera, self.options)
         return self._frame_of_pixels(self._reordered(fitted(picture, self.shape, self.options)))
 
-    def frame_of_file(self, path: Path) -> bytes:
+    def _frame_of_raw_file(self, path: Path) -> bytes:
         if self.camera:
             return read_raw_frame(path, {self.camera.shape.size: str(self.camera)})
         dtype, values = np.dtype(self._port["dtype"]), math.prod(self._port["shape"])

@@ -10,35 +10,32 @@ from PIL import ImageDraw
 
 from rowcast.answers import Found
 
-from ...bundle.container import open_bundle
+from ...bundle.container import inspect_bundle
 from ...errors import RowcastError
 from ...files import PICTURE, guard
 from ...pictures.files import Picture, enlarged, save_picture
 from ..preview import frame_picture
-from .inputs import Input, expand_inputs
-from .intake import Intake
-from .run import frame_of
+from .intake import Input, Intake, expand_inputs
 
 _MARK = "#ff2d55"
 
 
 def save_inputs(bundle: str | Path, inputs: Iterable[Input], folder: str | Path) -> list[Path]:
     """Writes the pixels that the model gets from each input, as NAME.input.png."""
-    opened, sources = open_bundle(bundle), expand_inputs(inputs)
-    frames = (frame_of(source, opened) for source in sources)
+    intake, sources = Intake(inspect_bundle(bundle)), expand_inputs(inputs)
+    frames = map(intake.frame_of, sources)
     paths = picture_paths(bundle, sources, folder, "input")
-    return _save_all(Intake(opened.report).pictures_seen(frames), paths)
+    return _save_all(intake.pictures_seen(frames), paths)
 
 
 def draw_objects(
     bundle: str | Path, inputs: Iterable[Input], found: Sequence[list[Found]], folder: str | Path
 ) -> list[Path]:
     """Writes each input's frame with its objects marked, as NAME.found.png."""
-    opened, sources = open_bundle(bundle), expand_inputs(inputs)
+    intake, sources = Intake(inspect_bundle(bundle)), expand_inputs(inputs)
     if len(found) != len(sources):
         raise RowcastError(f"There are {len(sources)} inputs. Give a list of objects for each.")
-    intake = Intake(opened.report)
-    frames = (frame_of(source, opened) for source in sources)
+    frames = map(intake.frame_of, sources)
     if camera := intake.camera:
         scenes = (frame_picture(frame, camera, intake.options) for frame in frames)
     else:

@@ -6,31 +6,13 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from ...bundle.container import BundleFile, open_bundle
-from ...errors import RowcastError
-from ...pictures.files import Picture, plain_picture
-from .inputs import Input, expand_inputs
-from .intake import Intake, frame_of_tensor, read_frame
+from .intake import Input, Intake, expand_inputs
 from .local import run_in_cpython, run_in_emulator
 from .results import Result, result_of
 
 # A batch is read whole before it runs, so that a bad file shows early, and RAM stays bounded.
 _BATCH_BYTES = 256 << 20
-
-
-def frame_of(source: Input, bundle: BundleFile) -> bytes:
-    if isinstance(source, (str, Path)):
-        return read_frame(source, bundle.report)
-    if isinstance(source, Picture):
-        return Intake(bundle.report).frame_of_picture(plain_picture(source))
-    if isinstance(source, np.ndarray):
-        return frame_of_tensor(source, bundle.report)
-    frame, size = bytes(memoryview(source)), bundle.manifest["frame_bytes"]
-    if len(frame) != size:
-        raise RowcastError(f"A frame has {size:,} bytes, not {len(frame):,}. Check its format.")
-    return frame
 
 
 def run_bundle(
@@ -44,11 +26,12 @@ def run_bundle(
     A folder stands for its files. For `progress`, reading an input and running it are a step each.
     """
     opened, sources = open_bundle(bundle), expand_inputs(inputs)
+    intake = Intake(opened.report)
     count, steps = max(1, _BATCH_BYTES // opened.manifest["frame_bytes"]), itertools.count(1)
     for start in range(0, len(sources), count):
         frames = []
         for source in sources[start : start + count]:
-            frames.append(frame_of(source, opened))
+            frames.append(intake.frame_of(source))
             progress(next(steps), 2 * len(sources))
         for raw in _run(opened, frames, on):
             progress(next(steps), 2 * len(sources))

@@ -1,4 +1,4 @@
-"""The board's half of device.storage and device.runtime."""
+"""The board's half of device.storage and device.runtime_update."""
 
 import os
 from binascii import crc32

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import RowcastError
+from ..files import read_start
 from .connection import BoardSummary, connect
 from .install import Confirm
 from .ports import device_of, resolve_port
@@ -46,7 +47,9 @@ def install_micropython(
     `erase` wipes an ESP32's whole flash first, files included.
     """
     image = Path(image)
-    data = _read(image)
+    data = read_start(image, _MAX_IMAGE_BYTES, "Get an image from micropython.org/download.")
+    if len(data) > _MAX_IMAGE_BYTES:
+        raise RowcastError(f"{image} is too large to be firmware. Check the file's name.")
     if data.startswith(_UF2_MAGIC):
         if len(data) % _UF2_BLOCK_BYTES:
             raise RowcastError(f"{image} is cut short. Download it again.")
@@ -62,19 +65,6 @@ def install_micropython(
         _agree(confirm, image, erase)
         _run_esptool(image, start, device, erase)
     return _wait_for(lambda: _greeting(port, transport))
-
-
-def _read(image: Path) -> bytes:
-    try:
-        with image.open("rb") as file:
-            data = file.read(_MAX_IMAGE_BYTES + 1)
-    except OSError as error:
-        raise RowcastError(
-            f"Cannot read {image}: {error.strerror}. Get an image from micropython.org/download."
-        ) from None
-    if len(data) > _MAX_IMAGE_BYTES:
-        raise RowcastError(f"{image} is too large to be firmware. Check the file's name.")
-    return data
 
 
 def _agree(confirm: Confirm, image: Path, erase: bool) -> None:
