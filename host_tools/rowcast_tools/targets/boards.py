@@ -12,7 +12,6 @@ from typing import Any
 from rowcast.layout import LOADING_BYTES
 
 from ..errors import RowcastError
-from .cores import CORES
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,8 @@ class Board:
 
     @property
     def architecture(self) -> str:
+        from .cores import CORES  # It loads numpy, which `rowcast --help` must not wait for.
+
         return CORES[self.core].architecture
 
     @property
@@ -67,6 +68,8 @@ def profile_text(board: Board) -> str:
 
 
 def _validated(profile: dict[str, Any]) -> Board:
+    from .cores import CORES
+
     kinds = {field.name: field.type for field in fields(Board)}
     choices = {"core": tuple(CORES), "weights": ("file", "mapped")}
     problems = [f"`{key}` is not a known key" for key in profile if key not in kinds]
