@@ -1,8 +1,7 @@
 """Where everything sits in a bundle and in the arena. The host packs by these same numbers.
 
-docs/reference/bundle-format.md describes each field.
-The runtime build folds them into the code that uses
-them, so this module is never loaded on a board.
+docs/reference/bundle-format.md describes each field. The runtime build folds them into the code
+that uses them, so this module is never loaded on a board.
 """
 
 MAGIC = b"RCST"

@@ -1,7 +1,6 @@
 """Cycles that a frame spends outside machine code: the bytecode loop, calls and file reads.
 
-Measured on Pico firmware in an emulator, as docs/reference/benchmarks.md describes,
-and assumed for
+Measured on Pico firmware in an emulator, as docs/reference/benchmarks.md describes, and assumed for
 every other board.
 """
 
