@@ -37,7 +37,7 @@ def is_archive(data: bytes) -> bool:
 
 
 def unpack(path: Path, data: bytes) -> Unpacked:
-    """Nothing is written to disk."""
+    """Finds the model and its labels in memory, and writes nothing to disk."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             return _Archive(path, archive).unpack()

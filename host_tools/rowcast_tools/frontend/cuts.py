@@ -1,4 +1,4 @@
-"""Where to end a model whose last layers cannot run, as a detector's post-processing cannot."""
+"""Advises where to end a model whose last layers cannot run, as in many detectors."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ class Visit(NamedTuple):
 
 
 def advice_to_cut(visits: Sequence[Visit], outputs: Sequence[str]) -> str:
-    """The options that keep every op before the failures, if those are most of the model."""
-    sound: dict[str, None] = {}
+    """Gives the options that keep the ops before the failures, if those are most of the model."""
+    runnable: dict[str, None] = {}
     lost: set[str] = set()
     wanted = set(outputs)
     kept = 0
@@ -28,9 +28,9 @@ def advice_to_cut(visits: Sequence[Visit], outputs: Sequence[str]) -> str:
             lost.update(writes)
             wanted.update(reads)
         else:
-            sound.update(dict.fromkeys(writes))
+            runnable.update(dict.fromkeys(writes))
             kept += 1
-    ends = [name for name in sound if name in wanted]
+    ends = [name for name in runnable if name in wanted]
     if not lost or 2 * kept <= len(visits) or not 0 < len(ends) <= _MOST_OUTPUTS:
         return ""
     options = " ".join(f"--output-tensor {shlex.quote(name)}" for name in ends)

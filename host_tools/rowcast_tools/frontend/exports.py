@@ -29,7 +29,7 @@ _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
 def describe_foreign(path: Path, data: bytes) -> str | None:
-    """What kind of file it is, and the remedy. The files are never unpickled or run."""
+    """Says what kind of file it is, and how to convert it. The file is never unpickled or run."""
     if data.startswith(b"\x89HDF"):
         return _keras(path)
     if data.startswith(_PICKLES) or path.suffix.lower() == ".safetensors":

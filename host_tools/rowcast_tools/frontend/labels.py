@@ -9,7 +9,7 @@ from ..errors import RowcastError
 from ..ir.graph import Graph, Port
 
 _MAX_BYTES = 4 << 20
-_BOX_FIELDS = 4  # most heads add a fifth, the score for an object
+_BOX_FIELDS = 4  # Most detectors add a fifth field, which scores whether there is an object.
 
 
 def read_labels(path: str | Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""How shapes of any rank map to height x width x channels. The order of values never changes."""
+"""Maps shapes of any rank to height x width x channels, without reordering any values."""
 
 import math
 from bisect import bisect_left
@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..ir.graph import Shape, Span, Window
-from ..ir.spans import Padding
+from ..ir.spans import Padding, Span, Window
+from ..ir.tensors import Shape
 from .limits import MAX_DIMENSION, MAX_RANK, MAX_TENSOR_VALUES
 from .problems import Problem
 
 Dimensions = tuple[int, ...]
 
-# Orders of axes, each from the other layout.
+# Transposing by one of these orders turns the other layout into the one that it names.
 CHANNELS_FIRST = (0, 3, 1, 2)
 CHANNELS_LAST = (0, 2, 3, 1)
 
@@ -27,7 +27,7 @@ class Axis(NamedTuple):
     reduced: bool = False
 
 
-class Tiling(NamedTuple):
+class Blocks(NamedTuple):
     """Windows of `rows` x `columns` that cover `source` without gaps or overlap."""
 
     source: Shape
@@ -69,7 +69,7 @@ def broadcast(first: Dimensions, second: Dimensions) -> Dimensions:
 
 
 def settled_input(stated: Sequence[int], given: Dimensions | None) -> Dimensions:
-    """`stated` has 0 for each size that the file leaves open. An open batch runs as one."""
+    """The input's dimensions. `stated` has 0 where the file leaves a size open."""
     shown = "x".join(str(size or "?") for size in stated)
     if given and stated and len(given) != len(stated):
         raise Problem(
@@ -88,13 +88,13 @@ def settled_input(stated: Sequence[int], given: Dimensions | None) -> Dimensions
 
 
 def gathered(values: NDArray[Any], indices: NDArray[Any]) -> NDArray[Any]:
-    """The last axis of `indices` holds a position on the first axes of `values`."""
+    """Picks values. The last axis of `indices` is a position on the first axes of `values`."""
     check_size((*indices.shape[:-1], *values.shape[indices.shape[-1] :]))
     return np.asarray(values[*np.moveaxis(indices, -1, 0)])
 
 
 def collapsed(values: NDArray[Any]) -> NDArray[Any]:
-    """With a size of 1 on each axis along which nothing changes."""
+    """Shrinks to a size of 1 each axis along which the values do not change."""
     for axis in range(values.ndim):
         first = values.take([0], axis)
         if (values == first).all():
@@ -103,7 +103,7 @@ def collapsed(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def natural_shape(dimensions: Dimensions) -> Shape:
-    """Rows are the unit of streaming, so a lone spatial axis becomes the height."""
+    """The usual shape for a tensor. A 1-D signal runs down the rows, so that it can stream."""
     *outer, channels = dimensions or (1,)
     while outer and outer[0] == 1:
         del outer[0]
@@ -112,7 +112,7 @@ def natural_shape(dimensions: Dimensions) -> Shape:
 
 
 def shape_near(dimensions: Dimensions, height: int) -> Shape:
-    """As `natural_shape`, but a list of an image's pixels keeps that image's rows."""
+    """Like `natural_shape`, but a flat list of pixels keeps the `height` of its image."""
     natural = natural_shape(dimensions)
     pixels = natural.height * natural.width
     is_list = len(dimensions) != 4 or natural.width == 1
@@ -124,10 +124,11 @@ def shape_near(dimensions: Dimensions, height: int) -> Shape:
 def nearest_reshape(
     old: Dimensions, places: Sequence[int], new: Dimensions
 ) -> tuple[list[int], list[int]]:
-    """Orders of the old and the new axes in which a reshape moves values least.
+    """The orders of the old and the new axes in which a reshape moves the fewest values.
 
-    `places` ranks the old axes as they lie in memory. A reshape splits or merges runs of axes,
-    and those runs can keep that order, so a channels-first model need not be transposed for it.
+    `places` ranks the old axes as they lie in memory. A reshape only splits or merges runs of axes,
+    and those runs can stay in that order. So a channels-first model need not be transposed before a
+    reshape.
     """
     shared = sorted({*accumulate(old, mul)} & {*accumulate(new, mul)})
 
@@ -158,8 +159,8 @@ def image_shape(dimensions: Dimensions) -> Shape:
     return Shape(*dimensions[1:])
 
 
-def tiling_in_place(shape: Shape, axes: Sequence[Axis]) -> Tiling | None:
-    """Windows over `shape` as it is that each gather the values of one reduction."""
+def blocks_in_place(shape: Shape, axes: Sequence[Axis]) -> Blocks | None:
+    """Blocks that each hold the values that reduce to one result, if `shape` allows it."""
     wanted = _merged(axes)
     taps = math.prod(axis.size for axis in wanted if axis.reduced)
     for columns in range(1, min(taps, shape.width) + 1):
@@ -168,11 +169,11 @@ def tiling_in_place(shape: Shape, axes: Sequence[Axis]) -> Tiling | None:
             continue
         sizes = (shape.height // rows, rows, shape.width // columns, columns, shape.channels)
         if _merged(Axis(size, place % 2 == 1) for place, size in enumerate(sizes)) == wanted:
-            return Tiling(shape, rows, columns)
+            return Blocks(shape, rows, columns)
     return None
 
 
-def tiling_after_reshape(axes: Sequence[Axis]) -> Tiling:
+def blocks_after_reshape(axes: Sequence[Axis]) -> Blocks:
     remaining = _merged(axes)
 
     def take(reduced: bool) -> int:
@@ -182,8 +183,8 @@ def tiling_after_reshape(axes: Sequence[Axis]) -> Tiling:
     if remaining:
         raise Problem("A reduction spans three separate axes", "Split it into two reductions.")
     if rows == 1:
-        return Tiling(Shape(across, columns, channels), 1, columns)
-    return Tiling(Shape(down * rows, across * columns, channels), rows, columns)
+        return Blocks(Shape(across, columns, channels), 1, columns)
+    return Blocks(Shape(down * rows, across * columns, channels), rows, columns)
 
 
 def _merged(axes: Iterable[Axis]) -> list[Axis]:

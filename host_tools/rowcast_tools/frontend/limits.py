@@ -5,8 +5,7 @@ MAX_OPERATORS = 4096
 MAX_TENSORS = 4 * MAX_OPERATORS
 MAX_TENSOR_VALUES = 1 << 26
 MAX_RANK = 8
-# For a window's taps, its extent and its stride.
-MAX_WINDOW = 65_535
+MAX_WINDOW = 65_535  # for a window's number of pixels, its extent and its stride
 MAX_DIMENSION = 65_535
 MAX_UPSAMPLING_STRIDE = 32
 MAX_FACTOR = 2.0**30

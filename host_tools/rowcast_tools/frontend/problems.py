@@ -37,7 +37,7 @@ class ModelError(RowcastError):
 class Problems:
     def __init__(self) -> None:
         self._places: dict[tuple[str, str], list[str]] = {}
-        self.advice = ""  # on the model as a whole
+        self.advice = ""  # about the model as a whole, and printed last
 
     def add(self, problem: Problem, place: str) -> None:
         self._places.setdefault((problem.cause, problem.remedy), []).append(place)
@@ -66,6 +66,6 @@ class Problems:
 
 
 def printable(text: str | bytes) -> str:
-    """Names reach the terminal, where a control character could act."""
+    """Escapes control characters, because names from a model are printed to the terminal."""
     text = text.decode(errors="replace") if isinstance(text, bytes) else text
     return text if text.isprintable() else ascii(text)[1:-1]

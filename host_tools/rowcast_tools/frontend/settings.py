@@ -1,4 +1,4 @@
-"""An op's attributes or options. One that no converter reads is refused, and never ignored."""
+"""An op's attributes or options. One that the importer does not read is refused, not ignored."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from .problems import Problem, printable
 
 
 class Settings(Mapping[str, Any]):
-    """Notes which values are read. `in` reads none."""
+    """Remembers which values have been read. A test with `in` does not count as reading."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values = values
@@ -29,7 +29,7 @@ class Settings(Mapping[str, Any]):
         return len(self._values)
 
     def refuse_unread(self, kind: str, defaults: Mapping[str, Any], idle: Collection[str]) -> None:
-        """Call it once the op is converted. The `idle` settings cannot change its result."""
+        """Call this once the op is read. The `idle` settings cannot change its result."""
         unread = [
             f"{printable(name)} = {printable(str(value))[:40]}"
             for name, value in self._values.items()

@@ -8,10 +8,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ir.ops.elementwise import EVERY_VALUE, quantize
+from ...ir.ops.elementwise import EVERY_VALUE
 from ...ir.ops.fixed_point import ONE, exp_of_negative, inverse_root_of, reciprocal
 from ...ir.scaling import Clamp, Scaling, rounded_shift
-from ...ir.tensors import Int64Array, Shape, Tensor
+from ...ir.tensors import Int64Array
 from .. import functions
 from .builder import GraphBuilder, Quantization, Value
 from .layers import PROBABILITIES, UNIT_RANGE, Result, check_factor
@@ -27,21 +27,20 @@ _INT16 = (-(1 << 15), (1 << 15) - 1)
 def real_function(
     builder: GraphBuilder, source: Value, function: RealFunction, result: Result
 ) -> Value:
-    """Any function of one real value, rounded to the nearest step. NaN becomes zero."""
+    """Tabulates any function of one real value, to the nearest step. NaN becomes zero."""
     with np.errstate(all="ignore"):
         reals = np.nan_to_num(function(_centred(source) * source.quantization.scale))
-        levels = quantize(reals.astype(np.float32), Tensor(Shape(1, 1, 256), *result.quantization))
+        levels = result.quantization.quantize(reals)
     return _steps(builder, source, levels.astype(np.int64) - result.quantization.zero_point, result)
 
 
 def clamp_to(low: float, high: float, quantization: Quantization) -> Clamp:
-    """The int8 values between two real ones."""
-    limits = np.array([low, high], np.float32)
-    return Clamp(*quantize(limits, Tensor(Shape(1, 1, 2), *quantization)).tolist())
+    """The range of int8 values that stands for the real values from `low` to `high`."""
+    return Clamp(*quantization.quantize(np.array([low, high], float)).tolist())
 
 
 def clip(builder: GraphBuilder, source: Value, low: float, high: float, result: Result) -> Value:
-    """ReLU, ReLU6 and their kin."""
+    """Limits the values to a range, as ReLU and ReLU6 do."""
     limits = clamp_to(low, high, result.quantization)
     levels = _ratio(source, result).apply(_centred(source)) + result.quantization.zero_point
     steps = levels.clip(*limits) - result.quantization.zero_point
@@ -53,7 +52,7 @@ def absolute(builder: GraphBuilder, source: Value, result: Result) -> Value:
 
 
 def inverse_root(builder: GraphBuilder, source: Value, result: Result) -> Value:
-    """Zero and less give the largest value."""
+    """1 / sqrt(x). An input of zero or less gives the largest value."""
     centred, (scale, _) = _centred(source), source.quantization
     multiplier, exponent = inverse_root_of(centred.clip(1))
     roots = Scaling(multiplier, exponent + _ROOT_BITS).apply(1)
@@ -89,7 +88,7 @@ def tanh(builder: GraphBuilder, source: Value, result: Result) -> Value:
 
 
 def _argument(source: Value) -> tuple[Int64Array, Int64Array]:
-    """Each value in Q4.27, and the sign of those that are too large for it."""
+    """Each input with 27 fraction bits, and the sign of each that is too large for that."""
     check_factor(source.quantization.scale)
     centred, scaling = _centred(source), Scaling.of(source.quantization.scale * 2**_FRACTION_BITS)
     radius = math.floor((15 << _FRACTION_BITS) / 2.0 ** int(scaling.exponent))
@@ -139,6 +138,6 @@ def _float32_ratio(scale: float, gain: float, result_scale: float, most: int = 5
 
 
 def _steps(builder: GraphBuilder, source: Value, steps: Int64Array, result: Result) -> Value:
-    """`steps` holds each value's result, counted from the result's zero point."""
+    """Adds a table. `steps` holds each input's result, counted from the result's zero point."""
     table = result.clamp.apply(steps + result.quantization.zero_point)
     return look_up(builder, source, table, result.name, result.quantization)

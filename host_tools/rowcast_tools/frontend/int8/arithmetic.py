@@ -30,7 +30,7 @@ from .tables import Chain, add_chain, chain_of, common_chain, look_up
 
 Operand = Value | Constant
 
-# A table takes 256 bytes a channel, which is worth it for an image's colours but no more.
+# A table takes 256 bytes for each channel, so it pays only for as few as an image's colours.
 _MAX_TABLE_CHANNELS = 4
 
 
@@ -87,7 +87,7 @@ LAYERS: dict[str, Callable[[GraphBuilder, Operand, Operand, Result], Value]] = {
 
 
 def rescaled(builder: GraphBuilder, operand: Operand, result: Result) -> Operand:
-    """The same real values, quantised and clamped as the result is."""
+    """Stores the same real values with the result's quantisation and clamp."""
     table = result.clamp.apply(requantizer(operand.quantization, result.quantization).table)
     if isinstance(operand, Constant):
         return Constant(table[operand.values.astype(np.intp) + 128], result.quantization)
@@ -98,7 +98,7 @@ def rescaled(builder: GraphBuilder, operand: Operand, result: Result) -> Operand
 def _combine(
     builder: GraphBuilder, op: Pairwise, first: Operand, second: Operand, result: Result
 ) -> Value:
-    """Puts the largest computed operand first, and works in the order of axes that it has."""
+    """Adds a two-operand op. The largest computed operand goes first, and sets the axis order."""
     dimensions = broadcast(first.dimensions, second.dimensions)
     if not isinstance(op, Multiply):
         coarsest = max(first.quantization.scale, second.quantization.scale)
@@ -109,7 +109,7 @@ def _combine(
             op.apply(common.tables[0], common.tables[1], _tensors(first, second, result)),
         )
         return add_chain(builder, chain, result.name, result.quantization).transposed(common.axes)
-    if _weight(second) > _weight(first) and (swapped := op.swapped()):
+    if _computed_size(second) > _computed_size(first) and (swapped := op.swapped()):
         op, first, second = swapped, second, first
     if isinstance(first, Constant):
         raise Problem(f"The {op.label} of a constant is not supported", "Fold it into a constant.")
@@ -162,12 +162,12 @@ def _with_value(
 
 
 def _shape_for(builder: GraphBuilder, first: Value, second: NDArray[Any]) -> Shape:
-    """The shape that the first operand has, unless the second repeats better under another."""
+    """The first operand's present shape, unless another needs fewer copies of the second."""
     shapes = builder.shape_of(first), natural_shape(first.dimensions)
     return min(shapes, key=lambda shape: collapsed(second.reshape(shape)).size)
 
 
-def _weight(operand: Operand) -> int:
+def _computed_size(operand: Operand) -> int:
     return operand.size if isinstance(operand, Value) else 0
 
 

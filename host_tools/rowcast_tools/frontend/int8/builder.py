@@ -1,4 +1,4 @@
-"""Collects a `Graph`'s nodes for any model format. It defers reshapes, transposes and padding."""
+"""Collects a graph's nodes. Reshapes, transposes and padding wait until a reader needs them."""
 
 from __future__ import annotations
 
@@ -17,15 +17,7 @@ from ..layouts import CHANNELS_FIRST, Dimensions, image_shape, natural_shape, sh
 from ..problems import Problem
 from .values import Border, Constant, Quantization, Value
 
-__all__ = [
-    "FRAME_NODE",
-    "INPUT_NODE",
-    "Border",
-    "Constant",
-    "GraphBuilder",
-    "Quantization",
-    "Value",
-]
+__all__ = ["Border", "Constant", "GraphBuilder", "Quantization", "Value"]
 
 FRAME_NODE = 0
 INPUT_NODE = 1
@@ -64,7 +56,7 @@ class GraphBuilder:
         quantization: Quantization,
         dimensions: Dimensions | None = None,
     ) -> Value:
-        """A new node. Its sources come from `held` or `held_as`."""
+        """Adds a node. Pass its sources through `held` or `held_as` first."""
         unique, copies = name, 1
         while unique in self._names:
             copies += 1
@@ -106,13 +98,13 @@ class GraphBuilder:
         return self.node_of(value).tensor.shape
 
     def source_of(self, value: Value) -> Value:
-        """What the value's node reads first."""
+        """The first source of the value's node."""
         node = self.node_of(value).sources[0]
         tensor = self._nodes[node].tensor
         return Value(node, (1, *tensor.shape), Quantization(tensor.scale, tensor.zero_point))
 
     def held(self, value: Value, wanted: Shape | None = None) -> Value:
-        """The value with any border and transposition written out, if possible as `wanted`."""
+        """Writes any border and transposition into a node, of the `wanted` shape if possible."""
         if value.order:
             name = f"{self.name_of(value)}/transposed"
             key = (value.node, value.dimensions, value.order, value.border)
@@ -127,7 +119,7 @@ class GraphBuilder:
         return self._copy(source, "padded", op, image_shape(value.dimensions))
 
     def held_as(self, value: Value, shape: Shape) -> Value:
-        """The value in a node of exactly this shape."""
+        """Like `held`, but the node has exactly this shape."""
         value = self.held(value, shape)
         if self.shape_of(value) == shape:
             return value
@@ -145,7 +137,7 @@ class GraphBuilder:
     def gather(
         self, name: str, value: Value, positions: Int64Array, kind: str, wanted: Shape | None = None
     ) -> Value:
-        """The tensor of the values at some of `value.positions()`."""
+        """Makes a tensor of the values at `positions`, which are taken from `value.positions()`."""
         source, dimensions = self.held(value.untransposed), tuple(positions.shape)
         if np.array_equal(positions.ravel(), np.arange(source.size)):
             return replace(source, dimensions=dimensions)
@@ -165,7 +157,7 @@ class GraphBuilder:
     def _regathered(
         self, name: str, value: Value, positions: Int64Array, shapes: Sequence[Shape]
     ) -> Value | None:
-        """Two gathers in a row become one, where their rows allow it."""
+        """Merges this gather with the one that made the value, if their rows allow it."""
         earlier = self.node_of(value).op
         if not isinstance(earlier, Gather):
             return None
@@ -182,14 +174,14 @@ class GraphBuilder:
         return None
 
     def reinterpreted(self, value: Value, quantization: Quantization) -> Value:
-        """The same int8 values under another scale or zero point."""
+        """Gives the same int8 values another scale or zero point."""
         if value.quantization == quantization:
             return value
         value = replace(self.held(value), quantization=quantization)
         return self._copy(value, "rescaled", Reshape(), self.shape_of(value))
 
     def finish(self, outputs: Sequence[tuple[str, Value]]) -> Graph:
-        """The graph of the nodes that the outputs need."""
+        """Returns the graph, without the nodes that no output needs."""
         held = [self.held(value) for _, value in outputs]
         if any(value.node == FRAME_NODE for value in held):
             raise Problem("An output is the unquantised input itself", "Remove that output.")
@@ -207,7 +199,7 @@ class GraphBuilder:
         return Graph(tuple(self._nodes), entry, tuple(ports)).pruned()
 
     def _copy(self, value: Value, suffix: str, op: Reshape | Join, shape: Shape) -> Value:
-        """A node that only moves values. Readers that need the same one share it."""
+        """Adds a node that only moves values. Readers that need the same one share it."""
         key = (value.node, op, shape, value.quantization)
         if key not in self._copies:
             name = f"{self.name_of(value)}/{suffix}"

@@ -1,4 +1,4 @@
-"""The layers that model formats share, each as nodes of a `GraphBuilder`."""
+"""The layers that all model formats share. Each function adds its nodes to a `GraphBuilder`."""
 
 from __future__ import annotations
 
@@ -9,37 +9,31 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ir.graph import Int8Array, Op, Shape, Span, Tensor, Window
-from ...ir.ops import (
-    AveragePool,
-    Clamp,
-    Convolution,
-    LogSoftmax,
-    Lookup,
-    MaxPool,
-    QuantizeFloats,
-    Softmax,
-    UnitLength,
-    WideChannels,
-)
-from ...ir.ops.elementwise import EVERY_VALUE, quantize
-from ...ir.ops.scaling import Scaling
-from ...ir.ops.unit_length import MAX_CHANNELS
-from ...ir.spans import Padding
+from ...ir.op import Op
+from ...ir.ops.convolution import Convolution
+from ...ir.ops.elementwise import EVERY_VALUE, Lookup, QuantizeFloats
+from ...ir.ops.pooling import AveragePool, MaxPool
+from ...ir.ops.softmax import LogSoftmax, Softmax
+from ...ir.ops.unit_length import MAX_CHANNELS, UnitLength
+from ...ir.ops.wide_channels import WideChannels
+from ...ir.scaling import Clamp, Scaling
+from ...ir.spans import Padding, Span, Window
+from ...ir.tensors import Int8Array, Shape, Tensor
 from ..layouts import (
     Axis,
+    Blocks,
     Dimensions,
-    Tiling,
+    blocks_in_place,
     image_shape,
     natural_shape,
     nearest_reshape,
     shape_near,
-    tiling_in_place,
 )
 from ..limits import MAX_FACTOR, MAX_WINDOW
 from ..problems import REQUANTIZE, Problem
 from .builder import FRAME_NODE, Border, GraphBuilder, Quantization, Value
 from .tables import look_up
+from .values import levels_of
 
 PROBABILITIES = Quantization(1 / 256, -128)
 LOG_PROBABILITIES = Quantization(1 / 16, 127)
@@ -57,7 +51,7 @@ class Result(NamedTuple):
 
 
 class Filters(NamedTuple):
-    """As `Convolution` takes them, but weights less their zero point may be int16 up to 255."""
+    """A convolution's numbers. Weights have their zero point subtracted, so they may reach 255."""
 
     weights: NDArray[np.int8 | np.int16]
     bias: NDArray[np.int32]
@@ -72,7 +66,7 @@ class Slide(NamedTuple):
     dilation: int = 1
     before: int = 0
     after: int = 0
-    rule: Padding | None = None  # where those amounts come from, unless the file states them
+    rule: Padding | None = None  # how the padding follows from the input's size, if it does
 
     @property
     def span(self) -> Span:
@@ -81,7 +75,7 @@ class Slide(NamedTuple):
 
     @property
     def is_unpadded(self) -> bool:
-        """At every size."""
+        """Whether it has no padding, whatever the size of the input."""
         return self.span.rule == Padding()
 
     def outputs(self, size: int) -> int:
@@ -92,11 +86,11 @@ class Slide(NamedTuple):
         return self._replace(before=before, after=after, rule=rule)
 
     def tied_if_padded(self) -> Slide:
-        """For a layer that would mistreat any padding that another size brings."""
+        """Ties a padded slide to this input size, for a layer that cannot take other padding."""
         return self if self.is_unpadded else self._replace(rule=Padding("tied"))
 
     def padded_same(self, size: int) -> Slide:
-        """Padded to give ceil(size / stride) outputs, with any odd pixel at the far end."""
+        """Pads to give ceil(size / stride) outputs, with any odd pixel at the far end."""
         return self.padded(Padding("same"), size)
 
 
@@ -107,7 +101,7 @@ def int8_input(builder: GraphBuilder, name: str) -> Value:
 
 
 def requantize(builder: GraphBuilder, source: Value, result: Result) -> Value:
-    """The same real values in the result's quantisation. `source` may be the frame."""
+    """Stores the same real values in the result's quantisation. `source` may be the frame."""
     if source.node == FRAME_NODE and builder.frame.dtype == "float32":
         return builder.convert_frame(result.name, QuantizeFloats(), source, result.quantization)
     op = requantizer(source.quantization, result.quantization, source.dtype == "float32")
@@ -120,8 +114,7 @@ def requantizer(source: Quantization, target: Quantization, through_floats: bool
     centred = EVERY_VALUE.astype(np.int64) - source.zero_point
     check_factor(source.scale / target.scale)
     if through_floats:
-        floats = (centred * source.scale).astype(np.float32)
-        return Lookup(quantize(floats, Tensor(Shape(1, 1, len(floats)), *target)))
+        return Lookup(target.quantize(levels_of(source)))
     scaling = Scaling.of(min(source.scale / target.scale, 512))
     return Lookup(Clamp().apply(scaling.apply(centred) + target.zero_point))
 
@@ -140,7 +133,7 @@ def reshape(builder: GraphBuilder, source: Value, dimensions: Dimensions) -> Val
 
 
 def pad(source: Value, rows: tuple[int, int], columns: tuple[int, int]) -> Value:
-    """Surrounds an untransposed image with real zeros. A window that reads it folds them in."""
+    """Surrounds an untransposed image with zeros. A window that reads it treats them as padding."""
     if min(*rows, *columns) < 0:
         raise Problem("A padding is negative")
     shape = image_shape(source.dimensions)
@@ -183,6 +176,7 @@ def _convolve(
     dimensions: Dimensions,
     result: Result,
 ) -> Value:
+    # The fast kernel takes int8 weights and modest sums. A second node does any other channels.
     is_wide = np.array([each.min() < -128 or each.max() > 127 for each in op.weights])
     tensors = builder.node_of(source).tensor, Tensor(shape, *result.quantization)
     is_wide[op.oversized(*tensors)] = True
@@ -244,20 +238,20 @@ def _windowed(
     )
     is_sequence = seen.height == shape.height == rows.taps == 1 and window.rows.padding == 0
     if is_sequence and builder.shape_of(source) != inside:
-        # Exporters lay a 1-D signal along the width. Stood upright, it streams.
+        # Exporters lay a 1-D signal along the width. Turned to run down the rows, it streams.
         window = Window(window.columns, Span())
         inside, shape = Shape(inside.width, 1, inside.channels), Shape(shape.width, 1, channels)
     return builder.held_as(replace(source, border=None), inside), window, shape, dimensions
 
 
 def _bordered(span: Span, before: int, after: int) -> Span:
-    """The span with a border folded into its padding."""
+    """Adds a border to the span's own padding."""
     rule = Padding(span.rule.mode, span.rule.before + before, span.rule.after + after)
     return replace(span, padding=span.padding + before, rule=rule)
 
 
 def dense(builder: GraphBuilder, source: Value, filters: Filters, result: Result) -> Value:
-    """Each run of `depth` values times `outputs` x `depth` weights."""
+    """A fully connected layer. `outputs` x `depth` weights multiply each run of `depth` values."""
     weights, bias, factors = filters
     check_factor(factors.max())
     outputs, depth = weights.shape
@@ -267,16 +261,16 @@ def dense(builder: GraphBuilder, source: Value, filters: Filters, result: Result
     source = builder.held(source)
     shape = builder.shape_of(source)
     axes = [Axis(count), Axis(depth // shape.channels, reduced=True), Axis(shape.channels)]
-    tiling = None if depth % shape.channels else tiling_in_place(shape, axes)
-    tiling = tiling or Tiling(Shape(count, 1, depth), 1, 1)
-    weights = weights.reshape(outputs, tiling.rows, tiling.columns, -1)
-    op = Convolution(tiling.window, cast(Int8Array, weights), bias, factors, clamp=result.clamp)
-    source = builder.held_as(source, tiling.source)
-    return _convolve(builder, op, source, tiling.result(outputs), (count, outputs), result)
+    blocks = None if depth % shape.channels else blocks_in_place(shape, axes)
+    blocks = blocks or Blocks(Shape(count, 1, depth), 1, 1)
+    weights = weights.reshape(outputs, blocks.rows, blocks.columns, -1)
+    op = Convolution(blocks.window, cast(Int8Array, weights), bias, factors, clamp=result.clamp)
+    source = builder.held_as(source, blocks.source)
+    return _convolve(builder, op, source, blocks.result(outputs), (count, outputs), result)
 
 
 def softmax(builder: GraphBuilder, source: Value, beta: float, result: Result) -> Value:
-    """Over the last axis."""
+    """A softmax over the last axis."""
     if result.quantization != PROBABILITIES:
         raise Problem("SOFTMAX's result lacks scale 1/256 and zero point -128", REQUANTIZE)
     if not 0 < beta < math.inf:
@@ -285,7 +279,7 @@ def softmax(builder: GraphBuilder, source: Value, beta: float, result: Result) -
 
 
 def log_softmax(builder: GraphBuilder, source: Value, result: Result) -> Value:
-    """Over the last axis."""
+    """The logarithm of a softmax over the last axis."""
     if result.quantization != LOG_PROBABILITIES:
         raise Problem("LOG_SOFTMAX's result lacks scale 1/16 and zero point 127", REQUANTIZE)
     if natural_shape(source.dimensions).channels > _MAX_LOG_CLASSES:
@@ -296,7 +290,7 @@ def log_softmax(builder: GraphBuilder, source: Value, result: Result) -> Value:
 
 
 def unit_length(builder: GraphBuilder, source: Value, result: Result) -> Value:
-    """Over the last axis."""
+    """Scales each vector along the last axis to a length of 1."""
     if result.quantization != UNIT_RANGE:
         raise Problem("L2_NORMALIZATION's result lacks scale 1/128 and zero point 0", REQUANTIZE)
     if result.clamp != Clamp():

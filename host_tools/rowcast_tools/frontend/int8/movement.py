@@ -1,4 +1,4 @@
-"""Layers that only move values. Axes count from 0, and work in any order that a value has."""
+"""Layers that only move values. Axes count from 0, as the model sees them."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def rearrange(
 
 
 def written_out(builder: GraphBuilder, constant: Constant, name: str) -> Value:
-    """A node that holds a constant, for the readers that cannot keep one in their weights."""
+    """Adds a node that holds a constant, for a reader that cannot keep it in its weights."""
     shape = natural_shape(constant.dimensions)
     op = Literal(constant.values.reshape(shape))
     anchor = Value(INPUT_NODE, (), constant.quantization)
@@ -68,7 +68,7 @@ def written_out(builder: GraphBuilder, constant: Constant, name: str) -> Value:
 def concatenate(
     builder: GraphBuilder, sources: Sequence[Value], axis: int, result: Result
 ) -> Value:
-    """A source that is quantised otherwise than the result is rescaled first."""
+    """Joins the sources. Any whose quantisation differs from the result's is rescaled first."""
     if len({(*each.dimensions[:axis], 0, *each.dimensions[axis + 1 :]) for each in sources}) != 1:
         found = ", ".join(str(list(each.dimensions)) for each in sources)
         raise Problem(f"{found} cannot be joined on axis {axis}")
@@ -99,7 +99,7 @@ def _corner(along: int, start: int) -> tuple[int, int, int]:
 def _side_by_side(
     builder: GraphBuilder, parts: Sequence[Value], axis: int
 ) -> tuple[int, list[Shape]]:
-    """Shapes for the parts that join along their height, width or channels; and which."""
+    """Chooses whether to join along the height, width or channels, and a shape for each part."""
     outer, present = math.prod(parts[0].dimensions[:axis]), list(map(builder.shape_of, parts))
     for shapes in (present, [natural_shape(part.dimensions) for part in parts]):
         for along in range(3):
@@ -125,7 +125,7 @@ def pad(
     name: str,
     fill: int | None = None,
 ) -> Value:
-    """Before and after each axis. `fill` is an int8 value, by default that of real zero."""
+    """Pads before and after each axis. `fill` is an int8 value, by default that of real zero."""
     if min(map(min, amounts), default=0) < 0:
         raise Problem("A padding is negative")
     value, zero = source.untransposed, source.quantization.zero_point
@@ -151,7 +151,7 @@ def _padded(
     fill: int,
     name: str,
 ) -> Value:
-    """Along one axis, or along all three of an image."""
+    """Pads along one axis, or along all three axes of an image."""
     sizes, axis = value.dimensions, min(amounts)
     dimensions = tuple(size + sum(amounts.get(at, ())) for at, size in enumerate(sizes))
     outer, inner = math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])

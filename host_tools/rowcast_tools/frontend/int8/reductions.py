@@ -11,7 +11,7 @@ from ...ir.ops.elementwise import EVERY_VALUE
 from ...ir.ops.pooling import MaxPool, Mean, Sum
 from ...ir.spans import Padding, Window
 from ...ir.tensors import STORED_OFFSET, Shape
-from ..layouts import Axis, Tiling, shape_near, tiling_after_reshape, tiling_in_place
+from ..layouts import Axis, Blocks, blocks_after_reshape, blocks_in_place, shape_near
 from .builder import GraphBuilder, Quantization, Value
 from .layers import Result, check_factor, requantize, reshape
 from .tables import look_up
@@ -24,7 +24,7 @@ def mean(
     result: Result,
     pool: Window | None = None,
 ) -> Value:
-    """`pool` is the file's own window, if it has a pool that covers the whole picture."""
+    """`pool` is the file's own window, if the file wrote this mean as a pool of the whole map."""
     check_factor(source.quantization.scale / result.quantization.scale)
     return _reduce(builder, lambda window: Mean(window, result.clamp), source, over, result, pool)
 
@@ -74,35 +74,35 @@ def _reduce(
         value = reshape(builder, value, shape).transposed((0, 2, 1))
         value = builder.held_as(value, Shape(height, channels, width))
         axes = [Axis(height), Axis(channels, reduced=True), Axis(width)]
-    tiling = tiling_in_place(builder.shape_of(value), axes) or tiling_after_reshape(axes)
-    window = _over_whole_axes(tiling, axes)
-    if pool and pool.rows.taps == tiling.rows and pool.columns.taps == tiling.columns:
+    blocks = blocks_in_place(builder.shape_of(value), axes) or blocks_after_reshape(axes)
+    window = _over_whole_axes(blocks, axes)
+    if pool and pool.rows.taps == blocks.rows and pool.columns.taps == blocks.columns:
         window = pool
     reduced = builder.add(
         result.name,
         make(window),
-        [builder.held_as(value, tiling.source)],
-        tiling.result(tiling.source.channels),
+        [builder.held_as(value, blocks.source)],
+        blocks.result(blocks.source.channels),
         result.quantization,
         dimensions,
     )
     return reduced.transposed(source.axes)
 
 
-def _over_whole_axes(tiling: Tiling, axes: Sequence[Axis]) -> Window:
-    """The tiling's window. Along an axis that it reduces, it grows with the source."""
-    height, width, _ = tiling.source
-    is_whole = [1 < tiling.rows == height, 1 < tiling.columns == width]
-    if [axis.size for axis in axes] == [1, *tiling.source]:
+def _over_whole_axes(blocks: Blocks, axes: Sequence[Axis]) -> Window:
+    """The blocks' window. Where it covers a whole axis, it grows if the input is resized."""
+    height, width, _ = blocks.source
+    is_whole = [1 < blocks.rows == height, 1 < blocks.columns == width]
+    if [axis.size for axis in axes] == [1, *blocks.source]:
         is_whole = [axis.reduced for axis in axes[1:3]]  # This holds for a length of 1 too.
-    spans = zip((tiling.window.rows, tiling.window.columns), is_whole, strict=True)
+    spans = zip((blocks.window.rows, blocks.window.columns), is_whole, strict=True)
     return Window(*(replace(s, rule=Padding("whole")) if whole else s for s, whole in spans))
 
 
 def arg_max(
     builder: GraphBuilder, source: Value, axis: int, name: str, smallest: bool = False
 ) -> Value:
-    """The result's real values are the indices. Give it the model's integer dtype.
+    """Finds the index of the largest or smallest value along an axis.
 
     Among over 256 values an index takes two bytes, so the result can only be an output.
     """

@@ -1,4 +1,4 @@
-"""Per-value layers. A chain of them, however it branches and rejoins, becomes one table."""
+"""Layers that work value by value. Any chain of them on one tensor becomes a single table."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from .builder import INPUT_NODE, Constant, GraphBuilder, Quantization, Value
 
 
 class Chain(NamedTuple):
-    """A value as `table`, which has a row for each channel or one for all, applied to `root`."""
+    """A value as `table` applied to `root`. The table has a row per channel, or one for all."""
 
     root: Value
     table: Int8Array
 
 
 def chain_of(builder: GraphBuilder, value: Value) -> Chain:
-    """`value` comes from `held`."""
+    """Looks through a table that made the value, to its source. `value` comes from `held`."""
     op = builder.node_of(value).op
     if isinstance(op, Lookup) and value.node != INPUT_NODE:
         return Chain(replace(builder.source_of(value), dimensions=value.dimensions), op.table)
@@ -38,7 +38,7 @@ class CommonChain(NamedTuple):
 
 
 def common_chain(builder: GraphBuilder, operands: Sequence[Value | Constant]) -> CommonChain | None:
-    """If the operands are all functions of one tensor, or single numbers."""
+    """Finds the one tensor that the operands are all functions of. Single numbers are allowed."""
     values = [each for each in operands if isinstance(each, Value)]
     if len({(each.dimensions, each.axes) for each in values}) != 1:
         return None

@@ -69,7 +69,7 @@ def transposed_convolution(
     """The weights are outputs x rows x columns x inputs.
 
     Each phase of the output is an ordinary convolution with its own share of the taps. So the
-    fast tiles do the work, and none of it is on zeros between the inputs.
+    fast kernels do the work, and none of it is on zeros between the inputs.
     """
     if max(rows.stride, columns.stride) > MAX_UPSAMPLING_STRIDE:
         raise Problem(
@@ -85,17 +85,19 @@ def transposed_convolution(
     # The tap past the last is zero, for a phase that no weight reaches.
     weights = np.pad(weights, [(0, 0), (0, 1), (0, 1), (0, 0)])
     parts = []
-    for upright in down:
-        for level in across:
-            blocks = [weights[:, ys][:, :, xs] for ys in upright.taps for xs in level.taps]
+    for vertical in down:
+        for horizontal in across:
+            blocks = [weights[:, ys][:, :, xs] for ys in vertical.taps for xs in horizontal.taps]
             part = Filters(
                 np.concatenate(blocks), np.tile(bias, len(blocks)), np.tile(factors, len(blocks))
             )
             named = result._replace(name=f"{result.name}/phase")
             parts.append(
-                layers.convolution(builder, source, part, upright.slide, level.slide, named)
+                layers.convolution(builder, source, part, vertical.slide, horizontal.slide, named)
             )
-    joined = movement.concatenate(builder, parts, 3, Result(f"{result.name}/phases", *result[1:2]))
+    joined = movement.concatenate(
+        builder, parts, 3, Result(f"{result.name}/phases", result.quantization)
+    )
     _, tall, wide, _ = joined.dimensions
     phased = replace(joined, dimensions=(tall, wide, rows.stride, columns.stride, len(bias)))
     positions = phased.positions().swapaxes(1, 2).reshape(1, tall * rows.stride, -1, len(bias))

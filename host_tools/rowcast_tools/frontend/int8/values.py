@@ -1,4 +1,4 @@
-"""A model's tensors while it is imported: what holds each one, and what is still to be done."""
+"""A model's tensors during import: the node that holds each, and the moves still to be made."""
 
 from __future__ import annotations
 
@@ -10,13 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ir.tensors import Int8Array, Int64Array, Shape
+from ...ir.ops.elementwise import quantize
+from ...ir.tensors import Int8Array, Int64Array, Shape, Tensor
 from ..layouts import Dimensions
 
 
 class Quantization(NamedTuple):
     scale: float = 1.0
     zero_point: int = 0
+
+    def quantize(self, reals: NDArray[np.floating]) -> Int8Array:
+        """The nearest int8 values, rounded as TFLite's QUANTIZE rounds them."""
+        return quantize(reals.astype(np.float32), Tensor(Shape(1, 1, 1), *self))
 
 
 TRUTH = Quantization(1.0, -128)  # a bool is 0 or 1
@@ -30,14 +35,14 @@ def levels_of(quantization: Quantization) -> NDArray[np.float32]:
 
 
 def quantization_for(low: float, high: float) -> Quantization:
-    """The finest one that spans the range, and zero, which padding needs."""
+    """The finest quantisation that spans the range. It includes zero, which padding needs."""
     low, high = min(float(low), 0.0), max(float(high), 0.0)
     scale = float(np.float32((high - low) / 255)) or 1 / 255
     return Quantization(scale, min(round(-low / scale), 255) - 128)
 
 
 class Border(NamedTuple):
-    """Real zeros around a node's values, which no node holds yet."""
+    """Zero padding around a node's values that has not been written into a node yet."""
 
     top: int
     left: int
@@ -45,7 +50,7 @@ class Border(NamedTuple):
 
 
 class Constant(NamedTuple):
-    """An operand that the model file holds."""
+    """An operand whose values are stored in the model file."""
 
     values: Int8Array
     quantization: Quantization
@@ -57,11 +62,11 @@ class Constant(NamedTuple):
 
 @dataclass(frozen=True)
 class Value:
-    """A tensor as the model sees it. `node` holds its values in order, under any shape.
+    """A tensor as the model sees it. `node` holds its values in order, though in any shape.
 
-    With an `order`, the tensor is `untransposed` with its axes in that order. No node does the
-    transposing until a reader needs it, so a channels-first model costs nothing more.
-    A uint8 or float32 value is held as int8, as `Port` describes.
+    If it has an `order`, the tensor is `untransposed` with its axes in that order. No node does the
+    transposing until a reader needs it, so a channels-first model costs nothing more. A uint8 or
+    float32 value is held as int8, as `Port` describes.
     """
 
     node: int
@@ -77,12 +82,12 @@ class Value:
 
     @property
     def axes(self) -> tuple[int, ...]:
-        """Which axis of `untransposed` each axis is."""
+        """For each axis, its place in `untransposed`."""
         return self.order or tuple(range(len(self.dimensions)))
 
     @property
     def inverse(self) -> tuple[int, ...]:
-        """Which axis each axis of `untransposed` is."""
+        """For each axis of `untransposed`, its place in this value."""
         return tuple(np.argsort(self.axes).tolist())
 
     @property
@@ -95,5 +100,5 @@ class Value:
         return replace(self, dimensions=dimensions, order=axes * (list(axes) != sorted(axes)))
 
     def positions(self) -> Int64Array:
-        """Where `untransposed` has each value."""
+        """For each value, its flat index in `untransposed`."""
         return np.arange(self.size).reshape(self.untransposed.dimensions).transpose(self.axes)

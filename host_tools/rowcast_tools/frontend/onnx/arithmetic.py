@@ -53,7 +53,7 @@ _PARAMETERS = {
     "HardSigmoid": ("alpha", "beta"),
     "Selu": ("alpha", "gamma"),
 }
-_TESTS: dict[str, Callable[..., Any]] = {
+_PREDICATES: dict[str, Callable[..., Any]] = {
     "And": np.logical_and,
     "Equal": np.equal,
     "Greater": np.greater,
@@ -73,9 +73,9 @@ def _function(call: Call) -> View:
     return call.each(Map(partial(_FUNCTIONS[call.kind], **settings), call.kind), call.view())
 
 
-def _joint(function: Callable[..., Any], dtype: str, call: Call) -> View:
-    """For the ops that only a table can do."""
-    operands = [call.operand(place) for place in range(len(call.inputs))]
+def _table(function: Callable[..., Any], dtype: str, call: Call) -> View:
+    """Translates an op that runs only as a table, so its operands must come from one tensor."""
+    operands = call.operands()
     rank = max(len(each.shape) for each in operands)
     main, *others = (each.with_rank(rank) for each in operands if isinstance(each, View))
     if not all(np.array_equal(main.places, each.places) for each in others):
@@ -87,13 +87,13 @@ def _joint(function: Callable[..., Any], dtype: str, call: Call) -> View:
 def _is_infinite(call: Call) -> View:
     signs = (("detect_negative", -np.inf), ("detect_positive", np.inf))
     wanted = [value for flag, value in signs if call.attributes.get(flag, 1)]
-    return _joint(lambda x: np.isin(x, wanted), "bool", call)
+    return _table(lambda x: np.isin(x, wanted), "bool", call)
 
 
 def _where(call: Call) -> Any:
     mask, chosen, other = map(call.operand, range(3))
     if isinstance(mask, View):
-        return _joint(np.where, "float32", call)
+        return _table(np.where, "float32", call)
     # Exporters mask the places that a window does not cover.
     shares = mask.values.astype(np.float64)
     parts = (
@@ -138,7 +138,7 @@ def combine(call: Call, kind: str, first: View | Constant, second: View | Consta
 
 
 def _combine_all(kind: str, call: Call) -> Any:
-    operands = [call.operand(place) for place in range(len(call.inputs))]
+    operands = call.operands()
     if "axis" in call.attributes and isinstance(operands[1], Constant):
         # Before opset 7, an attribute said where the second operand's axes begin.
         first, second = operands[0].shape, operands[1].shape
@@ -154,13 +154,13 @@ def along_channels(values: Any, view: View) -> Any:
 _KINDS = {"Add": "add", "Sum": "add", "Sub": "sub", "Mul": "mul", "Div": "div"}
 TRANSLATORS: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(_FUNCTIONS, _function),
-    **{kind: partial(_joint, test, "bool") for kind, test in _TESTS.items()},
+    **{kind: partial(_table, test, "bool") for kind, test in _PREDICATES.items()},
     **{name: partial(_combine_all, kind) for name, kind in _KINDS.items()},
     "Clip": _clip,
     "IsInf": _is_infinite,
     "Max": partial(_combine_all, "maximum"),
     "Min": partial(_combine_all, "minimum"),
-    "Pow": partial(_joint, np.power, "float32"),
+    "Pow": partial(_table, np.power, "float32"),
     "PRelu": _prelu,
     "Relu": _clip,
     "Where": _where,

@@ -76,7 +76,7 @@ def _from_matrix(grid: Step) -> Chain:
 
 
 def _affine_fit(chain: Chain, base: NDArray[np.float64]) -> tuple[Any, Any]:
-    """Finds, by trying it, the matrix that the chain applies to the base grid."""
+    """Finds the matrix that the chain applies to the base grid, by running it on trial values."""
 
     def grid_for(values: Any) -> Any:
         return chain.evaluate(np.reshape(values, chain.root.dimensions)).reshape(-1, 2)

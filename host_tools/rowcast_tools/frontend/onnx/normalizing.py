@@ -54,7 +54,7 @@ def _layer(call: Call) -> Any:
 
 
 def _groups(call: Call) -> Any:
-    """An instance's groups are its channels."""
+    """Normalises groups of channels. InstanceNormalization has one channel in each group."""
     source = call.view()
     groups = call.attributes.get("num_groups", source.shape[1])
     # PyTorch flattens each group and calls it a channel. Its pixels still lie as an image's.

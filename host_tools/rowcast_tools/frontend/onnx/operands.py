@@ -32,7 +32,7 @@ Operand = View | Constant
 
 @dataclass(frozen=True)
 class Call:
-    """Omitted inputs are None."""
+    """One ONNX node while it is translated. An omitted input is None."""
 
     sketch: Sketch
     name: str
@@ -50,6 +50,9 @@ class Call:
         if operand is None:
             raise Problem(f"{self.kind} lacks input {place}")
         return operand
+
+    def operands(self) -> list[Operand]:
+        return [self.operand(place) for place in range(len(self.inputs))]
 
     def view(self, place: int = 0) -> View:
         operand = self.operand(place)

@@ -1,4 +1,8 @@
-"""Translates QDQ nodes, and QOperator nodes as the float op between DQ and Q that they mean."""
+"""Translates the ONNX ops that quantise, dequantise or compute on integers.
+
+An op such as QLinearConv is read as what it means: it dequantises its inputs, runs the float op,
+and quantises the result.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from ...ir.graph import STORED_OFFSET
+from ...ir.tensors import STORED_OFFSET
 from ..floats.arithmetic import Affine
 from ..floats.steps import Identity, Input
 from ..int8.builder import Quantization
@@ -112,7 +116,7 @@ def _real(call: Call, place: int, axis: int = 0) -> Operand:
 
 
 def _as_float(call: Call, kind: str, inputs: list[Any], result: int) -> View | Constant:
-    """`result` is the place of the output's scale, which its zero point follows."""
+    """Runs the float op. Input `result` is the output's scale, and the next is its zero point."""
     order = channels_last(len(inputs[0].shape)) if call.attributes.get("channels_last") else None
     if order:
         inputs[0] = inputs[0].moved(inputs[0].places.transpose(np.argsort(order)))

@@ -9,7 +9,7 @@ _REMEDIES = {
         "It quantises as it runs. Pass the float model with --calibrate, or quantise statically."
     ),
     "NonMaxSuppression TopK NonZero": f"{_CUT}: the board's decoders do that work.",
-    "LRN": ("Train with batch normalisation, which folds into the weights."),
+    "LRN": "Train with batch normalisation, which folds into the weights.",
     "FusedConv FusedGemm FusedMatMul NhwcConv NhwcFusedConv NhwcMaxPool": (
         "It comes from onnxruntime's optimiser. Pass the model as it was before that."
     ),

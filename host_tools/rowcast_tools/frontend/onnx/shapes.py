@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -31,14 +30,6 @@ def _flatten(call: Call, values: NDArray[Any]) -> NDArray[Any]:
 def _squeeze(call: Call, values: NDArray[Any]) -> NDArray[Any]:
     axes = call.setting("axes", 1)
     return values.squeeze(None if axes is None else tuple(axes))
-
-
-def _unsqueeze(call: Call, values: NDArray[Any]) -> NDArray[Any]:
-    return np.expand_dims(values, call.setting("axes", 1))
-
-
-def _transpose(call: Call, values: NDArray[Any]) -> NDArray[Any]:
-    return values.transpose(call.attributes.get("perm"))
 
 
 def _is_channel_major(call: Call) -> bool:
@@ -71,20 +62,16 @@ def _dropout(call: Call, values: NDArray[Any]) -> NDArray[Any]:
     return values
 
 
-def _unchanged(call: Call, values: NDArray[Any]) -> NDArray[Any]:
-    return values
-
-
-REARRANGEMENTS = {
+REARRANGEMENTS: dict[str, Callable[[Call, NDArray[Any]], NDArray[Any]]] = {
     "DepthToSpace": _depth_to_space,
     "Dropout": _dropout,
     "Flatten": _flatten,
-    "Identity": _unchanged,
+    "Identity": lambda call, values: values,
     "Reshape": _reshape,
     "SpaceToDepth": _space_to_depth,
     "Squeeze": _squeeze,
-    "Transpose": _transpose,
-    "Unsqueeze": _unsqueeze,
+    "Transpose": lambda call, values: values.transpose(call.attributes.get("perm")),
+    "Unsqueeze": lambda call, values: np.expand_dims(values, call.setting("axes", 1)),
 }
 
 
@@ -139,12 +126,11 @@ def _gather_nd(call: Call) -> View:
         raise Problem("GatherND has batch dimensions", "Export it without batch_dims.")
     view = call.view()
     places = gathered(view.places, call.constant(1).values)
-    return replace(View.of(call.add(Rearrange.of(places), view.step)), dtype=view.dtype)
+    return View.of(call.add(Rearrange.of(places), view.step), dtype=view.dtype)
 
 
 def _concat(call: Call) -> View:
-    parts = [call.operand(place) for place in range(len(call.inputs))]
-    parts = [each for each in parts if all(each.shape)]
+    parts = [each for each in call.operands() if all(each.shape)]
     main = max((each for each in parts if isinstance(each, View)), key=lambda v: v.places.size)
     order, axis = main.order, call.axis(len(main.shape), 1)
     if len(parts) == 1:
@@ -156,7 +142,7 @@ def _concat(call: Call) -> View:
         for each in parts
     ]
     step = call.add(Concatenate(order.index(axis)), *steps)
-    return replace(View.of(step, order), dtype=main.dtype)
+    return View.of(step, order, main.dtype)
 
 
 def _pad(call: Call) -> View:
@@ -175,7 +161,7 @@ def _pad(call: Call) -> View:
     order = view.order
     padding = Pad(tuple(tuple(amounts[axis].clip(0).tolist()) for axis in order), value)
     step = call.add(padding, held(call.sketch, view, order))
-    return replace(View.of(step, order), dtype=view.dtype)
+    return View.of(step, order, view.dtype)
 
 
 def _resize(call: Call) -> View:
@@ -191,13 +177,13 @@ def _resize(call: Call) -> View:
     check_size(tuple(shape.tolist()))
     order = channels_last(4) if (factors[:2] == 1).all() else (0, 1, 2, 3)
     mode = call.attributes.get("mode", "nearest")
-    is_plain = call.attributes.get("keep_aspect_ratio_policy", "stretch") == "stretch"
-    is_plain &= not (call.attributes.get("antialias") and factors.min() < 1)
+    is_supported = call.attributes.get("keep_aspect_ratio_policy", "stretch") == "stretch"
+    is_supported &= not (call.attributes.get("antialias") and factors.min() < 1)
     positions = list(map(partial(_positions, call, is_old), view.shape, shape, factors))
-    if is_plain and tuple(shape) == view.shape:
+    if is_supported and tuple(shape) == view.shape:
         return view
-    is_plain &= mode in ("nearest", "linear", "bilinear")
-    if not is_plain or len(shape) != 4 or any(factors[[0, order[3]]] != 1):
+    is_supported &= mode in ("nearest", "linear", "bilinear")
+    if not is_supported or len(shape) != 4 or any(factors[[0, order[3]]] != 1):
         raise Problem(
             f"{call.kind} samples in a way that is not supported",
             "Resize an image's rows and columns, with the mode nearest or linear.",
@@ -205,7 +191,7 @@ def _resize(call: Call) -> View:
     source = held(call.sketch, view, order)
     rows, columns = (positions[axis] for axis in order[1:3])
     step = call.add(resizing(source.dimensions, rows, columns), source)
-    return replace(View.of(step, order), dtype=view.dtype)
+    return View.of(step, order, view.dtype)
 
 
 def _positions(call: Call, is_old: bool, inputs: int, outputs: int, factor: float) -> Any:

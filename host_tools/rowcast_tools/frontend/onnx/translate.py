@@ -36,15 +36,9 @@ TRANSLATORS = {
 _DOMAINS = ("", "ai.onnx", "com.microsoft")
 # These translators take constants too. Any other op on constants goes to ONNX's own evaluator.
 _FOR_CONSTANTS = {"QuantizeLinear", "DequantizeLinear", *shapes.REARRANGEMENTS}
-_FOR_INTEGERS = {
-    *quantized.TRANSLATORS,
-    *shapes.TRANSLATORS,
-    "ArgMax",
-    "ArgMin",
-    "Clip",
-    "MaxPool",
-    "Relu",
-}
+_ONLY_COMPARE = ("ArgMax", "ArgMin", "Clip", "MaxPool", "Relu")
+_FOR_INTEGERS = {*quantized.TRANSLATORS, *shapes.TRANSLATORS, *_ONLY_COMPARE}
+_CHANGE_AXES = ("Flatten", "Reshape", "Shape", "Squeeze", "Transpose", "Unsqueeze")
 _SHAPE_ARITHMETIC = {"ConstantOfShape", "If", "Mod", "Range"}
 # What a node with the wrong inputs or attributes raises in numpy or in a translator.
 _MALFORMED = (ValueError, TypeError, IndexError, KeyError, ArithmeticError, AttributeError)
@@ -108,7 +102,7 @@ class _Translation:
         self.sketch = Sketch(printable(tensor.name), dimensions, dtype, channels_first)
         view = View.of(self.sketch.input)
         if channels_first:
-            # Turned at once, so that any normalisation runs on rows of pixels too.
+            # The input becomes channels-last at once, so any normalisation streams by rows too.
             order = channels_last(len(dimensions))
             view = View.of(held(self.sketch, view, order), order)
         self._operands[tensor.name] = replace(view, dtype=dtype)
@@ -161,12 +155,9 @@ class _Translation:
         if kind not in TRANSLATORS:
             raise unsupported(printable(kind), is_custom=node.domain == "com.microsoft")
         first = given[0]
-        if (
-            isinstance(first, View)
-            and first.dtype not in ("float32", "bool")
-            and kind not in _FOR_INTEGERS
-        ):
-            raise Problem(f"{kind} computes on {first.dtype} values", "Dequantise them first.")
+        dtype = first.dtype if isinstance(first, View) else "float32"
+        if dtype not in ("float32", "bool") and kind not in _FOR_INTEGERS:
+            raise Problem(f"{kind} computes on {dtype} values", "Dequantise them first.")
         attributes = Settings(attributes_of(node))
         call = Call(self.sketch, name, kind, self._opset, inputs, attributes, len(node.output))
         results = TRANSLATORS[kind](call)
@@ -204,7 +195,7 @@ class _Translation:
         return [Constant(np.asarray(result)) for result in results]
 
     def _stand_in(self, name: str) -> View | None:
-        """Lets the readers of a node with a problem report their own too."""
+        """Stands in for a failed node's output, so that its readers can report problems too."""
         tensor = self._inferred.get(name)
         sizes = tuple(axis.dim_value for axis in tensor.shape.dim) if tensor else ()
         if not (tensor and sizes and tensor.elem_type == onnx.TensorProto.FLOAT):
@@ -231,13 +222,6 @@ def _is_channels_first(name: str, nodes: Iterable[onnx.NodeProto]) -> bool:
         if unmoved.intersection(node.input):
             if any(word in node.op_type for word in ("Conv", "Pool", "Sample", "ToDepth")):
                 return True
-            if node.op_type not in (
-                "Flatten",
-                "Reshape",
-                "Shape",
-                "Squeeze",
-                "Transpose",
-                "Unsqueeze",
-            ):
+            if node.op_type not in _CHANGE_AXES:
                 unmoved.update(node.output)
     return False

@@ -1,4 +1,4 @@
-"""ONNX tensors as views of steps, so that a change of layout costs nothing until it must."""
+"""ONNX tensors as views of steps, so that values move only when a layer needs them to."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ir.graph import STORED_OFFSET
+from ...ir.tensors import STORED_OFFSET
 from ..floats.moves import Rearrange, Reshape, Take
 from ..floats.steps import Sketch, Step
 from ..layouts import Dimensions, collapsed
@@ -29,10 +29,10 @@ class View:
     dtype: str = "float32"
 
     @classmethod
-    def of(cls, step: Step, order: Dimensions | None = None) -> View:
+    def of(cls, step: Step, order: Dimensions | None = None, dtype: str = "float32") -> View:
         """`order` lists the ONNX axes as the step holds them."""
         places = np.arange(math.prod(step.dimensions), dtype=np.int32).reshape(step.dimensions)
-        return cls(step, places if order is None else places.transpose(np.argsort(order)))
+        return cls(step, places if order is None else places.transpose(np.argsort(order)), dtype)
 
     @property
     def shape(self) -> Dimensions:
@@ -46,7 +46,7 @@ class View:
 
     @property
     def order(self) -> Dimensions:
-        """The order of axes that is nearest to the one in memory."""
+        """The order of axes that is closest to how the values lie in memory."""
         rank = len(self.shape)
         for order in (channels_last(rank), tuple(range(rank))):
             places = self.places.transpose(order)
@@ -69,7 +69,7 @@ class View:
         return step
 
     def real(self, value: float) -> float:
-        """What one of the view's own values stands for."""
+        """The real value that one of the view's integers stands for."""
         quantization = None if self.dtype == "float32" else self.quantized.quantization
         if quantization is None:
             return value
@@ -77,7 +77,7 @@ class View:
         return (value - zero_point) * quantization.scale
 
     def laid_like_step(self, constant: NDArray[Any]) -> NDArray[np.float64]:
-        """A constant that broadcasts over the view, as one that broadcasts over its step."""
+        """Rearranges a constant that broadcasts over the view, to broadcast over its step."""
         if constant.size == 1:
             return constant.astype(np.float64).reshape(())
         laid = np.empty(self.places.size)
@@ -97,21 +97,19 @@ def held(sketch: Sketch, view: View, order: Dimensions | None = None) -> Step:
 
 
 def held_for_weights(sketch: Sketch, view: View) -> tuple[Step, NDArray[np.intp]]:
-    """Like `held`, but the last axis stays in memory's order. Weights can take that order."""
+    """Like `held`, but leaves the last axis in memory's order, and returns that for the weights."""
     order = np.argsort(view.places[(0,) * (len(view.shape) - 1)])
     return held(sketch, view.moved(view.places[..., order])), order
 
 
 def part(sketch: Sketch, name: str, view: View, take: Take) -> View:
-    """`take` lists its indices by the view's axes."""
+    """Picks values from the view. `take` lists its indices by the view's axes."""
     pairs = zip(take.indices, view.shape, strict=True)
     if all(np.array_equal(indices, np.arange(size)) for indices, size in pairs):
         return view
     order = view.order
     take = replace(take, indices=[take.indices[axis] for axis in order])
-    return replace(
-        View.of(sketch.add(name, take, held(sketch, view, order)), order), dtype=view.dtype
-    )
+    return View.of(sketch.add(name, take, held(sketch, view, order)), order, view.dtype)
 
 
 def _is_in_order(places: Places) -> bool:

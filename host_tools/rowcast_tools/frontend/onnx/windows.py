@@ -30,7 +30,7 @@ _TERMS = {"ReduceL1": np.abs, "ReduceL2": np.square, "ReduceSumSquare": np.squar
 
 
 def _image(call: Call) -> View:
-    """Input 0 as batch x height x width x channels. A 1-D signal stands upright, to stream."""
+    """Input 0 as batch x height x width x channels. A 1-D signal runs down the rows, to stream."""
     view = call.view()
     if len(view.shape) not in (3, 4):
         raise Problem(f"{call.kind} has an input of rank {len(view.shape)}", "Use 1-D or 2-D.")
@@ -44,12 +44,12 @@ def _as_image(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _result(call: Call, step: Step) -> View:
-    view = replace(View.of(step, _IMAGE), dtype=call.view().dtype)
+    view = View.of(step, _IMAGE, call.view().dtype)
     return view.moved(view.places[..., 0]) if len(call.view().shape) == 3 else view
 
 
 def _slides(call: Call, taps: tuple[int, ...]) -> list[Slide]:
-    """For the rows and the columns."""
+    """How the window moves down the rows, and along the columns."""
     sizes, slides = call.view().shape[2:], [Slide(1), Slide(1)]
     strides, gaps = (call.attributes.get(name, [1, 1]) for name in ("strides", "dilations"))
     pads, auto = call.attributes.get("pads", [0] * 4), call.attributes.get("auto_pad", "NOTSET")
@@ -57,7 +57,7 @@ def _slides(call: Call, taps: tuple[int, ...]) -> list[Slide]:
         raise Problem(f"{call.kind} has the auto_pad {auto}")
     for axis, size in enumerate(sizes):
         slide = Slide(taps[axis], strides[axis], gaps[axis], pads[axis], pads[axis + len(sizes)])
-        if min(slide[:3]) < 1 or min(slide[3:5]) < 0:
+        if min(slide.taps, slide.stride, slide.dilation) < 1 or min(slide.before, slide.after) < 0:
             raise Problem(f"{call.kind} has a window, stride or padding below its least value")
         if auto in _SAME and call.kind != "ConvTranspose":
             slide = slide.padded(_SAME[auto], size)
@@ -214,7 +214,7 @@ def _reduce(kind: str, call: Call) -> Any:
 
 
 def along(call: Call, view: View, axis: int, make: Callable[[Step], Step]) -> View:
-    """Applies an operation on the last axis to any axis."""
+    """Applies `make`, which works on the last axis, along any axis."""
     order = (*(other for other in view.order if other != axis), axis)
     return View.of(make(held(call.sketch, view, order)), order)
 

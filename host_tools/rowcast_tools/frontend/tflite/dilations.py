@@ -53,19 +53,19 @@ def _chain(model: FileModel, start: FileOperator, computed: set[FileTensor]) -> 
 
 
 def _unbatched(chain: Sequence[FileOperator]) -> list[FileOperator]:
-    """The same ops without batches, or none unless they hold one plain, unpadded convolution."""
+    """Rewrites the ops without batches, if they hold one convolution with no stride or padding."""
     first, *between, last = chain
     convolutions = [each for each in between if each.kind in _CONVOLUTIONS]
     (blocks, paddings), (same_blocks, crops) = _integers(first), _integers(last)
     if len(convolutions) != 1 or len(blocks) not in (1, 2) or blocks != same_blocks:
         return []
     options, inputs = convolutions[0].options, convolutions[0].inputs
-    plain = {"Padding": tflite.Padding.VALID, "StrideH": 1, "StrideW": 1}
-    plain |= {"DilationHFactor": 1, "DilationWFactor": 1}
-    if not plain.items() <= options.items() or not len(paddings) == len(crops) == 2 * len(blocks):
+    wanted = {"Padding": tflite.Padding.VALID, "StrideH": 1, "StrideW": 1}
+    wanted |= {"DilationHFactor": 1, "DilationWFactor": 1}
+    if not wanted.items() <= options.items() or not len(paddings) == len(crops) == 2 * len(blocks):
         return []
-    is_level = inputs[0] is not None and inputs[0].dimensions[1:2] == (1,)
-    gaps = blocks if len(blocks) == 2 else [1, *blocks] if is_level else [*blocks, 1]
+    is_one_row = inputs[0] is not None and inputs[0].dimensions[1:2] == (1,)
+    gaps = blocks if len(blocks) == 2 else [1, *blocks] if is_one_row else [*blocks, 1]
 
     def unbatched(tensor: FileTensor) -> FileTensor:
         sizes = tensor.dimensions[1:]
@@ -88,7 +88,7 @@ def _unbatched(chain: Sequence[FileOperator]) -> list[FileOperator]:
 
 
 def _integers(operator: FileOperator) -> tuple[list[int], list[int]]:
-    """Its blocks, and its paddings or crops."""
+    """The operator's block sizes, and its paddings or crops."""
     found = [
         constant(each, "block or padding", "int32").ravel().tolist()
         for each in operator.inputs[1:]

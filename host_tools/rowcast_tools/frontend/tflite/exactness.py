@@ -1,4 +1,4 @@
-"""Why an int8 model's results may not be TFLite Micro's, bit for bit. docs/models.md has more."""
+"""Why an int8 model's results may not be TFLite Micro's, bit for bit."""
 
 from __future__ import annotations
 
@@ -61,9 +61,9 @@ def _has_unusual_scale(kind: str, inputs: list[FileTensor], result: FileTensor) 
         return activation_quantization(result) != _FIXED_RESULTS[kind]
     if kind == "HARD_SWISH":
         return bool((inputs[0].scales >= _HARD_SWISH_RATIO * result.scales[0]).any())
-    codings = {
+    quantizations = {
         (*each.scales.tolist(), *each.zero_points.tolist())
         for each in (*inputs, result)
         if each.dtype == result.dtype
     }
-    return kind in _KEEP_SCALE and len(codings) > 1
+    return kind in _KEEP_SCALE and len(quantizations) > 1

@@ -12,8 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ir.graph import Shape, Tensor
-from ...ir.ops.elementwise import quantize
 from ..int8 import layers
 from ..int8.builder import GraphBuilder, Value
 from ..int8.layers import Result
@@ -31,7 +29,7 @@ _MOVES = {*PICKS, *REARRANGEMENTS, *RESHAPES, "TRANSPOSE", "SPLIT", "SPLIT_V", "
 
 
 class _Floats(NamedTuple):
-    """`table[v + 128]` for each int8 value `v` of `root`."""
+    """A float tensor that holds `table[v + 128]` wherever `root` holds the int8 value `v`."""
 
     root: Value
     table: NDArray[np.float32]
@@ -62,7 +60,7 @@ class FloatStretches:
         self._floats[tensor] = _Floats(root, levels_of(root.quantization))
 
     def extend(self, form: Int8Form) -> bool:
-        """Whether the operator is a function of one tensor of a stretch, and so now part of it."""
+        """Adds the operator to a stretch if it is a function of one tensor. Says whether it is."""
         operator = form.operator
         roots = {self._floats[each].root for each in operator.inputs if each in self._floats}
         if operator.kind not in PER_VALUE or len(roots) != 1:
@@ -81,7 +79,7 @@ class FloatStretches:
         return True
 
     def move(self, form: Int8Form) -> bool:
-        """Whether the operator only moves a stretch's floats. It then moves their int8 values."""
+        """Moves the int8 values instead if the operator only moves floats, and says if it did."""
         operator = form.operator
         if operator.kind not in _MOVES or operator.is_custom:
             return False
@@ -97,11 +95,11 @@ class FloatStretches:
         return True
 
     def end(self, form: Int8Form) -> Value:
-        """For a QUANTIZE of a tensor of a stretch."""
+        """Ends a stretch at a QUANTIZE, with one table for all of it."""
         return self._quantized(form.builder, form.tensor(0), form.result)
 
     def spanning(self, builder: GraphBuilder, tensor: FileTensor) -> Value:
-        """The tensor in 256 steps from its lowest value to its highest."""
+        """Quantises the tensor in 256 steps from its lowest value to its highest."""
         root, reals = self._floats[tensor]
         quantization = root.quantization
         if tensor.dtype == "bool":
@@ -127,5 +125,5 @@ class FloatStretches:
 
     def _quantized(self, builder: GraphBuilder, tensor: FileTensor, result: Result) -> Value:
         root, reals = self._floats[tensor]
-        table = quantize(reals, Tensor(Shape(1, 1, len(reals)), *result.quantization))
+        table = result.quantization.quantize(reals)
         return look_up(builder, root, table, result.name, result.quantization)

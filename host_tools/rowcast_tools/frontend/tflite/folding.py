@@ -12,7 +12,7 @@ from .indexing import PICKS, REARRANGEMENTS, RESHAPES, Array, reshaped_dimension
 from .operands import Operands
 from .reader import FileOperator, FileTensor
 from .real_functions import PER_VALUE, function_of
-from .tensors import QUANTIZED_DTYPES, coding_of, real_values, stored_values
+from .tensors import QUANTIZED_DTYPES, real_values, scales_and_zero_points, stored_values
 
 _DTYPES = ("int32", "int64", "int8", "uint8", "int16", "float32", "float16", "bool")
 
@@ -101,8 +101,8 @@ def fold(operands: Operands, dimensions_of: Callable[[FileTensor], Dimensions]) 
         if kind in _OF_DIMENSIONS:
             results = _OF_DIMENSIONS[kind](dimensions_of(first))
         else:
-            inputs = operands.tensors
-            results = _ARITHMETIC[kind](operands, *(real_values(each, *_DTYPES) for each in inputs))
+            reals = (real_values(each, *_DTYPES) for each in operands.tensors)
+            results = _ARITHMETIC[kind](operands, *reals)
             if operands.bounds != UNBOUNDED:
                 results = np.clip(results, *operands.bounds)
         outputs = operands.operator.outputs
@@ -117,7 +117,7 @@ def fold(operands: Operands, dimensions_of: Callable[[FileTensor], Dimensions]) 
 def _stored(tensor: FileTensor, reals: Array) -> Array:
     if tensor.dtype not in QUANTIZED_DTYPES or not len(tensor.scales):
         return reals
-    scales, zero_points = coding_of(tensor, reals.ndim)
+    scales, zero_points = scales_and_zero_points(tensor, reals.ndim)
     levels = np.sign(reals) * np.floor(np.abs(reals.astype(np.float32) / scales) + 0.5)
     limits = np.iinfo(tensor.dtype)
     return np.asarray(np.clip(np.nan_to_num(levels) + zero_points, limits.min, limits.max))

@@ -1,4 +1,4 @@
-"""What the operators that pick or rearrange values do. It holds for constants and activations."""
+"""Where the operators that pick or rearrange values put them, in constants and activations."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -115,7 +115,7 @@ PICKS: dict[str, Callable[[Operands, Dimensions], Picks]] = {
 
 
 def splits(operands: Operands, dimensions: Dimensions) -> list[Picks]:
-    """For each output of SPLIT, SPLIT_V or UNPACK."""
+    """The picks for each output of SPLIT, SPLIT_V or UNPACK."""
     kind, count = operands.kind, len(operands.operator.outputs)
     place = 0 if kind == "SPLIT" else 2
     number = int(operands.option("Axis")) if kind == "UNPACK" else operands.integer(place, "axis")
@@ -166,7 +166,7 @@ RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
 
 
 def reshaped_dimensions(operands: Operands, dimensions: Dimensions) -> Dimensions:
-    """For RESHAPE, SQUEEZE and EXPAND_DIMS. The file states them, unless they are dynamic."""
+    """The result of one of `RESHAPES`. The file states it, unless its shapes are dynamic."""
     if not operands.output.is_loose:
         return operands.output.dimensions
     if operands.kind == "EXPAND_DIMS":

@@ -22,7 +22,7 @@ _MOVE_FLOATS = {
 
 
 def start(model: FileModel) -> tuple[GraphBuilder, Value | None]:
-    """A builder, and the input's value. A float input that is never quantised has none."""
+    """Returns a builder and the input's value. A float input that is never quantised has none."""
     (tensor,) = model.inputs
     if not len(tensor.scales) and all(op.kind == "CAST" for op in _readers(model, ())):
         tensor = replace(tensor, scales=np.ones(1, np.float32), zero_points=np.zeros(1, np.int64))
@@ -38,7 +38,7 @@ def start(model: FileModel) -> tuple[GraphBuilder, Value | None]:
 
 
 def _float_input(model: FileModel, builder: GraphBuilder) -> Value | None:
-    """Quantising commutes with moving values, so it can come first."""
+    """Quantises the input at once, even if the file moves its floats first. The result is equal."""
     readers = list(_readers(model, _MOVE_FLOATS))
     floats = {each for op in readers if op.kind in _MOVE_FLOATS for each in op.outputs}
     results = [each for op in readers if op.kind == "QUANTIZE" for each in op.outputs]

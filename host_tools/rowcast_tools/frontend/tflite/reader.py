@@ -1,4 +1,4 @@
-"""Reads a TFLite flatbuffer into plain data. No other module touches the file's offsets."""
+"""Reads a TFLite flatbuffer into dataclasses. No other module touches the file's offsets."""
 
 from __future__ import annotations
 

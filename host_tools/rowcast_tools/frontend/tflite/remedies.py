@@ -1,4 +1,4 @@
-"""What to tell the user about an operator that has no converter."""
+"""What to tell the user about an operator that is not supported."""
 
 from ..problems import Problem
 from .reader import FileOperator

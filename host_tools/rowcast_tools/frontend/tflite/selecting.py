@@ -13,7 +13,7 @@ _LONGEST_NAME_SHOWN = 40
 
 
 def ending_at(model: FileModel, names: Sequence[str]) -> FileModel:
-    """Each of `names` is a tensor's name or its number."""
+    """Makes the named tensors the outputs. Each of `names` is a tensor's name or its number."""
     if not names:
         return model
     made = [each for op in model.operators for each in op.outputs if each.index != NOT_IN_FILE]
@@ -35,12 +35,12 @@ def ending_at(model: FileModel, names: Sequence[str]) -> FileModel:
 
 
 def handle_of(tensor: FileTensor) -> str:
-    """What --output-tensor calls it. Converters join many names into one that nobody would type."""
+    """The tensor's name for --output-tensor, or its number if the name is too long to type."""
     return tensor.name if 0 < len(tensor.name) <= _LONGEST_NAME_SHOWN else str(tensor.index)
 
 
 def with_input(model: FileModel, given: Dimensions | None) -> FileModel:
-    """The model with its one input settled. Under a new shape, the file's others mean nothing."""
+    """Fixes the input's shape. If that changes it, the file's other shapes no longer hold."""
     if len(model.inputs) != 1:
         raise Problem(f"The model has {len(model.inputs)} inputs", "Export it with one input.")
     (tensor,) = model.inputs

@@ -19,9 +19,10 @@ class Compressed(NamedTuple):
 
 
 class Sparsity(NamedTuple):
-    """Levels go through the axes in `order`, and then through the blocks of the `blocked` axes.
+    """How a sparse tensor is indexed, with one level for each axis.
 
-    A dense level is its size.
+    The levels take the axes in `order`, where each of the `blocked` axes appears a second time, for
+    the place within a block. A level that stores every index is given by its size.
     """
 
     order: Sequence[int]

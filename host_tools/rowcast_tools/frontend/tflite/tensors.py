@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ir.graph import STORED_OFFSET
+from ...ir.tensors import STORED_OFFSET
 from ..int8.builder import Quantization
 from ..int8.values import TRUTH
 from ..problems import REQUANTIZE, Problem
@@ -65,7 +65,7 @@ def activation_quantization(tensor: FileTensor) -> Quantization:
 
 
 def stored_values(tensor: FileTensor, role: str, *dtypes: str) -> NDArray[Any]:
-    """A constant as the file has it. Int4 values come as int8."""
+    """A constant's values as the file stores them. Int4 values come as int8."""
     check_tensor(tensor)
     if not tensor.data:
         raise Problem(
@@ -103,11 +103,13 @@ def real_values(tensor: FileTensor, *dtypes: str) -> NDArray[Any]:
     values = stored_values(tensor, "constant", *dtypes)
     if tensor.dtype not in QUANTIZED_DTYPES or not len(tensor.scales):
         return values
-    scales, zero_points = coding_of(tensor, values.ndim)
+    scales, zero_points = scales_and_zero_points(tensor, values.ndim)
     return np.asarray((values - zero_points) * scales, np.float32)
 
 
-def coding_of(tensor: FileTensor, rank: int) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+def scales_and_zero_points(
+    tensor: FileTensor, rank: int
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """A constant's scales and zero points, shaped to broadcast over it."""
     shape = [-1 if axis == tensor.quantized_axis else 1 for axis in range(rank)]
     scales = weight_scales(tensor, tensor.quantized_axis).reshape(shape)

@@ -25,7 +25,7 @@ _IDLE_OPTIONS = (
 
 
 class Walk(ABC):
-    """Folds what is constant, converts the rest, and notes every problem."""
+    """Computes constant operators on the host, converts the rest, and notes every problem."""
 
     def __init__(self, model: FileModel, problems: Problems) -> None:
         self.model, self._problems = model, problems
