@@ -9,6 +9,7 @@ a positive divisor. This module is never loaded on a board.
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, ClassVar, Literal, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -37,6 +38,11 @@ def kernel(function: Function) -> Function:
     """Marks a function that the structure table can name."""
     KERNELS[function.__name__] = function
     return viper(function)
+
+
+def variant(name: str, function: Callable[..., Any], *last_arguments: Any) -> None:
+    """Makes a kernel of that name, which is `function` with its last arguments already given."""
+    kernel(FunctionType(function.__code__, function.__globals__, name, last_arguments))
 
 
 def unrolled(count: int) -> tuple[int, ...]:

@@ -4,10 +4,10 @@
 module gathers the four corners of each of a row's samples first.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import layout
-from ..viper import NATIVE, kernel, ptr16, registers, unrolled, viper
+from ..viper import NATIVE, ptr16, registers, unrolled, variant, viper
 from . import pixels, warp
 from .memory import load_address, parameter, source_row
 
@@ -22,29 +22,23 @@ STATE_GATHERS = STATE_BUFFER_ROW + 2  # 16 bits: whether the store is not a buff
 STATE_GATHERED = STATE_GATHERS + 2
 
 
-@kernel
-def warp_gray(call: int) -> None:
-    _warp(call, pixels.GRAY)
+class _Page(NamedTuple):
+    start: int
+    row_bytes: int
+    pixel_bytes: int
 
 
-@kernel
-def warp_rgb888(call: int) -> None:
-    _warp(call, pixels.RGB888)
+class _Frame(NamedTuple):
+    """Banked upper rows lie in four parts, by whether a pixel's row and column are even or odd."""
 
-
-@kernel
-def warp_rgb888_gray(call: int) -> None:
-    _warp(call, pixels.RGB888_GRAY)
-
-
-@kernel
-def warp_rgb565(call: int) -> None:
-    _warp(call, pixels.RGB565)
-
-
-@kernel
-def warp_rgb565_gray(call: int) -> None:
-    _warp(call, pixels.RGB565_GRAY)
+    upper_rows: int
+    height: int
+    upper: _Page
+    banked: int
+    bank_row_bytes: int
+    bank_bytes: int
+    lower: _Page
+    state: int
 
 
 @viper
@@ -53,17 +47,15 @@ def _warp(call: int, reader: pixels.Reader) -> None:
     parts = pixels.parts_of(call)
     width = parameter(call, warp.WARP_WIDTH)
     upper_rows = parameter(call, WARP_UPPER_ROWS)
-    row_bytes = width * parts[0]
+    row_bytes = width * parts.step
     upper = state + 4 * parameter(call, WARP_UPPER_AT)
     lower = source_row(call, 0) - ptr16(state + STATE_BUFFER_ROW)[0] * row_bytes
-    bank_row = (width + 1 >> 1) * parts[0]
-    source = (
-        (upper_rows, parameter(call, warp.WARP_HEIGHT)),
-        (upper, row_bytes, parts[0]),
-        (parameter(call, WARP_BANKED), bank_row, bank_row * (upper_rows + 1 >> 1)),
-        (lower, row_bytes, parts[0]),
-        state,
-    )
+    bank_row = (width + 1 >> 1) * parts.step
+    source = _Frame(
+        upper_rows, parameter(call, warp.WARP_HEIGHT), _Page(upper, row_bytes, parts.step),
+        parameter(call, WARP_BANKED), bank_row, bank_row * (upper_rows + 1 >> 1),
+        _Page(lower, row_bytes, parts.step), state,
+    )  # fmt: skip
     channels = parameter(call, layout.NODE_CHANNELS)
     settings = (reader, parts, channels, parameter(call, pixels.PIXEL_SWAPS_COLOURS))
     store = (source, _holds, _sample, _pixel)
@@ -71,41 +63,41 @@ def _warp(call: int, reader: pixels.Reader) -> None:
 
 
 @viper
-def _is_upper(source: Any, row: int) -> Any:
-    upper_rows, height = source[0]
-    if NATIVE and (upper_rows == 0 or upper_rows == height):
-        return upper_rows
-    return row < upper_rows
+def _is_upper(source: _Frame, row: int) -> Any:
+    if NATIVE and (source.upper_rows == 0 or source.upper_rows == source.height):
+        return source.upper_rows
+    return row < source.upper_rows
 
 
 @viper
-def _holds(source: Any, row: int, other: int) -> Any:
+def _holds(source: _Frame, row: int, other: int) -> Any:
     if _is_upper(source, row + 1):
         return _is_upper(source, other + 1)
     return not (_is_upper(source, row) or _is_upper(source, other) or _gathers(source))
 
 
 @viper
-def _gathers(source: Any) -> int:
-    return ptr16(source[4] + STATE_GATHERS)[0]
+def _gathers(source: _Frame) -> int:
+    return ptr16(source.state + STATE_GATHERS)[0]
 
 
 @viper
-def _sample(source: Any, x: int, y: int) -> warp.Sample:
-    _, upper, banks, lower, _ = source
+def _sample(source: _Frame, x: int, y: int) -> warp.Sample:
+    upper = source.upper
     row = y >> warp.POSITION_BITS
-    if banks[0] and _is_upper(source, row):
+    if source.banked and _is_upper(source, row):
         # One corner lies in each bank. They are taken in the banks' order, even before odd.
-        left, right, across = _in_banks(x, upper[2], banks[2])
-        above, below, down = _in_banks(y, banks[1], 2 * banks[2])
-        above += upper[0]
-        below += upper[0]
+        left, right, across = _in_banks(x, upper.pixel_bytes, source.bank_bytes)
+        above, below, down = _in_banks(y, source.bank_row_bytes, 2 * source.bank_bytes)
+        above += upper.start
+        below += upper.start
         first, second, third, fourth = above + left, above + right, below + left, below + right
     else:
-        page = (upper[0] if _is_upper(source, row) else lower[0], upper[1], upper[2])
+        start = upper.start if _is_upper(source, row) else source.lower.start
+        page = _Page(start, upper.row_bytes, upper.pixel_bytes)
         first = _page_pixel(page, x >> warp.POSITION_BITS, row)
-        third = first + upper[1]
-        second, fourth = first + upper[2], third + upper[2]
+        third = first + upper.row_bytes
+        second, fourth = first + upper.pixel_bytes, third + upper.pixel_bytes
         across, down = warp.share(x), warp.share(y)
     return (first, second, third, fourth), across, down
 
@@ -123,23 +115,22 @@ def _in_banks(position: int, step: int, odd_bank: int) -> tuple[int, int, int]:
 
 
 @viper
-def _page_pixel(page: tuple[int, int, int], column: int, row: int) -> int:
-    start, row_bytes, pixel_bytes = page
-    return row * row_bytes + column * pixel_bytes + start
+def _page_pixel(page: _Page, column: int, row: int) -> int:
+    return row * page.row_bytes + column * page.pixel_bytes + page.start
 
 
 @viper
-def _pixel(source: Any, column: int, row: int, corner: int) -> int:
-    _, upper, banks, lower, state = source
+def _pixel(source: _Frame, column: int, row: int, corner: int) -> int:
+    upper = source.upper
     if _is_upper(source, row):
-        if banks[0]:
-            bank = ((row & 1) * 2 + (column & 1)) * banks[2] + upper[0]
-            return _page_pixel((bank, banks[1], upper[2]), column >> 1, row >> 1)
+        if source.banked:
+            bank = ((row & 1) * 2 + (column & 1)) * source.bank_bytes + upper.start
+            page = _Page(bank, source.bank_row_bytes, upper.pixel_bytes)
+            return _page_pixel(page, column >> 1, row >> 1)
         return _page_pixel(upper, column, row)
     if _gathers(source):
-        address: int = corner * upper[2] + state + STATE_GATHERED
-        return address
-    return _page_pixel(lower, column, row)
+        return corner * upper.pixel_bytes + source.state + STATE_GATHERED
+    return _page_pixel(source.lower, column, row)
 
 
 @viper
@@ -156,3 +147,8 @@ def _blend(target: int, sample: warp.Sample, settings: Any) -> None:
         values = (first[part], second[part], third[part], fourth[part])
         mixed[part] = warp.mix(values, across, down, reader.fraction)
     pixels.store_pixel(target, mixed, channels, swaps)
+
+
+for _name, _reader in pixels.READERS.items():
+    if not _reader.needs_column:
+        variant(f"warp_{_name}", _warp, _reader)

@@ -138,9 +138,8 @@ def divide(call: int) -> None:
 def _quotient(first: int, second: int, state: Any) -> int:
     table, first_zero, output = state
     product = (first - first_zero) * load_signed(table, second)
-    return clamp(
-        rounded_shift(product, RECIPROCAL_BITS) + output.zero, output.lowest, output.highest
-    )
+    value = rounded_shift(product, RECIPROCAL_BITS)
+    return clamp(value + output.zero, output.lowest, output.highest)
 
 
 @kernel

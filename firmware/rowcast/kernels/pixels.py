@@ -33,14 +33,23 @@ RGB565_GREEN_NUDGE = 4  # with it, all 64 greens round to the nearest level
 YUV_FULL = (0, 4096, 5743, 1410, 2925, 7258)
 YUV_VIDEO = (16, 4769, 6537, 1605, 3330, 8263)
 
-Parts = tuple[int, int, int, int, int]
 Place = tuple[int, ...]
 Colour = tuple[int, int, int]
 
 
+class Parts(NamedTuple):
+    """The parameters from PIXEL_BYTES to PIXEL_VIDEO_RANGE."""
+
+    step: int
+    first: int
+    second: int
+    third: int
+    video_range: int
+
+
 @viper
 def parts_of(call: int) -> Parts:
-    return (
+    return Parts(
         parameter(call, PIXEL_BYTES),
         parameter(call, PIXEL_FIRST),
         parameter(call, PIXEL_SECOND),
@@ -56,13 +65,13 @@ def _luma(colour: Colour, gains: Colour) -> int:
 
 @viper
 def _gray(place: Place, column: int, parts: Parts) -> tuple[int]:
-    return (ptr8(column * parts[0] + place[0])[parts[1]],)
+    return (ptr8(column * parts.step + place[0])[parts.first],)
 
 
 @viper
 def _rgb888(place: Place, column: int, parts: Parts) -> Colour:
     pixel = column * 3 + place[0]
-    return ptr8(pixel)[parts[1]], ptr8(pixel)[1], ptr8(pixel)[parts[3]]
+    return ptr8(pixel)[parts.first], ptr8(pixel)[1], ptr8(pixel)[parts.third]
 
 
 @viper
@@ -73,7 +82,7 @@ def _rgb888_gray(place: Place, column: int, parts: Parts) -> tuple[int]:
 @viper
 def _rgb565_fields(place: Place, column: int, parts: Parts) -> Colour:
     pixel = column * 2 + place[0]
-    word = ptr8(pixel)[parts[1]] << 8 | ptr8(pixel)[parts[2]]
+    word = ptr8(pixel)[parts.first] << 8 | ptr8(pixel)[parts.second]
     return word >> 11, word >> 5, word
 
 
@@ -95,10 +104,10 @@ def _rgb565_gray(place: Place, column: int, parts: Parts) -> tuple[int]:
 @viper
 def _yuv(place: Place, column: int, parts: Parts) -> Colour:
     pair = (column >> 1 << 2) + place[0]
-    u = ptr8(pair)[parts[2]] - 128
-    v = ptr8(pair)[parts[3]] - 128
-    y = ptr8(column * 2 + place[0])[parts[1]]
-    if parts[4]:
+    u = ptr8(pair)[parts.second] - 128
+    v = ptr8(pair)[parts.third] - 128
+    y = ptr8(column * 2 + place[0])[parts.first]
+    if parts.video_range:
         red, green, blue = _from_yuv(y, u, v, YUV_VIDEO)
     else:
         red, green, blue = _from_yuv(y, u, v, YUV_FULL)
@@ -117,12 +126,12 @@ def _bayer_quarters(place: Place, column: int, parts: Parts) -> Colour:
     """Four times each colour: the mean of its nearest sites, mirrored at the frame's edges."""
     row, above, below, y = place
     left = column - 1 if column else 1
-    right = column + 1 if column - parts[1] else left
+    right = column + 1 if column - parts.first else left
     own = ptr8(row)[column] << 2
     across = ptr8(row)[left] + ptr8(row)[right]
     down = ptr8(above)[column] + ptr8(below)[column]
-    blue_row = (y ^ parts[3]) & 1
-    if (column ^ parts[2]) & 1 ^ blue_row:
+    blue_row = (y ^ parts.third) & 1
+    if (column ^ parts.second) & 1 ^ blue_row:
         near, green, far = across << 1, own, down << 1
     else:
         near, green = own, across + down
@@ -151,14 +160,16 @@ class Reader(NamedTuple):
     needs_column: bool = False  # or else a pixel's address is enough
 
 
-GRAY = Reader(_gray, 1, 0)
-RGB888 = Reader(_rgb888, 3, 0)
-RGB888_GRAY = Reader(_rgb888_gray, 1)
-RGB565 = Reader(_rgb565, 3)
-RGB565_GRAY = Reader(_rgb565_gray, 1)
-YUV = Reader(_yuv, 3, needs_column=True)
-BAYER = Reader(_bayer, 3, margin=1, needs_column=True)
-BAYER_GRAY = Reader(_bayer_gray, 1, margin=1, needs_column=True)
+READERS = {
+    "gray": Reader(_gray, components=1, fraction=0),
+    "rgb888": Reader(_rgb888, components=3, fraction=0),
+    "rgb888_gray": Reader(_rgb888_gray, components=1),
+    "rgb565": Reader(_rgb565, components=3),
+    "rgb565_gray": Reader(_rgb565_gray, components=1),
+    "yuv": Reader(_yuv, components=3, needs_column=True),
+    "bayer": Reader(_bayer, components=3, margin=1, needs_column=True),
+    "bayer_gray": Reader(_bayer_gray, components=1, margin=1, needs_column=True),
+}
 
 
 @viper

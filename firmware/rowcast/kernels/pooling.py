@@ -3,7 +3,7 @@
 from typing import Any
 
 from .. import layout
-from ..viper import NATIVE, kernel, ptr8, ptr32, registers, unrolled, viper
+from ..viper import NATIVE, ptr8, ptr32, registers, unrolled, variant, viper
 from .memory import fill_words, load_address, output_row, parameter, source_row
 from .scaling import Output, bias_of, clamp, output_of, requantize
 from .window import (
@@ -18,36 +18,6 @@ from .window import (
 
 _UNROLLED_TAPS = 25
 _SATURATING_SUM = 1024  # under any scaling that shifts left
-
-
-@kernel
-def max_pool(call: int) -> None:
-    _pool(call, _larger, _as_is)
-
-
-@kernel
-def average_pool(call: int) -> None:
-    _pool(call, _sum, _divided)
-
-
-@kernel
-def mean(call: int) -> None:
-    _pool(call, _sum, _scaled)
-
-
-@kernel
-def running_max_pool(call: int) -> None:
-    _accumulate(call, _larger, _as_is)
-
-
-@kernel
-def running_average_pool(call: int) -> None:
-    _accumulate(call, _sum, _divided)
-
-
-@kernel
-def running_mean(call: int) -> None:
-    _accumulate(call, _sum, _scaled)
 
 
 @viper
@@ -178,3 +148,9 @@ def _scaled(call: int, total: int, count: int, output: Output) -> int:
     if output.shifts_left:
         total = clamp(total, -_SATURATING_SUM, _SATURATING_SUM)
     return requantize(total, record, output)
+
+
+for _prefix, _function in (("", _pool), ("running_", _accumulate)):
+    variant(f"{_prefix}max_pool", _function, _larger, _as_is)
+    variant(f"{_prefix}average_pool", _function, _sum, _divided)
+    variant(f"{_prefix}mean", _function, _sum, _scaled)

@@ -8,7 +8,7 @@ A row's position counts from the top of the window. For Bayer, its number in the
 from typing import Any, NamedTuple
 
 from .. import layout
-from ..viper import NATIVE, kernel, ptr16, ptr32, registers, unrolled, viper
+from ..viper import NATIVE, ptr16, ptr32, registers, unrolled, variant, viper
 from . import pixels
 from .memory import fill_bytes, load_address, output_row, parameter, source_row
 
@@ -45,46 +45,6 @@ class _Source(NamedTuple):
     slots: _Slots
 
 
-@kernel
-def resample_gray(call: int) -> None:
-    _resample(call, pixels.GRAY)
-
-
-@kernel
-def resample_rgb888(call: int) -> None:
-    _resample(call, pixels.RGB888)
-
-
-@kernel
-def resample_rgb888_gray(call: int) -> None:
-    _resample(call, pixels.RGB888_GRAY)
-
-
-@kernel
-def resample_rgb565(call: int) -> None:
-    _resample(call, pixels.RGB565)
-
-
-@kernel
-def resample_rgb565_gray(call: int) -> None:
-    _resample(call, pixels.RGB565_GRAY)
-
-
-@kernel
-def resample_yuv(call: int) -> None:
-    _resample(call, pixels.YUV)
-
-
-@kernel
-def resample_bayer(call: int) -> None:
-    _resample(call, pixels.BAYER)
-
-
-@kernel
-def resample_bayer_gray(call: int) -> None:
-    _resample(call, pixels.BAYER_GRAY)
-
-
 @viper
 def _resample(call: int, reader: pixels.Reader) -> None:
     target, length = output_row(call)
@@ -116,7 +76,7 @@ def _resample(call: int, reader: pixels.Reader) -> None:
         for cursor in range(target, target + width * channels, channels):
             # A byte offset, and a column from there. At column 0, neighbours have fixed offsets.
             column = ptr16(columns)[0]
-            first = (0, column) if reader.needs_column else (column * source.parts[0], 0)
+            first = (0, column) if reader.needs_column else (column * source.parts.step, 0)
             if NATIVE and row_taps <= 2:
                 totals = _down_pair(_pair(rows, source) if turned else pair, first, columns, source)
             else:
@@ -240,3 +200,7 @@ def _place(slot: int, y: int, source: _Source) -> pixels.Place:
 @viper
 def _row(slot: int, is_row: int) -> int:
     return slot if is_row else load_address(slot, 0)
+
+
+for _name, _reader in pixels.READERS.items():
+    variant(f"resample_{_name}", _resample, _reader)

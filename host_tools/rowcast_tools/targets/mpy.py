@@ -30,11 +30,8 @@ _FUNCTION_TABLE, _ELLIPSIS, _STRING, _BYTES, _TUPLE = 0, 4, 5, 6, 10
 
 def accepting(architecture: str) -> tuple[int, int]:
     """The lowest and highest architecture number of the firmwares that can load its code."""
-    last = (
-        "armv7emdp"
-        if architecture.startswith("armv7") or architecture == "armv6m"
-        else architecture
-    )
+    is_thumb = architecture.startswith(("armv7", "armv6m"))
+    last = "armv7emdp" if is_thumb else architecture
     return ARCHITECTURES.index(architecture), ARCHITECTURES.index(last)
 
 

@@ -26,13 +26,13 @@ from .base import Blocks, Microkernel, largest_divisor, stepping
 # Inputs are centred on this, so that they span -127..128 and any two products fit a half.
 CENTRE = 127
 HALF_RANGE = 1 << 15
+_PACK_UNROLL = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class PairedPixels(Microkernel):
     """A patch holds, for each step, `step` words for every pair of pixels."""
 
-    pack_unroll: int = 8
     pack_cycles: ClassVar[float] = 3.3
 
     @property
@@ -68,7 +68,7 @@ class PairedPixels(Microkernel):
     ) -> None:
         centre = held(code, -CENTRE * 0x10001)
         steps = code.divide(size, self.step)
-        count = self.step * largest_divisor(steps, self.pack_unroll // self.step)
+        count = self.step * largest_divisor(steps, _PACK_UNROLL // self.step)
 
         def pack_pair(target: Expression, first: Expression, second: Expression | None) -> None:
             pointers = [(first, count), (target, 4 * self.pairs * count), (second or first, count)]
