@@ -12,7 +12,6 @@ from PIL import Image
 
 import rowcast_tools
 from rowcast_tools import Options, RowcastError
-from rowcast_tools.compiler import pipeline as compiler
 from support.command_line import rowcast
 from support.deploying import plug_in
 
@@ -51,7 +50,7 @@ def no_slow_work(monkeypatch):
     def fail(*arguments):
         pytest.fail("The work began before the refusal.")
 
-    monkeypatch.setattr(compiler, "load_program", fail)
+    monkeypatch.setattr("rowcast_tools.commands.compile.load_program", fail)
     monkeypatch.setattr(rowcast_tools, "run_bundle", fail)
 
 
