@@ -24,7 +24,7 @@ def _open(path: Any) -> Any:
 class Bundle:
     """`source` is a path, or a buffer that holds the file's bytes."""
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, /) -> None:
         self.file: Any = None
         self.view: Any = None
         if not isinstance(source, str) and not hasattr(source, "__fspath__"):
@@ -71,12 +71,12 @@ class Bundle:
             checksum = crc32(block, checksum)
         return crc32(self.file.read(size % len(block)), checksum) == expected
 
-    def locate(self, index: int) -> tuple[int, ...]:
+    def locate(self, index: int, /) -> tuple[int, ...]:
         """A section's offset, size and checksum."""
         position = index * layout.SECTION_BYTES
         return struct.unpack_from(layout.SECTION_FORMAT, self._directory, position)
 
-    def read(self, offset: int, size: int) -> Any:
+    def read(self, offset: int, size: int, /) -> Any:
         if not 0 <= offset <= layout.MAX_BUNDLE_BYTES:
             return b""
         if self.view is not None:
@@ -84,7 +84,7 @@ class Bundle:
         self.file.seek(offset)
         return self.file.read(size)
 
-    def section(self, index: int) -> Any:
+    def section(self, index: int, /) -> Any:
         offset, size, _ = self.locate(index)
         return self.read(offset, size)
 

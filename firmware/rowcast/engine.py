@@ -17,7 +17,7 @@ def _function(name: str) -> Any:
 
 
 class Engine:
-    def __init__(self, bundle: Bundle, manifest: Any) -> None:
+    def __init__(self, bundle: Bundle, manifest: Any, /) -> None:
         if "native" not in manifest:
             self.start = _function("start")
             self.advance = _function("advance")

@@ -24,11 +24,34 @@ else:
     from .desktop import engine_for as Engine  # type: ignore[assignment]
 
 
-def fill(network: Network, source: Any, arena: Any, engine: Any, /) -> None:
+def load(source: Any, arena: Any, engine: Any, free: int, /) -> Network:
+    """`free` is the heap that was free beforehand, for the message if that is too little."""
     bundle = Bundle(source)
+    network: Any = Network()
     network.file = bundle.file
-    forget()  # Collect before each step, since what is kept among garbage would split the heap.
-    network.manifest = manifest = bundle.manifest()
+    network.driver = manifest = None
+    try:
+        forget()  # Collect before each step, since what is kept among garbage would split the heap.
+        manifest = bundle.manifest()
+        _fill(network, bundle, manifest, source, arena, engine)
+        return network  # type: ignore[no-any-return]
+    except BaseException as error:
+        network.close()
+        if not manifest or not isinstance(error, MemoryError):
+            raise
+    needs = manifest["ram"], manifest["arena"]
+    network = manifest = None
+    forget()
+    raise Error(
+        "out of memory: it needs %d bytes (%d in one piece), %d more while it loads, and %d were "
+        "free: load it earlier, or compile with a lower --ram or with --pieces"
+        % (needs + (layout.LOADING_BYTES, free))
+    )
+
+
+def _fill(
+    network: Network, bundle: Bundle, manifest: Any, source: Any, arena: Any, engine: Any
+) -> None:
     if manifest["windows"] and not bundle.file:
         raise Error("this bundle reads its weights from a file: load it by its path")
     if arena is not None:
@@ -72,7 +95,6 @@ def fill(network: Network, source: Any, arena: Any, engine: Any, /) -> None:
         _move_in(network, bundle, manifest)
     finally:
         release()
-    network.manifest = None
 
 
 def describe(network: Any, manifest: Any, /) -> None:
@@ -168,7 +190,7 @@ def _take_digests(network: Network) -> None:
                 checks[checks[layout.CHECKS_NEXT] - 1] = checks[layout.CHECKS_FOUND]
 
 
-def reads(tables: bytes, windows: Any) -> Any:
+def reads(tables: bytes, windows: Any, /) -> Any:
     """Yields the entry of `windows` for each read and seek in a frame, in order."""
     at = struct.unpack_from("<I", tables, 4 * layout.TABLES_SEQUENCE)[0]
     latest = -1  # where the latest read is, so that a loop without one can be passed over
@@ -191,15 +213,6 @@ def reads(tables: bytes, windows: Any) -> Any:
                 latest = at
                 yield windows[operand >> layout.ACTION_SHIFT]
         at += 2 * fields
-
-
-def shortage(manifest: Any, free: int, /) -> Error:
-    forget("loader", "bundle", "engine")
-    return Error(
-        "out of memory: it needs %d bytes (%d in one piece), %d more while it loads, and %d were "
-        "free: load it earlier, or compile with a lower --ram or with --pieces"
-        % (manifest["ram"], manifest["arena"], layout.LOADING_BYTES, free)
-    )
 
 
 def _module(name: str) -> Any:

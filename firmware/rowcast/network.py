@@ -26,23 +26,21 @@ from . import layout
 
 if sys.implementation.name == "micropython":
     # A builtin takes a Pico 2,000 cycles to find, and a global a tenth of that.
-    from builtins import hasattr, int, isinstance, len  # noqa: UP029
-    from io import BytesIO
+    from builtins import int, isinstance, len, type  # noqa: UP029
 
     _ticks = time.ticks_ms  # type: ignore[attr-defined]
-    _sink: Any = BytesIO()
-    _seek, _write, _read = _sink.seek, _sink.write, _sink.readinto
-    _write(bytes(32))  # With this much room, two threads at once never make it grow.
+    _sink = __import__("io").BytesIO()
+    _sink.write(bytes(32))  # With this much room, two threads at once never make it grow.
     _array_source: Any = memoryview  # array() reads it value by value, with no copy
 
     def has_size(buffer: Any, size: int, head: Any, /) -> Any:
         """It also copies the buffer's first 8 bytes to `head`."""
         # len() counts items, and memoryview() allocates. A write from an offset counts bytes.
-        _seek(0)
-        _write(buffer, 0, 8)
-        count = _write(buffer, size - 1, 2)
-        _seek(0)
-        _read(head)
+        _sink.seek(0)
+        _sink.write(buffer, 0, 8)
+        count = _sink.write(buffer, size - 1, 2)
+        _sink.seek(0)
+        _sink.readinto(head)
         return count == 1
 
     def forget(*names: str) -> None:
@@ -66,11 +64,14 @@ else:
         pass
 
 
+_BYTES = (bytes, bytearray)
+
+
 class Error(Exception):
     """Its message names the cause and the remedy."""
 
 
-def module(name: str) -> Any:
+def module(name: str, /) -> Any:
     """Imports one of this package's modules."""
     return __import__("rowcast." + name, None, None, ("run",))
 
@@ -88,27 +89,17 @@ def check_not_jpeg(head: Any, /) -> None:
 
 def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
     """Checks a bundle (a path or a buffer) and allocates all that it will ever need."""
-    network = Network()
     forget()
     free = gc.mem_free() if hasattr(gc, "mem_free") else 0
     try:
-        try:
-            module("loader").fill(network, source, arena, engine)
-        finally:
-            forget("loader", "bundle", "engine", "native")
-        return network
-    except BaseException as error:
-        network.close()
-        if not isinstance(error, MemoryError):
-            raise
-    manifest = network.manifest
-    network = arena = None  # type: ignore[assignment]
-    if not manifest:
-        raise Error(
-            "out of memory: it needs over %d bytes, %d were free" % (layout.LOADING_BYTES, free)
-        )
-    # The message is the loader's, so that it takes no heap while all is well.
-    raise module("loader").shortage(manifest, free)
+        return module("loader").load(source, arena, engine, free)  # type: ignore[no-any-return]
+    except MemoryError:
+        pass  # The loader has a fuller message, but it did not get far enough to give it.
+    finally:
+        forget("loader", "bundle", "engine", "native")
+    raise Error(
+        "out of memory: it needs over %d bytes, %d were free" % (layout.LOADING_BYTES, free)
+    )
 
 
 class Network:
@@ -136,16 +127,15 @@ class Network:
     frame_rows: Any  # a view of each row of the ring that a stream is read to
     spare: Any  # buffers of 32 bytes and of 1, for reads that must not allocate
     unread: bool  # whether the next bytes that fetch() reads are a frame's first
-    file: Any = None
+    file: Any  # the bundle's, or None
     windows: Any  # for each read of weights a view of its weight buffer, or a place to seek to
     check_read: Any  # weight_checks.check, which works on `checks`
     checks: Any
-    manifest: Any = None  # only while it loads
 
     serial = 1  # It is odd, and differs among 32,768 loads. The class holds the latest.
     guard: Any  # shared by the networks in one arena; its fields are layout's GUARD_ constants
     guards: ClassVar[Any] = {}  # by the address of each arena that a caller has given
-    driver: Any = None  # the Feeder or task that alone may go on with the frame
+    driver: Any  # the Feeder or task that alone may go on with the frame
     lent: Any  # each buffer of the caller's that could be resized, and its length
     finished: bool  # whether there are outputs to read
     _frame: Any  # the frame in progress
@@ -208,7 +198,7 @@ class Network:
         if whole_arena:
             self.guard[layout.GUARD_CLAIM] = self.serial
 
-    def begin(self, frame: Any) -> None:
+    def begin(self, frame: Any, /) -> None:
         """Checks a frame, and rewinds the sequencer to its top."""
         self._frame = None
         self.finished = False
@@ -233,20 +223,23 @@ class Network:
 
     def check_frame(self, frame: Any) -> bool:
         """Raises unless the network can take this frame. Returns whether it is a stream."""
+        size = self.frame_bytes
+        if type(frame) in _BYTES and len(frame) == size > 1 and frame[1] != 0xD8:
+            return False  # This is the usual frame, and the checks below take three times as long.
         if hasattr(frame, "readinto"):
             if not self.frame_rows:
                 raise _error(layout.NEEDS_BUFFER)
             return True
         try:
             head = self.spare[0]
-            fits = has_size(frame, self.frame_bytes, head)
+            fits = has_size(frame, size, head)
             if head[1] == 0xD8:  # Most frames are spared the call.
                 check_not_jpeg(head)
             if fits:
                 return False
         except TypeError:
             pass
-        raise _error(layout.WRONG_FRAME, frame, self.frame_bytes)
+        raise _error(layout.WRONG_FRAME, frame, size)
 
     def resume(self, ms: int | None, just_begun: bool = False, /) -> bool:
         """Does step()'s work, for a caller that is inside alone()."""
