@@ -18,6 +18,10 @@ from ...ir.layer import aligned
 from ...targets import mpy
 from .build import is_wide
 
+# The network itself, its open file, and the names that the loader leaves behind.
+_OBJECT_WORDS = 400
+_NATIVE_IMPORT_WORDS = 110  # the names that importing native code leaves behind
+
 
 @dataclass(frozen=True)
 class Heap:
@@ -57,14 +61,15 @@ class Heap:
         if manifest["windows"]:
             count = sum(size > 0 for _, size in reads(tables, manifest["windows"]))
             sections += 4 * self._word + self._blocks(4 * (layout.CHECKS_DIGESTS + count + 1))
-        objects = 530 * self._word + self._value(manifest["outputs"])
         described = SimpleNamespace()
-        describe(described, {**manifest, "outputs": []})
-        for name, value in vars(described).items():
-            objects += self._value(name) + self._value(value) if value else 0
-        if hasattr(described, "hop_rows"):  # a Feeder keeps a window of rows
+        describe(described, manifest)
+        objects = _OBJECT_WORDS * self._word + sum(map(self._value, vars(described).values()))
+        if hasattr(described, "hop_rows"):  # A Feeder keeps the rows of a whole frame.
             objects += self._blocks(manifest["frame_bytes"]) + 32 * self._word
-        objects += 110 * self._word * ("native" in manifest)  # names that its import interned
+        for name, *arguments in manifest["hooks"]:
+            if name == "lasting":  # It keeps a copy of its state, whose size comes last.
+                objects += self._value(bytes(arguments[-1]))
+        objects += _NATIVE_IMPORT_WORDS * self._word * ("native" in manifest)
         if manifest["hooks"] or manifest["taps"]:
             objects += 64 * self._word * len(manifest["hooks"]) + self._value(
                 [*manifest["taps"]] * 2
