@@ -67,6 +67,8 @@ def open_bundle(path: str | Path) -> BundleFile:
     try:
         report = json.loads(bundle.section(layout.SECTION_REPORT))
         report["bundle_bytes"] = Path(path).stat().st_size
+        for index, layer in enumerate(report["layers"]):
+            layer.setdefault("number", index)  # the first bundles of format 1 have none
         labels = bundle.section(layout.SECTION_LABELS).decode().split("\n")[:-1]
         return BundleFile(Path(path), bundle.manifest(), report, labels)
     finally:

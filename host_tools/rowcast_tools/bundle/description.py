@@ -144,6 +144,7 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
     program, graph, plan, code = contents.program, contents.graph, contents.plan, contents.code
     described: list[LayerReport] = [
         {
+            "number": node.number,
             "name": node.name,
             "op": node.op.label,
             "sources": node.sources,

@@ -29,6 +29,7 @@ class Times(TypedDict):
 
 
 class LayerTimes(Times):
+    number: int
     name: str
     op: str
 
@@ -70,6 +71,7 @@ def bench_bundle(
         **compared(whole, profile["cycles"]),
         "layers": [
             {
+                "number": layer["number"],
                 "name": layer["name"],
                 "op": layer["op"],
                 **compared(layers[node], layer["cycles"] + units[node] * sequencing),

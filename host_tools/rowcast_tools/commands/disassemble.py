@@ -22,9 +22,11 @@ def disassemble_layer(bundle: str | Path, layer: int) -> list[str]:
     code = opened.report.get("code")
     if not code:
         raise RowcastError(f"{bundle} has no code of its own. Compile it with --kernels native.")
-    if not 0 < layer < len(code["layers"]):
-        raise RowcastError(f"Layer {layer} has no code. Choose 1 to {len(code['layers']) - 1}.")
-    start, size = code["routines"][code["layers"][layer]]
+    numbers = [each["number"] for each in opened.report["layers"]]
+    routine_name = code["layers"][numbers.index(layer)] if layer in numbers else ""
+    if not routine_name:
+        raise RowcastError(f"Layer {layer} has no code. Choose 1 to {max(numbers)}.")
+    start, size = code["routines"][routine_name]
     module = bytes(Bundle(opened.path.read_bytes()).section(layout.SECTION_CODE))
     routine = mpy.parse(module).viper.body[start : start + size]
     return [f"{address:5x}  {text}" for address, text in _instructions(routine, opened.board.core)]

@@ -22,6 +22,7 @@ from .running.local import emulated_core
 
 
 class LayerProfile(TypedDict):
+    number: int
     name: str
     op: str
     shape: Sequence[int]
@@ -71,6 +72,7 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> Profile:
 
     layers: list[LayerProfile] = [
         {
+            "number": layer["number"],
             "name": layer["name"],
             "op": layer["op"],
             "shape": layer["shape"],

@@ -28,6 +28,8 @@ class Node:
     op: Op
     sources: tuple[int, ...]
     tensor: Tensor
+    # Users know it by this number. Its tiles and crops keep it, though their indices differ.
+    number: int = 0
 
 
 class Axes(NamedTuple):

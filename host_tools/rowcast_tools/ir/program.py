@@ -53,11 +53,6 @@ class Program:
     self_test: SelfTest | None = None
 
     @property
-    def report(self) -> dict[str, Any]:
-        found = {"quantization": self.quantization} if self.quantization else {}
-        return {"inexact": list(self.inexact), **found}
-
-    @property
     def slides(self) -> bool:
         return self.signal is not None and self.signal.slides
 

@@ -17,6 +17,9 @@ class PortReport(TypedDict):
 
 
 class LayerReport(TypedDict):
+    """The rest of the report names a layer by its position in `layers`, not by its `number`."""
+
+    number: int  # what users see and give; the tiles of one layer share it
     name: str
     op: str
     sources: Sequence[int]

@@ -89,7 +89,8 @@ def milliseconds(cycles: float, report: Report) -> float:
 def _longest_call(report: Report) -> str:
     call = report["longest_call"]
     time = milliseconds(call["cycles"], report)
-    return f"One call of layer {call['layer']} takes about {time:,.1f} ms"
+    number = report["layers"][call["layer"]]["number"]
+    return f"One call of layer {number} takes about {time:,.1f} ms"
 
 
 def plan_facts(report: Report) -> dict[str, str]:
@@ -192,7 +193,7 @@ def layer_table(report: Report) -> RenderableType:
         column.no_wrap = True
     last_of_segment = {segment["last"] for segment in report["segments"]}
     for index, layer in enumerate(report["layers"]):
-        cells = (str(index), _ending(layer["name"]), *layer_cells(layer))
+        cells = (str(layer["number"]), _ending(layer["name"]), *layer_cells(layer))
         layers.add_row(*cells, end_section=index in last_of_segment)
     return layers
 
@@ -202,7 +203,7 @@ def ram_map(report: Report) -> RenderableType:
     arena = report["span"]
     rows = table("Layers", f"Arena, 0 to {arena:,}", "In use", text_columns=2)
     for segment in report["segments"]:
-        first, last = segment["first"], segment["last"]
+        first, last = (report["layers"][segment[end]]["number"] for end in ("first", "last"))
         cells = [(".", "dim")] * _MAP_COLUMNS
         for part, _, offset, size in sorted(segment["extents"], key=lambda extent: extent[3]):
             start, stop = (round(edge * _MAP_COLUMNS / arena) for edge in (offset, offset + size))

@@ -94,7 +94,7 @@ def _time_axis(units: Sequence[Unit]) -> _Axis:
 
 
 def _layer_name(report: Report, node: int) -> str:
-    return f"layer {node}, {report['layers'][node]['name']}"
+    return "layer {number}, {name}".format_map(report["layers"][node])
 
 
 def arena_map(report: Report, units: Sequence[Unit]) -> Element:
@@ -123,7 +123,10 @@ def arena_map(report: Report, units: Sequence[Unit]) -> Element:
 
 def row_schedule(report: Report, units: Sequence[Unit]) -> Element:
     layers = report["layers"]
-    plot = _Plot(_time_axis(units), _Axis("layer", len(layers) - 0.5, -0.5, whole_numbers=True))
+    plot = _Plot(
+        _time_axis(units),
+        _Axis("row of the layer table", len(layers) - 0.5, -0.5, whole_numbers=True),
+    )
     runs: dict[int, list[list[float]]] = defaultdict(list)
     for node, start, stop in units:
         left, right = plot.x(start), plot.x(stop)

@@ -141,7 +141,7 @@ def _layers(report: Report, cycles: Sequence[int]) -> Element:
     for index, layer in enumerate(report["layers"]):
         name = tag("span", layer["name"], title=layer["name"])
         bar = tag("div", class_="bar page", style=f"width:{cycles[index] / most:.1%}")
-        row = _row(str(index), name, *layer_cells(layer), f"{cycles[index]:,}", bar)
+        row = _row(str(layer["number"]), name, *layer_cells(layer), f"{cycles[index]:,}", bar)
         if index in cuts:
             row.set("class", "cut")
         rows.append(row)

@@ -33,11 +33,13 @@ def profile_page(profile: Profile) -> RenderableType:
         share = cycles / profile["cycles"]
         return f"{cycles:,}", f"{share * profile['ms']:.2f}", f"{share:.1%}"
 
-    for index, layer in enumerate(profile["layers"], 1):
+    for layer in profile["layers"]:
         per_mac = f"{layer['cycles'] / layer['macs']:.2f}" if layer["macs"] else ""
         of_limit = f"{layer['least_cycles'] / layer['cycles']:.0%}" if layer["least_cycles"] else ""
         shape = dimensions(layer["shape"])
-        rows.add_row(str(index), layer["op"], shape, *figures(layer["cycles"]), per_mac, of_limit)
+        rows.add_row(
+            str(layer["number"]), layer["op"], shape, *figures(layer["cycles"]), per_mac, of_limit
+        )
     rows.add_row("", "sequencer", "", *figures(profile["sequencer_cycles"]))
     rows.add_row("", "bytecode", "", *figures(profile["bytecode_cycles"]))
     rows.add_row("", "read", "", *figures(profile["read_cycles"]))
@@ -59,8 +61,8 @@ def bench_page(bench: BoardTiming) -> RenderableType:
             f"{measured / predicted:.2f}" if predicted else "",
         )
 
-    for index, layer in enumerate(bench["layers"], 1):
-        rows.add_row(str(index), layer["op"], *figures(layer))
+    for layer in bench["layers"]:
+        rows.add_row(str(layer["number"]), layer["op"], *figures(layer))
     rows.add_row("", "whole frame", *figures(bench))
     note = (
         f"Measured on {bench['port']}; predicted at {bench['clock_mhz']:g} MHz "

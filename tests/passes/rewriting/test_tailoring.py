@@ -1,6 +1,7 @@
 """Options that change what a network takes and gives."""
 
 import io
+import re
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from rowcast_tools.emulator.engine import EmulatedEngine
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.passes.rewriting.resizing import resized
 from support.bundles import assert_outputs_match, build
+from support.command_line import invoke
 from support.flow_ops import arg_max, unit_length
 from support.oracle import Oracle
 from support.random_layers import conv, dense, depthwise, image
@@ -169,6 +171,24 @@ def test_an_endless_signal_is_padded_only_at_its_start(tmp_path):
         Feeder(net).push(signal)
     expected = Oracle(model(80)).run(signal).outputs[0][0]
     assert found == expected.reshape(40, -1)[:37].tolist()
+
+
+def test_a_number_read_from_a_tiled_bundle_names_the_same_layer(tmp_path):
+    model = conv(conv(depthwise(conv(image(12, 48, 1), 64, 1), stride=2), 2, 1), 3).to_bytes()
+    options = {"source": "stream", "weights": "mapped", "kernels": "viper"}
+    tiled = build(tmp_path, model, arena=6000, **options)
+    assert tiled.report["plan"]["tiles"]
+    shown = invoke("inspect", tiled.path).stdout
+    rows = re.findall(r"(?m)^\W*(\d+) .* \d+x\d+x\d+ ", shown.partition("Layer ")[2])
+    layers = tiled.report["layers"]
+    names = {
+        number: re.sub(r" \((tile \d+|crop)\)", "", layer["name"])
+        for number, layer in zip(rows[1:], layers[1:], strict=True)
+    }
+    for number, name in names.items():
+        report = build(tmp_path, model, tap=(number,), **options).report
+        port = report["outputs"][report["taps"][number]]
+        assert report["layers"][port["node"]]["name"] == name
 
 
 def test_a_stream_plan_counts_the_page_that_it_needs(tmp_path):

@@ -30,7 +30,15 @@ def as_maps(graph: Graph, chosen: Container[int] | None = None) -> Graph:
         held = nodes[source].tensor
         op = _moving(positions, held.shape, node.op.label)
         if op != Reshape() or held != replace(node.tensor, shape=shape):
-            nodes.append(Node(f"{node.name}/map", op, (source,), replace(node.tensor, shape=shape)))
+            nodes.append(
+                Node(
+                    f"{node.name}/map",
+                    op,
+                    (source,),
+                    replace(node.tensor, shape=shape),
+                    node.number,
+                )
+            )
             source = len(nodes) - 1
         ports[index] = replace(port, node=source, is_map=True)
     return replace(graph, nodes=tuple(nodes), outputs=tuple(ports)).pruned()
@@ -55,7 +63,7 @@ def in_order(graph: Graph, by_rows: Container[int] = ()) -> Graph:
             continue
         op = _moving(positions, node.tensor.shape, "transpose")
         tensor = replace(node.tensor, shape=shape)
-        nodes.append(Node(f"{node.name}/{op.label}", op, (port.node,), tensor))
+        nodes.append(Node(f"{node.name}/{op.label}", op, (port.node,), tensor, node.number))
         ports[index] = replace(ports[index], node=len(nodes) - 1)
     return replace(graph, nodes=tuple(nodes), outputs=tuple(ports))
 

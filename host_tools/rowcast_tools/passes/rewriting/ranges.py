@@ -94,7 +94,7 @@ class Builder:
         pattern = np.arange(shape.row_bytes)
         crop = Gather(Places(rows, np.full_like(rows, left)), Places(0 * pattern, pattern), "crop")
         tensor = replace(node.tensor, shape=shape)
-        return self.append(Node(f"{node.name} (crop)", crop, (source,), tensor))
+        return self.append(Node(f"{node.name} (crop)", crop, (source,), tensor, node.number))
 
     def copy(self, index: int, box: Box, suffix: str = "") -> None:
         """Adds a copy of an old node that makes only that box."""
@@ -114,7 +114,9 @@ class Builder:
             else:
                 sources.append(self.exactly(source, box if windows else Box.of(shape)))
         tensor = replace(node.tensor, shape=box.shape(node.tensor.shape.channels))
-        added = self.append(Node(node.name + suffix, op, tuple(sources), tensor), index)
+        added = self.append(
+            Node(node.name + suffix, op, tuple(sources), tensor, node.number), index
+        )
         self.made[index] = added, box
 
     def finish(self, wanted: Mapping[int, Box]) -> Graph:

@@ -42,8 +42,9 @@ def resize_input(program: Program, options: TailoringOptions) -> Program:
 
 
 def select_outputs(program: Program, options: TailoringOptions) -> Program:
-    """It comes before the self-test, which covers every output."""
-    graph, regions, signal = program.graph, program.regions, None
+    """Numbers the layers for the user, and then applies the options that change the outputs."""
+    numbered = (replace(node, number=index) for index, node in enumerate(program.graph.nodes))
+    graph, regions, signal = replace(program.graph, nodes=tuple(numbered)), program.regions, None
     taps: dict[str, int] = {}
     by_rows = []
     for name in (*options.tap, *options.by_rows):
@@ -73,8 +74,9 @@ def find_layer(graph: Graph, name: str, flag: str) -> int:
     if name in names:
         # An op may have become several nodes, of which the last holds its result.
         return len(names) - 1 - names[::-1].index(name)
-    if re.fullmatch(r"[0-9]{1,9}", name) and int(name) < len(names):
-        return int(name)
+    numbers = [node.number for node in graph.nodes]
+    if re.fullmatch(r"[0-9]{1,9}", name) and int(name) in numbers:
+        return numbers.index(int(name))
     close = difflib.get_close_matches(name, [*ports, *names], 1, 0.5)
     raise RowcastError(
         f"{flag}: there is no layer called {name!r}. "
@@ -85,7 +87,7 @@ def find_layer(graph: Graph, name: str, flag: str) -> int:
 
 def _with_output(graph: Graph, name: str) -> tuple[Graph, int]:
     node = find_layer(graph, name, "--tap or --by-rows")
-    if not node:
+    if node == graph.frame:
         raise RowcastError("Layer 0 is the frame that you pass in. Name a later layer.")
     for index, port in enumerate(graph.outputs):
         if port.node == node:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...ir.graph import Graph, Node
+from ...ir.graph import Graph
 from ...ir.ops.movement import Join
 from ...ir.tensors import Shape
 from .ranges import Box, Builder, boxes_for, whole_outputs
@@ -62,5 +63,5 @@ def _add_tiles(builder: Builder, tiling: Tiling) -> None:
         add_tile(builder, tiling, needs, f" (tile {number + 1})")
         parts.append(builder.exactly(last, tiles[number]))
     join = Join(tuple((tile.rows.start, tile.columns.start, 0) for tile in tiles))
-    joined = builder.append(Node(node.name, join, tuple(parts), node.tensor))
+    joined = builder.append(replace(node, op=join, sources=tuple(parts)))
     builder.made[last] = (joined, Box.of(node.tensor.shape))
