@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 
 class PortReport(TypedDict):
@@ -112,16 +112,50 @@ class CodeReport(TypedDict):
     layers: Sequence[str]  # each layer's routine
 
 
-class QuantizationReport(TypedDict, total=False):
+Holds = Literal["numbers", "probabilities", "choices"]
+
+
+class OutputAgreement(TypedDict):
+    name: str
+    holds: Holds
+    snr_db: float
+    largest_error: float
+    top1: float | None  # how often the best class is the same, if the output has class scores
+    choices: int
+    choices_changed: int
+
+
+class Accuracy(TypedDict):
+    """The shares of the labelled samples that each model gets right, and would get by chance."""
+
+    samples: int
+    largest_class: int
+    float_by_pixel_range: NotRequired[Mapping[str, float]]
+    quantized: float
+    quantized_chance: float
+    float_chance: float
+    float: float
+
+
+class LayerLoss(TypedDict):
+    name: str
+    snr_db_before: float
+    snr_db: float
+
+
+class Agreement(TypedDict):
     """How closely the quantised model follows the float one."""
 
+    samples: int
+    outputs: Sequence[OutputAgreement]
+    accuracy: Accuracy | None
+    worst_layers: Sequence[LayerLoss]
+
+
+class QuantizationReport(Agreement):
     samples_found: int
     samples_used: int
-    samples: int
-    unlabelled: str  # why the samples' folders were not taken for classes
-    outputs: Sequence[Mapping[str, Any]]
-    accuracy: Any
-    worst_layers: Sequence[Mapping[str, Any]]
+    unlabelled: NotRequired[str]  # why the samples' folders were not taken for classes
     poor: Sequence[str]
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...ir.report import Accuracy, Agreement, Holds, LayerLoss, OutputAgreement
 from ...pictures.class_folders import Classes, Truth
 from ..floats.reductions import Softmax
 from ..floats.steps import Network, Output, Step
@@ -61,23 +62,23 @@ class _Tally:
 
 
 class _OutputTally(_Tally):
-    """An output may make choices: the best of its scores, or each index or truth value in it."""
+    """Also counts changed answers: the best of an output's scores, or an index or truth value."""
 
     def __init__(self, output: Output, classes: int) -> None:
         super().__init__()
-        self._kind = "probabilities" if _is_probability(output.step) else "numbers"
+        self._kind: Holds = "probabilities" if _is_probability(output.step) else "numbers"
         if output.dtype in ("int32", "int64", "bool"):
             self._kind = "choices"
-        self._is_scores = self._kind != "choices" and 1 < classes == math.prod(
-            output.step.dimensions
-        )
+        is_vector = 1 < classes == math.prod(output.step.dimensions)
+        self._is_scores = is_vector and self._kind != "choices"
         self._count, self._squared_deviations = 0, 0.0
         self._mean = np.zeros(output.step.dimensions)
         self._largest_error = 0.0
         self._same_best = self._choices = self._changed = 0
         self._ends: list[float] = []
-        self._lost_leads: list[float] = []  # of the best score over the one that took its place
-        self.bests: dict[str, list[Best]] = {"float": [], "quantized": []}
+        self._lost_leads: list[float] = []  # how far the right best score led the one chosen
+        self.float_bests: list[Best] = []
+        self.quantized_bests: list[Best] = []
 
     def add(self, wanted: NDArray[Any], found: NDArray[Any]) -> None:
         super().add(wanted, found)
@@ -95,12 +96,12 @@ class _OutputTally(_Tally):
             # A map's background of zeros must not hide the loss of all else.
             self._choices += 1 if wanted.size == 1 else int(np.logical_or(wanted, found).sum())
             self._changed += int((wanted != found.round()).sum())
-        for bests, scores in zip(self.bests.values(), (wanted, found), strict=True):
-            bests.append(best_of(scores))
+        self.float_bests.append(best_of(wanted))
+        self.quantized_bests.append(best_of(found))
 
     @property
     def share(self) -> float:
-        """Of noise in the output's variation. An offset that all samples have tells nothing."""
+        """The noise as a share of the output's variation. An offset is not signal."""
         if self._kind != "numbers":
             return super().share
         variation = self._squared_deviations
@@ -109,9 +110,10 @@ class _OutputTally(_Tally):
             variation += self._count * self._mean.size * float(self._mean.var())
         return self.noise / variation if variation else super().share
 
-    def report(self) -> dict[str, Any]:
+    def report(self, name: str) -> OutputAgreement:
         tie = _NEAR_TIE * (max(self._ends, default=0) - min(self._ends, default=0))
         return {
+            "name": name,
             "holds": self._kind,
             "snr_db": _decibels(self.share),
             "largest_error": self._largest_error,
@@ -126,7 +128,7 @@ def agreement(
     quantized: Quantized,
     samples: Iterable[NDArray[Any]],
     labelled: Labelled | None,
-) -> dict[str, Any]:
+) -> Agreement:
     """Runs both on the samples. The int8 side has the board's exact arithmetic."""
     graph = quantized.graph
     layers = {step: _Tally() for step in quantized.nodes}
@@ -153,10 +155,9 @@ def agreement(
     return {
         "samples": count,
         "outputs": [
-            {"name": port.name, **tally.report()}
-            for port, tally in zip(graph.outputs, outputs, strict=True)
+            tally.report(port.name) for port, tally in zip(graph.outputs, outputs, strict=True)
         ],
-        "accuracy": labelled and _accuracy(outputs[0], labelled),
+        "accuracy": _accuracy(outputs[0], labelled) if labelled else None,
         "worst_layers": _worst(network, layers),
     }
 
@@ -175,16 +176,18 @@ def _full(step: Step, value: float) -> NDArray[np.float32]:
     return np.full(step.sources[0].dimensions, value, np.float32)
 
 
-def _accuracy(output: _OutputTally, labelled: Labelled) -> dict[str, Any]:
+def _accuracy(output: _OutputTally, labelled: Labelled) -> Accuracy:
     return {
         "samples": len(labelled.truths),
         "largest_class": max(Counter(labelled.truths).values()),
-        **{model: labelled.accuracy(bests) for model, bests in output.bests.items()},
-        **{f"{model}_chance": labelled.chance(bests) for model, bests in output.bests.items()},
+        "float": labelled.accuracy(output.float_bests),
+        "quantized": labelled.accuracy(output.quantized_bests),
+        "float_chance": labelled.chance(output.float_bests),
+        "quantized_chance": labelled.chance(output.quantized_bests),
     }
 
 
-def _worst(network: Network, layers: dict[Step, _Tally]) -> list[dict[str, Any]]:
+def _worst(network: Network, layers: dict[Step, _Tally]) -> list[LayerLoss]:
     """The layers at which the share of noise in the values grows most."""
     shares: dict[Step, float] = {}
     before: dict[Step, float] = {}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
 
 from ...errors import RowcastError
 from ...ir.graph import Graph
@@ -44,20 +43,26 @@ def program_of(
         calibration.ranges[network.input] = pixels
     check_joins(network, calibration.ranges)
     result = quantized(network, calibration, name)
-    report: dict[str, Any] = {"samples_found": samples.found, "samples_used": len(samples)}
+    unlabelled = ""
     try:
         labelled = _labelled(result.graph, labels, samples)
     except RowcastError as error:
         # Subfolders need not be classes, so this is no reason to stop.
-        labelled, report["unlabelled"] = None, str(error)
-    report |= agreement(network, result, samples.each("Comparing", _SAMPLES_COMPARED), labelled)
-    if labelled and samples.are_pictures and report["accuracy"]["float"] <= 1 - CLEARLY_BETTER:
-        report["accuracy"]["float_by_pixel_range"] = _by_pixel_range(network, options, labelled)
-    faults = faults_in(report, samples.are_pictures)
+        labelled, unlabelled = None, str(error)
+    found = agreement(network, result, samples.each("Comparing", _SAMPLES_COMPARED), labelled)
+    accuracy = found["accuracy"]
+    if labelled and accuracy and samples.are_pictures and accuracy["float"] <= 1 - CLEARLY_BETTER:
+        accuracy["float_by_pixel_range"] = _by_pixel_range(network, options, labelled)
+    faults = faults_in(found, samples.are_pictures)
     if faults and not options.accept_poor:
-        raise refusal(name, faults, report)
-    report["poor"] = [f"{fault.cause} ({fault.node})" for fault in faults]
-    return Program(result.graph, quantization=cast(QuantizationReport, report))
+        raise refusal(name, faults, found)
+    poor = [f"{fault.cause} ({fault.node})" for fault in faults]
+    report = QuantizationReport(
+        samples_found=samples.found, samples_used=len(samples), poor=poor, **found
+    )
+    if unlabelled:
+        report["unlabelled"] = unlabelled
+    return Program(result.graph, quantization=report)
 
 
 def _labelled(graph: Graph, labels: Sequence[str], samples: Samples) -> Labelled | None:

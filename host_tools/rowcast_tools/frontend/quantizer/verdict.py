@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
+from ...ir.report import Accuracy, Agreement, OutputAgreement
 from ..problems import Finding, ModelError
 
 _POOR_DECIBELS = 15
@@ -25,8 +25,8 @@ _IMPROVE = (
 )
 
 
-def faults_in(report: Mapping[str, Any], from_pictures: bool) -> list[Finding]:
-    """`report` is from `agreement`. With no faults, the quantisation is sound."""
+def faults_in(report: Agreement, from_pictures: bool) -> list[Finding]:
+    """With no faults, the quantisation is sound."""
     faults = list(_disagreements(report))
     if accuracy := report["accuracy"]:
         fault = _wrong_pixel_range(accuracy) or _near_chance(accuracy, from_pictures)
@@ -35,44 +35,41 @@ def faults_in(report: Mapping[str, Any], from_pictures: bool) -> list[Finding]:
     return faults
 
 
-def _wrong_pixel_range(accuracy: Mapping[str, Any]) -> tuple[str, str] | None:
+def _wrong_pixel_range(accuracy: Accuracy) -> tuple[str, str] | None:
     others = accuracy.get("float_by_pixel_range", {})
-    best = max(others, key=others.get, default=None)
+    best = max(others, key=others.__getitem__, default="")
     gain = others.get(best, 0) - accuracy["float"]
     if gain < CLEARLY_BETTER or round(gain * accuracy["samples"]) < _FEWEST_WRONG:
         return None
+    score = _score("float", accuracy["float"], accuracy)
     return (
-        f"{_score(accuracy, 'float')}, but {others[best]:.0%} with pixels of {best}",
+        f"{score}, but {others[best]:.0%} with pixels of {best}",
         f"The pixel range is wrong. Give --pixel-range {best}, with no --mean or --std.",
     )
 
 
-def _near_chance(accuracy: Mapping[str, Any], from_pictures: bool) -> tuple[str, str] | None:
+def _near_chance(accuracy: Accuracy, from_pictures: bool) -> tuple[str, str] | None:
     # With nearly all the samples in one class, a sound model and a constant answer score alike.
     if accuracy["samples"] - accuracy["largest_class"] < _FEWEST_WRONG:
         return None
     checks = f"{_CHECK_PIXELS if from_pictures else _CHECK_TENSORS} {_CHECK_LABELS}"
-    for model, remedy in (("float", checks), ("quantized", _IMPROVE)):
-        chance = accuracy[f"{model}_chance"]
-        if accuracy[model] - chance < _NEAR_CHANCE * (1 - chance):
-            return f"{_score(accuracy, model)}, where chance gets {chance:.0%}", remedy
+    for model, share, chance, remedy in (
+        ("float", accuracy["float"], accuracy["float_chance"], checks),
+        ("int8", accuracy["quantized"], accuracy["quantized_chance"], _IMPROVE),
+    ):
+        if share - chance < _NEAR_CHANCE * (1 - chance):
+            return f"{_score(model, share, accuracy)}, where chance gets {chance:.0%}", remedy
     return None
 
 
-def _score(accuracy: Mapping[str, Any], model: str) -> str:
-    return (
-        f"The {'float' if model == 'float' else 'int8'} model gets {accuracy[model]:.0%} of "
-        f"{accuracy['samples']} labelled samples right"
-    )
+def _score(model: str, share: float, accuracy: Accuracy) -> str:
+    return f"The {model} model gets {share:.0%} of {accuracy['samples']} labelled samples right"
 
 
-def _disagreements(report: Mapping[str, Any]) -> Iterator[Finding]:
+def _disagreements(report: Agreement) -> Iterator[Finding]:
     for output in sorted(report["outputs"], key=lambda output: output["snr_db"]):
-        place, changed, choices = (
-            f"output {output['name']}",
-            output["choices_changed"],
-            output["choices"],
-        )
+        place = f"output {output['name']}"
+        changed, choices = output["choices_changed"], output["choices"]
         if _is_noisy(output):
             cause = f"Signal to noise is {output['snr_db']} dB, below {_POOR_DECIBELS}"
             yield Finding(place, cause, _IMPROVE)
@@ -80,15 +77,15 @@ def _disagreements(report: Mapping[str, Any]) -> Iterator[Finding]:
             yield Finding(place, f"The answer changes in {changed} of {choices} cases", _IMPROVE)
 
 
-def _is_noisy(output: Mapping[str, Any]) -> bool:
+def _is_noisy(output: OutputAgreement) -> bool:
     # A probability that stays near 0 has hardly any signal, however well it is kept.
     if output["holds"] == "probabilities" and output["largest_error"] < _HARMLESS_PROBABILITY:
         return False
     # The distance between two indices means nothing.
-    return bool(output["holds"] != "choices" and output["snr_db"] < _POOR_DECIBELS)
+    return output["holds"] != "choices" and output["snr_db"] < _POOR_DECIBELS
 
 
-def refusal(name: str, faults: list[Finding], report: Mapping[str, Any]) -> ModelError:
+def refusal(name: str, faults: list[Finding], report: Agreement) -> ModelError:
     lines = [f"{name} would give wrong answers:"]
     lines += [f"- {fault.cause} ({fault.node})." for fault in faults[:_FINDINGS_SHOWN]]
     if len(faults) > _FINDINGS_SHOWN:
