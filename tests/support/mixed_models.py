@@ -31,6 +31,7 @@ class Built(NamedTuple):
     inner: dict[str, Flow]
     answer: Flow
     output: Flow
+    ends_in_softmax: bool
 
 
 def draw_layers(rng, tight, ragged):
@@ -89,7 +90,8 @@ class Recipe:
             flow = flow_ops.transpose(flow, 0, 2, 3, 1)
         for layer in self.layers:
             flow = _layer(rng, flow, layer, inner)
-        output = answer = self._head(rng, flow)
+        scores = self._head(flow)
+        output = answer = scores.softmax() if rng.random() < 0.3 else scores
         if self.head == "1xCx1x1" and rng.random() < 0.5:
             output = answer.reshape(1, -1, 1, 1)
         elif self.head in ("NCHW", "1xCx1x1"):
@@ -99,7 +101,7 @@ class Recipe:
         elif self.output_type == "uint8":
             scale, zero = answer.quantization
             output = output.quantize("uint8", (scale, zero + 128))
-        return Built(first, inner, answer, output)
+        return Built(first, inner, answer, output, answer is not scores)
 
     def _input(self, width, height):
         """Its samples are dark, bright and in between, so that few pictures saturate a layer."""
@@ -111,7 +113,7 @@ class Recipe:
         quantization = scale, zero + 128 * (self.input_type == "uint8")
         return Flow.start(samples, self.input_type, quantization)
 
-    def _head(self, rng, flow):
+    def _head(self, flow):
         if self.head == "dense":
             flow = dense(flow.reshape(1, -1), self.classes)
         elif self.head == "1xC":
@@ -119,7 +121,7 @@ class Recipe:
         else:
             flow = flow if self.head in MAP_HEADS else flow.mean(1, 2, keep_dims=True)
             flow = conv(flow, self.classes, 1)
-        return flow.softmax() if rng.random() < 0.3 else flow
+        return flow
 
 
 def _layer(rng, flow, layer, inner):

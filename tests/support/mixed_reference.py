@@ -106,7 +106,8 @@ class Reference:
         """Returns each object's label, score, centroid and box, in any order."""
         output = frame.outputs["output0"]
         found, weights = [], np.maximum(1, output.levels - output.quantization[1])
-        for channel in range(output.levels.shape[2])[1:] or [0]:  # 0 is background, unless alone
+        has_background = self._built.ends_in_softmax and not self._case.output_tensor
+        for channel in range(output.levels.shape[2])[has_background:] or [0]:
             reals = output.reals[..., channel]
             blobs, _ = ndimage.label(reals >= threshold, np.ones((3, 3)))
             for blob, (rows, columns) in enumerate(ndimage.find_objects(blobs), 1):

@@ -10,6 +10,7 @@ import numpy as np
 
 from rowcast import layout
 
+from ..ir.backgrounds import maps_without_background
 from ..ir.graph import CHANNELS_FIRST_AXES, CHANNELS_LAST_AXES, STORED_OFFSET, Graph, Port
 from ..ir.layer import Layer
 from ..ir.manifest import Manifest
@@ -106,6 +107,7 @@ def manifest_of(
         warp=program.warp and program.warp.plan,
         view=program.view,
         regions=[list(region.values()) for region in program.regions],
+        no_background=maps_without_background(program.graph, program.labels),
         camera_is_bgr=program.camera_is_bgr,
         hop_rows=program.signal and not program.slides and program.signal.hop_rows,
     )

@@ -45,6 +45,7 @@ class Manifest(TypedDict):
     warp: NotRequired[Mapping[str, Any]]  # what `FrameWarp.plan` returns
     view: NotRequired[Sequence[float]]  # the picture's size, then its affine map to the frame
     regions: NotRequired[Sequence[Sequence[int]]]  # the values of each output's `RegionReport`
+    no_background: NotRequired[Sequence[int]]  # the outputs in which channel 0 is a class too
     camera_is_bgr: NotRequired[bool]
     steady_row: NotRequired[int]
     hop_rows: NotRequired[int]
