@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 
 from ..errors import RowcastError
 from ..ir.graph import Shape
-from ..options import Options
+from ..options.shared import PixelOptions
 from .files import PICTURE_SUFFIXES, Picture
 
 INPUT_SUFFIXES = (*PICTURE_SUFFIXES, ".npy", ".raw")
@@ -55,7 +55,7 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(files)
 
 
-def fitted(picture: Picture, shape: Shape, options: Options) -> NDArray[np.uint8]:
+def fitted(picture: Picture, shape: Shape, options: PixelOptions) -> NDArray[np.uint8]:
     """Returns the picture's grey or RGB pixels at the model's size."""
     height, width, channels = shape
     picture = picture.convert("L" if channels == 1 else "RGB")
