@@ -12,8 +12,8 @@ from rowcast_tools.codegen.native.backend import NativeBackend, Style
 from rowcast_tools.codegen.native.microkernels import choice
 from rowcast_tools.compiler import pipeline as compiler
 from rowcast_tools.ir.layer import ConvolutionSpec
-from rowcast_tools.ir.ops.scaling import Scaling
 from rowcast_tools.ir.ops.scaling_lines import fit_lines, line_records
+from rowcast_tools.ir.scaling import Scaling
 from support import corpus
 from support.bundles import assert_layers_match, assert_outputs_match, build
 from support.random_layers import conv, depthwise, image

@@ -9,8 +9,9 @@ from rowcast_tools.codegen.board_package.build import runtime_files
 from rowcast_tools.commands.running.local import run_in_emulator
 from rowcast_tools.device.micropython_version import QUESTION, firmware_of
 from rowcast_tools.emulator.engine import EmulatedEngine
-from rowcast_tools.ir.graph import Graph, Node, Port, Shape, Tensor
-from rowcast_tools.ir.ops import Frame, Reshape
+from rowcast_tools.ir.graph import Graph, Node, Port
+from rowcast_tools.ir.ops.elementwise import Frame, Reshape
+from rowcast_tools.ir.tensors import Shape, Tensor
 from support import unix_port
 from support.bundles import build
 

@@ -49,10 +49,10 @@ def open_picture(path: Path, enough: int | None = None) -> Picture:
                 picture = ImageOps.exif_transpose(opened)
         except UnidentifiedImageError:
             raise ValueError(f"it is none of {', '.join(_KINDS)}") from None
-    return plain_picture(picture)
+    return eight_bit_picture(picture)
 
 
-def plain_picture(picture: Picture) -> Picture:
+def eight_bit_picture(picture: Picture) -> Picture:
     if picture.mode == "F":
         raise RowcastError("the picture's values are floats, of no known range. Save it as a PNG.")
     if picture.mode.startswith("I"):

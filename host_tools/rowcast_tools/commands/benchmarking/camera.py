@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ...ir.graph import Graph, Node, Port, Shape, Tensor
-from ...ir.ops import Frame, Reshape
+from ...ir.graph import Graph, Node, Port
+from ...ir.ops.elementwise import Frame, Reshape
 from ...ir.program import Program
+from ...ir.tensors import Shape, Tensor
 from ...options import Options
 from ...options.declaration import flag_of
 from ..profile import profile_program

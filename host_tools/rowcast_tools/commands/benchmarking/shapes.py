@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ir.graph import Graph, Node, Port, Shape, Span, Tensor, Window
-from ...ir.ops import Convolution, Frame, Reshape
+from ...ir.graph import Graph, Node, Port
+from ...ir.ops.convolution import Convolution
+from ...ir.ops.elementwise import Frame, Reshape
 from ...ir.program import Program
+from ...ir.spans import Span, Window
+from ...ir.tensors import Shape, Tensor
 from ...options import Options
 from ..profile import profile_program
 from .parts import Request, Row

@@ -14,17 +14,18 @@ from PIL import Image
 from ...errors import RowcastError
 from ...ir.graph import Int8Array, Shape, Tensor, from_stored
 from ...ir.ops.elementwise import quantize
-from ...ir.ops.pixels import Integers, levels, stored
+from ...ir.ops.pixels import levels, stored
 from ...ir.report import Report
+from ...ir.tensors import Int64Array
 from ...options import Options
 from ...passes.camera.seeing import pixels_seen
 from ...pictures.files import (
     PICTURE_SUFFIXES,
     Picture,
+    eight_bit_picture,
     encode_frame,
     open_picture,
     picture_of,
-    plain_picture,
     scene_of,
 )
 from ...pictures.formats import THERMAL_TYPES, Camera, parse_camera
@@ -83,7 +84,7 @@ class Intake:
         if isinstance(source, (str, Path)):
             return self._read(Path(source))
         if isinstance(source, Picture):
-            return self.frame_of_picture(plain_picture(source))
+            return self.frame_of_picture(eight_bit_picture(source))
         if isinstance(source, np.ndarray):
             return self.frame_of_tensor(source)
         frame, size = bytes(memoryview(source)), self._frame_bytes
@@ -175,18 +176,18 @@ class Intake:
             return bytes(reals.astype("<f4").tobytes())
         return (stored(values).astype(np.uint8) if port["dtype"] == "uint8" else values).tobytes()
 
-    def _pixels_of(self, tensor: NDArray[Any]) -> Integers:
+    def _pixels_of(self, tensor: NDArray[Any]) -> Int64Array:
         """Undoes the normalisation: finds the pixel values that come nearest to the tensor."""
         if tensor.dtype.name == "float32":
             tensor = quantize(tensor, self._tensor)
         values = from_stored(tensor.tobytes()) if tensor.dtype.name == "uint8" else tensor
         wanted = levels(np.arange(256)).astype(np.int64)[:, None]
-        inverse: Integers = np.abs(self._tables[:, None] - wanted).argmin(2)
+        inverse: Int64Array = np.abs(self._tables[:, None] - wanted).argmin(2)
         if self._frames["planes"]:
             values = values.reshape(self.shape.channels, -1).T
         return inverse[np.arange(self.shape.channels), stored(values).reshape(self.shape)]
 
-    def _frame_showing(self, pixels: Integers, camera: Camera) -> bytes:
+    def _frame_showing(self, pixels: Int64Array, camera: Camera) -> bytes:
         """Makes a frame that the model sees as these pixels. It is exact only without scaling."""
         geometry = geometry_of(camera, self.shape, self.options)
         rows, columns, (width, height) = geometry.rows, geometry.columns, geometry.size

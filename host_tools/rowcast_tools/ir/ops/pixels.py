@@ -12,8 +12,6 @@ from rowcast.kernels import pixels
 
 from ..tensors import STORED_OFFSET, Int8Array, Int64Array
 
-Integers = Int64Array
-
 
 def stored(values: Int8Array) -> Int64Array:
     """The bytes, 0 to 255, that hold these int8 values on the board."""

@@ -15,8 +15,9 @@ from rowcast import layout
 from rowcast.kernels.memory import parameter
 from rowcast.kernels.scaling import LINE_BYTES, Factor, Output, factor_of, requantize_by
 
-from ....ir.ops.scaling import Int64Array, Scaling
 from ....ir.ops.scaling_lines import line_records
+from ....ir.scaling import Scaling
+from ....ir.tensors import Int64Array
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Operation, Variable

@@ -10,8 +10,9 @@ import numpy as np
 from rowcast import layout
 
 from ....ir.layer import ConvolutionSpec, aligned
-from ....ir.ops.scaling import Int64Array, Scaling
 from ....ir.ops.scaling_lines import fit_lines
+from ....ir.scaling import Scaling
+from ....ir.tensors import Int64Array
 from ....targets.cores import NativeCore
 from ..layers import NativeLayer
 from .base import BLOCK_WORDS, Blocks, Microkernel

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from rowcast import layout
 
-from ....ir.ops.scaling import Int64Array
+from ....ir.tensors import Int64Array
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression, Operation, Variable

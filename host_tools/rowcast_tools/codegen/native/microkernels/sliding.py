@@ -27,8 +27,8 @@ from rowcast.kernels.window import (
 )
 
 from ....ir.layer import ConvolutionSpec, aligned
-from ....ir.ops.scaling import Int64Array
 from ....ir.ops.scaling_lines import fit_lines, line_records
+from ....ir.tensors import Int64Array
 from ....targets.cores import NativeCore
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
