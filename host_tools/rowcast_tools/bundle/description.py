@@ -77,11 +77,12 @@ def manifest_of(
     for node, delivers in tables.hooks:
         layer, shape = layers[node], graph.nodes[node].tensor.shape
         state = layer.scratch(shape.channels) * (layer.keeps_scratch == "always")
+        kept = state if layer.hook else layer.lasting_bytes  # It is the end of the scratch.
         places = [_places(port) for port in graph.outputs if port.node == node and port.is_map]
         hooks.append(
             ("rows", node, ring_rows(graph, plan, node), shape.height, *places)
             if delivers
-            else (layer.hook or "hooks", node, plan.placements[node].scratch, state)
+            else (layer.hook or "lasting", node, plan.placements[node].scratch + state - kept, kept)
         )
     manifest = Manifest(
         arena=plan.pieces[0],

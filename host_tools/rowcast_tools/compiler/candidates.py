@@ -122,7 +122,7 @@ def _board_modules(program: Program, manifest: Manifest) -> list[str]:
     names = {*CORE_MODULES}
     names |= {"warp_store"} if program.warp else set()
     names |= {"feeding"} if program.signal else set()
-    names |= {"history"} if program.signal and not program.slides else set()
+    names |= {"bookmarks" if program.slides else "history"} if program.signal else set()
     names |= {name for module, *_ in manifest["hooks"] for name in (module, "hooks")}
     names |= {"weight_checks"} if manifest["windows"] else set()
     return sorted(names)

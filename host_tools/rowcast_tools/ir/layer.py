@@ -48,7 +48,8 @@ class Layer:
 
     `keeps_scratch` gives the layer a scratch of its own, at CALL_SCRATCH as usual. With "frame"
     it lasts from the layer's first unit to its last. With "always" it lasts between frames too,
-    and is zeroed before a frame if another network has used the arena since.
+    until another network uses the arena. Its last `lasting_bytes` survive even that, by way of a
+    copy outside the arena, and are zeros before the first frame.
 
     `hook` names an optional board module, whose heap is then counted. It follows the contract in
     `rowcast.hooks`, and its arguments are the node and the offset and size of an "always" scratch.
@@ -67,6 +68,7 @@ class Layer:
     # The result row may overlap the first source row, if it starts this many bytes or more below.
     overlap_gap: int | None = None
     keeps_scratch: Literal["", "frame", "always"] = ""
+    lasting_bytes: int = 0
     hook: str = ""
     hook_units: bool = False
     alignment: int = 4  # its rings, scratch and weights start at multiples of this power of two

@@ -134,6 +134,7 @@ class AutoContrast(Op):
             parameters,
             scratch_bytes=4 * tones.STATE_WORDS,
             keeps_scratch="always",
+            lasting_bytes=4 * (tones.STATE_WORDS - tones.STATE_BLACK),
             in_place=True,
             cycles=int(8 * result.shape.size * target.cycles_per_mac),
         )
