@@ -214,3 +214,20 @@ def test_reading_an_output_takes_no_more_than_its_result(bench, call, room):
             "    return count"
         )
         assert connection.evaluate("read()", seconds=120) == (2 if call == "top" else 8192)
+
+
+def test_lasting_state_survives_another_network_and_allocates_nothing(bench):
+    bundle = bench.build(mirror((4, 4, 1)), camera="gray:4x4", contrast="auto")
+    with bench.holding(bundle.path.read_bytes()) as connection:
+        connection.execute(
+            f"import micropython, rowcast\narena = bytearray({bundle.report['arena_bytes']})\n"
+            "net, other = rowcast.load(path, arena), rowcast.load(path, arena)\n"
+            "def take_turns(dark, light):\n"
+            "    micropython.heap_lock()\n"
+            "    try:\n"
+            "        net.run(dark); other.run(light); net.run(dark)\n"
+            "    finally:\n"
+            "        micropython.heap_unlock()\n"
+            "take_turns(bytes([20, 71] * 8), bytes([150, 201] * 8))"
+        )
+        assert connection.evaluate("list(net.raw())") == [-128, 127] * 8
