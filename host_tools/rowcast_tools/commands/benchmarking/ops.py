@@ -27,6 +27,7 @@ _SHAPE = (1, _SIDE, _SIDE, _CHANNELS)
 _GIVEN = Quantization(0.02, 3)
 _KEPT, _RESULT = Result("op", _GIVEN), Result("op", Quantization(0.037, -5))
 _DOUBLED = np.arange(2 * _SIDE) / 2 - 0.25
+_NEAREST = np.arange(2 * _SIDE) // 2
 
 Make = Callable[[GraphBuilder, Value], Value]
 
@@ -63,15 +64,17 @@ def _pool(kind: type[MaxPool | AveragePool], slide: Slide) -> Make:
     return lambda builder, source: layers.pool(builder, kind, source, slide, slide, _KEPT)
 
 
-def _pair(layer: Callable[..., Value], result: Result = _RESULT) -> Make:
+def _pair(kind: str, result: Result = _RESULT) -> Make:
     """The other operand is the first one's top row, so that the data differs."""
-    return lambda b, x: layer(b, x, movement.take(b, x, {1: [0]}, "operand"), result)
+    return lambda b, x: arithmetic.binary(
+        b, kind, x, movement.take(b, x, {1: [0]}, "operand"), result
+    )
 
 
-def _by_channel(layer: Callable[..., Value], channels: int = _CHANNELS) -> Make:
+def _by_channel(kind: str, channels: int = _CHANNELS) -> Make:
     constant = Constant(_noise(channels).astype(np.int8), _GIVEN)
     shape = (1, _SIDE, _SIDE * _CHANNELS // channels, channels)
-    return lambda b, x: layer(b, layers.reshape(b, x, shape), constant, _RESULT)
+    return lambda b, x: arithmetic.binary(b, kind, layers.reshape(b, x, shape), constant, _RESULT)
 
 
 def _shuffle(builder: GraphBuilder, source: Value) -> Value:
@@ -119,28 +122,26 @@ _LAYERS: dict[str, Make] = {
     "mean of channels": lambda b, x: reductions.mean(b, x, (3,), _RESULT),
     "maximum of a map": lambda b, x: reductions.largest(b, x, (1, 2), _KEPT),
     "table": lambda b, x: activations.hard_swish(b, x, _RESULT),
-    "table for each channel": _by_channel(arithmetic.multiply, 3),
-    "add": _pair(arithmetic.add),
-    "add a constant": _by_channel(arithmetic.add),
-    "multiply": _pair(arithmetic.multiply),
-    "divide": _pair(arithmetic.divide),
-    "squared difference": _pair(arithmetic.squared_difference),
-    "maximum": _pair(arithmetic.maximum, _KEPT),
-    "minimum": _pair(arithmetic.minimum, _KEPT),
-    "PReLU": _by_channel(arithmetic.prelu),
+    "table for each channel": _by_channel("mul", 3),
+    "add": _pair("add"),
+    "add a constant": _by_channel("add"),
+    "multiply": _pair("mul"),
+    "divide": _pair("div"),
+    "squared difference": _pair("squared_difference"),
+    "maximum": _pair("maximum", _KEPT),
+    "minimum": _pair("minimum", _KEPT),
+    "PReLU": _by_channel("prelu"),
     "softmax": lambda b, x: layers.softmax(b, x, 1, Result("op", layers.PROBABILITIES)),
     "log softmax": lambda b, x: layers.log_softmax(b, x, Result("op", layers.LOG_PROBABILITIES)),
     "L2 normalisation": lambda b, x: layers.unit_length(b, x, Result("op", layers.UNIT_RANGE)),
-    "arg max": lambda b, x: reductions.arg_max(b, x, 3, "op"),
+    "arg max": lambda b, x: reductions.arg_max(b, x, "op"),
     "concatenate": lambda b, x: movement.concatenate(b, [x, x], 3, _KEPT),
     "concatenate a constant": _with_constant,
     "slice channels": lambda b, x: movement.take(b, x, {3: range(_CHANNELS // 2)}, "op"),
     "pad channels": lambda b, x: movement.pad(b, x, [(0, 0)] * 3 + [(0, 16)], "op"),
     "shuffle channels": _shuffle,
     "transpose": lambda b, x: x.transposed(CHANNELS_FIRST),
-    "resize nearest, 2x": lambda b, x: upsampling.resize_nearest(
-        b, x, _DOUBLED.round(), _DOUBLED.round(), "op"
-    ),
+    "resize nearest, 2x": lambda b, x: movement.take(b, x, {1: _NEAREST, 2: _NEAREST}, "op"),
     "resize bilinear, 2x": lambda b, x: upsampling.resize_bilinear(b, x, _DOUBLED, _DOUBLED, "op"),
     "spatial transformer": _warp,
     **{k.lower(): partial(_lowered, each.example) for k, each in OPERATORS.items() if each.example},

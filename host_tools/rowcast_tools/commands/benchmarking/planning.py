@@ -37,7 +37,7 @@ def deep_graph(depth: int) -> Graph:
     value = layers.int8_input(builder, "in")
     for _ in range(depth // 4):
         branch = conv(conv(conv(value, _WIDE, 1, _NARROW), _WIDE, 3, 1), _NARROW, 1, _WIDE)
-        value = arithmetic.add(builder, value, branch, Result("add", _GIVEN))
+        value = arithmetic.binary(builder, "add", value, branch, Result("add", _GIVEN))
     return builder.finish([("out", value)])
 
 

@@ -121,7 +121,7 @@ class Binary(Operation):
         return self.evaluate(first[:, None], second)
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
-        return arithmetic.LAYERS[self.kind](builder, sources[0], sources[1], result)
+        return arithmetic.binary(builder, self.kind, sources[0], sources[1], result)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,8 +143,8 @@ class WithConstant(Operation):
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
         own = self.quantization or quantization_for(self.constant.min(), self.constant.max())
-        layer = arithmetic.LAYERS[self.kind]
-        return layer(builder, sources[0], constant_of(self.constant, own), result)
+        constant = constant_of(self.constant, own)
+        return arithmetic.binary(builder, self.kind, sources[0], constant, result)
 
 
 def with_constant(

@@ -63,7 +63,8 @@ class Rearrange(_Selection):
         return values[0].ravel()[np.frombuffer(self.places, np.int32)].reshape(self.dimensions)
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
-        return movement.rearrange(builder, sources[0], self.evaluate, result.name, self.kind)
+        positions = self.evaluate(sources[0].positions())
+        return builder.gather(result.name, sources[0], positions, self.kind)
 
 
 @dataclass(frozen=True, eq=False)

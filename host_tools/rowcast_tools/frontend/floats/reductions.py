@@ -148,5 +148,4 @@ class ArgMax(Operation):
         return (-values[0] if self.smallest else values[0]).argmax(axis=-1, keepdims=True)
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
-        last = len(sources[0].dimensions) - 1
-        return reductions.arg_max(builder, sources[0], last, result.name, self.smallest)
+        return reductions.arg_max(builder, sources[0], result.name, self.smallest)

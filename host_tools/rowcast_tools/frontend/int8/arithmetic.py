@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from ...ir.ops.pairwise import (
     Prelu,
     SquaredDifference,
 )
+from ...ir.scaling import Clamp
 from ...ir.tensors import Shape, Tensor
 from ..layouts import broadcast, collapsed, natural_shape
 from ..problems import Problem
@@ -33,57 +35,31 @@ Operand = Value | Constant
 # A table takes 256 bytes for each channel, so it pays only for as few as an image's colours.
 _MAX_TABLE_CHANNELS = 4
 
-
-def add(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
-    return _combine(builder, Add(result.clamp), first, second, result)
-
-
-def subtract(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
-    return _combine(builder, Add(result.clamp, signs=(1, -1)), first, second, result)
-
-
-def multiply(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
-    check_factor(first.quantization.scale * second.quantization.scale / result.quantization.scale)
-    return _combine(builder, Multiply(result.clamp), first, second, result)
-
-
-def divide(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
-    if isinstance(first, Constant) and isinstance(second, Value) and first.values.size > 1:
-        first = written_out(builder, first, f"{result.name}/constant")
-    return _combine(builder, Divide(result.clamp), first, second, result)
-
-
-def squared_difference(
-    builder: GraphBuilder, first: Operand, second: Operand, result: Result
-) -> Value:
-    return _combine(builder, SquaredDifference(result.clamp), first, second, result)
-
-
-def prelu(builder: GraphBuilder, source: Operand, slopes: Operand, result: Result) -> Value:
-    check_factor(source.quantization.scale * slopes.quantization.scale / result.quantization.scale)
-    return _combine(builder, Prelu(result.clamp), source, slopes, result)
-
-
-def maximum(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
-    first, second = (rescaled(builder, each, result) for each in (first, second))
-    return _combine(builder, Maximum(), first, second, result)
-
-
-def minimum(builder: GraphBuilder, first: Operand, second: Operand, result: Result) -> Value:
-    first, second = (rescaled(builder, each, result) for each in (first, second))
-    return _combine(builder, Minimum(), first, second, result)
-
-
-LAYERS: dict[str, Callable[[GraphBuilder, Operand, Operand, Result], Value]] = {
-    "add": add,
-    "sub": subtract,
-    "mul": multiply,
-    "div": divide,
-    "squared_difference": squared_difference,
-    "maximum": maximum,
-    "minimum": minimum,
-    "prelu": prelu,
+_OPS: dict[str, Callable[[Clamp], Pairwise]] = {
+    "add": Add,
+    "sub": partial(Add, signs=(1, -1)),
+    "mul": Multiply,
+    "div": Divide,
+    "squared_difference": SquaredDifference,
+    "prelu": Prelu,
 }
+
+
+def binary(
+    builder: GraphBuilder, kind: str, first: Operand, second: Operand, result: Result
+) -> Value:
+    """`kind` is prelu, or a key of `functions.BINARY`."""
+    if kind in ("maximum", "minimum"):
+        first, second = (rescaled(builder, each, result) for each in (first, second))
+        op = Maximum() if kind == "maximum" else Minimum()
+        return _combine(builder, op, first, second, result)
+    if kind in ("mul", "prelu"):
+        product = first.quantization.scale * second.quantization.scale
+        check_factor(product / result.quantization.scale)
+    has_computed_divisor = kind == "div" and isinstance(second, Value)
+    if has_computed_divisor and isinstance(first, Constant) and first.values.size > 1:
+        first = written_out(builder, first, f"{result.name}/constant")
+    return _combine(builder, _OPS[kind](result.clamp), first, second, result)
 
 
 def rescaled(builder: GraphBuilder, operand: Operand, result: Result) -> Operand:

@@ -134,8 +134,6 @@ def reshape(builder: GraphBuilder, source: Value, dimensions: Dimensions) -> Val
 
 def pad(source: Value, rows: tuple[int, int], columns: tuple[int, int]) -> Value:
     """Surrounds an untransposed image with zeros. A window that reads it treats them as padding."""
-    if min(*rows, *columns) < 0:
-        raise Problem("A padding is negative")
     shape = image_shape(source.dimensions)
     if not any((*rows, *columns)):
         return source
@@ -302,12 +300,18 @@ def unit_length(builder: GraphBuilder, source: Value, result: Result) -> Value:
 
 def over_channels(builder: GraphBuilder, op: Op, source: Value, result: Result) -> Value:
     """Adds an op that works along the last axis, and whose result has its source's shape."""
+    pixels = held_as_pixels(builder, source)
+    shape = builder.shape_of(pixels)
+    return builder.add(result.name, op, [pixels], shape, result.quantization, source.dimensions)
+
+
+def held_as_pixels(builder: GraphBuilder, source: Value) -> Value:
+    """The value in a node whose channels are the value's last axis."""
     source = builder.held(source)
-    shape, natural = builder.shape_of(source), natural_shape(source.dimensions)
-    if shape.channels != natural.channels:
+    shape = builder.shape_of(source)
+    if shape.channels != natural_shape(source.dimensions).channels:
         shape = shape_near(source.dimensions, shape.height)
-    sources = [builder.held_as(source, shape)]
-    return builder.add(result.name, op, sources, shape, result.quantization, source.dimensions)
+    return builder.held_as(source, shape)
 
 
 def check_factor(factor: float) -> None:

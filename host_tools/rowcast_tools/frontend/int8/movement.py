@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ...ir.ops.elementwise import Literal
 from ...ir.ops.movement import Join
-from ...ir.tensors import Int64Array, Shape
+from ...ir.tensors import Shape
 from ..layouts import check_size, natural_shape, shape_near
 from ..problems import Problem
 from . import layers
@@ -44,17 +44,6 @@ def take(
             raise Problem(f"A {kind} reaches outside {list(source.dimensions)}")
     positions = source.positions()[np.ix_(*picks)].transpose(source.inverse)
     return builder.gather(name, source, positions, kind).transposed(source.axes)
-
-
-def rearrange(
-    builder: GraphBuilder,
-    source: Value,
-    move: Callable[[Int64Array], Int64Array],
-    name: str,
-    kind: str = "rearrange",
-) -> Value:
-    """Moves the values as `move` moves those of a numpy array of the same dimensions."""
-    return builder.gather(name, source, move(source.positions()), kind)
 
 
 def written_out(builder: GraphBuilder, constant: Constant, name: str) -> Value:

@@ -11,9 +11,9 @@ from ...ir.ops.elementwise import EVERY_VALUE
 from ...ir.ops.pooling import MaxPool, Mean, Sum
 from ...ir.spans import Padding, Window
 from ...ir.tensors import STORED_OFFSET, Shape
-from ..layouts import Axis, Blocks, blocks_after_reshape, blocks_in_place, shape_near
+from ..layouts import Axis, Blocks, blocks_after_reshape, blocks_in_place
 from .builder import GraphBuilder, Quantization, Value
-from .layers import Result, check_factor, requantize, reshape
+from .layers import Result, check_factor, held_as_pixels, requantize, reshape
 from .tables import look_up
 
 
@@ -99,26 +99,13 @@ def _over_whole_axes(blocks: Blocks, axes: Sequence[Axis]) -> Window:
     return Window(*(replace(s, rule=Padding("whole")) if whole else s for s, whole in spans))
 
 
-def arg_max(
-    builder: GraphBuilder, source: Value, axis: int, name: str, smallest: bool = False
-) -> Value:
-    """Finds the index of the largest or smallest value along an axis.
+def arg_max(builder: GraphBuilder, source: Value, name: str, smallest: bool = False) -> Value:
+    """Finds the index of the largest or smallest value along the last axis.
 
     Among over 256 values an index takes two bytes, so the result can only be an output.
     """
-    choices, dimensions = source.dimensions[axis], list(source.dimensions)
-    dimensions[axis] = 1
-    value = builder.held(
-        source.transposed([*(n for n in range(len(dimensions)) if n != axis), axis])
-    )
-    shape = builder.shape_of(value)
-    if shape.channels != choices:
-        shape = shape_near(value.dimensions, shape.height)
-    return builder.add(
-        name,
-        ArgMax(smallest),
-        [builder.held_as(value, shape)],
-        shape._replace(channels=1 + (choices > 256)),
-        Quantization(1.0, -STORED_OFFSET),
-        tuple(dimensions),
-    )
+    *outer, choices = source.dimensions
+    pixels = held_as_pixels(builder, source)
+    shape = builder.shape_of(pixels)._replace(channels=1 + (choices > 256))
+    indices = Quantization(1.0, -STORED_OFFSET)
+    return builder.add(name, ArgMax(smallest), [pixels], shape, indices, (*outer, 1))

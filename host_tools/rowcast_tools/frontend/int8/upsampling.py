@@ -19,15 +19,6 @@ from .builder import GraphBuilder, Value
 from .layers import Filters, Result, Slide
 
 
-def resize_nearest(
-    builder: GraphBuilder, source: Value, rows: ArrayLike, columns: ArrayLike, name: str
-) -> Value:
-    """`rows` and `columns` give the source pixel of each result row and column."""
-    height, width, _ = image_shape(source.dimensions)
-    indices = {1: np.clip(rows, 0, height - 1), 2: np.clip(columns, 0, width - 1)}
-    return movement.take(builder, source, indices, name, "resize nearest")
-
-
 def resize_bilinear(
     builder: GraphBuilder, source: Value, rows: ArrayLike, columns: ArrayLike, name: str
 ) -> Value:

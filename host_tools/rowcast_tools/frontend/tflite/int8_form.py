@@ -207,7 +207,8 @@ class Int8Form(Form[Value]):
     def _masked(self, condition: FileTensor, if_true: FileTensor, if_false: FileTensor) -> Value:
         """Sets each choice to -128 wherever the other is wanted, and takes their maximum."""
         builder, result = self.builder, self.result
-        mask, part = stored_values(condition, "mask", "bool"), f"{result.name}/part"
+        mask = stored_values(condition, "mask", "bool")
+        part = result._replace(name=f"{result.name}/part")
         parts: list[Operand] = []
         for tensor, taken in ((if_true, mask), (if_false, ~mask)):
             choice = rescaled(builder, self._operand(tensor), result)
@@ -215,16 +216,14 @@ class Int8Form(Form[Value]):
             if isinstance(choice, Constant):
                 parts.append(limits._replace(values=np.minimum(choice.values, limits.values)))
             else:
-                parts.append(
-                    arithmetic.minimum(builder, choice, limits, result._replace(name=part))
-                )
-        return arithmetic.maximum(builder, parts[0], parts[1], result)
+                parts.append(arithmetic.binary(builder, "minimum", choice, limits, part))
+        return arithmetic.binary(builder, "maximum", parts[0], parts[1], result)
 
     def binary(self, kind: str, first: FileTensor, second: FileTensor) -> Value:
         if second.dtype != first.dtype:
             raise dtype_problem(second.dtype)
-        layer = arithmetic.LAYERS[kind]
-        return layer(self.builder, self._operand(first), self._operand(second), self.result)
+        operands = self._operand(first), self._operand(second)
+        return arithmetic.binary(self.builder, kind, *operands, self.result)
 
     def cast(self, tensor: FileTensor) -> Value:
         raw = Quantization(1.0, -STORED_OFFSET * (tensor.dtype != "int8"))
