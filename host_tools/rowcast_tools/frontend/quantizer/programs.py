@@ -56,9 +56,14 @@ def program_of(
     faults = faults_in(found, samples.are_pictures)
     if faults and not options.accept_poor:
         raise refusal(name, faults, found)
-    poor = [f"{fault.cause} ({fault.node})" for fault in faults]
     report = QuantizationReport(
-        samples_found=samples.found, samples_used=len(samples), poor=poor, **found
+        samples_found=samples.found,
+        samples_used=len(samples),
+        samples=found["samples"],
+        outputs=found["outputs"],
+        accuracy=accuracy,
+        worst_layers=found["worst_layers"],
+        poor=[f"{fault.cause} ({fault.node})" for fault in faults],
     )
     if unlabelled:
         report["unlabelled"] = unlabelled
