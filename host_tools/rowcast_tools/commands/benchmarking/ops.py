@@ -17,7 +17,7 @@ from ...frontend.int8.layers import Filters, Result, Slide
 from ...frontend.layouts import CHANNELS_FIRST, CHANNELS_LAST, Dimensions
 from ...frontend.tflite.operators import OPERATORS
 from ...ir.graph import Graph
-from ...ir.ops import AveragePool, MaxPool
+from ...ir.ops.pooling import AveragePool, MaxPool
 from ...ir.program import Program
 from ..profile import profile_program
 from .parts import Request, Row
