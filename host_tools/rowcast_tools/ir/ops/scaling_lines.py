@@ -15,7 +15,7 @@ from rowcast import layout
 from rowcast.kernels.scaling import LINE_FINE_BITS, LINE_POINT
 
 from ..layer import ConvolutionSpec
-from .scaling import Int64Array
+from ..tensors import Int64Array
 
 _LONGEST_SHIFT = 22
 
