@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import ClassVar
 
 from .forms import Form
@@ -34,7 +35,7 @@ class Isa(ABC):
     loads_like_company: ClassVar[bool] = False  # a load straight after another is quicker
     loads_stall: ClassVar[bool] = False  # a load's result is not ready for the next instruction
 
-    @property
+    @cached_property
     def register_classes(self) -> Mapping[RegisterClass, tuple[int, ...]]:
         """The registers that may be allocated, in each class."""
         return {GENERAL: self.registers}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 FIRST_VIRTUAL = 64
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RegisterClass:
     """Registers that can stand in for each other. A value never changes its class."""
 
