@@ -7,8 +7,9 @@ import pytest
 
 from rowcast_tools.commands.running.local import run_in_cpython, run_in_emulator
 from rowcast_tools.commands.running.remote import run_on_unix_port
-from rowcast_tools.ir.graph import Node, Port, Shape, Tensor
+from rowcast_tools.ir.graph import Node, Port
 from rowcast_tools.ir.ops.warp import TRANSFORM_SHAPE, Locate, Warp
+from rowcast_tools.ir.tensors import Shape, Tensor
 from support.bundles import build
 from support.cameras import NATIVE_BOARDS, assert_within_a_level, mirror, seen_by, warped
 

@@ -11,11 +11,12 @@ import numpy as np
 from rowcast import layout
 
 from ..ir.backgrounds import maps_without_background
-from ..ir.graph import CHANNELS_FIRST_AXES, CHANNELS_LAST_AXES, STORED_OFFSET, Graph, Port
+from ..ir.graph import CHANNELS_FIRST_AXES, CHANNELS_LAST_AXES, Graph, Port
 from ..ir.layer import Layer
 from ..ir.manifest import Manifest
 from ..ir.program import Code, Program
 from ..ir.report import LayerReport, PlanReport, PortReport, RamReport, Report, WarpReport
+from ..ir.tensors import STORED_OFFSET
 from ..planning import Plan
 from ..targets.boards import Board
 from .container import join_sections, json_section

@@ -15,8 +15,8 @@ import numpy as np
 
 from ..emulator.engine import EmulatedEngine
 from ..frontend.labels import read_labels
-from ..ir.graph import from_stored
 from ..ir.report import Report
+from ..ir.tensors import from_stored
 from ..options import Options
 from ..targets.boards import load_board
 from .compile import compile_model

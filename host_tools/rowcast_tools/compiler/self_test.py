@@ -11,11 +11,12 @@ import numpy as np
 
 from rowcast.selftest import SeededFrame
 
-from ..ir.graph import Graph, Int8Array, to_stored
+from ..ir.graph import Graph
 from ..ir.manifest import Readings, SelfTest
 from ..ir.ops.elementwise import Planes, QuantizeFloats
 from ..ir.ops.tones import ScaleFloats, ScaleWords
 from ..ir.program import Program
+from ..ir.tensors import Int8Array, to_stored
 
 _MOST_SEEDS = 12
 _SEARCH_MACS = 200_000_000  # bounds the time that the search adds to a compile

@@ -11,15 +11,9 @@ from numpy.typing import NDArray
 
 from ..errors import RowcastError
 from .layer import Layer, Target
-from .op import Op as Op
-from .spans import Span as Span
-from .spans import Window as Window
-from .tensors import STORED_OFFSET as STORED_OFFSET
-from .tensors import Int8Array as Int8Array
-from .tensors import Shape as Shape
-from .tensors import Tensor as Tensor
-from .tensors import from_stored as from_stored
-from .tensors import to_stored as to_stored
+from .op import Op
+from .spans import Span, Window
+from .tensors import Int8Array, Shape, Tensor, from_stored
 
 
 @dataclass(frozen=True)

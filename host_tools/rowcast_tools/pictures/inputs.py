@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from ..errors import RowcastError
-from ..ir.graph import Shape
+from ..ir.tensors import Shape
 from ..options.shared import PixelOptions
 from .files import PICTURE_SUFFIXES, Picture
 

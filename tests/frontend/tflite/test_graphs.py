@@ -8,7 +8,7 @@ import pytest
 from rowcast_tools.frontend.reading import import_model
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.frontend.tflite.sparsity import Compressed, Sparsity
-from rowcast_tools.ir.graph import Span
+from rowcast_tools.ir.spans import Span
 from support import corpus
 from support.random_layers import conv, dense, depthwise, image, start
 from support.random_models import EDGE_MODELS

@@ -9,9 +9,10 @@ import numpy as np
 
 from rowcast import layout
 
-from ...ir.graph import Graph, to_stored
+from ...ir.graph import Graph
 from ...ir.layer import ConvolutionSpec, Layer, aligned
 from ...ir.program import Code
+from ...ir.tensors import to_stored
 from ..board_package.build import compiled_module
 
 

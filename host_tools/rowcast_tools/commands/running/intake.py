@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ...errors import RowcastError
-from ...ir.graph import Int8Array, Shape, Tensor, from_stored
 from ...ir.ops.elementwise import quantize
 from ...ir.ops.pixels import levels, stored
 from ...ir.report import Report
-from ...ir.tensors import Int64Array
+from ...ir.tensors import Int8Array, Int64Array, Shape, Tensor, from_stored
 from ...options import Options
 from ...passes.camera.seeing import pixels_seen
 from ...pictures.files import (

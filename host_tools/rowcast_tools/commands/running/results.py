@@ -16,7 +16,7 @@ from rowcast.loader import record_of
 
 from ...bundle.container import BundleFile
 from ...files import ARRAYS, write_whole
-from ...ir.graph import to_stored
+from ...ir.tensors import to_stored
 
 # An object that a decoder found, as JSON: its label, its score and its place.
 FoundFields = dict[str, str | float]
