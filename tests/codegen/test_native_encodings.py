@@ -94,9 +94,11 @@ def test_qemu_runs_xtensa_code_exactly_and_reads_it_as_we_do(tmp_path, monkeypat
     native = replace(native_core("xtensa"), isa=WithoutMulsh())
     monkeypatch.setitem(CORES, "xtensa", replace(CORES["xtensa"], native=native))
     monkeypatch.setattr(
-        processor, "XtensaCore", lambda base: cores.append(QemuCore(base, tmp_path)) or cores[-1]
+        processor,
+        "XtensaCore",
+        lambda base, isa: cores.append(QemuCore(base, tmp_path)) or cores[-1],
     )
-    board = replace(load_board("esp32"), heap_bytes=1 << 22)
+    board = replace(load_board("esp32"), core="xtensa", heap_bytes=1 << 22)
     models = [random_model(seed) for seed in range(9)] + [make() for make in EDGE_MODELS.values()][
         ::8
     ]
@@ -107,7 +109,7 @@ def test_qemu_runs_xtensa_code_exactly_and_reads_it_as_we_do(tmp_path, monkeypat
         core = cores.pop()
         core.close()
         for address, text in core.disassembly().items():
-            ours = xtensa.decode(core.read(address, 3), address)
+            ours = xtensa.decode(core.read(address, 3), address, native.isa)
             assert normalised(text) == normalised(ours.text)
             seen.add(ours.text.split()[0])
     forms = (form for forms in xtensa.Xtensa.forms.values() for form in forms)

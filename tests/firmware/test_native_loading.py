@@ -2,6 +2,7 @@
 
 import sys
 from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ import pytest
 import rowcast
 from rowcast import native
 from rowcast_tools import RowcastError, disassemble_layer, load_board
+from rowcast_tools.device.detection import core_at, refuse_foreign
 from support.bundles import build
 from support.random_layers import conv, image
 
@@ -49,6 +51,29 @@ def test_only_a_suitable_cpu_takes_the_code(tmp_path, monkeypatch, core, firmwar
     else:
         with pytest.raises(rowcast.Error, match=r"another CPU .* --kernels viper"):
             native._check_processor(wanted)
+
+
+@pytest.mark.parametrize(
+    ("machine", "detected", "runs"),
+    [
+        ("Generic ESP32 module with SPIRAM with ESP32", "xtensa-esp32", {"", "-esp32"}),
+        ("TinyPICO with ESP32-PICO-D4", "xtensa-esp32", {"", "-esp32"}),
+        ("LOLIN_S2_MINI with ESP32-S2FN4R2", "xtensa-esp32s2", {""}),
+        ("Generic ESP32S3 module with ESP32S3", "xtensa-esp32s3", {"", "-esp32", "-esp32s3"}),
+        ("A board with another chip", "xtensa", {""}),
+    ],
+)
+def test_each_xtensa_chip_takes_only_code_it_has(tmp_path, monkeypatch, machine, detected, runs):
+    firmware = SimpleNamespace(architecture="xtensawin")
+    assert core_at(SimpleNamespace(firmware=firmware, ask=lambda *_: machine)) == detected
+    monkeypatch.setattr(sys.implementation, "_mpy", XTENSAWIN << 10 | 0x306, raising=False)
+    monkeypatch.setattr(sys.implementation, "_machine", machine, raising=False)
+    for chip in ("", "-esp32", "-esp32s3"):
+        bundle = bundle_for(tmp_path, f"xtensa{chip}")
+        with nullcontext() if chip in runs else pytest.raises(rowcast.Error, match="another CPU"):
+            native._check_processor(bundle.manifest["native"])
+        with nullcontext() if chip in runs else pytest.raises(RowcastError, match="cannot run"):
+            refuse_foreign(bundle, detected)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from rowcast.bundle import Bundle
 from ..bundle.container import open_bundle
 from ..errors import RowcastError
 from ..targets import mpy
-from ..targets.cores import CORES
+from ..targets.cores import CORES, native_core
 from ..targets.isa import xtensa
 from ..targets.timings import TIMINGS
 
@@ -37,7 +37,8 @@ def _instructions(code: bytes, core: str) -> Iterator[tuple[int, str]]:
         for address, _, name, operands in TIMINGS[timings].disassembler().disasm_lite(code, 0):
             yield address, f"{name} {operands}"
         return
-    address = 0
-    while address < len(code) and (found := xtensa.decode(code[address : address + 3], address)):
+    address, isa = 0, native_core(core).isa
+    assert isinstance(isa, xtensa.Xtensa)
+    while address < len(code) and (found := xtensa.decode(code[address:][:4], address, isa)):
         yield address, found.text
         address += found.size

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from rowcast.native import chip_of
+
 from ..bundle.container import BundleFile
 from ..errors import RowcastError
 from ..targets.boards import Board
@@ -47,6 +49,9 @@ def board_at(connection: Connection, whole_flash: bool = False) -> Board:
 
 def core_at(connection: Connection) -> str:
     architecture = connection.firmware.architecture
+    if architecture == "xtensawin":
+        named = f"xtensa-{chip_of(connection.ask('probe', 'description'))}"
+        return named if named in CORES else "xtensa"
     if not architecture.startswith("armv7em"):
         return core_of(architecture)
     return core_of(
@@ -71,7 +76,8 @@ def refuse_foreign(bundle: BundleFile, core: str, remedy: str = "--board auto") 
         return
     needed, offered = CORES[native["core"]].architecture, CORES[core].architecture
     runnable = _THUMB[: _THUMB.index(offered) + 1] if offered in _THUMB else (offered,)
-    if needed not in runnable:
+    chips = CORES[native["core"]].chips
+    if needed not in runnable or (chips and core.removeprefix("xtensa-") not in chips):
         raise RowcastError(
             f"{bundle.path.name} holds machine code for {native['core']}, which this {core} "
             f"cannot run. Compile it with {remedy}, or with --kernels viper."

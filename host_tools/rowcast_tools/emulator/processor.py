@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..ir.layer import aligned
+from ..targets.cores import CORES
+from ..targets.isa.xtensa import Xtensa
 from .core import PAGE, Core, Fault
 from .unicorn_core import UnicornCore
 from .xtensa_core import XtensaCore
@@ -19,9 +21,10 @@ class Processor:
 
     def __init__(self, core: str, ram: int, count_cycles: bool, check_alignment: bool) -> None:
         self.name = core
+        native = CORES[core].native
         self.core: Core = (
-            XtensaCore(ram)
-            if core == "xtensa"
+            XtensaCore(ram, native.isa)
+            if native and isinstance(native.isa, Xtensa)
             else UnicornCore(core, count_cycles, check_alignment)
         )
         self.read, self.write = self.core.read, self.core.write

@@ -18,6 +18,7 @@ class NativeManifest(TypedDict):
     module: str
     bytes: int
     dsp: bool
+    chips: NotRequired[Sequence[str]]
 
 
 class SelfTest(TypedDict):

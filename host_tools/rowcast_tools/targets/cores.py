@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .isa.base import Isa
 from .isa.riscv import RiscV
 from .isa.thumb import Thumb
 from .isa.thumb2 import Thumb2, Thumb2Dsp
 from .isa.xtensa import Xtensa
+from .isa.xtensa_mac16 import XtensaMac16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,12 +31,18 @@ class Core:
     architecture: str  # mpy-cross's name for the least that every firmware on this core accepts
     timings: str | None = None  # the key of its cycle model in `TIMINGS`, if it has one
     native: NativeCore | None = None  # without this, it runs only the viper kernels
+    chips: tuple[str, ...] = ()  # the only ones that run its code, as `chip_of` names them
 
 
 _WITH_DSP = Core("armv7em", timings="cortex-m4", native=NativeCore(
     isa=Thumb2Dsp(), product_cycles=1, weight_cycles=1, value_cycles=7, sliding_cycles=2.2,
     portable_cycles=4.5, dense_channels=(), least_cycles_per_mac=0.5,
 ))  # fmt: skip
+_XTENSA = NativeCore(
+    isa=Xtensa(), product_cycles=2, weight_cycles=2, value_cycles=11, sliding_cycles=3.2,
+    portable_cycles=5.5, dense_channels=(1, 2, 4, 8), least_cycles_per_mac=1.0,
+)  # fmt: skip
+_WITH_MAC16 = replace(_XTENSA, isa=XtensaMac16())
 CORES = {
     "cortex-m0plus": Core("armv6m", timings="cortex-m0plus", native=NativeCore(
         isa=Thumb(), product_cycles=2, weight_cycles=3, value_cycles=26, sliding_cycles=5.5,
@@ -52,10 +59,10 @@ CORES = {
         isa=RiscV(), product_cycles=2, weight_cycles=1, value_cycles=10, sliding_cycles=2.6,
         portable_cycles=5, dense_channels=(1, 2, 4, 8), least_cycles_per_mac=1.0,
     )),
-    "xtensa": Core("xtensawin", native=NativeCore(
-        isa=Xtensa(), product_cycles=2, weight_cycles=2, value_cycles=11, sliding_cycles=3.2,
-        portable_cycles=5.5, dense_channels=(1, 2, 4, 8), least_cycles_per_mac=1.0,
-    )),
+    "xtensa": Core("xtensawin", native=_XTENSA),  # its code runs on all three chips below
+    "xtensa-esp32": Core("xtensawin", native=_WITH_MAC16, chips=("esp32", "esp32s3")),
+    "xtensa-esp32s2": Core("xtensawin", native=_XTENSA),
+    "xtensa-esp32s3": Core("xtensawin", native=_WITH_MAC16, chips=("esp32s3",)),
     **{name: Core(name) for name in ("x64", "x86", "armv6")},
     "lx106": Core("xtensa"),
 }  # fmt: skip

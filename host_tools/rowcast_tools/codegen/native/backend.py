@@ -173,6 +173,8 @@ class NativeBackend:
             "bytes": len(module),
             "dsp": self._costs.isa.has("dot+"),
         }
+        if chips := CORES[self.core].chips:
+            native["chips"] = chips
         listing: CodeReport = {
             "bytes": len(image),
             "style": self.style.value,

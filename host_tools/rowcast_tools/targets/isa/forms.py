@@ -7,6 +7,7 @@ the listed bits hold all of it. The fields:
     i, s      constant, unsigned or signed         t         signed distance to a target
     n, r, m   the constant negated, taken from 32, or as a Thumb-2 modified immediate
     D, A, B   a register among x8 to x15, less 8
+    u         the distance to a target, unsigned         Y         `y`, a register from m2, less 2
 
 A form without `a` takes its first operand from `d`.
 """
@@ -36,6 +37,8 @@ DERIVED: dict[str, tuple[str, Callable[[int], int]]] = {
     "s": ("i", lambda value: value),
     "n": ("i", lambda value: -value),
     "r": ("i", lambda value: 32 - value),
+    "u": ("t", lambda value: value),
+    "Y": ("y", lambda register: register - 2),
     "m": ("i", lambda value: modified_immediates().get(value, -1)),
     **{name: (name.lower(), lambda register: register - 8) for name in "DAB"},
 }

@@ -1,4 +1,4 @@
-"""Xtensa with the windowed ABI: the ESP32, S2 and S3.
+"""Xtensa with the windowed ABI: what the ESP32, S2 and S3 all have.
 
 Their code memory allows only whole-word reads, so the code holds no data, not even literals.
 """
@@ -108,16 +108,19 @@ class Decoded(NamedTuple):
     text: str
 
 
-def decode(data: bytes, address: int) -> Decoded | None:
-    """The instruction that `data` starts with, if it is one of ours."""
-    for name, forms in Xtensa.forms.items():
+def decode(data: bytes, address: int, isa: Xtensa) -> Decoded | None:
+    """The instruction that `data` starts with, if `isa` has it."""
+    for name, forms in isa.forms.items():
         for form in forms:
             size = form.bits // 8
             fields = form.decode(int.from_bytes(data[:size], "little"))
             if fields is None:
                 continue
-            for derived in fields.keys() & "sr":
-                fields["i"] = DERIVED[derived][1](fields.pop(derived))
+            for derived in fields.keys() & "sru":
+                operand, undo = DERIVED[derived]
+                fields[operand] = undo(fields.pop(derived))
+            if "Y" in fields:
+                fields["y"] = fields.pop("Y") + 2
             if "t" in fields:
                 fields["t"] += (address & -4 if name == "call" else address) + Xtensa.branch_origin
             shown = {key: f"a{n}" if key in "dab" else n for key, n in fields.items()}
