@@ -10,7 +10,7 @@ from support import flow_ops as ops
 from support.edge_models import EDGE_MODELS
 from support.random_layers import conv, dense, depthwise, start, transposed_conv
 
-__all__ = ["EDGE_MODELS", "inputs_for", "random_model", "waisted_model"]
+__all__ = ["EDGE_MODELS", "inputs_for", "pruned", "random_model", "waisted_model"]
 
 _LAYER_MACS = 12_000
 _LAYER_VALUES = 1_200
@@ -67,6 +67,29 @@ def waisted_model(seed):
         narrow = conv(wide, rng.choice([flow.shape[3], 2]), 1)
         flow = narrow.add(flow) if narrow.shape == flow.shape else narrow
     return rng.choice(_HEADS)(rng, flow).to_bytes()
+
+
+def pruned(model, seed):
+    """Zeroes whole filters, inputs and taps of a model's weights, and saturates some channels."""
+    rng, data = np.random.default_rng(seed), bytearray(model)
+    root, codes = tflite.Model.GetRootAs(data), tflite.BuiltinOperator
+    graph = root.Subgraphs(0)
+
+    def stored(index, dtype):
+        tensor = graph.Tensors(index)
+        return (
+            root.Buffers(tensor.Buffer()).DataAsNumpy().view(dtype).reshape(tensor.ShapeAsNumpy())
+        )
+
+    for operator in map(graph.Operators, range(graph.OperatorsLength())):
+        code = root.OperatorCodes(operator.OpcodeIndex()).BuiltinCode()
+        if code in (codes.CONV_2D, codes.DEPTHWISE_CONV_2D, codes.FULLY_CONNECTED):
+            weights, bias = stored(operator.Inputs(1), "i1"), stored(operator.Inputs(2), "<i4")
+            for axis, length in enumerate(weights.shape):
+                count = int(length * rng.choice([0, 0.35, 0.6]))
+                weights.swapaxes(0, axis)[rng.choice(length, count, replace=False)] = 0
+            bias[rng.random(len(bias)) < 0.15] = rng.choice([-1, -1, 1]) << 23
+    return bytes(data)
 
 
 def _activation(rng):

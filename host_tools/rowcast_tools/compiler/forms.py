@@ -14,9 +14,10 @@ from ..options.planning import PlanningOptions
 from ..passes.rewriting.accumulation import accumulate_dense, accumulate_pools
 from ..passes.rewriting.ranges import trimmed
 from ..passes.rewriting.tiles import Tiling, tiled
+from ..passes.simplifying.simplify import simplified
 from ..planning import Route, Rules, routes_of
 from ..targets.boards import Board
-from .limits import rules_of
+from .limits import ring_rows_of, rules_of
 
 
 class Job(NamedTuple):
@@ -81,6 +82,7 @@ def rewrite(job: Job) -> Forms:
 
     if job.program.slides:  # its rings last from hop to hop, so its nodes must stay as they are
         return Forms(form(job.program.graph), None)
-    graph = accumulate_pools(trimmed(job.program.graph))
+    named = ring_rows_of(job.program.graph, job.options)
+    graph = accumulate_pools(trimmed(simplified(job.program.graph, named)))
     dense = accumulate_dense(graph)
     return Forms(form(graph), form(dense) if dense else None)

@@ -63,12 +63,9 @@ def rules_of(program: Program, graph: Graph, board: Board, options: PlanningOpti
     if options.pieces is not None and pieces < _LEAST_PIECE:
         raise RowcastError(f"--pieces is the size of a piece. Give at least {_LEAST_PIECE} bytes.")
     milliseconds = _count(options.call_ms, "--call-ms", "a whole number of milliseconds")
-    band_rows, ring_rows = 0, {}
+    band_rows = 0
     for ring in options.rings:
-        name, _, rows = str(ring).rpartition("=")
-        if name:
-            ring_rows[find_layer(graph, name, "--rings")] = _count(rows, "--rings", "NAME=ROWS")
-        elif ring not in ("node", "layer"):
+        if not str(ring).rpartition("=")[0] and ring not in ("node", "layer"):
             band_rows = _count(ring, "--rings", "node, layer, ROWS or NAME=ROWS")
     return Rules(
         mapped=(options.weights or board.weights) == "mapped",
@@ -78,10 +75,19 @@ def rules_of(program: Program, graph: Graph, board: Board, options: PlanningOpti
         by_rows=frozenset(graph.outputs[index].node for index in program.by_rows),
         rings_by_layer="layer" in options.rings,
         band_rows=band_rows,
-        ring_rows=ring_rows,
+        ring_rows=ring_rows_of(graph, options),
         call_cycles=int(1000 * board.clock_mhz * milliseconds * _ESTIMATE_MARGIN),
         piece_bytes=pieces,
     )
+
+
+def ring_rows_of(graph: Graph, options: PlanningOptions) -> dict[int, int]:
+    """The nodes that --rings names, and the height that it gives each one's ring."""
+    return {
+        find_layer(graph, name, "--rings"): _count(rows, "--rings", "NAME=ROWS")
+        for name, _, rows in (str(ring).rpartition("=") for ring in options.rings)
+        if name
+    }
 
 
 def _count(text: int | str, flag: str, form: str) -> int:

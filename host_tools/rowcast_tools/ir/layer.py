@@ -34,6 +34,14 @@ class Target(Protocol):
     @property
     def cycles_per_value(self) -> float: ...
 
+    @property
+    def spends_code(self) -> bool:
+        """Whether each layer has a routine of its own, which may be longer to be quicker."""
+
+    @property
+    def spends_weights(self) -> bool:
+        """Whether weights may grow, and take more RAM, for speed."""
+
     def convolution(self, spec: ConvolutionSpec) -> Layer: ...
 
     def depthwise(self, spec: ConvolutionSpec) -> Layer: ...

@@ -74,8 +74,12 @@ class NativeBackend:
         return native_core(self.core)
 
     @property
-    def _spends_code(self) -> bool:
+    def spends_code(self) -> bool:
         return self.style in (Style.TRANSFORMED, Style.SPECIALISED)
+
+    @property
+    def spends_weights(self) -> bool:
+        return self.style is Style.TRANSFORMED
 
     @property
     def _viper(self) -> ViperBackend:
@@ -95,15 +99,14 @@ class NativeBackend:
         return replace(layer, cycles=cycles, cycles_per_pass=per_pass)
 
     def _sliding(self, spec: ConvolutionSpec) -> Layer | None:
-        return sliding_layer(spec, self._costs, self._spends_code)
+        return sliding_layer(spec, self._costs, self.spends_code)
 
     def convolution(self, spec: ConvolutionSpec) -> Layer:
         if self.style is Style.PORTABLE:
             return self._with_portable_microkernel(self._viper.convolution(spec))
         if 1 < spec.groups == spec.source.channels and (sliding := self._sliding(spec)):
             return sliding
-        spends_weights = self.style is Style.TRANSFORMED
-        layer = convolution_layer(spec, self._costs, self._spends_code, spends_weights)
+        layer = convolution_layer(spec, self._costs, self.spends_code, self.spends_weights)
         return replace(layer, cycles=int(layer.cycles * (1.1 if self.style is Style.SHARED else 1)))
 
     def depthwise(self, spec: ConvolutionSpec) -> Layer:
@@ -120,7 +123,7 @@ class NativeBackend:
         ]
         alike: dict[object, list[int]] = defaultdict(list)
         for index, layer in enumerate(layers[1:], 1):
-            own = index if self._spends_code else None
+            own = index if self.spends_code else None
             alike[layer.kernel, layer.arguments, own].append(index)
         lowered: list[Layer] = list(layers)
 
@@ -129,7 +132,7 @@ class NativeBackend:
             common = set.intersection(*(records[index] for index in indices))
             function = {**KERNELS, "slide_channels": slide_channels}[first.kernel]
             routine = _compile(
-                function, self._costs.isa, self._spends_code, tuple(sorted(common)), first.arguments
+                function, self._costs.isa, self.spends_code, tuple(sorted(common)), first.arguments
             )
             name = f"{first.kernel}_{_digest(routine.code)[:8]}"
             for index in indices:

@@ -32,6 +32,8 @@ class ViperBackend:
     architecture: str
     cycles_per_mac = 12.0
     cycles_per_value = 110.0
+    spends_code = False
+    spends_weights = False
 
     def lower(self, graph: Graph) -> list[Layer]:
         return graph.lower(self)

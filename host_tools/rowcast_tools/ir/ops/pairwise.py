@@ -61,7 +61,7 @@ class Pairwise(PixelOp):
         wide = first.astype(np.int64), second.astype(np.int64)
         return self.clamp.apply(self.unclamped(*wide, tensors))
 
-    def _tensors(self, sources: Tensors, result: Tensor) -> Operands:
+    def operands(self, sources: Tensors, result: Tensor) -> Operands:
         return Operands(sources[0], self.constant[1] if self.constant else sources[1], result)
 
     def windows(self, sources: Tensors, result: Tensor) -> tuple[Window, ...] | None:
@@ -73,10 +73,10 @@ class Pairwise(PixelOp):
 
     def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         second = self.constant[0] if self.constant else values[1]
-        return self.apply(values[0], second, self._tensors(sources, result))
+        return self.apply(values[0], second, self.operands(sources, result))
 
     def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
-        tensors = self._tensors(sources, result)
+        tensors = self.operands(sources, result)
         name, weights, own_parameters = self.kernel(tensors)
         height, width, channels = second = tensors.second.shape
         repeats = second.row_bytes != result.shape.row_bytes

@@ -1,0 +1,1 @@
+"""Takes work out of a graph, and changes none of its results."""
