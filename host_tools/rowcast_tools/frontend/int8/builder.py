@@ -11,6 +11,7 @@ from ...ir.axes import axes_of
 from ...ir.graph import CHANNELS_FIRST_AXES, Graph, Node, Port
 from ...ir.op import Op
 from ...ir.ops.elementwise import Frame, Lookup, Planes, QuantizeFloats, Reshape
+from ...ir.ops.features import QuantizeFeatures
 from ...ir.ops.movement import Gather, Join
 from ...ir.tensors import Int64Array, Shape, Tensor
 from ..layouts import CHANNELS_FIRST, Dimensions, image_shape, natural_shape, shape_near
@@ -69,14 +70,20 @@ class GraphBuilder:
         return Value(len(self._nodes) - 1, seen_as, quantization)
 
     def convert_frame(
-        self, name: str, op: Lookup | QuantizeFloats, frame: Value, quantization: Quantization
+        self,
+        name: str,
+        op: Lookup | QuantizeFloats | QuantizeFeatures,
+        frame: Value,
+        quantization: Quantization,
     ) -> Value:
         """Adds the one node that reads the caller's bytes."""
         if any(FRAME_NODE in node.sources for node in self._nodes):
             raise Problem(
                 "The input is quantised more than once", "Export the model with an int8 input."
             )
-        if not self._channels_first:
+        # Each feature has its own channel, so no reader may give the input another shape.
+        self._input_shape_is_fixed |= isinstance(op, QuantizeFeatures)
+        if not self._channels_first or isinstance(op, QuantizeFeatures):
             shape = natural_shape(self.frame.dimensions)
             return replace(
                 self.add(name, op, [frame], shape, quantization, frame.dimensions),

@@ -14,6 +14,7 @@ from ...errors import RowcastError
 from ...ir.graph import Graph, Node
 from ...ir.op import Op
 from ...ir.ops.elementwise import Lookup, Planes, Reshape
+from ...ir.ops.features import QuantizeFeatures
 from ...ir.ops.frame_warp import FrameWarp
 from ...ir.ops.pixels import levels
 from ...ir.ops.tones import ColourLookup
@@ -124,6 +125,8 @@ def _names(options: type) -> set[str]:
 def _picture_tensor(model: Graph, camera: Camera | None) -> Tensor | None:
     """The model's input as rows of pixels, if it is a picture."""
     tensor = model.nodes[model.input.node].tensor
+    if isinstance(model.nodes[model.input.node].op, QuantizeFeatures):
+        return None
     if sum(side > 1 for side in model.input.shape) > 1:
         return tensor if tensor.shape.channels in _NATIVE_FORMATS else None
     if tensor.shape.height > 1 and tensor.shape.channels in _NATIVE_FORMATS:
