@@ -173,10 +173,39 @@ def requantize_by(total: int, quadruple: int, factor: Factor, output: Output) ->
 def _along_line(total: int, line: Factor, output: Output) -> int:
     """Takes two multiplications. The host has checked that the line is exact for every sum."""
     if is_beyond(total, line.limit):
-        span = output.highest - output.lowest
-        too_high = total >> 31 ^ -1  # all ones, unless the sum is negative
-        total = too_high if span == 255 else (too_high & span) + output.lowest
+        total = _off_line(total, output)
     else:
-        small = unsigned_shift(line.low * total, LINE_FINE_BITS)
-        total = total * line.multiplier + small + line.rounding >> line.shift
+        total = _on_line(total, line)
+    return total
+
+
+@viper
+def _off_line(total: int, output: Output) -> int:
+    span = output.highest - output.lowest
+    too_high = total >> 31 ^ -1  # all ones, unless the sum is negative
+    return too_high if span == 255 else (too_high & span) + output.lowest
+
+
+@viper
+def _on_line(total: int, line: Factor) -> int:
+    small = unsigned_shift(line.low * total, LINE_FINE_BITS)
+    return total * line.multiplier + small + line.rounding >> line.shift
+
+
+@viper
+def requantize_once(total: int, record: int, by_line: int, output: Output) -> int:
+    """`requantize_by` for a record that serves one sum, which reads no more of it than it must."""
+    if by_line:
+        if is_beyond(total, ptr32(record)[LINE_LIMIT]):
+            total = _off_line(total, output)
+        else:
+            total = _on_line(total, factor_of(record, 1))
+    elif total & output.negative_cut:
+        total = output.lowest
+    elif SLOW_MULTIPLY or output.shifts_left or not output.negative_cut:
+        total = requantize_by(total, total << 2, factor_of(record, 0), output)
+    else:
+        doubled = multiply_high(total << 2, ptr32(record)[layout.SCALING_MULTIPLIER]) + 1
+        total = (doubled >> ptr8(record)[layout.SCALING_RIGHT_SHIFT]) + 1 >> 1
+        total = clamp_low_byte(total + output.zero, output.lowest, output.highest)
     return total

@@ -36,6 +36,7 @@ class Convolution(WindowOp):
     factors: NDArray[np.float64]
     groups: int = 1
     clamp: Clamp = field(default_factory=Clamp)
+    zero_share: float = 0  # of its inputs in a typical frame, if a microkernel could skip them
     accumulates_slowly = True
 
     @property

@@ -79,6 +79,9 @@ load_2_words | ldm r4!, {{r0, r1}} | 1100110000000011
 load_3_words | ldm r4!, {{r0, r1, r2}} | 1100110000000111
 load_4_words | ldm r4!, {{r0, r1, r2, r3}} | 1100110000001111
 load_halves | ldrsh {d}, [{a}, {b}] | 0101111 b[2:0] a[2:0] d[2:0]
+load_entry | ldm r5!, {{r3, r4}} | 1100110100011000
+reverse | rev {d}, {a}          | 1011101000 a[2:0] d[2:0]
+test_copy | movs {d}, {a}       | 0000000000 a[2:0] d[2:0]
 add_carry | adcs {d}, {b}       | 0100000101 b[2:0] d[2:0]
 """
 _LOW = tuple(range(8))
@@ -121,7 +124,9 @@ class Thumb(Isa):
         return self.takes("comparei", constant)
 
     def near_branch(self, test: str, operands: dict[str, int], distance: int) -> bytes:
-        compare = self.emit("compare" if "b" in operands else "comparei", **operands)
+        """With no operands, it tests the flags that the instruction before it left."""
+        name = "compare" if "b" in operands else "comparei"
+        compare = self.emit(name, **operands) if operands else b""
         return compare + self.emit(f"if{test}", t=distance - len(compare) - self.branch_origin)
 
     def constant(self, register: int, value: int) -> bytes:
