@@ -8,7 +8,9 @@ from binascii import crc32
 from typing import Any
 
 from . import layout
-from .network import Error
+from .network import Error, module
+
+_DAMAGED = "the bundle is damaged or cut short: compile and push it again"
 
 
 def _open(path: Any) -> Any:
@@ -45,17 +47,17 @@ class Bundle:
         header = self.read(0, layout.HEADER_BYTES)
         if len(header) < layout.HEADER_BYTES or bytes(header[:4]) != layout.MAGIC:
             raise Error("not a bundle: make one with `rowcast compile`")
-        _, version, count, size, checksum = struct.unpack(layout.HEADER_FORMAT, header)
-        if version != layout.FORMAT_VERSION:
-            raise Error("bundle format %d is unknown: upgrade rowcast and flash it" % version)
+        _, self._version, count, size, checksum = struct.unpack(layout.HEADER_FORMAT, header)
+        if not 1 <= self._version <= layout.FORMAT_VERSION:
+            raise Error("bundle format %d is unknown: upgrade rowcast and flash it" % self._version)
         intact = count == layout.SECTIONS and len(self.read(size - 1, 2)) == 1
         self._directory = self.read(layout.HEADER_BYTES, layout.SECTIONS * layout.SECTION_BYTES)
         intact = intact and crc32(self._directory) == checksum
-        block = bytearray(1024)
+        block = bytearray(512)
         for index in range(layout.SECTIONS):
             intact = intact and self._is_intact(index, size, block)
         if not intact:
-            raise Error("the bundle is damaged or cut short: compile and push it again")
+            raise Error(_DAMAGED)
 
     def _is_intact(self, index: int, end: int, block: bytearray) -> bool:
         offset, size, expected = self.locate(index)
@@ -89,7 +91,12 @@ class Bundle:
         return self.read(offset, size)
 
     def manifest(self) -> Any:
-        return json.loads(bytes(self.section(layout.SECTION_MANIFEST)))
+        """It is in the current format, whichever format the bundle has."""
+        manifest = json.loads(bytes(self.section(layout.SECTION_MANIFEST)))
+        # No checksum covers the version, so the manifest must agree with it.
+        if manifest.get("format", 1) != self._version:
+            raise Error(_DAMAGED)
+        return module("format1").upgrade(manifest) if self._version == 1 else manifest
 
     def close(self) -> None:
         if self.file:

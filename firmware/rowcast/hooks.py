@@ -1,6 +1,6 @@
 """The contract for a hook, which is an optional module that takes part in each frame.
 
-For each entry of the manifest's `hooks`, in order, the loader makes
+For each entry of the manifest's `hooks`, in order, `load` makes
 `module.Hook(network, manifest, view, *arguments)`. `view(offset, size)` gives a part of the
 arena. A hook keeps neither that nor the manifest, and allocates nothing during a frame.
 """
@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import layout
-from .network import Error
+from .network import Error, module
 
 
 class _Slices:
@@ -25,7 +25,7 @@ class Hook:
     """A hook derives from this, and overrides the parts that it needs."""
 
     outputs: Any = ()  # The indices of the outputs that its `stored(index)` gives.
-    view: Any = None  # If it has this method, the loader and later hooks find the arena by it.
+    view: Any = None  # If it has this method, `load` and later hooks find the arena by it.
     accept: Any = None  # `accept(frame)` takes a frame over, and returns a buffer for the kernels.
 
     def prepare(self, kept: bool) -> None:
@@ -36,6 +36,25 @@ class Hook:
 
     def finish(self) -> None:
         """Called when a frame has run to its end."""
+
+    def detach(self, network: Any, /) -> None:
+        """Called by close(). Whatever the network has of this hook's would keep the arena alive."""
+        for index in self.outputs:
+            network.outputs[index][layout.OUTPUT_PLACE] = 0
+
+
+def attach(network: Any, manifest: Any, view: Any, /) -> Any:
+    """Makes the manifest's hooks. Returns the `view` that finds the arena from now on."""
+    for entry in manifest["hooks"]:
+        hook = module(entry[0]).Hook(network, manifest, view, *entry[1:])
+        network.hooks += (hook,)
+        view = hook.view or view
+        if hook.accept:
+            network.frame_hook = hook
+    for hook in network.hooks:
+        for index in hook.outputs:
+            network.outputs[index][layout.OUTPUT_PLACE] = hook
+    return view
 
 
 def bind(network: Any, buffer: Any, slot: int, alignment: int, /) -> None:

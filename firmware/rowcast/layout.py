@@ -5,8 +5,7 @@ that uses them, so this module is never loaded on a board.
 """
 
 MAGIC = b"RCST"
-FORMAT_VERSION = 1
-LOADING_BYTES = 12288  # heap that load() borrows, for its own modules and the manifest
+FORMAT_VERSION = 2
 MAX_BUNDLE_BYTES = 1 << 26
 
 # Header: magic, version, section count, file size, checksum of the directory that follows.
@@ -155,8 +154,7 @@ ACTION_READ = 1
 ACTION_FETCH = 2
 ACTION_END = 3  # with an operand, it calls hook `operand - 1` and the frame goes on
 
-# The fields of an output's record. The manifest gives those up to OUTPUT_GRID, and may leave out
-# the last three of them. The loader fills in the rest.
+# The fields of an output's record in the manifest.
 OUTPUT_PLACE = 0  # its offset in the arena, or else `-1 - node` and then the hook that holds it
 OUTPUT_BYTES = 1
 OUTPUT_SCALE = 2
@@ -167,7 +165,7 @@ OUTPUT_CLASS_STEP = 6  # values from one class to the next
 OUTPUT_CLASSES = 7
 OUTPUT_GRID = 8  # None, unless it is a map whose channels do not come last
 OUTPUT_REGION = 9  # None, or the left and top that --region kept and the whole map's size
-OUTPUT_IS_PLANAR = 10  # bundles that have no grids say this of a channels-first map
+OUTPUT_IS_PLANAR = 10  # the first bundles of format 1 say this of a channels-first map
 OUTPUT_IS_INDEX = 11  # it holds the number of one class, and no score
 
 # Networks that share an arena share a guard, which is a list of these.
@@ -175,6 +173,14 @@ GUARD_IDLE = 0  # what to call after the lock was refused
 GUARD_RELEASE = 1  # and after it was taken
 GUARD_ACQUIRE = 2
 GUARD_CLAIM = 3  # the serial of the network whose frame is being fed or awaited, or 0
+
+# The steps of loading share a job, which is a list of these. Each drops what no later one needs.
+JOB_SOURCE = 0  # the caller's path or buffer, and then its Bundle
+JOB_ARENA = 1
+JOB_ENGINE = 2
+JOB_MANIFEST = 3
+JOB_NEEDS = 4  # the heap and the arena that the bundle needs, in bytes
+JOB_MODULES = 5  # the names of those that were imported beforehand
 
 # What refusals.py has a message for.
 WRONG_FRAME = 0
@@ -186,6 +192,9 @@ NO_FRAME = 5
 RESIZED = 6
 BUNDLE_CHANGED = 7
 NO_OUTPUTS = 8
+LOAD_IN_USE = 9
+MISALIGNED = 10
+LOAD_FAILED = 11
 
 SAMPLE_SPACING = 120  # a board checks one word in this many, so one in every sector of a read
 # The words of the array that weight_checks.py works on.

@@ -3,7 +3,7 @@
 Users call run, start, step, abort, shape, raw, output, top, label and close. The rest of this
 package, and the host's tools, may also use the inner interface, which can change in any release:
 
-- The fields that `Network` declares. The loader fills them in.
+- The fields that `Network` declares. The steps of `load` fill them in.
 - `stored(index)` gives an output's bytes, and `outputs[index]` describes it.
 - A driver, such as a Feeder, runs a frame in its own way. Inside `alone`, it calls `begin`, then
   `claim`, and then `resume` until the frame is finished.
@@ -73,6 +73,7 @@ class Error(Exception):
 
 def module(name: str, /) -> Any:
     """Imports one of this package's modules."""
+    forget()  # Garbage among what it keeps would split the heap.
     return __import__("rowcast." + name, None, None, ("run",))
 
 
@@ -91,15 +92,23 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
     """Checks a bundle (a path or a buffer) and allocates all that it will ever need."""
     forget()
     free = gc.mem_free() if hasattr(gc, "mem_free") else 0
+    network = Network()
+    job: Any = [source, arena, engine, None, None, None]
     try:
-        return module("loader").load(source, arena, engine, free)  # type: ignore[no-any-return]
-    except MemoryError:
-        pass  # The loader has a fuller message, but it did not get far enough to give it.
-    finally:
-        forget("loader", "bundle", "engine", "native")
-    raise Error(
-        "out of memory: it needs over %d bytes, %d were free" % (layout.LOADING_BYTES, free)
-    )
+        # Each step is forgotten before the next, which then fits in the heap that it leaves.
+        for step in ("opening", "linking", "finishing"):
+            try:
+                module(step).run(network, job)
+            finally:
+                forget(step)
+        return network
+    except BaseException as error:
+        if hasattr(network, "guard"):
+            network.close()
+        try:
+            raise _error(layout.LOAD_FAILED, error, job[layout.JOB_NEEDS], free)
+        except MemoryError:
+            raise Error("out of memory: only %d bytes were free" % free)
 
 
 class Network:
@@ -131,6 +140,7 @@ class Network:
     windows: Any  # for each read of weights a view of its weight buffer, or a place to seek to
     check_read: Any  # weight_checks.check, which works on `checks`
     checks: Any
+    modules: Any = ()  # those that were imported for this network, which close() forgets
 
     serial = 1  # It is odd, and differs among 32,768 loads. The class holds the latest.
     guard: Any  # shared by the networks in one arena; its fields are layout's GUARD_ constants
@@ -382,6 +392,20 @@ class Network:
             self.file.close()
         self.advance = None
         self.abort()
+        try:
+            self.alone(Network._give_back, self, ())
+        except Error:
+            pass  # A frame at work holds addresses in these buffers, so they go with the network.
+
+    def _give_back(self, nothing: Any, /) -> None:
+        self.arena = self.tables = self.weights = self.rewind = self.kernels = self.bind = nothing
+        self.windows = self.frame_rows = self.check_read = self.checks = self.file = nothing
+        self.lent = nothing
+        for hook in self.hooks:
+            hook.detach(self)
+        self.hooks = self.frame_hook = nothing
+        forget(*self.modules)
+        self.modules = nothing
 
     def __enter__(self) -> Network:
         return self

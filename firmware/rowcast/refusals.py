@@ -17,11 +17,27 @@ _MESSAGES = {
     "which moves it: load the network again",
     layout.NO_OUTPUTS: "no outputs: read them after run(), before the arena is reused",
     layout.BUNDLE_CHANGED: "the bundle changed while in use: load it again",
+    layout.LOAD_IN_USE: "the arena is in use: load once that frame has finished",
+    layout.MISALIGNED: "align the arena and a mapped bundle to 4 bytes",
 }
 
 
-def error(cause: int, *details: Any) -> Error:
+def error(cause: int, *details: Any) -> BaseException:
+    if cause == layout.LOAD_FAILED:
+        return _load_failure(*details)
     return Error(_wrong_frame(*details) if cause == layout.WRONG_FRAME else _MESSAGES[cause])
+
+
+def _load_failure(failure: BaseException, needs: Any, free: int) -> BaseException:
+    if isinstance(failure, ImportError):
+        return Error("the runtime lacks a module (%s): flash it again" % failure)
+    if needs and isinstance(failure, MemoryError):
+        return Error(
+            "out of memory: it needs %d bytes with the runtime (%d in one piece), and %d were "
+            "free: load it earlier, or compile with a lower --ram or with --pieces"
+            % (needs + (free,))
+        )
+    return failure
 
 
 def _wrong_frame(frame: Any, frame_bytes: int) -> str:

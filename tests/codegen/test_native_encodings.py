@@ -4,6 +4,7 @@ import random
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from rowcast_tools import load_board
@@ -17,6 +18,7 @@ from rowcast_tools.targets.isa.forms import modified_immediates
 from rowcast_tools.targets.timings import TIMINGS
 from support.bundles import assert_layers_match
 from support.qemu_xtensa import QemuCore, WithoutMulsh
+from support.random_layers import image
 from support.random_models import EDGE_MODELS, random_model
 
 FORMS = [
@@ -89,6 +91,12 @@ def test_a_cortex_m3_has_no_dsp_instruction():
     assert not needing_dsp("cortex-m3")
 
 
+def long_sums(width):
+    """A layer whose sums pass 2**23, and so need the top of the MAC16's 40 bits."""
+    weights = np.repeat(np.array([127, -128, 90], np.int8), 600).reshape(3, 1, 1, 600)
+    return image(2, width, 600).conv(weights, weight_scale=0.01, quantization=(20.0, 0))
+
+
 def test_qemu_runs_xtensa_code_exactly_and_reads_it_as_we_do(tmp_path, monkeypatch):
     cores, seen = [], set()
     native = replace(native_core("xtensa"), isa=WithoutMulsh())
@@ -102,8 +110,10 @@ def test_qemu_runs_xtensa_code_exactly_and_reads_it_as_we_do(tmp_path, monkeypat
     models = [random_model(seed) for seed in range(9)] + [make() for make in EDGE_MODELS.values()][
         ::8
     ]
-    for number, model in enumerate(models):
-        backend = NativeBackend("xtensa", list(Style)[number % len(Style)])
+    models += [long_sums(width).to_bytes() for width in (1, 3)]
+    styles = [list(Style)[number % len(Style)] for number in range(len(models) - 2)]
+    for model, style in zip(models, [*styles, Style.SPECIALISED, Style.SHARED], strict=True):
+        backend = NativeBackend("xtensa", style)
         monkeypatch.setattr(compiler, "backends_for", lambda *_, backend=backend: [backend])
         assert_layers_match(tmp_path, model, inputs=2, board=board)
         core = cores.pop()
@@ -112,5 +122,5 @@ def test_qemu_runs_xtensa_code_exactly_and_reads_it_as_we_do(tmp_path, monkeypat
             ours = xtensa.decode(core.read(address, 3), address, native.isa)
             assert normalised(text) == normalised(ours.text)
             seen.add(ours.text.split()[0])
-    forms = (form for forms in xtensa.Xtensa.forms.values() for form in forms)
-    assert {form.text.split()[0] for form in forms} - seen == {"mulsh"}
+    forms = (form for forms in native.isa.forms.values() for form in forms)
+    assert {form.text.split()[0] for form in forms} - seen <= {"mulsh", "nop"}

@@ -7,8 +7,6 @@ import re
 
 import pytest
 
-from rowcast import layout
-from rowcast_tools.codegen.board_package.build import is_wide
 from rowcast_tools.commands.running.remote import run_on_port
 from rowcast_tools.device import push_bundle
 from rowcast_tools.device.connection import connect
@@ -262,19 +260,9 @@ def test_running_out_of_memory_at_load_leaves_the_board_usable(bench, share):
     with bench.holding(bundle.path.read_bytes()) as connection:
         connection.execute(f"{LEAVE}{LOAD_TWICE}")
         message = connection.evaluate(f"load_twice({left})")
-    first, *_, free = map(int, re.findall(r"\d+", message))
-    assert message.startswith("out of memory") and abs(free - left) < 1024
-    assert first == needed or (first == layout.LOADING_BYTES and share < 0.8)
-
-
-@pytest.mark.parametrize("kernels", [None, "viper"])
-def test_a_load_borrows_no_more_than_it_says(bench, kernels):
-    bundle = bench.build(conv(conv(image(32, 32, 1), 8), 8).to_bytes(), kernels=kernels)
-    borrowed = layout.LOADING_BYTES * (2 if is_wide(bench.architecture) else 1)
-    with bench.holding(bundle.path.read_bytes()) as connection:
-        connection.execute(f"{LEAVE}leave({bundle.report['ram_bytes'] + borrowed})")
-        connection.execute("import rowcast\nnet = rowcast.load(path)")
-        assert connection.evaluate("net.frame_bytes") == 32 * 32
+    figures = list(map(int, re.findall(r"\d+", message)))
+    assert message.startswith("out of memory") and abs(figures[-1] - left) < 1024
+    assert figures[0] == needed or (len(figures) == 1 and share < 0.8)
 
 
 @pytest.mark.parametrize(
@@ -287,7 +275,7 @@ def test_ram_bytes_covers_the_heap_taken(bench, name):
     with bench.holding(bundle.path.read_bytes()) as connection:
         connection.execute(f"{HEAP_TAKEN}frame = bytes({bundle.manifest['frame_bytes']})")
         taken = connection.evaluate("heap_taken(path, frame)")
-    claimed = bundle.report["ram_bytes"]
+    claimed = bundle.report["ram_bytes"] - bundle.report["ram"]["loading"]
     print(f"{name}: ram_bytes is {claimed}, and the board took {taken}")
     assert taken <= claimed
     # The 64-bit unix port and Espressif's chips keep machine code outside the heap.

@@ -12,8 +12,8 @@ from scipy.special import expit
 import rowcast
 from rowcast.classes import top_k
 from rowcast.detections import boxes
+from rowcast.format1 import record_of
 from rowcast.heat_maps import HeatMap, centroids
-from rowcast.loader import record_of
 from rowcast_tools import run_benchmark
 from rowcast_tools.ir.graph import Node, Port
 from rowcast_tools.ir.ops.elementwise import Reshape

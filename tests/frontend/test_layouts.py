@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rowcast
-from rowcast import selftest
+from rowcast import format1, selftest
 from rowcast.classes import top_k
 from rowcast.detections import boxes
 from rowcast.feeding import Feeder
@@ -85,6 +85,7 @@ def test_a_vector_holds_classes_along_any_axis(tmp_path, shape):
 def test_a_bundle_that_records_no_layout_still_finds_the_classes(tmp_path):
     bundle = build(tmp_path, dense(MAP.reshape(1, -1), 7).reshape(1, 7, 1, 1).to_bytes())
     del bundle.manifest["outputs"][0][6:]
+    format1.upgrade(bundle.manifest)
     result = result_of(bundle, [bytes([1, 2, 3, 9, 4, 5, 6])])
     assert result.label == best_classes(result)[0][0] == 3
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from rowcast_tools.emulator.core import PAGE, Core, Fault
 from rowcast_tools.targets.isa.xtensa import Xtensa
+from rowcast_tools.targets.isa.xtensa_mac16 import XtensaMac16
 from support.prerequisites import missing
 
 CPU = "dc233c"  # it has register windows, and all else that we use of the ESP32 but MULSH
@@ -22,10 +23,12 @@ _PROGRAM_AT, _HEADER_BYTES = 0x40_0000, 84
 _READ, _WRITE, _MAP, _EXIT = 12, 13, 80, 118
 _SHARED_AND_FIXED, _ANY_ACCESS = 0x11, 7
 _SYSCALL, _CALL4_NEXT_WORD = b"\x00\x50\x00", b"\x15\x00\x00\x00"
+# Within one translated block, QEMU multiplies by what m0 to m3 held before they were loaded.
+_ONE_AT_A_TIME = {"QEMU_SINGLESTEP": "1", "QEMU_ONE_INSN_PER_TB": "1"}  # its old and new names
 _ISA = Xtensa()
 
 
-class WithoutMulsh(Xtensa):
+class WithoutMulsh(XtensaMac16):
     """No core of QEMU's has MULSH, so each is spelt out. All other code stays as it ships."""
 
     SCRATCH = 32  # bytes at the bottom of each frame
@@ -123,6 +126,7 @@ class QemuCore(Core):
                 bufsize=0,
                 pass_fds=[file.fileno()],
                 cwd=folder,
+                env=_ONE_AT_A_TIME,
             )
 
     def map(self, address, size, writable, executable):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import struct
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from zlib import crc32
@@ -19,6 +20,8 @@ from ..ir.manifest import Manifest
 from ..ir.report import Report
 from ..targets.boards import Board
 
+_FORMAT_1_LOADING_BYTES = 12288  # the most that `load` borrows for a bundle of format 1
+
 
 def json_section(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":"), sort_keys=True).encode()
@@ -26,13 +29,16 @@ def json_section(value: object) -> bytes:
 
 def join_sections(sections: Mapping[int, bytes]) -> bytes:
     start = layout.HEADER_BYTES + layout.SECTIONS * layout.SECTION_BYTES
-    directory, body = b"", b""
-    for index in range(layout.SECTIONS):
+    entries, body = {}, b""
+    # The weights come first. Each frame ends by reading the header, so the next need not seek far.
+    for index in sorted(range(layout.SECTIONS), key=lambda each: each != layout.SECTION_WEIGHTS):
         data = sections.get(index, b"")
         # Padding would be the only bytes that no checksum covers, so it belongs to the section.
         data = data.ljust(aligned(len(data)), b" ")
-        directory += struct.pack(layout.SECTION_FORMAT, start + len(body), len(data), crc32(data))
+        place = start + len(body), len(data)
+        entries[index] = struct.pack(layout.SECTION_FORMAT, *place, crc32(data))
         body += data
+    directory = b"".join(entries[index] for index in range(layout.SECTIONS))
     size = start + len(body)
     if size > layout.MAX_BUNDLE_BYTES:
         raise RowcastError(
@@ -61,18 +67,24 @@ def open_bundle(path: str | Path) -> BundleFile:
     if not Path(path).is_file():
         raise RowcastError(f"There is no bundle at {path}. Make one with `rowcast compile`.")
     try:
-        bundle = Bundle(path)
+        with closing(Bundle(path)) as bundle:
+            manifest = bundle.manifest()
+            report = json.loads(bundle.section(layout.SECTION_REPORT))
+            labels = bundle.section(layout.SECTION_LABELS).decode().split("\n")[:-1]
     except rowcast.Error as error:
         raise RowcastError(f"{path}: {error}.") from None
-    try:
-        report = json.loads(bundle.section(layout.SECTION_REPORT))
-        report["bundle_bytes"] = Path(path).stat().st_size
-        for index, layer in enumerate(report["layers"]):
-            layer.setdefault("number", index)  # the first bundles of format 1 have none
-        labels = bundle.section(layout.SECTION_LABELS).decode().split("\n")[:-1]
-        return BundleFile(Path(path), bundle.manifest(), report, labels)
-    finally:
-        bundle.close()
+    report["bundle_bytes"] = Path(path).stat().st_size
+    if "loading" not in report["ram"]:
+        _upgrade_report(report)
+    return BundleFile(Path(path), manifest, report, labels)
+
+
+def _upgrade_report(report: Report) -> None:
+    """Gives the report of a format 1 bundle what that format left out."""
+    report["ram"]["loading"], report["ram"]["weights"] = _FORMAT_1_LOADING_BYTES, 0
+    report["ram_bytes"] += _FORMAT_1_LOADING_BYTES
+    for index, layer in enumerate(report["layers"]):
+        layer.setdefault("number", index)
 
 
 def inspect_bundle(bundle: str | Path) -> Report:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import zip_longest
 from typing import Any, cast
 
 import numpy as np
@@ -15,7 +16,15 @@ from ..ir.graph import CHANNELS_FIRST_AXES, CHANNELS_LAST_AXES, Graph, Port
 from ..ir.layer import Layer
 from ..ir.manifest import Manifest
 from ..ir.program import Code, Program
-from ..ir.report import LayerReport, PlanReport, PortReport, RamReport, Report, WarpReport
+from ..ir.report import (
+    LayerReport,
+    PlanReport,
+    PortReport,
+    RamReport,
+    RegionReport,
+    Report,
+    WarpReport,
+)
 from ..ir.tensors import STORED_OFFSET
 from ..planning import Plan
 from ..targets.boards import Board
@@ -39,7 +48,8 @@ class Contents:
 
     @property
     def ram_bytes(self) -> int:
-        return self.ram["arena"] + self.ram["code"] + self.ram["tables"]
+        """The heap that must be free for `import rowcast`, `load` and `run`."""
+        return sum(cast(dict[str, int], self.ram).values())
 
 
 def pack_bundle(contents: Contents, units_made: Sequence[int], explained: PlanReport) -> bytes:
@@ -64,13 +74,11 @@ def manifest_of(
 ) -> Manifest:
     """Its `ram` is 0 for now, since the heap that it counts depends on the manifest."""
     outputs = []
-    for port in graph.outputs:
-        tensor = graph.nodes[port.node].tensor
+    for port, region in zip_longest(graph.outputs, program.regions):
         # An output that is not one page in one piece has no offset, so a hook finds it.
         is_page = port.node in plan.outputs and not plan.piece_spacing
-        place = (plan.outputs[port.node] if is_page else -1 - port.node, tensor.shape.size)
-        zero = tensor.zero_point + STORED_OFFSET
-        outputs.append((*place, tensor.scale, zero, port.dtype, port.shape, *_layout(port)))
+        place = plan.outputs[port.node] if is_page else -1 - port.node
+        outputs.append(_output_record(graph, port, place, region))
     hooks: list[tuple[Any, ...]] = []
     if plan.piece_spacing:
         pages = [(n, at, graph.nodes[n].tensor.shape.row_bytes) for n, at in plan.outputs.items()]
@@ -86,6 +94,7 @@ def manifest_of(
             else (layer.hook or "lasting", node, plan.placements[node].scratch + state - kept, kept)
         )
     manifest = Manifest(
+        format=layout.FORMAT_VERSION,
         arena=plan.pieces[0],
         pieces=plan.pieces,
         ram=0,
@@ -108,7 +117,6 @@ def manifest_of(
         self_test=program.self_test,
         warp=program.warp and program.warp.plan,
         view=program.view,
-        regions=[list(region.values()) for region in program.regions],
         no_background=maps_without_background(program.graph, program.labels),
         camera_is_bgr=program.camera_is_bgr,
         hop_rows=program.signal and not program.slides and program.signal.hop_rows,
@@ -120,19 +128,30 @@ def _without_empty(**entries: object) -> dict[str, Any]:
     return {key: value for key, value in entries.items() if value}
 
 
+def _output_record(
+    graph: Graph, port: Port, place: int, region: RegionReport | None
+) -> tuple[Any, ...]:
+    """Its fields are the `OUTPUT_` constants of `rowcast.layout`."""
+    tensor = graph.nodes[port.node].tensor
+    values = tensor.shape.size, tensor.scale, tensor.zero_point + STORED_OFFSET, port.dtype
+    is_index = port.dtype in ("int32", "int64") and max(port.shape, default=1) == 1
+    corner = region and list(region.values())
+    return place, *values, port.shape, *_layout(port), corner, False, is_index
+
+
 def _layout(port: Port) -> tuple[Any, ...]:
-    """The step between classes and their count, then the grid of a map in another order."""
+    """The step between classes, their count, and the grid if it is a map in another order."""
     axes, shape = port.axes, port.map_shape
     classes = port.step(axes.classes), port.size(axes.classes)
     if shape is None and len(port.shape) == 4 and axes.channels == CHANNELS_FIRST_AXES.channels:
         return _layout(replace(port, axes=CHANNELS_FIRST_AXES._replace(classes=axes.classes)))
     if shape is None or None in axes[:2] or axes[:3] == CHANNELS_LAST_AXES[:3]:
-        return classes
+        return *classes, None
     others = [axis for axis in port.map_order[2:] if port.shape[axis] > 1]
     if others and port.size(others[0]) * port.step(others[0]) != shape.channels * port.step(
         others[-1]
     ):
-        return classes  # its channels lie on both sides of its rows, so no one step finds them
+        return *classes, None  # Its channels lie on both sides of its rows, so no step finds them.
     return *classes, (*shape, *map(port.step, axes[:3]))
 
 

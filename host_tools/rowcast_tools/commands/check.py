@@ -8,8 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-from rowcast.layout import LOADING_BYTES
-
 from ..bundle.container import inspect_bundle
 from ..codegen.viper.backend import ViperBackend
 from ..errors import RowcastError
@@ -116,26 +114,26 @@ class _Sizes:
     def __init__(self, program: Program, options: Options) -> None:
         self._program = program
         self._options = replace(options, ram=None, arena=None)
-        self._smallest: dict[tuple[str, str], Report] = {}
+        self._smallest: dict[tuple[str, str | None, str], Report] = {}
 
     def verdict(self, board: Board) -> Verdict:
         # Viper bundles are the ones that every board runs.
         is_native = self._options.kernels == "native" and CORES[board.core].native is not None
         options = replace(self._options, board=board, kernels="native" if is_native else "viper")
-        key = (board.core if is_native else board.architecture, options.weights or board.weights)
+        key = (board.core if is_native else board.architecture, options.weights, board.weights)
         if key not in self._smallest:
             self._smallest[key] = self._compiled(replace(options, ram="min"))
         report = self._smallest[key]
         fits_flash = report["bundle_bytes"] <= board.flash_bytes
-        if fits_flash and report["ram_bytes"] + LOADING_BYTES > board.network_bytes:
+        if fits_flash and report["ram_bytes"] > board.heap_bytes:
             # A plan that computes some values twice may still fit.
             with suppress(RowcastError):
                 report = self._compiled(options)
-        fits_ram = report["ram_bytes"] + LOADING_BYTES <= board.network_bytes
+        fits_ram = report["ram_bytes"] <= board.heap_bytes
         return {
             "board": board.name,
             "fits": fits_ram and fits_flash,
-            "ram_bytes": report["ram_bytes"] + LOADING_BYTES,
+            "ram_bytes": report["ram_bytes"],
             "heap_bytes": board.heap_bytes,
             "bundle_bytes": report["bundle_bytes"],
             "flash_bytes": board.flash_bytes,

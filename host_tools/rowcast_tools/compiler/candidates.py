@@ -31,6 +31,12 @@ class Planned(Contents):
 
     candidate: Candidate
 
+    @property
+    def budgeted_bytes(self) -> int:
+        """Unless --ram says so, copied weights refuse no plan: the firmware may have a ROMFS."""
+        is_capped = self.candidate.form.job.options.ram is not None
+        return self.ram_bytes - self.ram["weights"] * (not is_capped)
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -72,17 +78,17 @@ class Candidate:
         if not self.planner.is_possible or self.planner.smallest.arena_bytes > budget.arena:
             return None
         smallest = self.smallest
-        if smallest.ram_bytes > budget.ram:
+        if smallest.budgeted_bytes > budget.ram:
             return None
         if budget.priority == "ram":
             return smallest
         # Tables vary with the plan, so a first choice may pass the budget by a little.
-        limit = min(budget.arena, budget.ram - smallest.ram_bytes + smallest.plan.arena_bytes)
+        limit = min(budget.arena, budget.ram - smallest.budgeted_bytes + smallest.plan.arena_bytes)
         while plan := self.planner.within(limit, budget.tolerance, budget.priority == "latency"):
             planned = self._with_plan(plan)
-            if planned.ram_bytes <= budget.ram:
+            if planned.budgeted_bytes <= budget.ram:
                 return planned
-            limit = plan.arena_bytes - (planned.ram_bytes - budget.ram)
+            limit = plan.arena_bytes - (planned.budgeted_bytes - budget.ram)
         return smallest
 
     def least_cost(self, budget: Budget) -> int:
@@ -113,6 +119,8 @@ class Candidate:
             arena=plan.arena_bytes,
             code=heap.modules([*kept, *self.code.modules]),
             tables=heap.network(manifest, tables.data, labels) - plan.arena_bytes,
+            weights=len(tables.weights) * (plan.rules.mapped and board.weights != "mapped"),
+            loading=heap.loading(manifest),
         )
         return Planned(program, board, graph, layers, self.code, plan, tables, manifest, ram, self)
 

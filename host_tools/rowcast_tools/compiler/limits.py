@@ -45,10 +45,9 @@ def budgets_of(program: Program, board: Board, options: PlanningOptions) -> list
 
     if options.ram is None and options.arena is None:
         frame = program.graph.frame_shape.size * (options.source == "buffer")
-        leaving_room = min(board.heap_bytes - frame - _CALLER_BYTES, board.network_bytes)
         return [
             Budget(ram, UNLIMITED, options.priority, _DEFAULT_TOLERANCE)
-            for ram in sorted({leaving_room, board.network_bytes})
+            for ram in (board.heap_bytes - frame - _CALLER_BYTES, board.heap_bytes)
         ]
     priority = "ram" if "min" in (options.ram, options.arena) else options.priority
     caps = cap(options.ram, "--ram"), min(cap(options.arena, "--arena"), UNLIMITED)

@@ -75,7 +75,8 @@ def _refusal(candidates: Candidates, budget: Budget) -> RowcastError:
         asked = f"the {budget.ram:,} bytes that {board.name} has free for it"
     arena, candidate = least_budget(candidates, all_ram=False)
     ram, _ = least_budget(candidates, all_ram=True)
-    hints = [] if rules.mapped else ["--weights mapped"]
+    hints = ["--weights file"] if candidate.smallest.ram["weights"] else []
+    hints += ["--weights mapped"] if board.weights == "mapped" and not rules.mapped else []
     hints += [] if options.method == "auto" else ["--method auto"]
     hints += ["--source buffer"] if options.source == "stream" else []
     hints += ["larger --pieces"] if rules.piece_bytes else []

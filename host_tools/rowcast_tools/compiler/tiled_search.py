@@ -38,7 +38,7 @@ def quicker_in_tiles(untiled: list[Candidate], budget: Budget, slow: Planned) ->
                 return planned if budget.cost(planned.plan) <= wanted else None
             if not tiled.planner.is_possible:
                 break
-            limit = tiles.arena_bytes - max(1, tiled.smallest.ram_bytes - budget.ram)
+            limit = tiles.arena_bytes - max(1, tiled.smallest.budgeted_bytes - budget.ram)
     return None
 
 
@@ -51,7 +51,9 @@ def least_budget(candidates: Candidates, all_ram: bool) -> tuple[int, Candidate]
     def needed(candidate: Candidate) -> int:
         if not candidate.planner.is_possible:
             return UNLIMITED
-        return candidate.smallest.ram_bytes if all_ram else candidate.planner.smallest.arena_bytes
+        return (
+            candidate.smallest.budgeted_bytes if all_ram else candidate.planner.smallest.arena_bytes
+        )
 
     def besides(candidate: Candidate, tiles: Tiles | None = None) -> int:
         return _besides_arena(candidate, tiles) if all_ram else 0
@@ -80,7 +82,7 @@ def _besides_arena(candidate: Candidate, tiles: Tiles | None = None) -> int:
     if not candidate.planner.is_possible:
         return UNLIMITED
     tables = _TABLE_BYTES_PER_NODE * tiles.extra_nodes if tiles else 0
-    return candidate.smallest.ram_bytes - candidate.smallest.plan.arena_bytes + tables
+    return candidate.smallest.budgeted_bytes - candidate.smallest.plan.arena_bytes + tables
 
 
 def _arena_limit(candidate: Candidate, budget: Budget) -> int:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import struct
 
-from ..targets.isa.xtensa_mac16 import HALVES
 from .xtensa_extension import WRAPPED, Extension, reading
 
 # Each of m0 to m3 is kept as its two signed halves. The sum is cut to size only when it is read.
-_LOAD = "{a} += 4\n" + reading(4, "0") + "m{w}l, m{w}h = halves(memory, at)"
+_LOAD = (
+    "{a} = ({a} + 0x80000004 & 0xFFFFFFFF) - 0x80000000\n"
+    + reading(4, "0")
+    + "m{w}l, m{w}h = halves(memory, at)"
+)
 _HALF = {"l": "((%s & 0xFFFF ^ 0x8000) - 0x8000)", "h": "(%s >> 16)"}
 _MEANINGS = {
     "set_sum": "total = total >> 32 << 32 | {a} & 0xFFFFFFFF",
@@ -17,11 +20,10 @@ _MEANINGS = {
     "sum_top": "{d} = (total >> 32 & 255 ^ 128) - 128",
     "load_factor": _LOAD,
 }
-for _halves in HALVES:
+for _halves in ("ll", "hl", "hh"):
     _first, _second = _halves
     _by_general = f"total += m{{x}}{_first} * {_HALF[_second] % '{b}'}"
     _MEANINGS |= {
-        f"mac_{_halves}": f"total += {_HALF[_first] % '{a}'} * {_HALF[_second] % '{b}'}",
         f"mac_m_{_halves}": _by_general,
         f"load_mac_m_{_halves}": f"{_by_general}\n{_LOAD}",
         f"load_mac_mm_{_halves}": f"total += m{{x}}{_first} * m{{y}}{_second}\n{_LOAD}",

@@ -1,4 +1,4 @@
-"""The manifest: the JSON section of a bundle that the board reads. Its keys are format 1's."""
+"""The manifest: the JSON section of a bundle that the board reads."""
 
 from __future__ import annotations
 
@@ -30,9 +30,10 @@ class SelfTest(TypedDict):
 
 
 class Manifest(TypedDict):
+    format: int  # the header's version again, where a checksum covers it
     arena: int  # the size of the arena, or of its first piece
     pieces: Sequence[int]
-    ram: int  # all the heap that the loaded network takes
+    ram: int  # the heap that must be free for `import rowcast`, `load` and `run`
     frame_bytes: int
     frame_rows: Sequence[Extent]  # where a stream's rows go; empty if the frame must be a buffer
     kernels: Sequence[str]
@@ -45,9 +46,7 @@ class Manifest(TypedDict):
     native: NotRequired[NativeManifest]
     warp: NotRequired[Mapping[str, Any]]  # what `FrameWarp.plan` returns
     view: NotRequired[Sequence[float]]  # the picture's size, then its affine map to the frame
-    regions: NotRequired[Sequence[Sequence[int]]]  # the values of each output's `RegionReport`
     no_background: NotRequired[Sequence[int]]  # the outputs in which channel 0 is a class too
     camera_is_bgr: NotRequired[bool]
     steady_row: NotRequired[int]
     hop_rows: NotRequired[int]
-    attributes: NotRequired[Mapping[str, Any]]  # older bundles have the view and regions here

@@ -45,6 +45,8 @@ class RamReport(TypedDict):
     arena: int
     code: int
     tables: int
+    weights: int  # mapped weights, on a board with no ROMFS to hold them
+    loading: int  # what `load` borrows
 
 
 class CallReport(TypedDict):

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from rowcast.layout import LOADING_BYTES
-
-from ..ir.report import LayerReport, MethodReport, Report
+from ..ir.report import LayerReport, MethodReport, RamReport, Report
 from .models import quantization_lines
 from .tables import dimensions, grid, table
 
@@ -26,13 +24,12 @@ def summary(name: str, report: Report) -> RenderableType:
 
 
 def facts(name: str, report: Report) -> dict[str, str]:
-    board, ram = report["board"], report["ram"]
+    board = report["board"]
     needs_buffer = report["source"] == "buffer" and "warp" not in report
     lines = {
         "Bundle": f"{name}, for {board['name']}, with {report['kernels']} kernels",
-        "RAM": f"{report['ram_bytes']:,} bytes: {ram['arena']:,} of arena, {ram['code']:,} of "
-        f"code, {ram['tables']:,} of tables. Loading borrows {LOADING_BYTES:,} more. "
-        + _verdict(report["ram_bytes"] + LOADING_BYTES, board["heap_bytes"], "heap")
+        "RAM": f"{report['ram_bytes']:,} bytes must be free: {_shares(report['ram'])}. "
+        + _verdict(report["ram_bytes"], board["heap_bytes"], "heap")
         + _beside_frame(report),
         "Flash": f"{report['bundle_bytes']:,} bytes. "
         + _verdict(report["bundle_bytes"], board["flash_bytes"], "filesystem"),
@@ -56,6 +53,14 @@ def facts(name: str, report: Report) -> dict[str, str]:
     if milliseconds(report["longest_call"]["cycles"], report) > report["plan"]["call_ms"]:
         lines["Note"] = f"{_longest_call(report)}, and cannot be split further."
     return lines
+
+
+def _shares(ram: RamReport) -> str:
+    weights = f"{ram['weights']:,} of weights, " * bool(ram["weights"])
+    return (
+        f"{ram['arena']:,} of arena, {ram['code']:,} of code, {ram['tables']:,} of tables, "
+        f"{weights}{ram['loading']:,} while it loads"
+    )
 
 
 def _verdict(needed: int, available: int, place: str) -> str:
@@ -157,6 +162,11 @@ def rows_kept(layer: LayerReport) -> str:
 def _weights(report: Report) -> str:
     if report["weights"] == "file":
         return "read from the bundle's file during each frame"
+    if weights := report["ram"]["weights"]:
+        return (
+            "copied to RAM, since this board's stock firmware has no ROMFS. In one, or frozen, "
+            f"they are read in place, and it needs {report['ram_bytes'] - weights:,} bytes"
+        )
     return "read in place from ROMFS or a buffer; from any other file they are first copied to RAM"
 
 

@@ -9,8 +9,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from rowcast.layout import LOADING_BYTES
-
 from ..errors import RowcastError
 
 
@@ -28,11 +26,6 @@ class Board:
         from .cores import CORES  # It loads numpy, which `rowcast --help` must not wait for.
 
         return CORES[self.core].architecture
-
-    @property
-    def network_bytes(self) -> int:
-        """The most RAM that a network may take, and still load."""
-        return self.heap_bytes - LOADING_BYTES
 
 
 def board_names() -> list[str]:

@@ -42,7 +42,7 @@ _XTENSA = NativeCore(
     isa=Xtensa(), product_cycles=2, weight_cycles=2, value_cycles=11, sliding_cycles=3.2,
     portable_cycles=5.5, dense_channels=(1, 2, 4, 8), least_cycles_per_mac=1.0,
 )  # fmt: skip
-_WITH_MAC16 = replace(_XTENSA, isa=XtensaMac16())
+_WITH_MAC16 = replace(_XTENSA, isa=XtensaMac16(), sliding_cycles=2.2)
 CORES = {
     "cortex-m0plus": Core("armv6m", timings="cortex-m0plus", native=NativeCore(
         isa=Thumb(), product_cycles=2, weight_cycles=3, value_cycles=26, sliding_cycles=5.5,

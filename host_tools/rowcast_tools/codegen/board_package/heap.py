@@ -12,14 +12,16 @@ from types import SimpleNamespace
 from typing import Any
 
 from rowcast import layout
-from rowcast.loader import describe, reads
+from rowcast.finishing import reads
+from rowcast.opening import describe
 
 from ...ir.layer import aligned
 from ...targets import mpy
 from .build import is_wide
 
 # The network itself, its open file, and the names that the loader leaves behind.
-_OBJECT_WORDS = 400
+_OBJECT_WORDS = 580
+_STEP_WORDS = 400
 _NATIVE_IMPORT_WORDS = 110  # the names that importing native code leaves behind
 
 
@@ -76,3 +78,7 @@ class Heap:
             )
             objects += self._value(manifest["hooks"]) + 8 * self._word * len(manifest["pieces"])
         return sum(map(self._blocks, manifest["pieces"])) + views + sections + objects
+
+    def loading(self, manifest: Mapping[str, Any]) -> int:
+        """What `load` borrows: one step's module, the manifest, and gaps that nothing fills."""
+        return _STEP_WORDS * self._word + self._value([*manifest.values()])

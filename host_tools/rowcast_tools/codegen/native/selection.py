@@ -18,7 +18,7 @@ Emitter = Callable[["Selector", list[int]], list[int]]
 
 _Choice = tuple[str, tuple[int, ...], int | None]  # a name, registers to read, and a constant
 
-_LOOP_WEIGHT = 8
+LOOP_WEIGHT = 8
 _SHIFTS = ("<<", ">>")
 
 
@@ -96,10 +96,10 @@ class Selector:
         """Repeats what is emitted inside it until the two registers are equal."""
         top = self.fresh()
         self.emit("label", target=top)
-        self.weight *= _LOOP_WEIGHT
+        self.weight *= LOOP_WEIGHT
         yield
         self.emit("if!=", (), (first, second), target=top)
-        self.weight /= _LOOP_WEIGHT
+        self.weight /= LOOP_WEIGHT
 
     def block(self, statements: list[Statement]) -> None:
         for statement in statements:
@@ -139,11 +139,11 @@ class Selector:
         top, end = self.fresh(), self.fresh()
         if not runs_once:
             self._branch(tree.negate(test), end)
-        self.weight *= _LOOP_WEIGHT
+        self.weight *= LOOP_WEIGHT
         self.emit("label", target=top)
         self.block(body)
         self._branch(test, top)
-        self.weight /= _LOOP_WEIGHT
+        self.weight /= LOOP_WEIGHT
         self.emit("label", target=end)
 
     def _branch(self, test: Expression, target: int) -> None:

@@ -11,7 +11,7 @@ from rowcast.answers import Found
 from rowcast.classes import top_k
 from rowcast.detections import boxes
 from rowcast.heat_maps import centroids
-from rowcast.loader import describe
+from rowcast.opening import describe
 
 from ...errors import RowcastError
 from ...options.numbers import parse_numbers

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowcast import layout
-from rowcast.loader import record_of
 
 from ...bundle.container import BundleFile
 from ...files import ARRAYS, write_whole
@@ -47,7 +46,7 @@ def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
         scores.append(np.asarray(steps * port["scale"], np.float32).reshape(port["shape"]))
         values = levels if port["dtype"] in ("int8", "uint8") else scores[-1]
         outputs.append(values.astype(port["dtype"]).reshape(port["shape"]))
-    first = record_of(bundle.manifest["outputs"][0])
+    first = bundle.manifest["outputs"][0]
     best = int(scores[0].argmax()) // first[layout.OUTPUT_CLASS_STEP] % first[layout.OUTPUT_CLASSES]
     score = float(scores[0].max())
     if first[layout.OUTPUT_IS_INDEX]:

@@ -53,6 +53,8 @@ jump    | j {{t}}                   | t[17:0] 000110
 call    | call8 {{t}}               | t[19:2] 100101
 call_pointer | callx8 {{a}}         | 00000000 0000 a[3:0] 1110 0000
 enter   | entry a1, {{i}}           | i[14:3] 0001 0011 0110
+nop     | nop.n                   | 1111 0000 0011 1101
+wide_nop | nop                    | 00000000 0010 0000 1111 0000
 return  | retw.n                  | 1111 0000 0001 1101
 """
 for _test, _kind in _COMPARED.items():

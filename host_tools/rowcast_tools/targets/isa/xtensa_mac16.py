@@ -13,29 +13,40 @@ from .instructions import Instruction
 from .xtensa import Xtensa
 
 # Instructions name these real registers outright, as each has only one use. A product's first
-# factor is in m0, m1 or a general register, and its second in m2, m3 or a general register.
+# factor is in m0 or m1, and its second in m2, m3 or a general register.
 M0, M1, M2, M3, SUM = range(16, 21)
-# The halves of the first and second factors: low or high.
-HALVES = {"ll": "00", "hh": "11"}
+# The low or high halves that a product takes of its first and second factors, and their bits.
+_HALVES = {"ll": "00", "hl": "01", "hh": "11"}
 
 _FORMS = """
 loop        | loop {a}, {t}         | u[7:0] 1000 a[3:0] 0111 0110
-nop         | nop.n                 | 1111 0000 0011 1101
 set_sum     | wsr.acclo {a}         | 00010011 00010000 a[3:0] 0000
 set_sum_top | wsr.acchi {a}         | 00010011 00010001 a[3:0] 0000
 sum         | rsr.acclo {d}         | 00000011 00010000 d[3:0] 0000
 sum_top     | rsr.acchi {d}         | 00000011 00010001 d[3:0] 0000
 load_factor | ldinc m{w}, {a}       | 10000000 00 w[1:0] a[3:0] 0000 0100
 """
-for _halves, _bits in HALVES.items():
-    _FORMS += f"""\
-mac_{_halves}      | mula.aa.{_halves} {{a}}, {{b}} | 011110{_bits} 0000 a[3:0] b[3:0] 0100
-mac_m_{_halves}    | mula.da.{_halves} m{{x}}, {{b}} | 011010{_bits} 0 x[0] 00 0000 b[3:0] 0100
-load_mac_m_{_halves} | mula.da.{_halves}.ldinc m{{w}}, {{a}}, m{{x}}, {{b}} \
-    | 010010{_bits} 0 x[0] w[1:0] a[3:0] b[3:0] 0100
-load_mac_mm_{_halves} | mula.dd.{_halves}.ldinc m{{w}}, {{a}}, m{{x}}, m{{y}} \
-    | 000010{_bits} 0 x[0] w[1:0] a[3:0] 0 Y[0] 00 0100
-"""
+# Each kind of product, the halves with which the microkernels use it, and its encoding.
+_PRODUCTS = (
+    ("mac_m", "ll hl", "da.%s m{x}, {b}", "011010%s 0 x[0] 00 0000 b[3:0]"),
+    (
+        "load_mac_m",
+        "ll hl hh",
+        "da.%s.ldinc m{w}, {a}, m{x}, {b}",
+        "010010%s 0 x[0] w[1:0] a[3:0] b[3:0]",
+    ),
+    (
+        "load_mac_mm",
+        "ll hh",
+        "dd.%s.ldinc m{w}, {a}, m{x}, m{y}",
+        "000010%s 0 x[0] w[1:0] a[3:0] 0 Y[0] 00",
+    ),
+)
+_FORMS += "".join(
+    f"{name}_{halves} | mula.{text % halves} | {pattern % _HALVES[halves]} 0100\n"
+    for name, used, text, pattern in _PRODUCTS
+    for halves in used.split()
+)
 _FETCH_BYTES = 4
 
 
@@ -44,8 +55,6 @@ class XtensaMac16(Xtensa):
     forms = {**Xtensa.forms, **table(_FORMS)}  # noqa: RUF012
 
     def encode(self, instruction: Instruction, address: int, distance: int) -> bytes:
-        if instruction.name == "loop_end":
-            return b""
         if instruction.name == "loop":
             # The body's first instruction must not straddle two fetches.
             padding = self.emit("nop") * ((address + 3) % _FETCH_BYTES > 1)

@@ -15,6 +15,7 @@ from ....ir.scaling import Scaling
 from ....ir.tensors import Int64Array
 from ....targets.cores import NativeCore
 from ..layers import NativeLayer
+from . import mac16
 from .base import BLOCK_WORDS, Blocks, Microkernel
 from .dsp import REGISTERS, DspMicrokernel, may_scale
 from .lanes import GroupedLanes
@@ -88,6 +89,12 @@ class _Chooser:
 
     def microkernels(self, pixels: int) -> Iterator[Microkernel]:
         core, isa = self.core, self.core.isa
+        if isa.has("set_sum"):
+            layer, rows = self.blocks(1, mac16.STEP), self.spec.window.rows.taps
+            may_grow = self.spends_weights and self.repays(self.spec.weights.size)
+            yield from mac16.microkernels(
+                layer, rows, self.inputs, pixels, self.spends_code, may_grow
+            )
         if isa.has("dot+"):
             for channels in range(1, min(4, (REGISTERS - 1) // (pixels + 1)) + 1):
                 scaled = may_scale(self.blocks(channels, 4))
@@ -124,13 +131,16 @@ class _Chooser:
                     weight_cycles=core.weight_cycles,
                 )
 
+    def repays(self, added_bytes: int) -> bool:
+        pixels = self.spec.result.height * self.spec.result.width
+        return added_bytes <= _ADDED_BYTES_PER_PIXEL * pixels
+
     def winograd_microkernels(self) -> Iterator[Microkernel]:
         spec, core, isa = self.spec, self.core, self.core.isa
         columns, width = spec.window.columns, spec.result.width
         suits = (columns.taps, columns.stride, columns.dilation, spec.groups) == (TAPS, 1, 1, 1)
         added = (GROWTH - 1) * spec.weights.size
-        pixels = spec.result.height * width
-        if not suits or added > _ADDED_BYTES_PER_PIXEL * pixels or not is_exact(self.blocks(1, 1)):
+        if not suits or not self.repays(added) or not is_exact(self.blocks(1, 1)):
             return
         kind = ThumbWinograd if isa.has("add_carry") else Winograd
         kind = DspWinograd if isa.has("dot+") and self.inputs % 2 == 0 else kind

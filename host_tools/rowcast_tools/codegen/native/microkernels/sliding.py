@@ -36,6 +36,7 @@ from ...expansion.tree import Expression
 from ..layers import NativeLayer
 from ..library import intrinsic
 from .base import WORD_BYTES, requantizer, stepping
+from .mac16_sliding import slide_by_mac16
 
 # Takes the values under one column of the window, that column's number and a sum. Returns the
 # sum with their products added.
@@ -65,6 +66,7 @@ class SlidingMicrokernel:
     unroll: int  # outputs that each round of the loop makes
     indexed: bool  # whether the rows share one moving index, to save registers
     by_line: bool
+    by_mac16: bool
     alignment: ClassVar[int] = WORD_BYTES
 
     @property
@@ -167,6 +169,11 @@ class SlidingMicrokernel:
         fill: Expression,
         output: Output,
     ) -> None:
+        if self.by_mac16:
+            return slide_by_mac16(
+                code, record, rows, target, fill, output, window=self.window,
+                width=self.width, multiplier=self.multiplier, unroll=self.unroll,
+            )  # fmt: skip
         window, channels = self.window, self.window.source_channels
         outputs = channels * self.multiplier
         products = self._products(code, record)
@@ -272,6 +279,7 @@ def sliding_layer(spec: ConvolutionSpec, core: NativeCore, spends_code: bool) ->
         unroll=width if written_out else 2 if spends_code and taps <= 9 else 1,
         indexed=few_registers,
         by_line=lines is not None,
+        by_mac16=isa.has("set_sum"),
     )
     per_value = taps * core.sliding_cycles + core.value_cycles + 40 / width
     return NativeLayer(

@@ -1,0 +1,47 @@
+"""The second step of loading: finds the code, and makes the hooks and the views of the arena."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from . import layout
+from .network import forget, module
+
+
+def run(network: Any, job: Any, /) -> None:
+    bundle, arena, engine, manifest, _, _ = job
+    job[layout.JOB_SOURCE] = job[layout.JOB_MANIFEST] = None
+    try:
+        if sys.implementation.name == "micropython":
+            engine = (engine or module("engine").Engine)(bundle, manifest)
+        else:
+            engine = (engine or module("desktop").engine_for)(bundle, manifest)
+            network.bind = getattr(engine, "bind", None)
+        network.rewind, network.advance = engine.start, engine.advance
+        network.kernels = engine.kernels
+    finally:
+        bundle = engine = None
+        forget("engine", "native")
+    arena = network.arena
+    # Loading takes the arena over from a frame that is paused, though not from one at work.
+    guard = network.guard
+    release = guard[guard[layout.GUARD_ACQUIRE](0)]
+    try:
+        if release is guard[layout.GUARD_IDLE]:
+            raise module("refusals").error(layout.LOAD_IN_USE)
+        guard[layout.GUARD_CLAIM] = 0
+        if network.rewind(arena, network.tables, network.weights, 0):
+            raise module("refusals").error(layout.MISALIGNED)
+
+        def view(start: int, size: int, /) -> Any:
+            return arena[start : start + size]
+
+        if manifest["hooks"]:
+            view = module("hooks").attach(network, manifest, view)
+    finally:
+        release()
+    # Slicing allocates, so every view that a frame needs is made here.
+    for extents in (network.windows, network.frame_rows):
+        for index, (start, size) in enumerate(extents):
+            extents[index] = view(start, size) if size else start

@@ -1,0 +1,71 @@
+"""The first step of loading: checks the bundle, reads it, and allocates the large blocks."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from . import layout
+from .bundle import Bundle
+from .network import Error, Network, forget, module
+
+# A network has each of these keys of the manifest as an attribute, if the manifest has it.
+_ATTRIBUTES = (
+    "outputs", "taps", "frame_bytes", "frame_rows", "view", "camera_is_bgr", "hop_rows",
+    "no_background",
+)  # fmt: skip
+
+
+def run(network: Any, job: Any, /) -> None:
+    network.file = network.driver = network.frame_hook = network.bind = network.arena = None
+    network.hooks = network.lent = ()
+    network.serial = Network.serial = Network.serial + 2 & 0xFFFF
+    try:
+        lock = __import__("_thread").allocate_lock()
+    except ImportError:
+        lock = module("unthreaded").allocate_lock()
+    network.abort()
+    network.guard = [int, lock.release, lock.acquire, 0]  # From here on, it can be closed.
+    network.spare = (bytearray(32), bytearray(1))
+    network.checks = [0]
+    job[layout.JOB_MODULES] = list(sys.modules)
+    try:
+        _read(network, job)
+    finally:
+        forget("bundle", "lending", "format1")
+
+
+def _read(network: Any, job: Any) -> None:
+    source, arena = job[layout.JOB_SOURCE], job[layout.JOB_ARENA]
+    forget()  # It collects often, since whatever is kept among garbage would split the heap.
+    bundle = Bundle(source)
+    network.file = bundle.file
+    forget()
+    manifest = bundle.manifest()
+    job[layout.JOB_NEEDS] = manifest["ram"], manifest["arena"]
+    manifest.pop("self_test", None)
+    if manifest["windows"] and not bundle.file:
+        raise Error("this bundle reads its weights from a file: load it by its path")
+    if arena is not None or not bundle.file:
+        module("lending").borrow(network, manifest, source, arena)
+    describe(network, manifest)
+    network.windows = manifest["windows"]
+    for window in network.windows:
+        if not window[1]:  # It is a seek, into the weights section.
+            window[0] += bundle.locate(layout.SECTION_WEIGHTS)[0]
+    forget()
+    network.arena = network.arena or memoryview(bytearray(manifest["arena"]))
+    network.tables = bytes(bundle.section(layout.SECTION_TABLES))
+    network.labels = bytes(bundle.section(layout.SECTION_LABELS))
+    network.weights = bundle.section(layout.SECTION_WEIGHTS) if manifest["mapped"] else 0
+    job[layout.JOB_MANIFEST] = manifest
+    # On a board, only code that is imported from the bundle needs any more of it.
+    needed = job[layout.JOB_ENGINE] or "module" in manifest.get("native", ())
+    job[layout.JOB_SOURCE] = bundle if needed or sys.implementation.name != "micropython" else None
+
+
+def describe(network: Any, manifest: Any, /) -> None:
+    """Gives a network what the manifest says of its input and outputs."""
+    for key in _ATTRIBUTES:
+        if key in manifest:
+            setattr(network, key, manifest[key])
