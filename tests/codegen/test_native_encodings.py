@@ -99,7 +99,7 @@ def long_sums(width):
 
 def test_qemu_runs_xtensa_code_exactly_and_reads_it_as_we_do(tmp_path, monkeypatch):
     cores, seen = [], set()
-    native = replace(native_core("xtensa"), isa=WithoutMulsh())
+    native = replace(native_core("xtensa"), isa=WithoutMulsh(guards_psram=True))
     monkeypatch.setitem(CORES, "xtensa", replace(CORES["xtensa"], native=native))
     monkeypatch.setattr(
         processor,

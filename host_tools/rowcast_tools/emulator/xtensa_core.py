@@ -47,7 +47,7 @@ _MEANINGS = {
     "store2": writing(2) + "memory[at] = {b} & 255; memory[at + 1] = {b} >> 8 & 255",
     "store4": writing(4) + "pack(memory, at, {b})",
     "enter": "a1 -= {i}",
-    **dict.fromkeys(("nop", "wide_nop"), "pass"),
+    **dict.fromkeys(("nop", "wide_nop", "barrier"), "pass"),
 }
 # A core gets each extension whose instructions its instruction set has.
 _EXTENSIONS = (MAC16,)

@@ -34,6 +34,12 @@ class Core:
     chips: tuple[str, ...] = ()  # the only ones that run its code, as `chip_of` names them
 
 
+def _guarded(core: NativeCore) -> NativeCore:
+    """The core with barriers against the early ESP32's PSRAM fault."""
+    assert isinstance(core.isa, Xtensa)
+    return replace(core, isa=replace(core.isa, guards_psram=True))
+
+
 _WITH_DSP = Core("armv7em", timings="cortex-m4", native=NativeCore(
     isa=Thumb2Dsp(), product_cycles=1, weight_cycles=1, value_cycles=7, sliding_cycles=2.2,
     portable_cycles=4.5, dense_channels=(), least_cycles_per_mac=0.5,
@@ -59,9 +65,9 @@ CORES = {
         isa=RiscV(), product_cycles=2, weight_cycles=1, value_cycles=10, sliding_cycles=2.6,
         portable_cycles=5, dense_channels=(1, 2, 4, 8), least_cycles_per_mac=1.0,
     )),
-    "xtensa": Core("xtensawin", native=_XTENSA),  # its code runs on all three chips below
-    "xtensa-esp32": Core("xtensawin", native=_WITH_MAC16, chips=("esp32", "esp32s3")),
-    "xtensa-esp32s2": Core("xtensawin", native=_XTENSA),
+    "xtensa": Core("xtensawin", native=_guarded(_XTENSA)),  # for all three chips below
+    "xtensa-esp32": Core("xtensawin", native=_guarded(_WITH_MAC16), chips=("esp32", "esp32s3")),
+    "xtensa-esp32s2": Core("xtensawin", native=_XTENSA, chips=("esp32s2", "esp32s3")),
     "xtensa-esp32s3": Core("xtensawin", native=_WITH_MAC16, chips=("esp32s3",)),
     **{name: Core(name) for name in ("x64", "x86", "armv6")},
     "lx106": Core("xtensa"),

@@ -13,6 +13,7 @@ from ...targets.isa.thumb import LINK, Thumb
 from ..expansion import tree
 from .allocation import allocate
 from .loops import count_loops, with_loop_ends
+from .psram import trace_regions, with_barriers
 from .scheduling import schedule
 from .selection import select
 
@@ -33,11 +34,14 @@ def compile_routine(
     virtual = select(function, isa)
     if isa.has("loop"):
         virtual = count_loops(virtual, longest_loop)
+    if isa.guards_psram:
+        virtual = trace_regions(virtual, isa)
     if isa.loads_stall:
         # Instructions move more freely now than once they share real registers.
         virtual = replace(virtual, instructions=schedule(virtual.instructions, isa))
     code, spill_bytes = allocate(virtual, isa)
-    code = with_loop_ends(schedule(code, isa))
+    code = schedule(code, isa)
+    code = with_loop_ends(with_barriers(code) if isa.guards_psram else code)
     try:
         return _assemble(code, isa, *isa.frame(spill_bytes, outermost))
     except TooFar:

@@ -27,6 +27,7 @@ class Isa(ABC):
     forms: ClassVar[Mapping[str, Sequence[Form]]]
     register_names: ClassVar[Sequence[str]]
     registers: tuple[int, ...]  # the general ones that may be allocated, the most preferred first
+    guards_psram: bool = False  # whether the code may run on an early ESP32
     parameters: ClassVar[tuple[int, ...]]  # where a function finds them, and puts its result
     arguments: ClassVar[tuple[int, ...]]  # where a caller puts them, and finds the result
     stack_pointer: ClassVar[int]

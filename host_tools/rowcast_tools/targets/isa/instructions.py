@@ -36,6 +36,7 @@ class Instruction:
     constant: int | None = None
     target: int | str | None = None
     weight: float = 1  # roughly how often it runs
+    regions: int = -1  # a mask of the memory that a load or store may reach, if that was traced
 
     @property
     def is_load(self) -> bool:

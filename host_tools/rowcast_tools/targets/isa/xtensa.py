@@ -55,6 +55,7 @@ call_pointer | callx8 {{a}}         | 00000000 0000 a[3:0] 1110 0000
 enter   | entry a1, {{i}}           | i[14:3] 0001 0011 0110
 nop     | nop.n                   | 1111 0000 0011 1101
 wide_nop | nop                    | 00000000 0010 0000 1111 0000
+barrier | memw                    | 00000000 0010 0000 1100 0000
 return  | retw.n                  | 1111 0000 0001 1101
 """
 for _test, _kind in _COMPARED.items():
@@ -69,6 +70,7 @@ _WINDOW_SAVE_BYTES = 32
 @dataclass(frozen=True)
 class Xtensa(CompareAndBranch):
     registers: tuple[int, ...] = tuple(range(2, 16))
+    guards_psram: bool = False
     forms = table(_FORMS)
     register_names = tuple(f"a{n}" for n in range(16))
     parameters = (2, 3, 4, 5)

@@ -24,7 +24,7 @@ from ..library import held, nearby
 from ..loops import counted
 from ..selection import Selector
 from .base import Blocks, Microkernel, Work, largest_divisor, requantizer, stepping
-from .mac16_unit import LOADS_AHEAD, add_product, first_factors, inline, read_sum, set_sum
+from .mac16_unit import add_product, first_factors, inline, read_sum, set_sum
 
 STEP = 4
 _MOST_WRITTEN_STEPS = 16  # more would not fit a zero-overhead loop over the pixels
@@ -126,22 +126,20 @@ class Mac16Microkernel(Microkernel):
     ) -> None:
         pixel_bytes = code.settle((size * self.rows + (STEP - 1) & -STEP) * 2)
         unit = STEP if self.by_words else 1
-        count = largest_divisor(size >> 2, 4) if self.by_words else largest_divisor(size, 12)
+        count = largest_divisor(size >> 2, 4) if self.by_words else largest_divisor(size, 9)
         mask = held(code, 0x00FF00FF)
         pixels = [(0, 1), (patch, pixel_bytes), (source, gap)]
         with (
             stepping(code, self.pixels, pixels) as (_, target, first),
             stepping(code, size, [(first, unit * count), (target, 2 * unit * count)]) as (at, to),
         ):
-            for start in range(0, count, LOADS_AHEAD):
-                some = range(start, min(count, start + LOADS_AHEAD))
-                values = [code.variable(tree.load(unit, at, index)) for index in some]
-                for index, value in zip(some, values, strict=True):
-                    if self.by_words:
-                        code.store(4, to, 2 * index, value & mask)
-                        code.store(4, to, 2 * index + 1, value >> 8 & mask)
-                    else:
-                        code.store(2, to, index, value)
+            values = [code.variable(tree.load(unit, at, index)) for index in range(count)]
+            for index, value in enumerate(values):
+                if self.by_words:
+                    code.store(4, to, 2 * index, value & mask)
+                    code.store(4, to, 2 * index + 1, value >> 8 & mask)
+                else:
+                    code.store(2, to, index, value)
 
     def multiply_block(self, code: Builder, work: Work) -> None:
         patch, depth, block, cursor, _, step, output = work
