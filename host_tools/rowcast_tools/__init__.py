@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .bundle.container import inspect_bundle as inspect_bundle
+    from .commands.arena import plan_together as plan_together
     from .commands.arena import shared_arena as shared_arena
     from .commands.benchmarking.run import run_benchmark as run_benchmark
     from .commands.board_timing import bench_bundle as bench_bundle

@@ -68,10 +68,13 @@ def inspect_command(bundle: str, html: str | None, measure: bool, code: int | No
         show(report, summary(bundle, report), "", *parts)
 
 
-@click.command("arena")
-@click.argument("bundles", nargs=-1, required=True)
+@click.command("arena", cls=CompilingCommand)
+@click.argument("networks", nargs=-1, required=True)
+@click.option("-o", "--output", default=".", metavar="FOLDER", help="Where the bundles go.")
+@compile_options
+@board_port
 @json_option
-def arena_command(bundles: tuple[str, ...]) -> None:
-    """Say what arena several bundles need, to take turns in it."""
-    shared = rowcast_tools.shared_arena(bundles)
+def arena_command(networks: tuple[str, ...], output: str, **flags: Any) -> None:
+    """Plan models, or check bundles, that take turns in one arena."""
+    shared = rowcast_tools.plan_together(networks, output, Options(**flags))
     show(shared, sharing_table(shared))

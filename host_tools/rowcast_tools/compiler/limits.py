@@ -19,7 +19,7 @@ from ..targets.boards import Board
 UNLIMITED = 1 << layout.REGION_SHIFT
 _DEFAULT_TOLERANCE = 0.05
 _BUDGET_TOLERANCE = 0.002  # the user offers this RAM, so even a small gain in speed may use it
-_CALLER_BYTES = 8192  # left for the user's own program
+CALLER_BYTES = 8192  # left for the user's own program
 _ESTIMATE_MARGIN = 0.45  # some layers take twice their estimate
 _LEAST_PIECE = 1024
 _SHORT_WINDOW = 4  # a ring of this many rows is cheap, however short the frame
@@ -47,7 +47,7 @@ def budgets_of(program: Program, board: Board, options: PlanningOptions) -> list
         frame = program.graph.frame_shape.size * (options.source == "buffer")
         return [
             Budget(ram, UNLIMITED, options.priority, _DEFAULT_TOLERANCE)
-            for ram in (board.heap_bytes - frame - _CALLER_BYTES, board.heap_bytes)
+            for ram in (board.heap_bytes - frame - CALLER_BYTES, board.heap_bytes)
         ]
     priority = "ram" if "min" in (options.ram, options.arena) else options.priority
     caps = cap(options.ram, "--ram"), min(cap(options.arena, "--arena"), UNLIMITED)

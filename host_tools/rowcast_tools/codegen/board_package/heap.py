@@ -17,7 +17,7 @@ from rowcast.opening import describe
 
 from ...ir.layer import aligned
 from ...targets import mpy
-from .build import is_wide
+from .build import CORE_MODULES, compiled_module, is_wide
 
 # The network itself, its open file, and the names that the loader leaves behind.
 _OBJECT_WORDS = 580
@@ -35,6 +35,19 @@ class Heap:
 
     def _blocks(self, size: int) -> int:
         return aligned(size, 4 * self._word)
+
+    @property
+    def core(self) -> int:
+        """What `import rowcast` takes."""
+        return self._runtime(*CORE_MODULES)
+
+    @property
+    def lending(self) -> int:
+        """What `load` borrows besides, when the caller gives it the arena."""
+        return self._runtime("lending")
+
+    def _runtime(self, *names: str) -> int:
+        return self.modules(compiled_module(name, self.architecture) for name in names)
 
     def modules(self, files: Iterable[bytes]) -> int:
         """Code is counted even on ports that keep it outside the heap."""
