@@ -1,4 +1,4 @@
-"""Runs the Xtensa instructions that our compiler emits, which unicorn cannot.
+"""Runs the Xtensa instructions that our compiler and mpy-cross emit, which unicorn cannot.
 
 Each basic block becomes a Python function. Instructions are counted exactly. Cycles are only an
 estimate: one per instruction, two more per taken branch, and the stalls that extensions declare.
@@ -14,6 +14,7 @@ from typing import Any
 
 from ..targets.isa.operators import wrap
 from ..targets.isa.xtensa import Decoded, Xtensa, decode
+from . import xtensa_viper
 from .core import PAGE, Core, Fault
 from .xtensa_extension import WRAPPED, reading, writing
 from .xtensa_mac16 import MAC16
@@ -63,7 +64,7 @@ class XtensaCore(Core):
         super().__init__()
         self._isa = isa
         self._extensions = [each for each in _EXTENSIONS if any(map(isa.has, each.meanings))]
-        self._meanings = dict(_MEANINGS)
+        self._meanings = {**_MEANINGS, **xtensa_viper.MEANINGS}
         self._registers = [*isa.register_names[:16], "amount"]
         self._base = base
         self._memory = bytearray()
@@ -92,7 +93,11 @@ class XtensaCore(Core):
         self._memory[address - self._base : address - self._base + len(data)] = data
 
     def intercept(self, address: int, function: Callable[[int, int], int]) -> None:
-        """Native code divides by itself, and only viper would call this."""
+        def block(registers: list[int]) -> int:
+            registers[2] = function(registers[2], registers[3])
+            return _RETURN
+
+        self._blocks[address] = (block, 0, 0, _RETURN)
 
     def _refuse(self, offset: int) -> None:
         raise Fault(f"a stray or unaligned access at {self._base + offset:#x}")
@@ -126,10 +131,10 @@ class XtensaCore(Core):
         """The instructions up to `end` or through the first branch, and the address after them."""
         run: list[Decoded] = []
         while address != end and (not run or run[-1].name in self._meanings):
-            found = decode(self.read(address, 4), address, self._isa)
+            found = decode(self.read(address, 4), address, self._isa, xtensa_viper.FORMS)
             if not found:
                 raise Fault(f"an unknown instruction at {address:#x}")
-            run.append(found)
+            run.append(found._replace(fields={**found.fields, "here": address}))
             address += found.size
         return run, address
 

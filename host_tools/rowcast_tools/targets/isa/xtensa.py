@@ -5,12 +5,14 @@ Their code memory allows only whole-word reads, so the code holds no data, not e
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from ...ir.layer import aligned
 from .base import CompareAndBranch
-from .forms import DERIVED, table
+from .forms import DERIVED, Form, table
 from .instructions import Instruction
 
 _RRR = "d[3:0] a[3:0] b[3:0] 0000"
@@ -112,9 +114,11 @@ class Decoded(NamedTuple):
     text: str
 
 
-def decode(data: bytes, address: int, isa: Xtensa) -> Decoded | None:
-    """The instruction that `data` starts with, if `isa` has it."""
-    for name, forms in isa.forms.items():
+def decode(
+    data: bytes, address: int, isa: Xtensa, others: Mapping[str, Sequence[Form]] | None = None
+) -> Decoded | None:
+    """The instruction that `data` starts with, if `isa` or `others` has it."""
+    for name, forms in chain(isa.forms.items(), (others or {}).items()):
         for form in forms:
             size = form.bits // 8
             fields = form.decode(int.from_bytes(data[:size], "little"))
