@@ -10,7 +10,15 @@ from support import flow_ops as ops
 from support.edge_models import EDGE_MODELS
 from support.random_layers import conv, dense, depthwise, start, transposed_conv
 
-__all__ = ["EDGE_MODELS", "inputs_for", "pruned", "random_model", "waisted_model"]
+__all__ = [
+    "EDGE_MODELS",
+    "chained_model",
+    "inputs_for",
+    "pruned",
+    "random_model",
+    "spelled_prelu",
+    "waisted_model",
+]
 
 _LAYER_MACS = 12_000
 _LAYER_VALUES = 1_200
@@ -67,6 +75,42 @@ def waisted_model(seed):
         narrow = conv(wide, rng.choice([flow.shape[3], 2]), 1)
         flow = narrow.add(flow) if narrow.shape == flow.shape else narrow
     return rng.choice(_HEADS)(rng, flow).to_bytes()
+
+
+def chained_model(seed):
+    """Puts runs of per-value and per-channel ops after convolutions and residual sums."""
+    rng = random.Random(seed)
+    side = rng.choice([3, 7, 7, 24])
+    flow = start((1, side, side, 1), "int8", seed)
+    taps = []
+    for _ in range(2):
+        flow = conv(flow, rng.choice([3, 5, 6, 8, 16]), 1)
+        if rng.random() < 0.7:
+            other, activation = conv(flow, flow.shape[3], 1), _activation(rng)
+            flow = ops.binary(rng.choice(["ADD", "ADD", "SUB"]), flow, other, activation=activation)
+        for _ in range(rng.randint(1, 3)):
+            taps += [flow] * (rng.random() < 0.1)
+            flow = rng.choice([_per_value, _by_channel, _by_channel, _gated])(rng, flow)
+    return flow.to_bytes(*taps)
+
+
+def spelled_prelu(flow, slopes):
+    """PReLU as some converters write it: the larger of a value and its product with a slope."""
+    leaked = ops.binary("MUL", flow, ops.constant(flow, slopes))
+    scale = 1.1 * flow.quantization[0]
+    sides = (each.quantize(quantization=(scale, -30)) for each in (leaked, flow))
+    return ops.binary("MAXIMUM", *sides)
+
+
+def _by_channel(rng, flow):
+    values = [rng.uniform(-0.5, 1.2) for _ in range(rng.choice([1, *[flow.shape[3]] * 3]))]
+    if kind := rng.choice(["ADD", "MUL", "PRELU", None, None]):
+        return ops.binary(kind, flow, ops.constant(flow, values))
+    return spelled_prelu(flow, values)
+
+
+def _gated(rng, flow):
+    return ops.binary("MUL", flow, ops.unary(flow, "LOGISTIC"))
 
 
 def pruned(model, seed):

@@ -5,8 +5,10 @@ from typing import Any
 from .. import layout
 from ..viper import NATIVE, kernel, ptr8, ptr32, unrolled, viper
 from .memory import copy_bytes, load_address, load_signed, output_row, parameter, source_row
+from .scaling import clamp, clamp_low_byte, is_beyond
 
 _BLOCK = 8
+_GUESS_WORDS = 4
 
 
 @kernel
@@ -109,6 +111,44 @@ def quantize_floats(call: int) -> None:
     source = source_row(call, 0)
     for cursor in range(row, row + length):
         ptr8(cursor)[0] = _quantized(source, thresholds)
+        source += 4
+
+
+@kernel
+def quantize_by_guess(call: int) -> None:
+    """Guesses a magnitude's steps from its leading bits. One threshold then settles the rounding.
+
+    The weights are the least and greatest magnitude that matter, the guess's factor and shift, and
+    the least magnitude that rounds to each number of steps, from 1.
+    """
+    source = source_row(call, 0)
+    if source & 3:
+        _guess_row(call, source, False)
+    else:
+        _guess_row(call, source, True)
+
+
+@viper
+def _guess_row(call: int, source: int, aligned: bool) -> None:
+    row, length = output_row(call)
+    weights = load_address(call, layout.CALL_WEIGHTS)
+    least, most = load_signed(weights, 0), load_signed(weights, 1)
+    factor, shift = load_signed(weights, 2), load_signed(weights, 3)
+    zero, span, leading = parameter(call, layout.OUT_ZERO), most - least, factor << 14
+    for cursor in range(row, row + length):
+        if aligned:
+            bits = load_signed(source, 0)
+        else:
+            top = (ptr8(source)[3] ^ 128) - 128
+            bits = ((top << 8 | ptr8(source)[2]) << 8 | ptr8(source)[1]) << 8 | ptr8(source)[0]
+        size = bits & 0x7FFFFFFF
+        if is_beyond(size - least, span):
+            size = clamp(size, least, most)
+        steps = (size >> 9 & 0x3FFF) * factor + leading >> shift - (size >> 23)
+        # This leaves one less than the rounded steps, whose complement is their negative.
+        steps += size - load_signed(weights + 4 * steps, _GUESS_WORDS) >> 31
+        sign = bits >> 31
+        ptr8(cursor)[0] = clamp_low_byte((steps ^ sign) + sign + (zero + 1), 0, 255)
         source += 4
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from ..layer import Layer, Target
 from ..op import Op, PixelOp
 from ..scaling import Clamp
 from ..spans import Span
-from ..tensors import Arrays, Int8Array, Tensor, Tensors, to_stored
+from ..tensors import STORED_OFFSET, Arrays, Int8Array, Shape, Tensor, Tensors, to_stored
 
 EVERY_VALUE = np.arange(-128, 128, dtype=np.int8)
 
@@ -110,12 +110,31 @@ class QuantizeFloats(PixelOp):
         return quantize(floats, result).reshape(result.shape)
 
     def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
-        cycles = int(3 * result.shape.size * target.cycles_per_value)
-        return Layer("quantize_floats", weights=_thresholds(result), cycles=cycles)
+        if target.spends_code and 2**-100 < result.scale < 2**100:
+            cycles = int(14 * result.shape.size * target.cycles_per_mac)
+            parameters = {layout.OUT_ZERO: result.zero_point + STORED_OFFSET}
+            return Layer("quantize_by_guess", parameters, _guesses(result.scale), cycles=cycles)
+        return _searching("quantize_floats", result, target)
 
 
-def _thresholds(result: Tensor) -> bytes:
-    """For each int8 value, the least float that rounds to it or higher.
+def _searching(kernel: str, result: Tensor, target: Target) -> Layer:
+    cycles = int(30 * result.shape.size * target.cycles_per_mac)
+    return Layer(kernel, weights=_thresholds(result, EVERY_VALUE).tobytes(), cycles=cycles)
+
+
+def _guesses(scale: float) -> bytes:
+    """The weights of `quantize_by_guess`. Its limits are a quarter of a step, and 255 steps."""
+    limits = np.array([scale / 4, scale * 255], np.float32).view(np.int32)
+    fraction, exponent = math.frexp(1 / scale)
+    # A float is its 15 leading bits times 2**(its exponent field - 141).
+    head = [*limits, round(fraction * 2**12), 141 + 12 - exponent]
+    steps = np.arange(1, 257)
+    thresholds = _thresholds(Tensor(Shape(1, 1, 1), scale, -128), (steps - 128).clip(max=127))
+    return np.array([*head, *thresholds], "<i4").tobytes()
+
+
+def _thresholds(result: Tensor, levels: NDArray[np.integer]) -> NDArray[np.int32]:
+    """For each of 256 int8 values, the least float that rounds to it or higher.
 
     Viper has no floats. But a float's bits sort like an integer, so the kernel searches this table.
     """
@@ -123,9 +142,9 @@ def _thresholds(result: Tensor) -> bytes:
     for _ in range(32):
         middle = (low + high) >> 1
         bits = np.where(middle < 0, -middle | 0x80000000, middle).astype(np.uint32)
-        reached = quantize(bits.view(np.float32), result) >= EVERY_VALUE
+        reached = quantize(bits.view(np.float32), result) >= levels
         low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
-    return high.astype("<i4").tobytes()
+    return high.astype("<i4")
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +163,7 @@ class Planes(Op):
 
     def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         if isinstance(self.convert, QuantizeFloats):
-            return replace(self.convert.lower(sources, result, target), kernel="quantize_planes")
+            return _searching("quantize_planes", result, target)
         cycles = int(3 * result.shape.size * target.cycles_per_mac)
         return Layer("look_up_planes", weights=to_stored(self.convert.table), cycles=cycles)
 

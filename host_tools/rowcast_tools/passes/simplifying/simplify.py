@@ -6,9 +6,10 @@ from collections.abc import Collection
 
 from ...ir.graph import Graph
 from .channels import without_unused_channels
+from .fusing import fused
 from .taps import without_unused_taps
 
 
 def simplified(graph: Graph, named: Collection[int] = ()) -> Graph:
     """The nodes in `named` remain nodes of their own, as those of the outputs do."""
-    return without_unused_channels(without_unused_taps(graph))
+    return fused(without_unused_channels(without_unused_taps(graph)), named)
