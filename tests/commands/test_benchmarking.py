@@ -2,13 +2,16 @@
 
 from rowcast.kernels import KERNELS
 from rowcast_tools import run_benchmark
+from rowcast_tools.codegen.native.backend import NativeBackend, Style
 from rowcast_tools.codegen.viper.backend import ViperBackend
 from rowcast_tools.commands.benchmarking.ops import OP_NAMES, op_graph
+from rowcast_tools.passes.simplifying.simplify import simplified
 
 
 def test_the_benchmark_covers_the_kernels_of_ops():
-    backend = ViperBackend("armv6m")
-    used = {layer.kernel for name in OP_NAMES for layer in backend.lower(op_graph(name))}
+    backends = ViperBackend("armv6m"), NativeBackend("cortex-m4", Style.TRANSFORMED)
+    graphs = [simplified(op_graph(name)) for name in OP_NAMES]
+    used = {layer.kernel for graph in graphs for each in backends for layer in graph.lower(each)}
     of_cameras = ("frame_warp", "pixels", "resample", "tones")
     wanted = {name for name, each in KERNELS.items() if not each.__module__.endswith(of_cameras)}
     # The planner chooses the running forms.

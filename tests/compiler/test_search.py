@@ -193,7 +193,7 @@ class Timed(EmulatedEngine):
 
 @pytest.mark.parametrize(("kernels", "channels"), [("viper", 40), (None, 160)])
 def test_no_call_lasts_over_50_ms_on_a_pico(tmp_path, kernels, channels):
-    model = conv(image(1, 40, 48), channels).to_bytes()
+    model = conv(image(3, 42, 48), channels, padding="VALID").to_bytes()
     bundle, tensor, engines = build(tmp_path, model, kernels=kernels), inputs_for(model)[0], []
 
     def engine(*loaded):

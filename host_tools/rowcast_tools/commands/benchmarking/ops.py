@@ -77,6 +77,16 @@ def _by_channel(kind: str, channels: int = _CHANNELS) -> Make:
     return lambda b, x: arithmetic.binary(b, kind, layers.reshape(b, x, shape), constant, _RESULT)
 
 
+def _after_sum(then: Make) -> Make:
+    """The other operand is the first one upside down, so that it has the same shape."""
+
+    def make(builder: GraphBuilder, source: Value) -> Value:
+        flipped = movement.take(builder, source, {1: range(_SIDE)[::-1]}, "operand")
+        return then(builder, arithmetic.binary(builder, "add", source, flipped, _KEPT))
+
+    return make
+
+
 def _shuffle(builder: GraphBuilder, source: Value) -> Value:
     order = np.arange(_CHANNELS).reshape(2, -1).T
     return movement.take(builder, source, {3: order}, "op")
@@ -125,6 +135,9 @@ _LAYERS: dict[str, Make] = {
     "table for each channel": _by_channel("mul", 3),
     "add": _pair("add"),
     "add a constant": _by_channel("add"),
+    "add two maps": _after_sum(lambda b, x: x),
+    "add two maps, then a table": _after_sum(lambda b, x: activations.hard_swish(b, x, _RESULT)),
+    "add two maps, then a constant": _after_sum(_by_channel("add")),
     "multiply": _pair("mul"),
     "divide": _pair("div"),
     "squared difference": _pair("squared_difference"),
