@@ -20,6 +20,9 @@ while True:
         continue
     try:
         net.run(frame)
+    except rowcast.Error as error:  # a JPEG frame may be cut or damaged
+        print(error)
+        continue
     finally:
         camera.free_buffer()  # `frame` is a view of that buffer, and is now dead
     print(*net.top())

@@ -34,7 +34,7 @@ while True:
     camera.capture_jpg()  # despite its name, in the format that was set
     try:
         net.run(fifo.begin(camera.received_length))
-    except rowcast.Error as error:  # the camera sometimes reports a wild length
+    except rowcast.Error as error:  # the camera may give a wild length or a damaged JPEG
         print(error)
         continue
     print(*net.top())

@@ -21,7 +21,7 @@ class Feeder:
 
     def __init__(self, network: Any) -> None:
         if network.frame_hook:
-            raise Error("a warp takes no pushed rows: gather them in a buffer or a file for run()")
+            raise Error("a warp or a JPEG takes no pushed rows: give run() a buffer or a stream")
         if not network.frame_rows:
             raise Error("this plan needs a buffer: compile with --source stream to push rows")
         self.row_bytes = len(network.frame_rows[0])

@@ -7,7 +7,7 @@ import struct
 from binascii import crc32
 from typing import Any
 
-from .network import Error, load
+from .network import Error, load, module
 
 _RUN_BYTES = 96
 
@@ -66,10 +66,19 @@ def check(source: Any, arena: Any = None) -> None:
 
 
 def frame_for(network: Any, vector: Any, as_stream: bool) -> Any:
-    stream = SeededFrame(vector["seed"], vector["readings"])
-    if as_stream:
+    return seeded(vector["seed"], vector["readings"], None if as_stream else network.frame_bytes)
+
+
+def seeded(seed: int, readings: Any, size: int | None) -> Any:
+    """A frame of `size` bytes, or else a stream. A JPEG's `readings` give its width and height."""
+    is_jpeg = readings[0] == "jpeg"
+    if is_jpeg:
+        stream = module("jpeg_selftest").SeededJpeg(SeededFrame(seed), readings[1], readings[2])
+    else:
+        stream = SeededFrame(seed, readings)
+    if size is None:
         return stream
-    frame = bytearray(network.frame_bytes)
+    frame = bytearray(stream.size if is_jpeg else size)
     stream.readinto(frame)
     return frame
 
@@ -84,4 +93,5 @@ def _instructions(source: Any) -> Any:
         bundle.close()
     if "self_test" not in manifest:
         raise Error("the bundle has no self-test: compile it again")
-    return manifest["self_test"], bool(manifest["frame_rows"])
+    vector = manifest["self_test"]
+    return vector, bool(manifest["frame_rows"]) or vector["readings"][0] == "jpeg"

@@ -18,13 +18,16 @@ class SpiFifo:
     `SPI.readinto` returns None when it succeeds, which from a stream would mean a stall.
     Each read is a burst of its own, so the bus is free between rows and after an error.
     `dummy_bytes` come before each frame. By default the camera's version says how many.
+    A `frame_bytes` of 0, which is what a network for JPEG has, allows frames of any length.
     """
+
+    ends_with_frame = True
 
     def __init__(
         self,
         spi: Any,
         select: Any,
-        frame_bytes: int,
+        frame_bytes: int = 0,
         command: int = 0x3C,
         dummy_bytes: int | None = None,
     ) -> None:
@@ -33,26 +36,28 @@ class SpiFifo:
         self._frame_bytes = frame_bytes
         self._resume = bytes((command,))
         self._opening = b"" if dummy_bytes is None else self._resume + bytes(dummy_bytes)
-        self._left = 0
+        self._length = self._left = 0
 
     def begin(self, length: int) -> SpiFifo:
         """Call it after each capture, with the length that the camera reports."""
         self._left = 0
         # Some cameras pad the FIFO by a few bytes.
-        if not 0 <= length - self._frame_bytes < 64:
+        if self._frame_bytes and not 0 <= length - self._frame_bytes < 64:
             raise Error(
-                "the FIFO holds %d bytes and a frame has %d: set the camera to the size and raw "
-                "format (not JPEG) of --camera" % (length, self._frame_bytes)
+                "the FIFO holds %d bytes and a frame has %d: set the camera to the size and "
+                "format of --camera, which for JPEG is jpeg:WxH" % (length, self._frame_bytes)
             )
         if not self._opening:
             self._opening = self._resume + bytes(self._dummy_bytes())
-        self._left = self._frame_bytes
+        self._length = self._left = self._frame_bytes or length
         return self
 
     def readinto(self, target: Any) -> int:
         if len(target) > self._left:
-            return 0
-        self._ask(self._opening if self._left == self._frame_bytes else self._resume, target)
+            if not self._left:
+                return 0
+            target = memoryview(target)[: self._left]
+        self._ask(self._opening if self._left == self._length else self._resume, target)
         self._left -= len(target)
         return len(target)
 

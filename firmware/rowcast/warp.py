@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import struct
 from typing import Any
 
-from . import hooks, layout
+from . import layout
+from .aiming import Aimed
 from .network import Error, check_not_jpeg
 from .warp_store import Cache, copy, spread
 
-REACH = 2047  # pixels. Within it, a position is a small int on every port.
 
-
-class Hook(hooks.Hook):
+class Hook(Aimed):
     """It takes over the frame, since the network may read any part of it at any time."""
 
     _offset: int | None = None
@@ -22,9 +20,9 @@ class Hook(hooks.Hook):
     def __init__(
         self, network: Any, manifest: Any, view: Any, node: int, offset: int, size: int, /
     ) -> None:
-        self._network = network
+        self.network = network
         self._state = view(offset, size)
-        self._plan = plan = manifest["warp"]
+        self.plan = plan = manifest["warp"]
         self.upper_rows = plan["upper_rows"]
         self._row_bytes = plan["width"] * plan["pixel_bytes"]
         self.store_bytes = (plan["height"] - self.upper_rows) * self._row_bytes
@@ -35,7 +33,7 @@ class Hook(hooks.Hook):
         self._loaded = self._spent = False
         self._head = bytearray(28)
         self._kernel_head = self._state[plan["head_at"] :]
-        self._aim(plan["view"], plan["words"])
+        self.aim(plan["view"], plan["words"])
         network.warp = self
         network.view = self._view
         self._lent = network.lent
@@ -57,27 +55,7 @@ class Hook(hooks.Hook):
         """The lines of pixels read from a file or stream since the latest run began."""
         return self._cache.reads
 
-    def set(self, a: float, b: float, c: float, d: float, e: float, f: float) -> None:
-        """From the next run on, the model's point (x, y) shows the frame's (ax+by+c, dx+ey+f)."""
-        width, height = self._plan["view"][:2]
-        view = (width, height, a, b, c, d, e, f)
-        if not within_reach(*view):
-            raise Error("the view must lie within %d pixels of the frame's corner" % REACH)
-        self._aim(view, words_of(a, b, c, d, e, f))
-
-    def crop(
-        self, x: float, y: float, width: float, height: float | None = None, angle: float = 0
-    ) -> None:
-        """Views a rectangle whose middle is (x, y), leaning clockwise by `angle` degrees."""
-        columns, rows = self._plan["view"][:2]
-        across = width / columns
-        down = across if height is None else height / rows
-        turn = math.radians(angle % 360)
-        a, d = across * math.cos(turn), across * math.sin(turn)
-        b, e = -down * math.sin(turn), down * math.cos(turn)
-        self.set(a, b, x - (a * columns + b * rows) / 2, d, e, y - (d * columns + e * rows) / 2)
-
-    def _aim(self, view: Any, words: Any) -> None:
+    def aim(self, view: Any, words: Any, /) -> None:
         self._view = view
         self._words = words
         struct.pack_into("<6i", self._head, 0, *words)
@@ -90,13 +68,9 @@ class Hook(hooks.Hook):
             store = memoryview(store)[: self.store_bytes]
             if len(store) < self.store_bytes or len(bytes(store[:1])) > 1:
                 raise Error("the store must be a bytearray of %d bytes" % self.store_bytes)
-        self._network.lent = lent
+        self.network.lent = lent
         self._store = store
         self._frame = None
-
-    def again(self) -> None:
-        """Runs the latest frame with the present view. Its upper rows and the cache are reused."""
-        self._network.run(self)
 
     def accept(self, frame: Any) -> Any:
         if frame is not self:
@@ -108,7 +82,7 @@ class Hook(hooks.Hook):
         self._frame = None
         buffer = frame
         if not hasattr(frame, "readinto"):
-            self._network.check_frame(frame)
+            self.network.check_frame(frame)
         else:
             # The sequencer is to read no stream, so it gets a buffer even if the kernel needs none.
             buffer = self._store if isinstance(self._store, memoryview) else self._head
@@ -118,12 +92,12 @@ class Hook(hooks.Hook):
     def prepare(self, kept: bool) -> None:
         if not (kept and self._loaded):
             # If loading fails, no network's outputs are left in this arena.
-            self._network.arena[4 * layout.CONTROL_OWNER] = 0
+            self.network.arena[4 * layout.CONTROL_OWNER] = 0
             self._loaded = False
             self._load(self._frame)
             self._loaded = True
         copy(self._kernel_head, self._head, len(self._head))
-        self._network.view = self._view
+        self.network.view = self._view
         self._cache.begin(self._words)
 
     def unit(self) -> None:
@@ -143,7 +117,7 @@ class Hook(hooks.Hook):
         else:
             if self._spent:
                 raise Error("another network has replaced the stream's rows: keep it in a file")
-            self._spent = self._network.unread = True
+            self._spent = self.network.unread = True
             self._read_upper(frame)
             lower = self._spill(frame)
             buffer_row = self.upper_rows
@@ -154,10 +128,10 @@ class Hook(hooks.Hook):
         self._head[26] = lower is not None
 
     def _check_file(self, file: Any) -> None:
-        frame_bytes = self._network.frame_bytes
-        self._network.unread = self.upper_rows > 0
+        frame_bytes = self.network.frame_bytes
+        self.network.unread = self.upper_rows > 0
         if not self.upper_rows:  # the view may never read the frame's first bytes
-            head = self._network.spare[0]
+            head = self.network.spare[0]
             file.seek(self.offset)
             if (file.readinto(head) or 0) > 7:
                 check_not_jpeg(head)
@@ -175,22 +149,22 @@ class Hook(hooks.Hook):
             )
 
     def _copy_upper(self, buffer: Any) -> None:
-        if not self._plan["bank_bytes"]:
+        if not self.plan["bank_bytes"]:
             copy(self._upper, buffer, len(self._upper))
             return
         for row in range(self.upper_rows):
             self._bank(row, buffer, row * self._row_bytes)
 
     def _read_upper(self, stream: Any) -> None:
-        if not self._plan["bank_bytes"]:
-            self._network.fetch(stream, self._upper)
+        if not self.plan["bank_bytes"]:
+            self.network.fetch(stream, self._upper)
             return
         for row in range(self.upper_rows):
-            self._network.fetch(stream, self._row)
+            self.network.fetch(stream, self._row)
             self._bank(row, self._row, 0)
 
     def _bank(self, row: int, source: Any, start: int) -> None:
-        plan = self._plan
+        plan = self.plan
         bank = plan["bank_bytes"]
         width = plan["width"]
         size = plan["pixel_bytes"]
@@ -203,28 +177,13 @@ class Hook(hooks.Hook):
         if store is None or not self.store_bytes:
             return stream
         if isinstance(store, memoryview):
-            self._network.fetch(stream, store)
+            self.network.fetch(stream, store)
             return None
         self._cache.open(store, 0)
         store.seek(0)
         for _ in range(self.store_bytes // self._row_bytes):
-            self._network.fetch(stream, self._row)
+            self.network.fetch(stream, self._row)
             count = store.write(self._row)
             if count is not None and count < self._row_bytes:
                 raise Error("the store is full: it needs %d bytes" % self.store_bytes)
         return store
-
-
-def within_reach(width: float, height: float, *transform: float) -> bool:
-    a, b, c, d, e, f = transform
-    for x in (0, width):
-        for y in (0, height):
-            if not (abs(a * x + b * y + c) <= REACH and abs(d * x + e * y + f) <= REACH):
-                return False
-    return True
-
-
-def words_of(a: float, b: float, c: float, d: float, e: float, f: float) -> list[int]:
-    """In fixed point, from the centre of a pixel to the centre of a pixel."""
-    centred = (a, b, c + (a + b - 1) / 2, d, e, f + (d + e - 1) / 2)
-    return [round(value * (1 << layout.WARP_POSITION_BITS)) for value in centred]

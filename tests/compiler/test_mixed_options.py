@@ -121,6 +121,7 @@ class Sender:
 
     def __init__(self, case, net, frames):
         self._case, self._net = case, net
+        self._sizes = [len(frame.data) for frame in frames]
         # More follows the last frame, so that reading too far shows.
         self._file = io.BytesIO(b"".join(frame.data for frame in frames) * 2)
         self._stream = OneWay(self._file) if case.delivery == "one way" else self._file
@@ -130,10 +131,10 @@ class Sender:
             net.warp.use_store(store)
 
     def send(self, number):
-        case, net, size = self._case, self._net, self._net.frame_bytes
+        case, net, size = self._case, self._net, self._sizes[number]
         if case.views[number]:
             net.warp.crop(*case.views[number])
-        seeks = case.warp and case.delivery == "file"
+        seeks = case.keeps_rows and case.delivery == "file"
         if seeks:
             net.warp.offset = number * size
         if self._feeder:
@@ -142,7 +143,7 @@ class Sender:
             assert finished == [False] * (len(rows) - 1) + [True]
         else:
             self._run(self._file.read(size) if case.delivery == "buffer" else self._stream)
-        assert seeks or self._file.tell() == (number + 1) * size, "the bytes consumed"
+        assert seeks or self._file.tell() == sum(self._sizes[: number + 1]), "the bytes consumed"
 
     def _run(self, source):
         if not self._case.steps:
@@ -155,7 +156,7 @@ class Sender:
 
 def check_frames(case, net, reference):
     frames = [reference.next_frame(view) for view in case.views]
-    assert net.frame_bytes == len(frames[0].data)
+    assert net.frame_bytes == (0 if case.is_jpeg else len(frames[0].data))
     sender, rows = Sender(case, net, frames), defaultdict(list)
     indices = {f"output{index}": index for index in range(len(case.output_tensor or [0]))}
     indices |= {name: net.taps[name] for name in (case.tap or ()) + (case.by_rows or ())}

@@ -96,7 +96,7 @@ def test_a_fifo_frees_the_bus_and_gives_each_frame_once(net):
     fifo = SpiFifo(BrokenBus(), levels.append, net.frame_bytes, dummy_bytes=1)
     with pytest.raises(rowcast.Error, match="ended or stalled"):
         net.run(fifo)
-    with pytest.raises(rowcast.Error, match="not JPEG"):
+    with pytest.raises(rowcast.Error, match="jpeg:WxH"):
         fifo.begin(200)
     with pytest.raises(OSError, match="bus"):
         net.run(fifo.begin(net.frame_bytes + 8))

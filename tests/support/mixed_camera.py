@@ -4,17 +4,21 @@ import math
 from fractions import Fraction
 
 import numpy as np
+from PIL import Image
 
 import rowcast
 from model_making.flow import Flow
 from rowcast_tools import Options, compile_model
 from support.cameras import PIXEL_BYTES, decoded, scaled, warped
+from support.jpegs import by_pillow, encoded
 from support.mixed_cases import THERMAL
 
 _GEOMETRY = ("camera", "crop", "rotate", "flip", "framing", "scaler", "border", "warp")
 _COLOURS = ("yuv_range", "thermal_range", "channel_order")
 # Thermal readings and video's grey are rounded twice.
 _MOST_ERROR = 1.1
+# A JPEG that is decoded at a smaller scale has lost detail, which shows at the edges of a crop.
+_MOST_JPEG_ERROR = 8
 
 
 def numbers(text):
@@ -28,6 +32,10 @@ def draw_bytes(rng, count):
 
 
 def draw_frame(rng, case):
+    if case.is_jpeg:
+        colours = Image.fromarray(draw_bytes(rng, (2, 2, 3)))
+        picture = colours.resize(case.frame_size, Image.Resampling.BILINEAR)
+        return encoded(picture, str(rng.choice(["gray", "4:4:4", "4:2:2", "4:2:0"])), quality=95)
     pixels = math.prod(case.frame_size)
     if case.format in THERMAL:
         readings = np.interp(draw_bytes(rng, pixels), (20, 235), case.thermal_range)
@@ -53,7 +61,8 @@ class ReferenceCamera:
                 net.warp.crop(*self._aim)
             net.run(frame)
             picture = np.reshape(net.raw(), floats.shape).astype(int) + 128
-        np.testing.assert_allclose(picture, floats, atol=_MOST_ERROR, err_msg="the scaler alone")
+        most = _MOST_JPEG_ERROR if self._case.is_jpeg else _MOST_ERROR
+        np.testing.assert_allclose(picture, floats, atol=most, err_msg="the scaler alone")
         return self._with_contrast(picture)
 
     def in_frame(self, x, y):
@@ -105,6 +114,8 @@ class ReferenceCamera:
         if case.format in THERMAL:
             readings = np.frombuffer(frame, case.format).reshape(*case.frame_size[::-1], 1)
             return np.interp(readings, case.thermal_range, (0, 255)).repeat(case.channels, 2)
+        if case.is_jpeg:
+            return by_pillow(frame, case.channels).astype(float)
         video = case.yuv_range == "video"
         return decoded(frame, case.format, *case.frame_size, case.channels, video)
 

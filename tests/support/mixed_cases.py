@@ -75,6 +75,8 @@ class Dice(random.Random):
 def _format(dice, case):
     if not case.has_camera:
         return None
+    if case.is_jpeg:
+        return "jpeg"
     if case.warp and not dice.slips():
         return dice.choice(_GRAY_OR_RGB + _YUV * (case.channels == 1))
     return dice.choice(dice.choice([_GRAY_OR_RGB, _GRAY_OR_RGB, _YUV, _YUV, _BAYER, THERMAL]))
@@ -83,6 +85,8 @@ def _format(dice, case):
 def _frame_size(dice, case):
     """Frames of the model's own size take short cuts, so they are drawn often."""
     width, height = dice.maybe(0.2, case.wanted_size) or (dice.randint(6, 40), dice.randint(6, 28))
+    if case.is_jpeg:  # Larger frames are decoded at a smaller scale.
+        width, height = (side * dice.choice([1, 2]) for side in (width, height))
     return width + width % 2 * (case.format in _YUV), height
 
 
@@ -123,7 +127,7 @@ def _rings(dice, case):
 def _delivery(dice, case):
     if case.source != "stream":
         return "fed" if case.endless else "buffer"
-    ways = ["buffer", "file", "one way", "one way" if case.warp else "fed"]
+    ways = ["buffer", "file", "one way", "one way" if case.warp or case.is_jpeg else "fed"]
     return "one way" if case.upright else dice.choice(ways)
 
 
@@ -164,7 +168,9 @@ DRAWS = {
     # The camera.
     "has_camera": lambda d, c: d.slips() if c.endless else d.random() < 0.8,
     "warp": lambda d, c: d.maybe(1 if c.upright else 0.2, True, when=c.has_camera),
+    "is_jpeg": lambda d, c: c.has_camera and d.random() < 0.18,
     "format": _format,
+    "keeps_rows": lambda d, c: bool(c.warp) and not c.is_jpeg,
     "frame_size": _frame_size,
     "camera": lambda d, c: c.format and "{}:{}x{}".format(c.format, *c.frame_size),
     "crop": lambda d, c: d.maybe(0.3, d.box(*c.frame_size, least=4), when=c.camera),
@@ -182,9 +188,9 @@ DRAWS = {
     "mean": lambda d, c: _per_channel(d, c, 0.2, 0.6),
     "std": lambda d, c: _per_channel(d, c, 0.4, 0.9),
     "channel_order": lambda d, c: d.maybe(0.4, "bgr", when=c.camera),
-    "warp_rows": lambda d, c: d.maybe(0.7, 0, d.randint(1, c.frame_size[1]), when=c.warp),
-    "warp_layout": lambda d, c: d.maybe(0.4, "banks", when=c.warp),
-    "warp_cache": lambda d, c: d.maybe(0.3, 1, 3, 16, when=c.warp and not c.upright),
+    "warp_rows": lambda d, c: d.maybe(0.7, 0, d.randint(1, c.frame_size[1]), when=c.keeps_rows),
+    "warp_layout": lambda d, c: d.maybe(0.4, "banks", when=c.keeps_rows),
+    "warp_cache": lambda d, c: d.maybe(0.3, 1, 3, 16, when=c.keeps_rows and not c.upright),
     # The outputs.
     "quantization": _quantization,
     "recipe": lambda d, c: Recipe(*(getattr(c, field.name) for field in fields(Recipe))),
@@ -215,14 +221,14 @@ DRAWS = {
     "takes_rows": lambda d, c: c.endless or (bool(c.by_rows) and d.random() < 0.7),
     "views": _views,
     "store": lambda d, c: d.maybe(
-        1, "bytearray", "file", when=c.warp and c.delivery == "one way" and not c.upright
+        1, "bytearray", "file", when=c.keeps_rows and c.delivery == "one way" and not c.upright
     ),
 }
 
 # Each entry has words from an error message, and when to expect it. Any other error fails.
 REFUSALS = {
     "--warp cannot read": lambda c: (
-        c.warp and c.format not in _GRAY_OR_RGB + _YUV * (c.channels == 1)
+        c.keeps_rows and c.format not in _GRAY_OR_RGB + _YUV * (c.channels == 1)
     ),
     "--region would change nothing": lambda c: (
         c.region and not (c.gives_maps or c.tap or c.by_rows not in (None, ("output0",)))

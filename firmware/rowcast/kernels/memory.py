@@ -26,6 +26,12 @@ def load_signed(base: int, word: int) -> int:
 
 
 @viper
+def nearby(value: int) -> int:
+    """In native code it is a copy, which can have a good register though its original does not."""
+    return value
+
+
+@viper
 def parameter(call: int, field: int) -> int:
     """A field of the node's record. Native code has it as a constant."""
     return ptr16(load_address(call, layout.CALL_NODE))[field]

@@ -10,11 +10,12 @@ from PIL import Image, ImageDraw
 
 from ..errors import RowcastError
 from ..files import PICTURE, guard
+from ..ir.tensors import Shape
 from ..options import Options
 from ..passes.camera.seeing import pixels_seen
 from ..pictures.files import Picture, enlarged, picture_of, save_picture
 from ..pictures.formats import THERMAL_TYPES, Camera, formats_like, parse_camera, split_camera
-from ..pictures.inputs import read_raw_frame
+from ..pictures.inputs import read_frame
 
 _CAPTION_HEIGHT = 20
 _GAP = 8
@@ -28,9 +29,8 @@ class Preview(TypedDict):
 def frame_picture(frame: bytes, camera: Camera, options: Options) -> Picture:
     """Decodes the whole frame, with no cropping or scaling."""
     colours = Options(yuv_range=options.yuv_range, thermal_range=options.thermal_range)
-    return picture_of(
-        next(pixels_seen([frame], camera, camera.shape._replace(channels=3), colours))
-    )
+    whole = Shape(camera.height, camera.width, 3)
+    return picture_of(next(pixels_seen([frame], camera, whole, colours)))
 
 
 def preview_frame(frame: str | Path, camera: str, output: str | Path) -> Preview:
@@ -44,12 +44,12 @@ def preview_frame(frame: str | Path, camera: str, output: str | Path) -> Preview
         raise RowcastError("Thermal frames have one order. Use `rowcast run --save-input`.")
     guard(PICTURE, output, inputs=[frame])
     try:
-        data = read_raw_frame(Path(frame), {cameras[0].shape.size: camera})
+        data = read_frame(Path(frame), cameras[0])
+        pictures = {each.format: frame_picture(data, each, Options()) for each in cameras}
     except OSError as error:
         raise RowcastError(f"Cannot read {frame}: {error.strerror}. Give a raw frame.") from None
     except RowcastError as error:
         raise RowcastError(f"{frame}: {error}") from None
-    pictures = {each.format: frame_picture(data, each, Options()) for each in cameras}
     width, height = enlarged(pictures[cameras[0].format]).size
     sheet = Image.new("RGB", ((width + _GAP) * len(pictures) - _GAP, height + _CAPTION_HEIGHT))
     for index, (format_, picture) in enumerate(pictures.items()):

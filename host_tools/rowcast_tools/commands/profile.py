@@ -18,7 +18,7 @@ from ..options import Options
 from ..targets.cores import CORES, native_core
 from .compile import temporary_bundle
 from .running.intake import Input, Intake
-from .running.local import emulated_core
+from .running.local import emulated_core, run_frame
 
 
 class LayerProfile(TypedDict):
@@ -60,7 +60,7 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> Profile:
         return engines[0]
 
     with rowcast.load(opened.path, engine=engine) as network:
-        network.run(frame)
+        run_frame(network, frame)
     tally = engines[0].tally
     kernel_cycles = sum(tally.kernels.values())
     cycles = kernel_cycles + tally.sequencer + tally.bytecode + tally.reads

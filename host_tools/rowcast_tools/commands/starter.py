@@ -39,7 +39,7 @@ _RECIPES = (
         "esp32",
         {
             f"esp32-{mode}": f"PixelFormat.{mode.upper()}"
-            for mode in ("rgb565", "grayscale", "yuv422")
+            for mode in ("rgb565", "grayscale", "yuv422", "jpeg")
         },
         _named_sizes("FrameSize.", **{"96x96": "R96X96", "240x240": "R240X240"}),
     ),
@@ -54,7 +54,7 @@ _RECIPES = (
     _Recipe(
         "pico/arducam_mega.py",
         "pico",
-        {"arducam-mega-yuv": "CAM_IMAGE_PIX_FMT_YUV"},
+        {"arducam-mega-yuv": "CAM_IMAGE_PIX_FMT_YUV", "arducam-mega-jpeg": "CAM_IMAGE_PIX_FMT_JPG"},
         {
             size: f"RESOLUTION_{size.upper()}, {newer_code}"
             for size, newer_code in (("320x240", 3), ("96x96", 0), ("128x128", 1), ("320x320", 4))
@@ -114,6 +114,8 @@ def _adapted(camera: str, board: str) -> tuple[str, tuple[str, ...]]:
     offered = [recipe for recipe in _RECIPES if board.startswith(recipe.boards)]
     # A profile of the user's own could have any driver.
     offered = offered or ([] if board in board_names() else list(_RECIPES))
+    if mode == "jpeg":  # No board has more than one driver for it.
+        mode = next((name for each in offered for name in each.modes if "jpeg" in name), mode)
     recipe = next((each for each in offered if mode in each.modes), None)
     if recipe is None:
         modes = ", ".join(name for each in offered for name in each.modes) or "none"

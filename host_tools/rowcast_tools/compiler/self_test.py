@@ -9,11 +9,12 @@ from zlib import crc32
 
 import numpy as np
 
-from rowcast.selftest import SeededFrame
+from rowcast.selftest import seeded
 
 from ..ir.graph import Graph
 from ..ir.manifest import Readings, SelfTest
 from ..ir.ops.elementwise import Planes, QuantizeFloats
+from ..ir.ops.jpeg import DecodeJpeg
 from ..ir.ops.tones import ScaleFloats, ScaleWords
 from ..ir.program import Program
 from ..ir.tensors import Int8Array, to_stored
@@ -21,6 +22,7 @@ from ..ir.tensors import Int8Array, to_stored
 _MOST_SEEDS = 12
 _SEARCH_MACS = 200_000_000  # bounds the time that the search adds to a compile
 _MACS_PER_FRAME_BYTE = 20  # as much time as it takes to make and scale one
+_MACS_PER_JPEG_PIXEL = 200
 _ENOUGH_LEVELS = 8
 _FLOAT_BITS = 20  # some ports keep only 22
 
@@ -37,6 +39,7 @@ def attach_self_test(program: Program) -> Program:
     values = sum(graph.nodes[port.node].tensor.shape.size for port in graph.outputs)
     trials = []
     work = graph.macs + _MACS_PER_FRAME_BYTE * graph.frame_shape.size
+    work += _MACS_PER_JPEG_PIXEL * readings[1] * readings[2] * (readings[0] == "jpeg")
     for seed in range(max(2, min(_MOST_SEEDS, _SEARCH_MACS // work))):
         computed = graph.evaluate(seeded_frame(graph, seed, readings))
         outputs = [port.ordered(computed[port.node]) for port in graph.outputs]
@@ -50,9 +53,7 @@ def attach_self_test(program: Program) -> Program:
 
 
 def seeded_frame(graph: Graph, seed: int, readings: Readings) -> bytes:
-    frame = bytearray(graph.frame_shape.size)
-    SeededFrame(seed, readings).readinto(frame)
-    return bytes(frame)
+    return bytes(seeded(seed, readings, graph.frame_shape.size))
 
 
 def _free_levels(output: Int8Array) -> int:
@@ -64,6 +65,8 @@ def _readings(graph: Graph) -> Readings:
     """SeededFrame's `readings`: 256 levels across the range that the frame's reader tells apart."""
     reader = next(node for node in graph.nodes if graph.frame in node.sources)
     op = reader.op.convert if isinstance(reader.op, Planes) else reader.op
+    if isinstance(op, DecodeJpeg):
+        return ("jpeg", op.width, op.height, 0)
     if isinstance(op, ScaleWords):
         return ("<h" if op.signed else "<H", op.low << 8, op.high - op.low, -8)
     if isinstance(op, ScaleFloats):

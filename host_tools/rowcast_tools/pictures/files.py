@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from ..errors import RowcastError
 from ..files import PICTURE, write_whole
@@ -20,6 +20,8 @@ from .settings import pixels_of, thermal_range
 
 Picture = Image.Image
 _SHOWN_SIDE = 640
+_JPEG_QUALITY = 90
+_SAMPLINGS = {(1, 1), (1, 2), (2, 1), (2, 2)}
 # Pillow's name for each kind of file. Others are never opened, whatever a file's name says.
 _KINDS = {
     "AVIF": ".avif",
@@ -50,6 +52,20 @@ def open_picture(path: Path, enough: int | None = None) -> Picture:
         except UnidentifiedImageError:
             raise ValueError(f"it is none of {', '.join(_KINDS)}") from None
     return eight_bit_picture(picture)
+
+
+def is_jpeg_frame(path: Path, camera: Camera) -> bool:
+    """Whether a picture's file is one that the camera could have sent, to be run as it is."""
+    try:
+        with Image.open(path, formats=["JPEG"]) as opened:
+            is_upright = opened.getexif().get(ExifTags.Base.Orientation, 1) == 1
+            layers = [each[1:3] for each in getattr(opened, "layer", ())]
+            is_rgb = opened.info.get("adobe_transform") == 0
+            is_usual = set(layers[:1]) <= _SAMPLINGS and layers[1:] in ([], [(1, 1)] * 2)
+            is_baseline = is_usual and not is_rgb and "progressive" not in opened.info
+            return opened.size == (camera.width, camera.height) and is_upright and is_baseline
+    except UnidentifiedImageError:
+        return False
 
 
 def eight_bit_picture(picture: Picture) -> Picture:
@@ -99,6 +115,10 @@ def scene_of(picture: Picture, camera: Camera, geometry: Geometry) -> Picture:
 def encode_frame(picture: Picture, camera: Camera, options: CameraOptions) -> bytes:
     """The picture is of the camera's size."""
     pixels = pixels_of(camera, options)
+    if camera.is_jpeg:
+        file = io.BytesIO()
+        picture.convert("RGB").save(file, "JPEG", quality=_JPEG_QUALITY, subsampling="4:2:2")
+        return file.getvalue()
     if pixels.family == "gray":
         return picture.convert("L").tobytes()
     if pixels.family == "thermal":

@@ -11,6 +11,7 @@ from ..ir.tensors import Shape
 
 MAX_SIDE = 4096
 MAX_FRAME_BYTES = 32 << 20
+_PIXELS_PER_JPEG_BYTE = 5
 
 THERMAL_TYPES = {"int16": "<i2", "uint16": "<u2", "float32": "<f4"}
 FORMATS = {
@@ -29,6 +30,7 @@ FORMATS = {
     "int16": Pixels("thermal", 2, ()),
     "uint16": Pixels("thermal", 2, ()),
     "float32": Pixels("thermal", 4, ()),
+    "jpeg": Pixels("jpeg", 1, ()),
 }
 
 # Most presets are a driver's name, followed by that driver's name for the format.
@@ -36,12 +38,17 @@ PRESETS = {
     "esp32-grayscale": "gray",
     "esp32-rgb565": "rgb565be",
     "esp32-yuv422": "yuyv",
+    "esp32-jpeg": "jpeg",
     "openmv-grayscale": "gray",
     "openmv-rgb565": "rgb565le",
     # OpenMV's two names are the other way round.
     "openmv-yuv422": "yvyu",
     "openmv-yvu422": "yuyv",
+    "openmv-jpeg": "jpeg",
+    "arducam-mega-jpeg": "jpeg",
+    "arducam-mega-jpg": "jpeg",
     "arducam-mega-yuv": "yuyv",
+    "arducam-mini-jpeg": "jpeg",
     "arducam-mini-rgb565": "rgb565be",
     "ov7670-gray": "gray",
     "ov7670-rgb565": "rgb565be",
@@ -51,15 +58,12 @@ PRESETS = {
     "grey": "gray",
     "grayscale": "gray",
     "yuy2": "yuyv",
+    "jpg": "jpeg",
+    "mjpeg": "jpeg",
 }
 SIZES = {"qqvga": "160x120", "qvga": "320x240", "vga": "640x480", "qcif": "176x144"}
 
 _LOOK = "`rowcast preview FRAME --camera {}:WxH` shows a captured frame each way."
-_NO_JPEG = (
-    "Rowcast cannot decode JPEG frames. Set the camera to a raw format, such as "
-    "PixelFormat.RGB565 or GRAYSCALE (ESP32), sensor.RGB565 (OpenMV) or CAM_IMAGE_PIX_FMT_YUV "
-    "(Arducam Mega), and name that in --camera."
-)
 # Names that leave the order of bytes open.
 AMBIGUOUS = {
     "rgb565": "rgb565",
@@ -83,8 +87,14 @@ class Camera:
         return FORMATS[self.format]
 
     @property
+    def is_jpeg(self) -> bool:
+        return self.format == "jpeg"
+
+    @property
     def shape(self) -> Shape:
-        """A frame as rows of bytes. A format of variable length would give its largest size."""
+        """A frame as rows of bytes. For JPEG it is the room for a usual frame, as one row."""
+        if self.is_jpeg:
+            return Shape(1, self.height, -(-self.width // _PIXELS_PER_JPEG_BYTE))
         return Shape(self.height, self.width, self.pixels.size)
 
     def __str__(self) -> str:
@@ -104,8 +114,6 @@ def split_camera(text: str) -> tuple[str, str]:
 
 
 def _format_named(name: str) -> str:
-    if "jpeg" in name or "jpg" in name:
-        raise RowcastError(_NO_JPEG)
     if name in AMBIGUOUS:
         raise RowcastError(
             f"--camera {name} leaves the order of bytes open, and a wrong guess fails silently. "

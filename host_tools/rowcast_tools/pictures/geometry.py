@@ -26,23 +26,28 @@ class Axis:
     length: int
     count: int
     backwards: bool = False
+    shrink: int = 0  # the source of its taps is the frame, halved this many times
 
     def taps(self, scaler: str) -> Taps:
         """Pixel centres lie at halves, and the edge of the crop repeats."""
         index, length, count = np.arange(self.count), self.length, self.count
+        # Along the crop, a source pixel is `count` long, and a result pixel is `length`.
+        origin, skipped = divmod(self.start, 1 << self.shrink)
+        last = skipped + length - 1 >> self.shrink
+        edges, count = index * length + skipped * count, count << self.shrink
         # `reached` is the share of the weight that lies before each tap's far side.
         if scaler == "nearest":
-            first, reached = (2 * index + 1) * length // (2 * count), np.ones((count, 1))
+            first, reached = (2 * edges + length) // (2 * count), np.ones((self.count, 1))
         elif scaler == "bilinear":
-            centres = ((index + 0.5) * length / count - 0.5).clip(0, length - 1)
+            centres = ((edges + 0.5 * length) / count - 0.5).clip(0, last)
             first = centres.astype(np.int64)
-            reached = np.column_stack([first + 1 - centres, np.ones(count)])
+            reached = np.column_stack([first + 1 - centres, np.ones(self.count)])
         else:
-            first = index * length // count
+            first = edges // count
             sides = first[:, None] + 1 + np.arange(math.ceil(length / count) + 1)
-            reached = np.minimum(sides * count / length - index[:, None], 1)
+            reached = np.minimum((sides * count - edges[:, None]) / length, 1)
         steps = np.rint(reached * (1 << WEIGHT_BITS)).astype(np.int64)
-        taps = Taps(first + self.start, np.diff(steps, prepend=0))
+        taps = Taps(first + origin, np.diff(steps, prepend=0))
         return taps.reversed() if self.backwards else taps
 
     def line(self, skipped: int) -> tuple[float, float]:
@@ -80,7 +85,7 @@ class Geometry:
         """Splits it into scaling, which reads rows in order, and turning, which needs a page."""
         axes = (self.rows, self.columns)
         scaling = Geometry(replace(axes[0], backwards=False), replace(axes[1], backwards=False))
-        rows, columns = (replace(axis, start=0, length=axis.count) for axis in axes)
+        rows, columns = (replace(axis, start=0, length=axis.count, shrink=0) for axis in axes)
         return scaling, replace(self, rows=rows, columns=columns)
 
 

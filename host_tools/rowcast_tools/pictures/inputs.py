@@ -17,6 +17,7 @@ from ..errors import RowcastError
 from ..ir.tensors import Shape
 from ..options.shared import PixelOptions
 from .files import PICTURE_SUFFIXES, Picture
+from .formats import MAX_FRAME_BYTES, Camera
 
 INPUT_SUFFIXES = (*PICTURE_SUFFIXES, ".npy", ".raw")
 _JPEG_START = b"\xff\xd8\xff"
@@ -69,6 +70,17 @@ def fitted(picture: Picture, shape: Shape, options: PixelOptions) -> NDArray[np.
     )
 
 
+def read_frame(path: Path, camera: Camera) -> bytes:
+    """Reads a file that holds a frame as the camera sent it."""
+    if not camera.is_jpeg:
+        return read_raw_frame(path, {camera.shape.size: str(camera)})
+    with path.open("rb") as file:
+        data = file.read(MAX_FRAME_BYTES + 1)
+    if len(data) > MAX_FRAME_BYTES:
+        raise RowcastError(f"the frame has over {MAX_FRAME_BYTES >> 20} MB. Give one JPEG a file.")
+    return data
+
+
 def read_raw_frame(path: Path, sizes: Mapping[int, str]) -> bytes:
     """`sizes` maps each acceptable number of bytes to a description, for the error message."""
     with path.open("rb") as file:
@@ -77,8 +89,8 @@ def read_raw_frame(path: Path, sizes: Mapping[int, str]) -> bytes:
         return data
     if data.startswith(_JPEG_START):
         raise RowcastError(
-            "the frame is a JPEG. Set the camera to a raw format, or name the file .jpg to run "
-            "it as a picture."
+            "the frame is a JPEG. Use --camera jpeg:WxH for such frames, or name the file .jpg "
+            "to run it as a picture."
         )
     expected = " and ".join(f"{name} takes {size:,}" for size, name in sizes.items())
     raise RowcastError(

@@ -197,7 +197,7 @@ def test_normalisation_by_channel(tmp_path):
         ({"camera": "rgb565:320x240"}, "rgb565be or rgb565le"),
         ({"camera": "arducam-mega-rgb565:96x96"}, "rowcast preview"),
         ({"camera": "bayer:8x8"}, "bayer-rggb or"),
-        ({"camera": "jpeg:320x240"}, "Set the camera to a raw format"),
+        ({"camera": "jpeg"}, "needs the frame's size"),
         ({"camera": "cmyk:8x8"}, "no format 'cmyk'.*esp32-rgb565"),
         ({"camera": "gray"}, "gray:320x240"),
         ({"camera": "gray:0x8"}, "each side must be"),

@@ -5,6 +5,7 @@ import scene
 _OLDER_SIZES = {1: (320, 240), 2: (640, 480), 10: (96, 96), 11: (128, 128), 12: (320, 320)}
 _NEWER_SIZES = {0: (96, 96), 1: (128, 128), 2: (160, 120), 3: (320, 240), 4: (320, 320)}
 _JPEG, _YUV = 1, 3
+_WARM_UP_SIZE = 2
 _NOISE = 0x73  # it looks like a Mini's version
 
 
@@ -43,8 +44,8 @@ class Chip:
         return _NOISE
 
     def _capture(self):
-        if self.registers[0x20] == _JPEG:
+        if self.registers[0x21] == _WARM_UP_SIZE and self.registers[0x20] == _JPEG:
             self.load(b"\xff\xd8\xff\xd9")
         else:
-            name = "yuyv" if self.registers[0x20] == _YUV else "rgb565"
+            name = {_JPEG: "jpeg", _YUV: "yuyv"}.get(self.registers[0x20], "rgb565")
             self.load(scene.next_frame(name, *self.sizes[self.registers[0x21]]))

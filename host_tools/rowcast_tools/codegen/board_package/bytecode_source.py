@@ -8,8 +8,9 @@ from importlib.resources import files
 from itertools import count
 from string import ascii_letters
 
-from rowcast import layout
+from rowcast import jpeg_layout, layout
 
+_FOLDED = {"layout": layout, "jpeg_layout": jpeg_layout}
 _HOST_ONLY_MODULES = ("__future__", "typing", "collections.abc", "desktop_viper")
 # Each module costs heap, so on a board this one takes the place of __init__.
 _ROOT = "network"
@@ -23,12 +24,12 @@ class _Trim(ast.NodeTransformer):
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST | None:
         if node.module == _ROOT:
             node.module = None
-        node.names = [alias for alias in node.names if alias.name != "layout"]
+        node.names = [alias for alias in node.names if alias.name not in _FOLDED]
         return node if node.names and node.module not in _HOST_ONLY_MODULES else None
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if isinstance(node.value, ast.Name) and node.value.id == "layout":
-            return ast.Constant(getattr(layout, node.attr))
+        if isinstance(node.value, ast.Name) and node.value.id in _FOLDED:
+            return ast.Constant(getattr(_FOLDED[node.value.id], node.attr))
         return self.generic_visit(node)
 
     def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:

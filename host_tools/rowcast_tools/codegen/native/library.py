@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rowcast.kernels import scaling
+from rowcast.kernels import memory, scaling
 
 from ...targets.isa.base import Isa
 from ...targets.isa.operators import wrap
@@ -62,13 +62,17 @@ def replacements_for(isa: Isa) -> dict[object, Any]:
             code.assign(result, (result ^ -1) >> 31)
         return result
 
+    def unsigned_shift(value: Expression, shift: Expression) -> Any:
+        return intrinsic(">>>", value, shift) if isa.has(">>>i") else NotImplemented
+
     return {
         "NATIVE": True,
         "SLOW_MULTIPLY": not (isa.has("high") or isa.has("long_product")),
         "//": floor_divide,
         scaling.clamp: clamp,
         scaling.clamp_low_byte: clamp_low_byte,
-        scaling.unsigned_shift: lambda value, shift: intrinsic(">>>", value, shift),
+        scaling.unsigned_shift: unsigned_shift,
+        memory.nearby: generator(lambda code, value: nearby(code, value)),
         scaling.is_beyond: lambda value, limit: Operation(">=u", (value, limit)),
         scaling.multiply_high: lambda left, right: intrinsic("high", left, right),
     }

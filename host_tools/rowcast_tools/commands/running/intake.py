@@ -23,13 +23,14 @@ from ...pictures.files import (
     Picture,
     eight_bit_picture,
     encode_frame,
+    is_jpeg_frame,
     open_picture,
     picture_of,
     scene_of,
 )
 from ...pictures.formats import THERMAL_TYPES, Camera, parse_camera
 from ...pictures.geometry import geometry_of
-from ...pictures.inputs import INPUT_SUFFIXES, files_in, fitted, read_raw_frame
+from ...pictures.inputs import INPUT_SUFFIXES, files_in, fitted, read_frame, read_raw_frame
 from ...pictures.tones import ASK_FOR_RANGE, normalisation_of
 
 Input = str | Path | Picture | bytes | bytearray | NDArray[Any]
@@ -52,6 +53,8 @@ def expand_inputs(inputs: Iterable[Input]) -> list[Input]:
 
 def _frame_of_array(array: NDArray[Any], camera: Camera) -> bytes | None:
     """Returns the array's bytes if it is a frame as the camera sends it, and otherwise None."""
+    if camera.is_jpeg:
+        return array.tobytes() if array.ndim == 1 and array.dtype == np.uint8 else None
     dtype = np.dtype(THERMAL_TYPES.get(camera.format, "u1"))
     shape = [camera.height, camera.width, camera.pixels.size // dtype.itemsize]
     sides = [side for side in array.shape if side > 1]
@@ -78,6 +81,10 @@ class Intake:
             raise RowcastError("the model's input is not a picture. Give it as a .npy tensor.")
         return Shape(*self._frames["picture"])
 
+    @property
+    def _takes_jpeg(self) -> bool:
+        return self.camera is not None and self.camera.is_jpeg
+
     def frame_of(self, source: Input) -> bytes:
         """Returns the bytes that `net.run` takes."""
         if isinstance(source, (str, Path)):
@@ -87,7 +94,7 @@ class Intake:
         if isinstance(source, np.ndarray):
             return self.frame_of_tensor(source)
         frame, size = bytes(memoryview(source)), self._frame_bytes
-        if len(frame) != size:
+        if len(frame) != size and not self._takes_jpeg:
             raise RowcastError(f"A frame has {size:,} bytes, not {len(frame):,}. Check its format.")
         return frame
 
@@ -96,7 +103,9 @@ class Intake:
             if path.suffix.lower() == ".npy":
                 return self.frame_of_tensor(np.load(path, allow_pickle=False))
             if path.suffix.lower() in PICTURE_SUFFIXES:
-                frame = self.camera.shape if self.camera else self.shape
+                if self.camera and self.camera.is_jpeg and is_jpeg_frame(path, self.camera):
+                    return read_frame(path, self.camera)
+                frame = self.camera or self.shape
                 return self.frame_of_picture(open_picture(path, 2 * max(frame.height, frame.width)))
             return self._frame_of_raw_file(path)
         except RowcastError as error:
@@ -115,7 +124,7 @@ class Intake:
 
     def _frame_of_raw_file(self, path: Path) -> bytes:
         if self.camera:
-            return read_raw_frame(path, {self.camera.shape.size: str(self.camera)})
+            return read_frame(path, self.camera)
         dtype, values = np.dtype(self._port["dtype"]), math.prod(self._port["shape"])
         sizes = {values * dtype.itemsize: f"the {dtype} input tensor"}
         if self._frames["pixels"]:

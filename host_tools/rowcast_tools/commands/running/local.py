@@ -9,6 +9,7 @@ import rowcast
 
 from ...bundle.container import BundleFile
 from ...emulator.engine import EmulatedEngine
+from ...errors import RowcastError
 from ...targets.cores import CORES
 
 # A viper bundle runs on any core, so this one stands in for those that unicorn lacks.
@@ -32,8 +33,16 @@ def run_in_emulator(
     return _run(bundle, frames, lambda *loaded: EmulatedEngine(*loaded, **settings))
 
 
+def run_frame(network: rowcast.Network, frame: bytes) -> None:
+    """A network may refuse a frame, as it does a damaged JPEG."""
+    try:
+        network.run(frame)
+    except rowcast.Error as error:
+        raise RowcastError(f"The network refuses a frame: {error}.") from None
+
+
 def _run(bundle: BundleFile, frames: Iterable[bytes], engine: Any) -> Iterator[list[bytes]]:
     with rowcast.load(bundle.path, engine=engine) as network:
         for frame in frames:
-            network.run(frame)
+            run_frame(network, frame)
             yield [network.raw(index).tobytes() for index in range(len(bundle.report["outputs"]))]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from rowcast.aiming import words_of
 from rowcast.kernels import frame_warp, warp
 from rowcast.kernels import pixels as fields
 from rowcast.layout import WARP_LINE_SHIFT
-from rowcast.warp import words_of
 
 from ..layer import Layer, Target, aligned
 from ..op import Op

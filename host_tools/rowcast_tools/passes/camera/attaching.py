@@ -17,6 +17,7 @@ from ...ir.ops.elementwise import Lookup, Planes, Reshape
 from ...ir.ops.features import QuantizeFeatures
 from ...ir.ops.frame_warp import FrameWarp
 from ...ir.ops.pixels import levels
+from ...ir.ops.row_warp import RowWarp
 from ...ir.ops.tones import ColourLookup
 from ...ir.program import Program, Warp
 from ...ir.report import FramesReport
@@ -67,12 +68,12 @@ def attach_camera(program: Program, options: CameraOptions, upper_rows: int = 0)
             f"The model does not show what range of pixels it takes: {describe_limits(tensor)}. "
             + ASK_FOR_RANGE
         )
-    if options.warp_rows is None:
+    if options.warp_rows is None and not camera.is_jpeg:
         options = replace(options, warp_rows=upper_rows)
     nodes = picture_nodes(camera, tensor.shape, options)
     nodes = _with_tap(nodes) if TAP in (*options.tap, *options.by_rows) else nodes
     graph = _joined(nodes, _normalising(normalisation, tensor), tensor, model)
-    warp = _warp(nodes[1].op, camera, tensor.shape) if options.warp else None
+    warp = _warp(nodes, camera, tensor.shape) if options.warp else None
     return replace(program, graph=graph, warp=warp)
 
 
@@ -93,8 +94,10 @@ def _with_tap(nodes: list[Node]) -> list[Node]:
     return [*nodes[:-1], replace(nodes[-1], name=TAP)]
 
 
-def _warp(op: Op, camera: Camera, picture: Shape) -> Warp:
-    assert isinstance(op, FrameWarp)
+def _warp(nodes: Sequence[Node], camera: Camera, picture: Shape) -> Warp:
+    op = next(node.op for node in nodes if isinstance(node.op, (FrameWarp, RowWarp)))
+    if isinstance(op, RowWarp):
+        return Warp(op.plan(nodes[1].tensor.shape), 0, 0, 0, True)
     plan = op.plan(camera.shape, picture)
     goes_down = op.view[4] > 0 and op.cache_lines >= 2 * plan["row_slots"]
     in_order = goes_down or op.upper_rows == camera.height

@@ -9,7 +9,8 @@ import numpy as np
 from ...errors import RowcastError
 from ...ir.graph import Node
 from ...ir.op import Op
-from ...ir.ops.elementwise import Frame, Lookup
+from ...ir.ops.elementwise import Frame, Lookup, Reshape
+from ...ir.ops.jpeg import DecodeJpeg, JpegFrame
 from ...ir.ops.pixels import GRAY, RGB, Pixels, levels
 from ...ir.ops.resample import Resample
 from ...ir.ops.tones import AutoContrast, ScaleFloats, ScaleWords
@@ -19,20 +20,26 @@ from ...pictures.formats import THERMAL_TYPES, Camera
 from ...pictures.geometry import Geometry, geometry_of
 from ...pictures.settings import border_of, pixels_of, thermal_range
 from ...pictures.tones import contrast_curve
-from .warping import warp_of
+from .decoding import decoder_of
+from .warping import row_warp_of, warp_of
 
 _Link = tuple[str, Op, Shape]  # a node's name, op and result
 
 
 def picture_nodes(camera: Camera, picture: Shape, options: CameraOptions) -> list[Node]:
     """The first node is the frame. The last holds pixel values, in the model's colour order."""
-    steps: list[_Link] = [("frame", Frame(), camera.shape)]
+    steps: list[_Link] = [("frame", JpegFrame() if camera.is_jpeg else Frame(), camera.shape)]
     pixels = pixels_of(camera, options)
     geometry = geometry_of(camera, picture, options)
     shown = (geometry.left, geometry.top, *geometry.size)
     if options.warp:
-        steps.append(("warp", warp_of(camera, picture, options), picture))
+        steps += _warping(camera, picture, options)
         shown = (0, 0, picture.width, picture.height)
+    elif camera.is_jpeg:
+        decoder, decoded, rest = decoder_of(camera, geometry, picture.channels)
+        steps.append(("jpeg", decoder, decoded))
+        plain = GRAY if picture.channels == 1 else RGB
+        steps += _resampling(plain, decoded, picture, rest, options, in_buffer=False)
     elif pixels.family == "thermal":
         grey = camera.shape._replace(channels=1)
         steps.append(("thermal", _thermal(camera, options), grey))
@@ -49,6 +56,18 @@ def picture_nodes(camera: Camera, picture: Shape, options: CameraOptions) -> lis
     return [
         Node(f"camera/{name}" if index else name, op, (index - 1,) if index else (), Tensor(shape))
         for index, (name, op, shape) in enumerate(steps)
+    ]
+
+
+def _warping(camera: Camera, picture: Shape, options: CameraOptions) -> list[_Link]:
+    if not camera.is_jpeg:
+        return [("warp", warp_of(camera, picture, options), picture)]
+    warp = row_warp_of(camera, picture, options)
+    decoded = Shape(camera.height, camera.width, picture.channels)
+    return [
+        ("jpeg", DecodeJpeg(camera.width, camera.height, is_aimed=True), decoded),
+        ("warp", warp, warp.shape),
+        ("rows", Reshape(), picture),
     ]
 
 

@@ -19,7 +19,7 @@ def pixels_seen(
     """For each frame in turn, the model's pixels before its normalisation."""
     nodes = picture_nodes(camera, picture, options)
     for frame in frames:
-        values = from_stored(frame).reshape(camera.shape)
+        values = nodes[0].op.evaluate([from_stored(frame)], [], nodes[0].tensor)
         for index, node in enumerate(nodes[1:], 1):
             given, source = values, nodes[index - 1].tensor
             values = node.op.evaluate([given], [source], node.tensor)

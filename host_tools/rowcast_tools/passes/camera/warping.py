@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from PIL import Image
 
-from rowcast.warp import REACH, within_reach
+from rowcast.aiming import REACH, within_reach
 
 from ...errors import RowcastError
 from ...ir.ops.frame_warp import FrameWarp, row_slots
+from ...ir.ops.row_warp import RowWarp
 from ...ir.ops.warp import check_sides
 from ...ir.tensors import Shape
 from ...options.camera import CameraOptions
@@ -29,17 +30,10 @@ def warp_of(camera: Camera, picture: Shape, options: CameraOptions) -> FrameWarp
     pixels = pixels_of(camera, options)
     if pixels.reader(picture.channels) not in _READERS:
         raise RowcastError(
-            f"--warp cannot read {camera.format} for this model. Set the camera to grey, RGB565 "
-            "or RGB888, or to YUV for a grey model."
+            f"--warp cannot read {camera.format} for this model. Set the camera to grey, JPEG, "
+            "RGB565 or RGB888, or to YUV for a grey model."
         )
-    if options.scaler != "bilinear":
-        raise RowcastError("--warp always samples bilinearly. Leave --scaler out.")
-    check_sides(camera.shape, picture)
-    view = tuple(geometry_of(camera, picture, options).view)
-    if not within_reach(picture.width, picture.height, *view):
-        raise RowcastError(
-            f"--framing fit would show more than {REACH:,} pixels of border. Use crop or stretch."
-        )
+    view = _first_view(camera, picture, options)
     border = None
     if options.border != "edge":
         pair = replace(camera, width=2, height=1)
@@ -54,6 +48,30 @@ def warp_of(camera: Camera, picture: Shape, options: CameraOptions) -> FrameWarp
         _cache_lines(camera, options) * (rows < camera.height),
         options.channel_order == "bgr",
     )
+
+
+def row_warp_of(camera: Camera, picture: Shape, options: CameraOptions) -> RowWarp:
+    """The same for a JPEG frame, whose pixels are never all at hand."""
+    if options.warp_rows or options.warp_cache or options.warp_layout != "rows":
+        raise RowcastError(
+            "A warp keeps no rows of a JPEG frame. Leave out --warp-rows, --warp-cache and "
+            "--warp-layout."
+        )
+    border = None if options.border == "edge" else border_of(options)
+    view = _first_view(camera, picture, options)
+    return RowWarp(picture, view, border, options.channel_order == "bgr")
+
+
+def _first_view(camera: Camera, picture: Shape, options: CameraOptions) -> tuple[float, ...]:
+    if options.scaler != "bilinear":
+        raise RowcastError("--warp always samples bilinearly. Leave --scaler out.")
+    check_sides(Shape(camera.height, camera.width, 1), picture)
+    view = tuple(geometry_of(camera, picture, options).view)
+    if not within_reach(picture.width, picture.height, *view):
+        raise RowcastError(
+            f"--framing fit would show more than {REACH:,} pixels of border. Use crop or stretch."
+        )
+    return view
 
 
 def _cache_lines(camera: Camera, options: CameraOptions) -> int:

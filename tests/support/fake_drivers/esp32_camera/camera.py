@@ -26,6 +26,8 @@ class Camera:
             self._lent = False
             if not frame:
                 return None
+            if self._format == PixelFormat.JPEG:
+                self._buffer = array("b", bytes(len(frame)))
             scene.fill(self._buffer, frame)
         self._lent = True
         return memoryview(self._buffer)
