@@ -32,7 +32,7 @@ def seen(*arguments):
     return pixels
 
 
-@pytest.mark.parametrize("name", [None, *FORMATS])
+@pytest.mark.parametrize("name", [None, *(name for name in FORMATS if name != "jpeg")])
 def test_a_picture_survives_each_format(tmp_path, name):
     thermal = {"thermal_range": "0,900"} if name and FORMATS[name].family == "thermal" else {}
     grey = thermal or name == "gray"

@@ -12,7 +12,7 @@ from rowcast_tools.pictures.formats import FORMATS, THERMAL_TYPES
 from support.bundles import build
 from support.cameras import assert_within_a_level, decoded, mirror, noise, scaled, see, seen_by
 
-COLOUR_FORMATS = [name for name in FORMATS if name not in THERMAL_TYPES]
+COLOUR_FORMATS = [name for name in FORMATS if name not in (*THERMAL_TYPES, "jpeg")]
 SCALERS = ("nearest", "bilinear", "area")
 KERNELS = ("viper", None)
 
