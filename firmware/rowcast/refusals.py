@@ -8,7 +8,7 @@ from . import layout
 from .network import Error
 
 _MESSAGES = {
-    layout.JPEG_FRAME: "the frame is a JPEG: set the camera to the raw format of --camera",
+    layout.JPEG_FRAME: "the frame is a JPEG: compile with --camera jpeg:WxH, or take raw ones",
     layout.NEEDS_BUFFER: "this plan needs a buffer: pass one, or use --source stream",
     layout.STREAM_ENDED: "the stream ended or stalled mid-frame: check its size",
     layout.CLOSED: "the network is closed: load it again",

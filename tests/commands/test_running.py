@@ -117,7 +117,7 @@ def test_files_that_are_no_frames(tmp_path):
     Path("short.raw").write_bytes(bytes(100))
     Path("bad.png").write_bytes(b"\x89PNG")
     Path("empty").mkdir()
-    assert "Set the camera to a raw format" in refusal("run", "net.rcb", "frame.raw")
+    assert "--camera jpeg:WxH" in refusal("run", "net.rcb", "frame.raw")
     assert "100 bytes, but rgb565le:24x16 takes 768" in refusal("run", "net.rcb", "short.raw")
     assert "Cannot read bad.png" in refusal("run", "net.rcb", "bad.png")
     assert "holds nothing to run" in refusal("run", "net.rcb", "empty")
