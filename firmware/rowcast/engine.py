@@ -24,9 +24,8 @@ class Engine:
             self.kernels = tuple(map(_function, manifest["kernels"]))
             return
         try:
-            from .native import function_of
+            self.start, self.advance = module("native").functions_of(bundle, manifest["native"])
         except ImportError:
             raise Error("the runtime does not suit this bundle: flash it again")
         # Native code has already run a unit when it names it, so len() stands in as an idle kernel.
-        self.start = self.advance = function_of(bundle, manifest["native"])
-        self.kernels = (len,) * len(manifest["kernels"])
+        self.kernels = (len,) * max(1, len(manifest["kernels"]))

@@ -46,7 +46,7 @@ REGION_FRAME = 3
 REGION_SPARE = 4  # a buffer that a hook binds
 
 # Structure table: a record of 16-bit fields per node. Its sources lie just before it.
-NODE_KERNEL = 0
+NODE_KERNEL = 0  # a viper kernel's number, or the word of the code block where a routine starts
 NODE_SOURCES = 1
 NODE_ROWS = 2  # units per pass: its rows, unless it accumulates
 NODE_RING_ROWS = 3
@@ -54,6 +54,7 @@ NODE_WIDTH = 4
 NODE_CHANNELS = 5
 NODE_PASS_CHANNELS = 6
 NODE_PARAMETERS = 7
+NODE_COST = 7  # A routine has its parameters built in, and this says how long a unit takes.
 
 SOURCE_NODE = 0
 SOURCE_TAPS = 1
@@ -111,10 +112,11 @@ STEP_SHIFT = 14
 STEP_RUN = 0  # make the next row of node `operand`
 STEP_ACT = 1  # return `operand`, which is an action
 STEP_REPEAT = 2  # go back `operand` fields; two more fields give the count and the nesting depth
-STEP_LONG = 3  # one of the three below, with three numbers of two fields each
+STEP_LONG = 3  # one of the four below, with three numbers of two fields each
 LONG_MOVE_DOWN = 0  # from, to and size, in bytes of the arena
 LONG_MOVE_UP = 1  # the same, starting from the last word
 LONG_PART = 2  # one call of a split unit: channels to skip, channels to make, weights to skip
+LONG_CODE = 3  # the next code block: its place, the place to copy it to, and its size
 LONG_FIELDS = 7
 MAX_NESTING = 8
 
@@ -122,6 +124,11 @@ MAX_NESTING = 8
 # words. An address takes two, because the unix port has 64-bit pointers.
 ADDRESS_BYTES = 8
 CONTROL_REGIONS = 0
+# Native code is only for 32-bit cores, so it uses the upper words of those addresses for these.
+CONTROL_CODE = 1  # the address of the code block
+CONTROL_CODE_BYTES = 3
+CONTROL_CODE_ENTRY = 5  # the address that it runs at, or 0 until it is installed
+CONTROL_CODE_BUFFER = 7  # the address of the code buffer, or 0 if the heap can run code
 CONTROL_POSITION = 10
 CONTROL_OWNER = 11  # its low half names the network that used the arena last
 CONTROL_PASS_START = 12

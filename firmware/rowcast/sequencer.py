@@ -6,7 +6,7 @@ address of the record that a kernel will read. bookmarks.py takes the sequencer 
 
 from . import layout
 from .kernels.memory import fill_words, load_address, store_address
-from .viper import ptr16, ptr32, viper
+from .viper import NATIVE, ptr16, ptr32, viper
 
 
 @viper
@@ -87,6 +87,18 @@ def _long_step(control: int, call: int, operand: int, fields: int) -> int:
     step = 4 - 8 * operand
     source = control + first
     target = control + second
+    if NATIVE and operand == layout.LONG_CODE:
+        tables = _region(control, layout.REGION_TABLES)
+        for _ in range(2):  # The loop locates both places with one copy of that code.
+            target = source
+            source = _locate(control, tables, second)
+            second = first
+        ptr32(control)[layout.CONTROL_CODE] = target
+        ptr32(control)[layout.CONTROL_CODE_BYTES] = third
+        ptr32(control)[layout.CONTROL_CODE_ENTRY] = 0
+        step = 4
+        if source == target:
+            third = 0
     while third:
         ptr32(target)[0] = ptr32(source)[0]
         source += step

@@ -49,16 +49,15 @@ def test_random_graphs(tmp_path, board, seed, core, style):
     assert_layers_match(tmp_path, random_model(seed), settings=settings, inputs=3, **options)
 
 
-@pytest.mark.parametrize("style", [Style.SPECIALISED, Style.SHARED])
 @pytest.mark.parametrize("core", CORES)
 @pytest.mark.parametrize("width", [*range(1, 14), 17, 25])
-def test_widths_and_channels_around_every_microkernel_edge(tmp_path, board, width, core, style):
+def test_widths_and_channels_around_every_microkernel_edge(tmp_path, board, width, core):
     rng = np.random.default_rng(width)
     flow = image(3, width, int(rng.integers(1, 6)))
     for size in (3, 1, 1):
         flow = conv(flow, int(rng.choice([2, 3, 4, 5, 7, 8, 9, 11, 12, 13, 16, 25])), size)
     flow = depthwise(depthwise(flow, 3), int(rng.choice([2, 3, 5])), stride=int(rng.integers(1, 4)))
-    options = {"board": board(core, style), "ram": "min"}
+    options = {"board": board(core, Style.SPECIALISED), "ram": "min"}
     assert_layers_match(tmp_path, flow.to_bytes(), inputs=2, **options)
 
 

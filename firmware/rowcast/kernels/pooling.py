@@ -101,15 +101,15 @@ def _pool_in_scratch(call: int, window: Window, x: int, cursor: int, how: Any) -
     for slot in row_slots(call):
         for column in tap_columns(window, x):
             source = pixel_address(window, load_address(slot, 0), column, 0, 0)
-            step = 1
             if not source and parameter(call, layout.POOL_COUNTS_PADDING):
-                source = load_address(call, layout.CALL_NODE) + 2 * layout.IN_FILL
-                step = 0
+                count += 1
+                for total in range(totals, totals + size, 4):
+                    ptr32(total)[0] = include(ptr32(total)[0], parameter(call, layout.IN_FILL))
             if source:
                 count += 1
                 for total in range(totals, totals + size, 4):
                     ptr32(total)[0] = include(ptr32(total)[0], ptr8(source)[0])
-                    source += step
+                    source += 1
     for total in range(totals, totals + size, 4):
         ptr8(cursor)[0] = finish(call, ptr32(total)[0], count, output)
         cursor += 1

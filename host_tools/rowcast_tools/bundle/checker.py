@@ -1,7 +1,7 @@
 """Proves that packed tables are safe to run, by replaying them over a map of who owns each byte.
 
 It shares no logic with the planner or the sequencer. From the graph and its layers it takes only
-what each row needs: source rows, weights and scratch.
+what each row needs: source rows, code, weights and scratch.
 """
 
 from __future__ import annotations
@@ -72,6 +72,8 @@ class _Replay:
         self.file_position: int | None = None
         self.reads = 0
         self.weights_seen: set[tuple[int, int, int]] = set()
+        self.code = b""  # the code block, as it was when the sequence named it
+        self.code_extent = slice(0, 0)  # where it lies, unless it is resident
         self.unfinished: int | None = None
         self.called: int | None = None
         self.spans = [graph.row_spans(n) for n in graph.nodes]
@@ -118,10 +120,10 @@ class _Replay:
         channels = self.field(index, layout.NODE_PASS_CHANNELS)
         whole_blocks = layer.block_channels and channels % layer.block_channels == 0
         slots = 4 * layout.CALL_ROWS + layout.ADDRESS_BYTES * sum(span.taps for span in spans)
-        kernel = self.tables.kernels[self.field(index, layout.NODE_KERNEL)]
+        kernel = self.field(index, layout.NODE_KERNEL)
         self.require(
             all(self.field(index, key) == value for key, value in expected.items())
-            and (index == self.frame or kernel == layer.kernel)
+            and (index == self.frame or layer.code or self.tables.kernels[kernel] == layer.kernel)
             and (channels == node.tensor.shape.channels or (channels and whole_blocks))
             and 0 < self.field(index, layout.NODE_RING_ROWS) <= node.tensor.shape.height
             and slots <= self.slots_end,
@@ -133,6 +135,8 @@ class _Replay:
             number, action = divmod(operand, 1 << layout.ACTION_SHIFT)
             if kind == layout.STEP_RUN:
                 self.make_unit(operand, numbers)
+            elif (kind, operand) == (layout.STEP_LONG, layout.LONG_CODE):
+                self.take_code(*numbers[0])
             elif kind == layout.STEP_LONG:
                 self.move(operand, *numbers[0])
             elif action == layout.ACTION_READ:
@@ -206,8 +210,34 @@ class _Replay:
         back = up * (size - 4)
         tags = self.owners[self.extent(source - back, size)].copy()
         self.owners[self.extent(target - back, size)] = np.where(
-            tags == self.tag("weights"), 0, tags
+            (tags == self.tag("weights")) | (tags == self.tag("code")), 0, tags
         )
+
+    def take_code(self, source: int, target: int, size: int) -> None:
+        region, start = divmod(source, 1 << layout.REGION_SHIFT)
+        self.require(size and not (source | target | size) % 4, "a code block is not aligned")
+        self.require(any(x.code for x in self.layers), "viper kernels are given a code block")
+        resident = region == layout.REGION_TABLES and source == target
+        self.code_extent = slice(0, 0) if resident else self.extent(target, size)
+        if resident:
+            self.code = self.tables.data[start : start + size]
+        elif region == layout.REGION_WEIGHTS:
+            self.code = self.tables.weights[start : start + size]
+        else:
+            was_read = source == target and self.owned(self.code_extent, self.tag("weights"))
+            self.require(was_read, "a code block has not been read")
+            self.code = bytes(self.contents[self.code_extent])
+        self.require(len(self.code) == size, "a code block passes the end of its section")
+        self.owners[self.code_extent] = self.tag("code")
+
+    def expect_code(self, index: int) -> None:
+        """The block must stay whole, since an ESP32 may copy it again before any unit."""
+        if routine := self.layers[index].code:
+            found = self.code.startswith(routine, 4 * self.field(index, layout.NODE_KERNEL))
+            self.require(
+                found and self.owned(self.code_extent, self.tag("code")),
+                f"{self.graph.nodes[index].name} runs without its code",
+            )
 
     def call_hook(self, index: int, delivers: bool) -> None:
         if delivers:
@@ -320,6 +350,7 @@ class _Replay:
         self.read_sources(index, unit, output, is_last and not done and not parts)
         self.owners[output] = self.tag(index, unit, "whole" if is_last else done)
         self.expect_weights(index, channels)
+        self.expect_code(index)
         self.made[index] += 1
         finished = self.made[index] == self.units[index]
         if finished and not is_last:

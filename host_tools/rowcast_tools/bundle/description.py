@@ -17,6 +17,7 @@ from ..ir.layer import Layer
 from ..ir.manifest import Manifest
 from ..ir.program import Code, Program
 from ..ir.report import (
+    CodeReport,
     LayerReport,
     PlanReport,
     PortReport,
@@ -58,7 +59,7 @@ def pack_bundle(contents: Contents, units_made: Sequence[int], explained: PlanRe
             layout.SECTION_MANIFEST: json_section({**contents.manifest, "ram": contents.ram_bytes}),
             layout.SECTION_TABLES: contents.tables.data,
             layout.SECTION_LABELS: labels_section(contents.program),
-            layout.SECTION_CODE: contents.code.section,
+            layout.SECTION_CODE: b"",
             layout.SECTION_WEIGHTS: contents.tables.weights,
             layout.SECTION_REPORT: json_section(_report(contents, units_made, explained)),
         }
@@ -113,7 +114,7 @@ def manifest_of(
     if program.signal:
         manifest["steady_row"] = program.signal.steady_row
     optional = _without_empty(
-        native=code.native,
+        native=code.native and code.native | {"code_bytes": plan.largest_code_block},
         self_test=program.self_test,
         warp=program.warp and program.warp.plan,
         view=program.view,
@@ -221,7 +222,7 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
     }
     optional = _without_empty(
         quantization=program.quantization,
-        code=code.listing,
+        code=code.native and _listing(contents),
         taps=program.taps,
         by_rows=program.by_rows,
         region=program.regions,
@@ -230,6 +231,19 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
     if program.signal:
         report |= {"hop_rows": program.signal.hop_rows, "slides": program.slides}
     return cast(Report, report | optional)
+
+
+def _listing(contents: Contents) -> CodeReport:
+    resident, tables = contents.plan.resident_code, contents.tables
+    section = tables.data if resident else tables.weights
+    routines = {layer.kernel: layer.code for layer in contents.layers if layer.code}
+    return {
+        "bytes": sum(map(len, routines.values())),
+        "style": contents.code.style,
+        "resident": resident,
+        "routines": {name: (section.find(code), len(code)) for name, code in routines.items()},
+        "layers": [layer.kernel for layer in contents.layers],
+    }
 
 
 def _port(graph: Graph, port: Port) -> PortReport:

@@ -12,10 +12,11 @@ from rowcast import layout
 from ..errors import RowcastError
 from ..ir.graph import Graph, Node
 from ..ir.layer import Layer, padded
-from ..planning import Call, Move, Part, Placement, Plan, Read
+from ..planning import Call, CodeBlock, Move, Part, Placement, Plan, Read
 from ..planning.workload import MOST_PIECES
 from . import sequence
 
+_CODE_AT = 4 * layout.TABLES_HEADER_WORDS  # where resident code lies in the tables
 _WORTH_A_SEEK = 512  # shorter weights are stored twice, which costs less than a seek
 
 
@@ -23,7 +24,7 @@ _WORTH_A_SEEK = 512  # shorter weights are stored twice, which costs less than a
 class Tables:
     data: bytes
     weights: bytes
-    kernels: list[str]
+    kernels: list[str]  # the viper ones
     # The arena offset and size of each target of a file read. A size of 0 seeks in the weights.
     weight_buffers: list[tuple[int, int]]
     hooks: list[Call]
@@ -52,22 +53,28 @@ class _Weights:
         self._least_shared = least_shared
         self._stored: dict[bytes, int] = {}
 
-    def position(self, weights: bytes, expected: int = -1) -> int:
+    def shares(self, weights: bytes) -> bool:
+        return weights in self._stored and len(weights) >= self._least_shared
+
+    def position(self, weights: bytes, expected: int = -1, may_share: bool = True) -> int:
         if expected >= 0 and self.data.startswith(weights, expected):
             return expected
-        if weights not in self._stored or len(weights) < self._least_shared:
+        if not (may_share and self.shares(weights)):
             self._stored[weights] = len(self.data)
             self.data += weights
         return self._stored[weights]
 
 
 def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
-    kernels = list(dict.fromkeys(layer.kernel for layer in layers if layer.kernel))
+    kernels = list(
+        dict.fromkeys(layer.kernel for layer in layers if layer.kernel and not layer.code)
+    )
     mapped = plan.rules.mapped
     weights = _Weights(0 if mapped else _WORTH_A_SEEK)
     hooks = [Call(n) for n, x in enumerate(layers) if x.hook or x.keeps_scratch == "always"]
     hooks += [Call(node, delivers=True) for node in sorted(plan.rules.by_rows)]
     weight_buffers: dict[tuple[int, int], int] = {}
+    resident = b"".join(block.data for block in plan.code_blocks if block.offset is None)
     steps = list(_steps(plan, weights, weight_buffers, hooks))
     if (
         len(layers) >> layout.STEP_SHIFT
@@ -78,7 +85,7 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
             "Use --weights mapped, a larger budget or a smaller model."
         )
 
-    buffers_at = 4 * layout.TABLES_HEADER_WORDS
+    buffers_at = _CODE_AT + len(resident)
     records_at = buffers_at + 4 * layout.BUFFER_WORDS * len(layers)
     buffers, records = bytearray(), bytearray()
     for node, layer, placement in zip(graph.nodes, layers, plan.placements, strict=True):
@@ -107,7 +114,7 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
     }
     fields = sequence.encode(steps)
     order = struct.pack(f"<{len(fields)}H", *fields)
-    data = _pack(graph.nodes[graph.frame], "I", header) + buffers + records + order
+    data = _pack(graph.nodes[graph.frame], "I", header) + resident + buffers + records + order
     frame_rows = [] if plan.rules.buffered else ring_rows(graph, plan, graph.frame)
     stored, outputs = bytes(weights.data), dict(plan.outputs)
     return Tables(
@@ -140,7 +147,11 @@ def _steps(
     unit: tuple[int, ...] = ()
     start = size = 0  # a read that may yet grow
     for step, following in pairwise((*plan.steps, None)):
-        wanted = weights.position(step.data, position) if isinstance(step, Read) else -1
+        wanted = -1
+        if isinstance(step, Read):
+            # Code is shared only along with the weights after it, which need a seek anyway.
+            seeks = isinstance(following, Read) and weights.shares(following.data)
+            wanted = weights.position(step.data, position, seeks or not step.is_code)
         joins = isinstance(step, Read) and (step.offset, wanted) == (start + size, position)
         if size and (plan.piece_spacing or not joins):
             yield read(start, size)
@@ -156,6 +167,14 @@ def _steps(
                     yield read(wanted, 0)
                 start, size = start if size else offset, size + len(data)
                 position = wanted + len(data)
+            case CodeBlock(target, data):
+                if target is None:
+                    source = target = layout.REGION_TABLES << layout.REGION_SHIFT | _CODE_AT
+                elif plan.rules.mapped:
+                    source = layout.REGION_WEIGHTS << layout.REGION_SHIFT | weights.position(data)
+                else:
+                    source = target
+                yield sequence.long_step(layout.LONG_CODE, source, target, len(data))
             case Move(source, target, length) if target < source:
                 yield sequence.long_step(layout.LONG_MOVE_DOWN, source, target, length)
             case Move(source, target, length):
@@ -171,7 +190,9 @@ def _steps(
 
 def _node_record(node: Node, layer: Layer, placement: Placement, kernels: list[str]) -> bytes:
     planned = {
-        layout.NODE_KERNEL: kernels.index(layer.kernel) if layer.kernel else 0,
+        layout.NODE_KERNEL: kernels.index(layer.kernel)
+        if layer.kernel in kernels
+        else placement.routine // 4,
         layout.NODE_RING_ROWS: placement.ring_rows,
         layout.NODE_PASS_CHANNELS: placement.pass_channels,
     }

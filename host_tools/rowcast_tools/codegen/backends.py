@@ -11,7 +11,7 @@ from .viper.backend import ViperBackend
 
 
 def backends_for(board: Board, kernels: str | None) -> list[Backend]:
-    """From the quickest to the one with the least code."""
+    """From the quickest to the one with the smallest buffers."""
     if kernels == "native" and not CORES[board.core].native:
         raise RowcastError(f"{board.name} has no native back end. Use --kernels viper.")
     if kernels == "viper" or not CORES[board.core].native:

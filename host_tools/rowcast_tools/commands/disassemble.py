@@ -27,8 +27,14 @@ def disassemble_layer(bundle: str | Path, layer: int) -> list[str]:
     if not routine_name:
         raise RowcastError(f"Layer {layer} has no code. Choose 1 to {max(numbers)}.")
     start, size = code["routines"][routine_name]
-    module = bytes(Bundle(opened.path.read_bytes()).section(layout.SECTION_CODE))
-    routine = mpy.parse(module).viper.body[start : start + size]
+    sections = Bundle(opened.path.read_bytes())
+    if "resident" in code:
+        image = sections.section(
+            layout.SECTION_TABLES if code["resident"] else layout.SECTION_WEIGHTS
+        )
+    else:
+        image = mpy.parse(bytes(sections.section(layout.SECTION_CODE))).viper.body
+    routine = bytes(image[start : start + size])
     return [f"{address:5x}  {text}" for address, text in _instructions(routine, opened.board.core)]
 
 

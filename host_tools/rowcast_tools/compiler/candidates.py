@@ -19,10 +19,13 @@ from ..ir.program import Backend, Code, Program
 from ..ir.report import RamReport
 from ..passes.rewriting.tile_search import TileSearch
 from ..passes.rewriting.tiles import Tiling
-from ..planning import Plan, Planner
+from ..planning import Plan, Planner, Route
 from ..planning.workload import Workload
 from .forms import Form, Forms, Job
 from .limits import Budget
+
+_MOST_RESIDENT_BYTES = 4 << 16  # as far as a node's record can point
+_MOST_BUFFERED_BYTES = 16384  # Executable RAM is scarce, and is never given back.
 
 
 @dataclass(frozen=True)
@@ -44,19 +47,44 @@ class Candidate:
 
     form: Form
     backend: Backend
+    # If it keeps its code resident, this is the candidate that streams the same layers.
+    streaming: Candidate | None = None
     _tiled: dict[tuple[Tiling, ...], Candidate] = field(default_factory=dict)  # a cache
 
     @cached_property
     def layers(self) -> list[Layer]:
-        return self.backend.lower(self.form.graph)
+        return self.streaming.layers if self.streaming else self.backend.lower(self.form.graph)
 
     @cached_property
     def code(self) -> Code:
-        return self.backend.link(self.form.graph, self.layers)
+        return self.backend.link(self.layers)
 
     @cached_property
     def planner(self) -> Planner:
-        return Planner(self.form.routes, self.layers)
+        return self.planner_for(self.form.routes)
+
+    def planner_for(self, routes: Sequence[Route], method: str = "") -> Planner:
+        return Planner(routes, self.layers, method, resident_code=bool(self.streaming))
+
+    @cached_property
+    def resident(self) -> Candidate | None:
+        """The same with all its code in RAM at once, if it streams code and there may be room."""
+        size = sum(map(len, {layer.code for layer in self.layers}))
+        most = _MOST_BUFFERED_BYTES if self._may_need_buffer else _MOST_RESIDENT_BYTES
+        fits = 0 < size <= most and not self.streaming
+        return Candidate(self.form, self.backend, self) if fits else None
+
+    @property
+    def _may_need_buffer(self) -> bool:
+        """An ESP32 copies each code block to its code buffer. A profile cannot tell a C3 apart."""
+        return self.form.job.board.architecture in ("xtensawin", "rv32imc")
+
+    def suiting_the_options(self) -> Candidate:
+        """Streamed code takes arena. That may be all that is capped, or too much for a piece."""
+        options = self.form.job.options
+        if options.caps_arena_alone or (options.pieces and not self.planner.is_possible):
+            return self.resident or self
+        return self
 
     @cached_property
     def smallest(self) -> Planned:
@@ -65,12 +93,13 @@ class Candidate:
     @cached_property
     def tile_search(self) -> TileSearch:
         if self.form.job.options.source == "buffer" and not self.form.rules.buffered:
-            return TileSearch(Planner([self.form.buffered_route], self.layers))
+            return TileSearch(self.planner_for([self.form.buffered_route]))
         return TileSearch(self.planner)
 
     def in_tiles(self, tilings: tuple[Tiling, ...]) -> Candidate:
         if tilings not in self._tiled:
-            self._tiled[tilings] = Candidate(self.form.in_tiles(tilings), self.backend)
+            tiled = Candidate(self.form.in_tiles(tilings), self.backend)
+            self._tiled[tilings] = tiled.suiting_the_options()
         return self._tiled[tilings]
 
     def within(self, budget: Budget) -> Planned | None:
@@ -115,10 +144,12 @@ class Candidate:
         architecture, labels = board.architecture, labels_section(program)
         heap = Heap(architecture)
         kept = [compiled_module(name, architecture) for name in _board_modules(program, manifest)]
+        resident = plan.largest_code_block * plan.resident_code  # It lies in the tables.
+        buffer = plan.largest_code_block * self._may_need_buffer
         ram = RamReport(
             arena=plan.arena_bytes,
-            code=heap.modules([*kept, *self.code.modules]),
-            tables=heap.network(manifest, tables.data, labels) - plan.arena_bytes,
+            code=heap.modules([*kept, *self.code.modules]) + resident + buffer,
+            tables=heap.network(manifest, tables.data, labels) - plan.arena_bytes - resident,
             weights=len(tables.weights) * (plan.rules.mapped and board.weights != "mapped"),
             loading=heap.loading(manifest),
         )
@@ -137,9 +168,10 @@ def _board_modules(program: Program, manifest: Manifest) -> list[str]:
 
 
 class Candidates(NamedTuple):
-    """Each list runs from the quickest back end to the one with the least code."""
+    """Each list runs from the quickest back end to the one with the smallest buffers."""
 
     job: Job
+    backends: Sequence[Backend]  # all that the board offers
     untiled: list[Candidate]
     dense_by_rows: list[Candidate]
 
@@ -155,7 +187,11 @@ class Candidates(NamedTuple):
 
 
 def lower(forms: Forms, backends: Sequence[Backend]) -> Candidates:
-    untiled = [Candidate(forms.untiled, backend) for backend in backends]
+    options = forms.untiled.job.options
+    # Much slower kernels are no way to save a little RAM, but a cramped arena may need them.
+    is_cramped = options.arena is not None or options.pieces is not None
+    wanted = [each for each in backends if is_cramped or not each.is_last_resort] or backends
+    untiled = [Candidate(forms.untiled, backend).suiting_the_options() for backend in wanted]
     if not untiled[0].planner.is_possible:
         # The quickest kernels want the most scratch, so small pieces may rule only them out.
         possible = [each for each in untiled if each.planner.is_possible]
@@ -163,5 +199,7 @@ def lower(forms: Forms, backends: Sequence[Backend]) -> Candidates:
             raise RowcastError(untiled[-1].planner.obstacle())
         untiled = possible
     dense = forms.dense_by_rows
-    dense_by_rows = [Candidate(dense, each.backend) for each in untiled] if dense else []
-    return Candidates(forms.untiled.job, untiled, dense_by_rows)
+    dense_by_rows = (
+        [Candidate(dense, each.backend).suiting_the_options() for each in untiled] if dense else []
+    )
+    return Candidates(forms.untiled.job, backends, untiled, dense_by_rows)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..ir.report import MethodReport, PlanReport
-from ..planning import Plan, Planner
+from ..planning import Plan
 from .candidates import Candidate, Candidates, Planned
 from .limits import UNLIMITED, Budget
 
@@ -38,7 +38,7 @@ def _smallest(candidates: Sequence[Candidate], method: str) -> MethodReport | No
     planners = (
         each.planner
         if method == each.form.rules.method
-        else Planner(each.form.routes, each.layers, method)
+        else each.planner_for(each.form.routes, method)
         for each in candidates
     )
     plans = [planner.smallest for planner in planners if planner.is_possible]

@@ -6,11 +6,16 @@ Tiles compute some values twice, so a back end is tiled only if nothing else fit
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..errors import RowcastError
-from .candidates import Candidate, Candidates, Planned
+from ..targets import costs
+from .candidates import Candidate, Candidates, Planned, lower
+from .forms import rewrite
 from .limits import Budget, budgets_of
 from .tiled_search import fit_in_tiles, least_budget, quicker_in_tiles
+
+_WORTH_RESIDENCE = 0.005  # Code stays in RAM if streaming it takes more than this share of a frame.
 
 
 def choose_plan(candidates: Candidates) -> tuple[Planned, Budget]:
@@ -18,12 +23,22 @@ def choose_plan(candidates: Candidates) -> tuple[Planned, Budget]:
     budgets = budgets_of(*candidates.job)
     for budget in budgets:
         if planned := _within(candidates, budget):
-            return planned, budget
+            return _with_resident_code(planned, budget) or planned, budget
     raise _refusal(candidates, budgets[-1])
 
 
+def _with_resident_code(streamed: Planned, budget: Budget) -> Planned | None:
+    """A plan that keeps its code in RAM, if that fits and is clearly quicker or next to free."""
+    blocks, cost = streamed.plan.code_blocks, budget.cost(streamed.plan)
+    cycles = costs.READ_PER_BYTE * sum(len(block.data) for block in blocks)
+    is_worth_it = len(blocks) == 1 or cycles > cost * min(budget.tolerance, _WORTH_RESIDENCE)
+    resident = streamed.candidate.resident if is_worth_it and budget.priority != "ram" else None
+    planned = resident and resident.within(budget)
+    return planned if planned and budget.cost(planned.plan) < cost else None
+
+
 def _within(candidates: Candidates, budget: Budget) -> Planned | None:
-    (_, _, options), untiled, dense_by_rows = candidates
+    (_, _, options), _, untiled, dense_by_rows = candidates
     may_tile = candidates.may_tile and "min" not in (options.ram, options.arena)
     if budget.priority == "ram":
         best = _smallest([*untiled, *dense_by_rows], budget, options.arena == "min")
@@ -68,13 +83,23 @@ def _quickest(candidates: Sequence[Candidate], budget: Budget) -> Planned | None
     return min(close, key=lambda each: each.ram_bytes, default=None)
 
 
+def _under_one_cap(candidates: Candidates, all_ram: bool) -> Candidates:
+    """The candidates that --ram alone would have, or else --arena alone."""
+    job = candidates.job
+    if (job.options.arena is None) if all_ram else job.options.caps_arena_alone:
+        return candidates
+    ram, arena = ("min", None) if all_ram else (None, "min")
+    job = job._replace(options=replace(job.options, ram=ram, arena=arena))
+    return lower(rewrite(job), candidates.backends)
+
+
 def _refusal(candidates: Candidates, budget: Budget) -> RowcastError:
     (_, board, options), rules = candidates.job, candidates.untiled[0].form.rules
     asked = "that budget"
     if options.ram is None and options.arena is None:
         asked = f"the {budget.ram:,} bytes that {board.name} has free for it"
-    arena, candidate = least_budget(candidates, all_ram=False)
-    ram, _ = least_budget(candidates, all_ram=True)
+    arena, candidate = least_budget(_under_one_cap(candidates, all_ram=False), all_ram=False)
+    ram, _ = least_budget(_under_one_cap(candidates, all_ram=True), all_ram=True)
     hints = ["--weights file"] if candidate.smallest.ram["weights"] else []
     hints += ["--weights mapped"] if board.weights == "mapped" and not rules.mapped else []
     hints += [] if options.method == "auto" else ["--method auto"]

@@ -70,9 +70,9 @@ def least_budget(candidates: Candidates, all_ram: bool) -> tuple[int, Candidate]
 
 
 def _worth_tiling(untiled: list[Candidate], all_ram: bool) -> list[Candidate]:
-    """The last back end has the least code and scratch, so it is the likeliest to fit.
+    """The last back end has the smallest buffers, so it is the likeliest to fit.
 
-    Code does not count against a cap on the arena alone, so then the quickest is tried first.
+    Under a cap on the arena alone that is the portable style, so the quickest is tried first.
     """
     return untiled[-1:] if all_ram or len(untiled) == 1 else [untiled[0], untiled[-1]]
 

@@ -35,6 +35,10 @@ class Core(ABC):
     @abstractmethod
     def call(self, address: int, arguments: tuple[int, ...], stack: int, exit: int) -> int: ...
 
+    def watch(self, address: int, function: Callable[[], None]) -> None:
+        """Calls `function` whenever the routine at `address` is entered."""
+        self.on_block[address] = function
+
     @abstractmethod
     def intercept(self, address: int, function: Callable[[int, int], int]) -> None:
         """Makes the identity function at `address` return `function` of two signed arguments."""

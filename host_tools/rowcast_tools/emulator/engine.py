@@ -39,7 +39,8 @@ class EmulatedEngine:
         self._bound: dict[int, tuple[int, memoryview]] = {}
         self._arena: memoryview | None = None
         self._program = program_for(cpu, bundle, manifest, self._arena_at)
-        self.kernels = [partial(self._kernel, index) for index in range(len(manifest["kernels"]))]
+        count = max(1, len(manifest["kernels"]))  # A slice of native code ends by naming kernel 0.
+        self.kernels = [partial(self._kernel, index) for index in range(count)]
         self._host_wrote = False
 
     @property

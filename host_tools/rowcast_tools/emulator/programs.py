@@ -13,6 +13,7 @@ from rowcast import layout
 from rowcast.bundle import Bundle
 
 from ..codegen.board_package.build import compiled_module
+from ..codegen.native.entry import sequencer_code
 from ..targets import costs, mpy
 from ..targets.cores import CORES
 from .processor import Processor
@@ -30,7 +31,9 @@ class Tally:
 
 
 def program_for(cpu: Processor, bundle: Bundle, manifest: Any, control: int) -> ViperProgram:
-    kind = NativeProgram if "native" in manifest else ViperProgram
+    if "native" not in manifest:
+        return ViperProgram(cpu, bundle, manifest, control)
+    kind = ImportedProgram if "module" in manifest["native"] else NativeProgram
     return kind(cpu, bundle, manifest, control)
 
 
@@ -63,7 +66,10 @@ class ViperProgram:
         self.tally.bytecode += costs.KERNEL_CALL
 
     def _node(self) -> int:
-        return int.from_bytes(self._cpu.read(self._control + 4 * layout.CALL_INDEX, 4), "little")
+        return self._word(layout.CALL_INDEX)
+
+    def _word(self, index: int) -> int:
+        return int.from_bytes(self._cpu.read(self._control + 4 * index, 4), "little")
 
     def _fake_function_object(self) -> int:
         """Viper finds its helpers through its function object. Our objects are plain ints."""
@@ -93,18 +99,11 @@ class ViperProgram:
         return result, cpu.core.cycles - before
 
 
-class NativeProgram(ViperProgram):
+class _SlicedProgram(ViperProgram):
     """One call runs many units, so cycles are shared out as the code passes between routines."""
 
-    def _load(self, bundle: Bundle, manifest: Any) -> None:
-        code = mpy.parse(bytes(bundle.section(layout.SECTION_CODE))).viper.body
-        self._start = self._advance = self._cpu.load_code(code)
-        routines = json.loads(bytes(bundle.section(layout.SECTION_REPORT)))["code"]["routines"]
-        for name, (offset, _) in routines.items():
-            address = (self._start & ~1) + offset
-            self._cpu.core.on_block[address] = partial(self._enter, name in manifest["kernels"])
-        self._running: int | None = None
-        self._since = 0
+    _running: int | None = None
+    _since = 0
 
     def _enter(self, is_kernel: bool) -> None:
         if self._running is not None:
@@ -120,3 +119,61 @@ class NativeProgram(ViperProgram):
 
     def run_kernel(self, index: int) -> None:
         self.tally.bytecode += costs.KERNEL_CALL
+
+
+class NativeProgram(_SlicedProgram):
+    """The runtime's sequencer, with the bundle's code blocks.
+
+    Emulators are slow to run code that changes. So where a core would empty its caches, the block
+    that has just been installed gets an address of its own, and runs there.
+    """
+
+    def _load(self, bundle: Bundle, manifest: Any) -> None:
+        cpu, architecture = self._cpu, CORES[self._cpu.name].architecture
+        code, starts = sequencer_code(architecture)
+        self._start = self._advance = cpu.load_code(code)
+        base = self._start & ~1
+        cpu.write(base + starts["synchronise"], cpu.core.identity)
+        cpu.core.watch(base + starts["synchronise"], self._move_block)
+        cpu.core.on_block[base + starts["advance"]] = partial(self._enter, False)
+        self._blocks: dict[bytes, int] = {}
+        self._routines = _routine_offsets(bytes(bundle.section(layout.SECTION_TABLES)))
+        self._buffer: list[int] = []
+        if architecture == "xtensawin":
+            buffer = cpu.reserve(4 + manifest["native"]["code_bytes"], writable=True)
+            self._buffer = [cpu.load(struct.pack("<I", buffer) * (mpy.BODY_OF_FUNCTION + 1))]
+
+    def start(self, *addresses: int) -> int:
+        return super().start(*addresses, *self._buffer)
+
+    def _move_block(self) -> None:
+        cpu = self._cpu
+        code = cpu.read(*map(self._word, (layout.CONTROL_CODE_ENTRY, layout.CONTROL_CODE_BYTES)))
+        if code not in self._blocks:
+            self._blocks[code] = address = cpu.load_code(code) & ~1
+            for offset in self._routines:
+                if offset < len(code):
+                    cpu.core.on_block[address + offset] = partial(self._enter, True)
+        entry = struct.pack("<I", self._blocks[code])
+        cpu.write(self._control + 4 * layout.CONTROL_CODE_ENTRY, entry)
+
+
+def _routine_offsets(tables: bytes) -> set[int]:
+    """Where routines start, in any code block."""
+    header = struct.unpack_from(f"<{layout.TABLES_HEADER_WORDS}I", tables)
+    size = header[layout.TABLES_NODES] * layout.BUFFER_WORDS
+    words = struct.unpack_from(f"<{size}I", tables, header[layout.TABLES_BUFFERS])
+    records = words[layout.BUFFER_RECORD :: layout.BUFFER_WORDS]
+    return {4 * struct.unpack_from("<H", tables, at + 2 * layout.NODE_KERNEL)[0] for at in records}
+
+
+class ImportedProgram(_SlicedProgram):
+    """A native bundle of format 1, whose module holds its sequencer and all its routines."""
+
+    def _load(self, bundle: Bundle, manifest: Any) -> None:
+        code = mpy.parse(bytes(bundle.section(layout.SECTION_CODE))).viper.body
+        self._start = self._advance = self._cpu.load_code(code)
+        routines = json.loads(bytes(bundle.section(layout.SECTION_REPORT)))["code"]["routines"]
+        for name, (offset, _) in routines.items():
+            address = (self._start & ~1) + offset
+            self._cpu.core.on_block[address] = partial(self._enter, name in manifest["kernels"])

@@ -77,6 +77,9 @@ class UnicornCore(Core):
     def write(self, address: int, data: bytes) -> None:
         self._cpu.mem_write(address, data)
 
+    def watch(self, address: int, function: Callable[[], None]) -> None:
+        self._cpu.hook_add(unicorn.UC_HOOK_CODE, lambda *_: function(), begin=address, end=address)
+
     def intercept(self, address: int, function: Callable[[int, int], int]) -> None:
         first, second = self._convention.arguments[:2]
 

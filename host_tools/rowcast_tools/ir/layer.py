@@ -36,7 +36,7 @@ class Target(Protocol):
 
     @property
     def spends_code(self) -> bool:
-        """Whether each layer has a routine of its own, which may be longer to be quicker."""
+        """Whether a routine may be longer to be quicker."""
 
     @property
     def spends_weights(self) -> bool:
@@ -68,6 +68,7 @@ class Layer:
     kernel: str
     parameters: Mapping[int, int] = field(default_factory=dict)
     weights: bytes = b""
+    code: bytes = b""  # its routine, in whole words, which runs at any address; empty for viper
     block_channels: int = 0
     block_bytes: int = 0
     scratch_bytes: int = 0

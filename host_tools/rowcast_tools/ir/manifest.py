@@ -10,13 +10,12 @@ Readings = tuple[str, int, int, int]  # the `readings` of `rowcast.selftest.Seed
 
 
 class NativeManifest(TypedDict):
-    """The module of machine code in the bundle, and the boards that can load it."""
+    """The machine code in the bundle, and the boards that can run it."""
 
     architecture: str
     runs_on: Sequence[int]
     core: str
-    module: str
-    bytes: int
+    code_bytes: int  # the largest code block; format 1 has `module` and `bytes` instead
     dsp: bool
     chips: NotRequired[Sequence[str]]
 

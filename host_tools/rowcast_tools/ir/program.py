@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from .graph import Graph
 from .layer import Layer
 from .manifest import NativeManifest, SelfTest
-from .report import CodeReport, FramesReport, QuantizationReport, RegionReport
+from .report import FramesReport, QuantizationReport, RegionReport
 
 
 class Warp(NamedTuple):
@@ -59,17 +59,20 @@ class Program:
 
 @dataclass(frozen=True)
 class Code:
-    """The machine code for a network's layers. Viper kernels have only `modules`."""
+    """What runs a network's layers. Viper kernels have only `modules`."""
 
     modules: tuple[bytes, ...]  # every .mpy file that the board loads for it
-    section: bytes = b""  # the module that travels in the bundle
-    native: NativeManifest | None = None
-    listing: CodeReport | None = None
+    native: NativeManifest | None = None  # its `code_bytes` waits for the plan
+    style: str = ""
 
 
 class Backend(Protocol):
     """One way to run kernels. Neither method depends on the plan."""
 
+    @property
+    def is_last_resort(self) -> bool:
+        """Whether it is several times slower than the board's others, for a smaller scratch."""
+
     def lower(self, graph: Graph) -> list[Layer]: ...
 
-    def link(self, graph: Graph, layers: Sequence[Layer]) -> Code: ...
+    def link(self, layers: Sequence[Layer]) -> Code: ...

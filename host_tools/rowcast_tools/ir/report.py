@@ -110,7 +110,9 @@ class RegionReport(TypedDict):
 class CodeReport(TypedDict):
     bytes: int
     style: str
-    routines: Mapping[str, tuple[int, int]]  # each one's offset and size
+    # Format 1 lacks this, since its routines lie in a module.
+    resident: NotRequired[bool]  # its routines lie in the tables, and not among the weights
+    routines: Mapping[str, tuple[int, int]]  # each one's offset there, and its size
     layers: Sequence[str]  # each layer's routine
 
 

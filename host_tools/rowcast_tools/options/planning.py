@@ -26,3 +26,7 @@ class PlanningOptions(SourceOptions):
     )
     pieces: int | str | None = option("Split the arena into pieces no larger than this.")
     call_ms: int | str = option("Split kernel calls that would last longer than this.", 50)
+
+    @property
+    def caps_arena_alone(self) -> bool:
+        return self.arena is not None and self.ram is None

@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..ir.layer import aligned, padded
-from .plan import Call, Extent, LongestCall, PlacedSegment, Placement, Plan, Read, Segment, Step
+from .plan import (
+    Call,
+    CodeBlock,
+    Extent,
+    LongestCall,
+    PlacedSegment,
+    Placement,
+    Plan,
+    Read,
+    Segment,
+    Step,
+)
 from .schedule import Schedule
 from .space import Block, Space
 from .workload import MOST_PIECES, MOVE_CYCLES_PER_BYTE, Workload
@@ -37,6 +48,8 @@ class _Builder:
         self.whole = [(0, work.base)]  # extents that must not be split between pieces
         self.moved = 0
         self.longest_call = LongestCall(0, 0)
+        resident, self.routines = work.code_block(range(len(self.tasks) * work.resident_code))
+        self.steps += [CodeBlock(None, resident)] if resident else []
         for segment in segments:
             self.space.release(segment.start)
             self.add(segment, work.route.schedule(segment.stop, method))
@@ -44,7 +57,9 @@ class _Builder:
     def add(self, segment: Segment, schedule: Schedule) -> None:
         work, tasks, last = self.work, self.tasks, segment.stop - 1
         nodes = range(segment.start, segment.stop)
-        loads = self.loads(segment)
+        loads, code = self.loads(segment), b""
+        if not work.resident_code:
+            code, self.routines = work.code_block(nodes)
         scratches = {node: work.shared_scratch(node) for node in nodes}
         pool = max(
             work.pool_need(node, source, schedule.transient)
@@ -54,7 +69,10 @@ class _Builder:
         if segment.pass_channels:
             pool = scratches[last] = work.aligned(work.layers[last].scratch(segment.pass_channels))
         blocks = {
-            ("weights", -1): Block(sum(work.aligned(len(data)) for data in loads[0]), -1),
+            # The code lies just below the weights, so that one read brings both.
+            ("weights", -1): Block(
+                len(code) + sum(work.aligned(len(data)) for data in loads[0]), -1
+            ),
             ("pool", -1): Block(pool, -1),
         }
         for node in nodes:
@@ -71,7 +89,7 @@ class _Builder:
         pool_end = at["pool", -1] + pool
         high = self.share_pool(segment, schedule, rings, at["pool", -1], pool_end)
 
-        weight_buffer = at["weights", -1]
+        weight_buffer = at["weights", -1] + len(code)
         for node in nodes:
             task = tasks[node]
             own = at["scratch", node] if work.own_scratch(node) else None
@@ -83,16 +101,21 @@ class _Builder:
                 scratch,
                 segment.pass_channels or task.shape.channels,
                 tuple(rings.get(source, 0) for source in task.sources),
+                self.routines[node],
             )
-            weight_buffer += work.resident[node]
+            weight_buffer += work.weights[node]
             call = work.call_cycles(node, segment.pass_channels)
             self.longest_call = max(self.longest_call, LongestCall(call, task.node))
             if work.rules.piece_bytes and not task.in_callers_buffer:
                 size, rows = task.shape.row_bytes, range(schedule.ring_rows[node])
                 self.whole += [(rings[node] + row * size, size) for row in rows]
                 self.whole.append((scratch, scratches[node] or work.scratch[node]))
-        self.add_steps(segment, schedule, loads, at["weights", -1])
+        self.add_steps(segment, schedule, CodeBlock(at["weights", -1], code), loads)
         extents = [Extent("control", -1, 0, work.base)]
+        if code:
+            extents.append(Extent("code", -1, at["weights", -1], len(code)))
+            at["weights", -1] += len(code)
+            blocks["weights", -1] = Block(blocks["weights", -1].size - len(code), -1)
         extents += [Extent("page", tasks[n].node, rings[n], tasks[n].page_bytes) for n in inherited]
         for (kind, node), (size, until) in blocks.items():
             if size:
@@ -163,7 +186,7 @@ class _Builder:
         return [[] if rules.mapped else [padded(x.weights, rules.alignment) for x in layers]]
 
     def add_steps(
-        self, segment: Segment, schedule: Schedule, loads: list[list[bytes]], weight_buffer: int
+        self, segment: Segment, schedule: Schedule, code: CodeBlock, loads: list[list[bytes]]
     ) -> None:
         unit: dict[int, list[Step]] = {}
         for node in range(segment.start, segment.stop):
@@ -179,12 +202,17 @@ class _Builder:
             made[node] += 1
             if task.delivers and made[node] > task.units - task.shape.height:
                 units.append(Call(task.node, delivers=True))
-        for load in loads:
-            offset = weight_buffer
+        assert code.offset is not None
+        self.whole.append((code.offset, len(code.data)))
+        if code.data and not self.work.rules.mapped:
+            self.steps.append(Read(code.offset, code.data, is_code=True))
+        for number, load in enumerate(loads):
+            offset = code.offset + len(code.data)
             for data in filter(None, load):
                 self.steps.append(Read(offset, data))
                 self.whole.append((offset, len(data)))
                 offset += len(data)
+            self.steps += [code] if code.data and not number else []
             self.steps += units
 
     def pieces(self) -> tuple[int, tuple[int, ...]]:

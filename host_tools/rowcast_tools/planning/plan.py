@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -42,9 +43,17 @@ class Segment(NamedTuple):
 
 
 class Read(NamedTuple):
-    """Fills the arena at `offset` with weights from the file."""
+    """Fills the arena at `offset` with weights or code from the file."""
 
     offset: int
+    data: bytes
+    is_code: bool = False
+
+
+class CodeBlock(NamedTuple):
+    """The routines that the next units call. Unless weights are mapped, a read has brought them."""
+
+    offset: int | None  # in the arena, or None if they are resident in the tables
     data: bytes
 
 
@@ -71,7 +80,7 @@ class Call(NamedTuple):
     delivers: bool = False
 
 
-Step = int | Read | Move | Part | Call  # an int makes that node's next unit
+Step = int | Read | CodeBlock | Move | Part | Call  # an int makes that node's next unit
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,7 @@ class Placement:
     scratch: int
     pass_channels: int
     sources: tuple[int, ...]  # where each source's ring lies when this node runs
+    routine: int = 0  # where its routine starts in the code block
 
 
 class Extent(NamedTuple):
@@ -126,3 +136,15 @@ class Plan:
     @property
     def arena_bytes(self) -> int:
         return sum(self.pieces)
+
+    @cached_property
+    def code_blocks(self) -> list[CodeBlock]:
+        return [step for step in self.steps if isinstance(step, CodeBlock)]
+
+    @property
+    def resident_code(self) -> bool:
+        return any(block.offset is None for block in self.code_blocks)
+
+    @property
+    def largest_code_block(self) -> int:
+        return max((len(block.data) for block in self.code_blocks), default=0)

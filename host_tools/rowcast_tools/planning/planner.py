@@ -20,14 +20,20 @@ _CURVE_TOLERANCE = 0.001  # the curve ends where more RAM buys next to no speed
 class Planner:
     """Knows every way to cut each route into segments. `least` is the smallest arena of all."""
 
-    def __init__(self, routes: Sequence[Route], layers: Sequence[Layer], method: str = "") -> None:
+    def __init__(
+        self,
+        routes: Sequence[Route],
+        layers: Sequence[Layer],
+        method: str = "",
+        resident_code: bool = False,
+    ) -> None:
         self._method = method or routes[0].rules.method
-        self._layers = layers
+        self._layers, self._resident_code = layers, resident_code
         # One alignment serves the whole arena, since any buffer may be any layer's source.
         alignment = max(layer.alignment for layer in layers)
         if alignment != routes[0].rules.alignment:
             routes = [route.changed(alignment=alignment) for route in routes]
-        self.works = [Workload(route, layers) for route in routes]
+        self.works = [Workload(route, layers, resident_code) for route in routes]
         self.choices = [segment_choices(work, self._method) for work in self.works]
         self._peaks = [smallest_peak(choices) for choices in self.choices]
         self.least = min(self._peaks)
@@ -128,4 +134,4 @@ class Planner:
 
     def _takes_pieces(self, size: int) -> bool:
         routes = [work.route.changed(piece_bytes=size) for work in self.works]
-        return Planner(routes, self._layers, self._method).is_possible
+        return Planner(routes, self._layers, self._method, self._resident_code).is_possible

@@ -1,7 +1,7 @@
 """Cuts a route into segments: the quickest cuts under a limit, or the smallest peak.
 
-A segment's size is exactly what `layout.py` needs for it: the pages that it inherits, its weights,
-its rings, and one pool for the scratch and for rows that the very next unit uses up.
+A segment's size is exactly what `layout.py` needs for it: the pages that it inherits, its code,
+its weights, its rings, and one pool for the scratch and for rows that the very next unit uses up.
 """
 
 from __future__ import annotations
@@ -37,7 +37,8 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
     ends_last = is_page and next(computed) == last
     largest = work.rules.piece_bytes // 2 or IMPOSSIBLE
     # The segment grows backwards, one node at a time, and these are its totals so far.
-    rings = weights = pool = last_need = cycles = latency = 0
+    rings = weights = pool = last_need = cycles = latency = code = 0
+    routines: set[bytes] = set()
     head_starts: dict[int, int] = {}  # for each page that is last read here
     for start in range(last, starts[0] - 1, -1):
         task = tasks[start]
@@ -52,7 +53,12 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
         elif not task.in_callers_buffer:
             rings += work.row_bytes(start, schedule.ring_rows[start])
         rings += work.own_scratch(start)
-        weights += work.resident[start]
+        weights += work.weights[start]
+        if not work.resident_code and (routine := work.layers[start].code) not in routines:
+            routines.add(routine)
+            code += len(routine)
+        if code > largest:
+            return
         cycles += work.cycles[start]
         early = int(first_row[start - schedule.start]) + (start == last)
         latency += work.cycles[start] * early // task.units
@@ -61,12 +67,12 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
             if is_page and tasks[source].last_reader < stop and tasks[source].page_bytes:
                 needed = _head_start(work, schedule, source, start, last)
                 head_starts[source] = max(head_starts.get(source, 0), needed)
-        fixed = work.base + work.route.held[start] + rings
-        reading = costs.read_cycles(weights) if weights else 0
+        fixed = work.base + work.route.held[start] + rings + work.aligned(code)
+        reading = work.loading_cycles(weights, code)
         whole = Segment(start, stop, fixed + weights + pool, cycles + reading, latency + reading)
         if start == last and start in starts and weights and not task.delivers:
             yield from _passes(work, whole, fixed, largest)
-        if work.resident[start] > largest:
+        if work.weights[start] > largest:
             return
         if start not in starts:
             continue

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rowcast import layout
 
-from ..ir.layer import Layer, aligned
+from ..ir.layer import Layer, aligned, padded
 from ..targets import costs
 from .plan import Part
 from .routes import Route
@@ -16,13 +16,14 @@ MOVE_CYCLES_PER_BYTE = 4
 
 
 class Workload:
-    def __init__(self, route: Route, layers: Sequence[Layer]) -> None:
+    def __init__(self, route: Route, layers: Sequence[Layer], resident_code: bool = False) -> None:
+        self.resident_code = resident_code  # If not, each segment brings its code into the arena.
         self.route, self.tasks, self.rules = route, route.tasks, route.rules
         self.layers = [layers[task.node] for task in route.tasks]
         graph, pairs = route.graph, list(zip(self.tasks, self.layers, strict=True))
         self.scratch = [self.aligned(layer.scratch(task.shape.channels)) for task, layer in pairs]
         # The bytes of weight buffer that each node needs for a single pass.
-        self.resident = [
+        self.weights = [
             0 if self.rules.mapped else self.aligned(len(x.weights)) for x in self.layers
         ]
         self.parts = [self._parts(index) for index in range(len(pairs))]
@@ -53,7 +54,23 @@ class Workload:
     @property
     def least_cycles(self) -> int:
         """No plan is quicker."""
-        return sum(self.cycles) + int(costs.READ_PER_BYTE * sum(self.resident))
+        return sum(self.cycles) + int(costs.READ_PER_BYTE * sum(self.weights))
+
+    def loading_cycles(self, weights: int, code: int) -> int:
+        """The cycles to bring so many bytes into the arena."""
+        if self.rules.mapped:
+            return MOVE_CYCLES_PER_BYTE * code
+        return costs.read_cycles(weights + code) if weights + code else 0
+
+    def code_block(self, nodes: range) -> tuple[bytes, dict[int, int]]:
+        """One copy of each routine that these nodes call, and where each node's starts."""
+        starts: dict[bytes, int] = {b"": 0}
+        size = 0
+        for node in nodes:
+            if (code := self.layers[node].code) not in starts:
+                starts[code], size = size, size + len(code)
+        block = padded(b"".join(starts), self.rules.alignment)
+        return block, {node: starts[self.layers[node].code] for node in nodes}
 
     def blocks(self, index: int) -> int:
         """The most passes or calls that the node's channels can be split into."""

@@ -44,8 +44,11 @@ def facts(name: str, report: Report) -> dict[str, str]:
     if "code" in report:
         code = report["code"]
         lines["Code"] = f"{code['bytes']:,} bytes of machine code, in the {code['style']} style"
+        lines["Code"] += "" if code.get("resident", True) else ", read as each segment needs it"
         if board["core"].startswith("xtensa") or board["name"].startswith("esp32"):
-            lines["Code"] += ". It takes IRAM until a soft reset, so load it before Wi-Fi starts"
+            lines["Code"] += (
+                ". Its buffer takes IRAM until a soft reset, so load it before Wi-Fi starts"
+            )
     if "taps" in report:
         lines["Taps"] = ", ".join(f"{tap} is output {n}" for tap, n in report["taps"].items())
     if len(report["pieces"]) > 1:

@@ -17,7 +17,7 @@ from ..targets import costs
 from .bundles import milliseconds, rows_kept
 from .markup import number, tag
 
-KINDS = ("page", "band", "weights", "scratch", "control")
+KINDS = ("page", "band", "weights", "code", "scratch", "control")
 ROW_PIXELS = 22  # of the layer table, whose rows the graph lies beside
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 14, 10, 38
 _WIDTH, _HEIGHT = 560, 300

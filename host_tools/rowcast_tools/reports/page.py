@@ -50,8 +50,8 @@ thead, .cut td {{ box-shadow: inset 0 -1px var(--rule) }}
 svg text {{ font-size: 11px; fill: var(--faint) }} svg .label, .dot {{ fill: currentColor }}
 svg line {{ stroke: var(--rule); stroke-width: .5 }} svg rect {{ stroke: Canvas; stroke-width: .4 }}
 .page {{ --ink: #3b7dd8 }} .band {{ --ink: #2fa67a }} .weights {{ --ink: #e8933a }}
-.scratch {{ --ink: #b06fc9 }} .control {{ --ink: #8a8f98 }}
-.page, .band, .weights, .scratch, .control {{ fill: var(--ink); background: var(--ink) }}
+.scratch {{ --ink: #b06fc9 }} .control {{ --ink: #8a8f98 }} .code {{ --ink: #d1495b }}
+.page, .band, .weights, .code, .scratch, .control {{ fill: var(--ink); background: var(--ink) }}
 .curve {{ fill: none; stroke: #3b7dd8; stroke-width: 1.5 }}
 .edges {{ fill: none; stroke: var(--faint); stroke-width: 1.2 }}
 """

@@ -21,6 +21,7 @@ ARCHITECTURES = (
 # How machine code in a version 6.3 file reaches the firmware: from its function object to its
 # module (a word index), to that module's constants, whose first is the table of helpers.
 MODULE_OF_FUNCTION, CONSTANTS_OF_MODULE = 1, 3
+BODY_OF_FUNCTION = 3  # the word of a function object that points to its machine code
 FROM_OBJECT, TO_OBJECT, FLOOR_DIVIDE, HELPERS = 3, 4, 46, 50
 INT_TYPE, POINTER_TYPE = 2, 5
 

@@ -13,10 +13,12 @@ from rowcast.kernels import KERNELS
 
 from ...targets.mpy import cross_compile
 from ..expansion import inline, tidy
+from ..native.entry import sequencer_module
 from ..viper.source import viper_module
 from .bytecode_source import bytecode_module
 
 CORE_MODULES = ("__init__",)
+MACHINE_SEQUENCER = "machine_sequencer"  # It has no source of its own, since our compiler makes it.
 VIPER_FUNCTIONS: dict[str, Any] = {
     "start": sequencer.start,
     "advance": sequencer.advance,
@@ -36,6 +38,7 @@ _HOST_ONLY = (
 MODULES = (
     *CORE_MODULES,
     *(each.name for each in iter_modules(rowcast.__path__) if each.name not in _HOST_ONLY),
+    MACHINE_SEQUENCER,
     *(f"viper_{name}" for name in VIPER_FUNCTIONS),
 )
 
@@ -53,8 +56,11 @@ def module_source(module: str, wide: bool) -> str:
 
 
 @cache
-def compiled_module(module: str, architecture: str) -> bytes:
-    return cross_compile(module_source(module, is_wide(architecture)), module, architecture)
+def compiled_module(module: str, architecture: str, source_name: str = "") -> bytes:
+    name = source_name or module
+    if module == MACHINE_SEQUENCER:
+        return sequencer_module(architecture, name)
+    return cross_compile(module_source(module, is_wide(architecture)), name, architecture)
 
 
 def can_freeze_viper(architecture: str) -> bool:
@@ -64,11 +70,8 @@ def can_freeze_viper(architecture: str) -> bool:
 
 def freezable_files(architecture: str) -> dict[str, bytes]:
     """A frozen module is found by its source's name, so here that is its whole path."""
-    wide = is_wide(architecture)
     return {
-        f"rowcast/{module}.mpy": cross_compile(
-            module_source(module, wide), f"rowcast/{module}.py", architecture
-        )
+        f"rowcast/{module}.mpy": compiled_module(module, architecture, f"rowcast/{module}.py")
         for module in MODULES
         if can_freeze_viper(architecture) or not module.startswith("viper_")
     }

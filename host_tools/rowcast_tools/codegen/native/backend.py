@@ -1,49 +1,46 @@
-"""Lowers a graph to routines of machine code, and links them into one loadable module."""
+"""Lowers a graph to routines of machine code, one for each layer."""
 
 from __future__ import annotations
 
 import hashlib
-import inspect
-from collections import defaultdict
+import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
 from typing import Any
 
-from rowcast import sequencer
+from rowcast import layout
 from rowcast.kernels import KERNELS
 from rowcast.kernels.memory import parameter
 
 from ...bundle.tables import node_fields
-from ...ir.graph import Graph
-from ...ir.layer import ConvolutionSpec, Layer
+from ...ir.graph import Graph, Node
+from ...ir.layer import ConvolutionSpec, Layer, padded
 from ...ir.manifest import NativeManifest
 from ...ir.program import Code
-from ...ir.report import CodeReport
 from ...targets import mpy
 from ...targets.cores import CORES, NativeCore, native_core
 from ...targets.isa.base import Isa
-from ..expansion import SubsetError, inline, tidy
+from ..board_package.build import MACHINE_SEQUENCER, compiled_module
+from ..expansion import inline, tidy
 from ..viper.backend import ViperBackend
-from .assembly import Routine, compile_routine, link
-from .entry import entry
+from .assembly import compile_routine
+from .entry import unit_cost
 from .layers import NativeLayer
 from .library import replacements_for
 from .microkernels.choice import convolution_layer
 from .microkernels.sliding import slide_channels, sliding_layer
 
 _UNROLLED_STATEMENTS = 16
-_EMPTY_MODULE = "@micropython.viper\ndef run():\n    pass\n"
 
 
 class Style(Enum):
-    """How much code to spend on speed, from most to least. A value is the name in reports."""
+    """How much arena to spend on speed, from most to least. A value is the name in reports."""
 
-    TRANSFORMED = "transformed"  # specialised, and with Winograd's larger weights where they pay
-    SPECIALISED = "specialised"  # each layer has its own routine, with its sizes as constants
-    SHARED = "shared"  # layers with the same microkernel share a routine
-    PORTABLE = "plain"  # one routine per kernel, with the portable microkernel
+    TRANSFORMED = "transformed"  # with Winograd's larger weights where they pay
+    SPECIALISED = "specialised"  # with the quickest microkernel that keeps the weights small
+    PORTABLE = "plain"  # with the portable microkernel, which needs the least scratch
 
 
 @cache
@@ -53,15 +50,16 @@ def _compile(
     unrolls: bool,
     constants: tuple[tuple[int, int], ...] = (),
     arguments: tuple[tuple[str, object], ...] = (),
-) -> Routine:
+) -> bytes:
     known = dict(constants)
     replacements = {
         **replacements_for(isa),
         "UNROLLED_STATEMENTS": _UNROLLED_STATEMENTS * unrolls,
-        parameter: lambda _call, field: known.get(field, NotImplemented),
+        # The record will hold no parameters, so a kernel must name each field by a constant.
+        parameter: lambda _call, field: known.get(operator.index(field), 0),
     }
     flat = tidy(inline(function, replacements, **dict(arguments)))
-    return compile_routine(flat, isa, outermost=function is entry)
+    return padded(compile_routine(flat, isa).code)
 
 
 @dataclass(frozen=True)
@@ -75,11 +73,15 @@ class NativeBackend:
 
     @property
     def spends_code(self) -> bool:
-        return self.style in (Style.TRANSFORMED, Style.SPECIALISED)
+        return self.style is not Style.PORTABLE
 
     @property
     def spends_weights(self) -> bool:
         return self.style is Style.TRANSFORMED
+
+    @property
+    def is_last_resort(self) -> bool:
+        return self.style is Style.PORTABLE
 
     @property
     def _viper(self) -> ViperBackend:
@@ -106,95 +108,38 @@ class NativeBackend:
             return self._with_portable_microkernel(self._viper.convolution(spec))
         if 1 < spec.groups == spec.source.channels and (sliding := self._sliding(spec)):
             return sliding
-        layer = convolution_layer(spec, self._costs, self.spends_code, self.spends_weights)
-        return replace(layer, cycles=int(layer.cycles * (1.1 if self.style is Style.SHARED else 1)))
+        return convolution_layer(spec, self._costs, self.spends_code, self.spends_weights)
 
     def depthwise(self, spec: ConvolutionSpec) -> Layer:
         layer = self.style is not Style.PORTABLE and self._sliding(spec)
         return layer or self._with_portable_microkernel(self._viper.depthwise(spec))
 
     def lower(self, graph: Graph) -> list[Layer]:
-        layers = [
-            each if isinstance(each, NativeLayer) else _as_native(each)
-            for each in graph.lower(self)
-        ]
-        records = [
-            set(node_fields(*pair).items()) for pair in zip(graph.nodes, layers, strict=True)
-        ]
-        alike: dict[object, list[int]] = defaultdict(list)
-        for index, layer in enumerate(layers[1:], 1):
-            own = index if self.spends_code else None
-            alike[layer.kernel, layer.arguments, own].append(index)
-        lowered: list[Layer] = list(layers)
+        frame, *layers = graph.lower(self)
+        return [frame, *map(self._compiled, graph.nodes[1:], layers)]
 
-        def compile_for(indices: list[int]) -> None:
-            first = layers[indices[0]]
-            common = set.intersection(*(records[index] for index in indices))
-            function = {**KERNELS, "slide_channels": slide_channels}[first.kernel]
-            routine = _compile(
-                function, self._costs.isa, self.spends_code, tuple(sorted(common)), first.arguments
-            )
-            name = f"{first.kernel}_{_digest(routine.code)[:8]}"
-            for index in indices:
-                lowered[index] = replace(layers[index], kernel=name, routine=routine)
+    def _compiled(self, node: Node, layer: Layer) -> Layer:
+        """The layer with its routine, whose constants take the place of its parameters."""
+        function = {**KERNELS, "slide_channels": slide_channels}[layer.kernel]
+        fields = node_fields(node, layer)
+        arguments = layer.arguments if isinstance(layer, NativeLayer) else ()
+        constants = tuple(sorted(fields.items()))
+        code = _compile(function, self._costs.isa, self.spends_code, constants, arguments)
+        kept = {field: value for field, value in fields.items() if field < layout.NODE_PARAMETERS}
+        kept[layout.NODE_COST] = unit_cost(layer.cycles // node.tensor.shape.height)
+        name = f"{layer.kernel}_{hashlib.sha256(code).hexdigest()[:16]}"
+        return replace(layer, kernel=name, parameters=kept, code=code)
 
-        for indices in alike.values():
-            try:
-                compile_for(indices)
-            except SubsetError:
-                # The kernel needs as a constant some parameter in which these layers differ.
-                for index in indices:
-                    compile_for([index])
-        return lowered
-
-    def link(self, graph: Graph, layers: Sequence[Layer]) -> Code:
-        routines: dict[str, Routine] = {}
-        unit_cycles: dict[str, int] = {}
-        for node, layer in zip(graph.nodes[1:], layers[1:], strict=True):
-            assert isinstance(layer, NativeLayer) and layer.routine
-            routines[layer.kernel] = layer.routine
-            cycles = layer.cycles // node.tensor.shape.height
-            unit_cycles[layer.kernel] = max(cycles, unit_cycles.get(layer.kernel, 1))
-        dispatch = (
-            ("start_parameters", len(inspect.signature(sequencer.start).parameters)),
-            ("kernels", tuple(unit_cycles.items())),
-        )
-        routines = {
-            "entry": _compile(entry, self._costs.isa, False, (), dispatch),
-            "start": _compile(sequencer.start, self._costs.isa, False),
-            "advance": _compile(sequencer.advance, self._costs.isa, False),
-            **routines,
-        }
-        image, starts = link(routines, self._costs.isa)
+    def link(self, layers: Sequence[Layer]) -> Code:
         architecture = CORES[self.core].architecture
-        module = mpy.replace_viper_body(_empty_module(architecture), image)
         native: NativeManifest = {
             "architecture": architecture,
             "runs_on": mpy.accepting(architecture),
             "core": self.core,
-            "module": f"rowcast_{_digest(module)[:16]}",
-            "bytes": len(module),
+            "code_bytes": 0,
             "dsp": self._costs.isa.has("dot+"),
         }
         if chips := CORES[self.core].chips:
             native["chips"] = chips
-        listing: CodeReport = {
-            "bytes": len(image),
-            "style": self.style.value,
-            "routines": {name: (starts[name], len(each.code)) for name, each in routines.items()},
-            "layers": [layer.kernel for layer in layers],
-        }
-        return Code((module,), module, native, listing)
-
-
-@cache
-def _empty_module(architecture: str) -> bytes:
-    return mpy.cross_compile(_EMPTY_MODULE, "native", architecture)
-
-
-def _as_native(layer: Layer) -> NativeLayer:
-    return NativeLayer(**{field.name: getattr(layer, field.name) for field in fields(layer)})
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+        modules = (compiled_module(MACHINE_SEQUENCER, architecture),)
+        return Code(modules, native, self.style.value)

@@ -1,36 +1,107 @@
-"""The function that MicroPython calls. It does the work of both `start` and `advance`."""
+"""The runtime's module that runs native bundles: the sequencer, and a loop that calls routines.
+
+Routines come with the bundle, in code blocks. A step of the sequence table says where the next
+block lies in RAM, and it is installed just before its first routine is called.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
-from rowcast import layout
+from rowcast import layout, sequencer
 
 from ...targets import mpy
-from ..expansion import tree
+from ...targets.cores import CORES
+from ...targets.isa.base import Isa
+from ...targets.isa.operators import wrap
+from ...targets.isa.riscv import RiscV
+from ...targets.isa.thumb import Thumb
+from ...targets.isa.thumb2 import Thumb2
+from ..expansion import inline, tidy, tree
 from ..expansion.builder import Builder, generator
 from ..expansion.tree import Expression, Operation, Variable
+from .assembly import Routine, compile_routine, link
+from .library import replacements_for
 from .selection import call
 
 # One call runs units until about this many cycles have gone, so that the bytecode loop costs
 # little but other work is still served: 3 ms on a Pico.
 SLICE_CYCLES = 400_000
+_COST_CYCLES = 4096  # what NODE_COST counts in
+
+# The registers of a Cortex-M that say whether it has caches turned on, and that empty them.
+_CONFIGURATION, _CACHES_ON = wrap(0xE000ED14), 3 << 16
+_CLEAN_DATA_LINE, _LINE_BYTES = wrap(0xE000EF68), 32
+_FORGET_INSTRUCTIONS = wrap(0xE000EF50)
+
+
+def unit_cost(cycles: int) -> int:
+    """The NODE_COST of a unit that takes so many cycles."""
+    return min(cycles, SLICE_CYCLES) // _COST_CYCLES + 1
+
+
+@cache
+def sequencer_code(architecture: str) -> tuple[bytes, dict[str, int]]:
+    """The machine code and where each routine starts, or nothing if there is no native back end."""
+    natives = (each.native for each in CORES.values() if each.architecture == _least(architecture))
+    if not (native := next(natives, None)):
+        return b"", {}
+    isa = native.isa
+
+    def routine(function: Callable[..., Any], **arguments: object) -> Routine:
+        replacements = {**replacements_for(isa), "UNROLLED_STATEMENTS": 0}
+        flat = tidy(inline(function, replacements, **arguments))
+        return compile_routine(flat, isa, outermost=function is _entry)
+
+    routines = {
+        "entry": routine(_entry, code_bit=int(isinstance(isa, Thumb))),
+        "start": routine(sequencer.start),
+        "advance": routine(sequencer.advance),
+        "synchronise": Routine(barrier(isa), ()),
+    }
+    if isinstance(isa, Thumb2):
+        routines |= {"synchronise": routine(_empty_caches), "barrier": routines["synchronise"]}
+    return link(routines, isa)
+
+
+def _least(architecture: str) -> str:
+    return "armv7m" if architecture.startswith("armv7") else architecture
+
+
+def sequencer_module(architecture: str, name: str) -> bytes:
+    """An .mpy file whose function `run` is that code. `name` is its source's."""
+    module = mpy.cross_compile("@micropython.viper\ndef run():\n    pass\n", name, architecture)
+    code, _ = sequencer_code(architecture)
+    return mpy.replace_viper_body(module, code) if code else module
+
+
+def barrier(isa: Isa) -> bytes:
+    """A routine after which the core fetches the instructions that it has just written."""
+    if isinstance(isa, Thumb):
+        instructions = "bff34f8f bff36f8f"  # dsb, isb
+    elif isinstance(isa, RiscV):
+        instructions = "0f100000"  # fence.i
+    else:
+        instructions = "c02000 002000"  # memw, isync
+    return bytes.fromhex(instructions).join(isa.frame(0, outermost=False))
 
 
 @generator
-def entry(
+def _entry(
     code: Builder,
     function: Expression,
     count: Expression,
     _keywords: Expression,
     arguments: Expression,
     *,
-    start_parameters: int,
-    kernels: Sequence[tuple[str, int]],
+    code_bit: int,
 ) -> Expression:
-    """`kernels` holds each routine's name and cycles per unit, as the tables number them.
+    """With one argument it advances. With those of `start` it rewinds.
 
-    When a slice ends it returns the last unit's action, whose work it has already done.
+    An ESP32 adds to those a function, whose body is the code buffer.
     """
     module = tree.load(4, function, mpy.MODULE_OF_FUNCTION)
     helpers = code.settle(tree.load(4, tree.load(4, module, mpy.CONSTANTS_OF_MODULE), 0))
@@ -43,37 +114,72 @@ def entry(
 
     control, action = address(0), code.variable(0)
     with code.when(Operation("!=", (count, 1))):
-        others = [address(index) for index in range(1, start_parameters)]
+        given = len(inspect.signature(sequencer.start).parameters)
+        others = [address(index) for index in range(1, given)]
         code.assign(action, code.foreign(call("start"), control, *others, results=1)[0])
+        with code.when(Operation("==", (action, 0))):
+            buffer = code.variable(0)
+            with code.when(Operation("!=", (count, given))):
+                holder = tree.load(4, arguments, given)
+                code.assign(buffer, tree.load(4, holder, mpy.BODY_OF_FUNCTION))
+            code.store(4, control, layout.CONTROL_CODE_BUFFER, buffer)
     with code.otherwise():
-        left = code.variable(SLICE_CYCLES)
-        with code.repeat(">", left, 0):
-            code.assign(action, code.foreign(call("advance"), control, results=1)[0])
-            kind = action & (1 << layout.ACTION_SHIFT) - 1
-            with code.when(Operation("==", (kind, layout.ACTION_KERNEL))):
-                number = code.settle(action >> layout.ACTION_SHIFT)
-                _dispatch(code, number, 0, kernels, control, left)
-            with code.otherwise():
-                code.assign(left, 0)
+        _run_slice(code, control, action, code_bit)
     return convert(mpy.TO_OBJECT, action, mpy.INT_TYPE)
 
 
-def _dispatch(
-    code: Builder,
-    number: Expression,
-    first: int,
-    kernels: Sequence[tuple[str, int]],
-    control: Expression,
-    left: Variable,
-) -> None:
-    """Finds and calls a routine by binary search, so that no table of addresses is needed."""
-    if middle := len(kernels) // 2:
-        with code.when(Operation("<", (number, first + middle))):
-            _dispatch(code, number, first, kernels[:middle], control, left)
+def _run_slice(code: Builder, control: Expression, action: Variable, code_bit: int) -> None:
+    """Leaves in `action` the first that is not a kernel's, or kernel 0 if time is up before."""
+    buffer = code.settle(tree.load(4, control, layout.CONTROL_CODE_BUFFER))
+    # The buffer's first word names the arena that filled it. A slice holds MicroPython's global
+    # lock, so another network can have taken the buffer over only since the last slice.
+    with code.when(buffer), code.when(Operation("!=", (tree.load(4, buffer, 0), control))):
+        code.store(4, control, layout.CONTROL_CODE_ENTRY, 0)
+    left = code.variable(SLICE_CYCLES // _COST_CYCLES + 1)
+    with code.repeat(">", left, 0):
+        code.assign(action, code.foreign(call("advance"), control, results=1)[0])
+        kind = action & (1 << layout.ACTION_SHIFT) - 1
+        with code.when(Operation("==", (kind, layout.ACTION_KERNEL))):
+            block = tree.load(4, control, layout.CONTROL_CODE_ENTRY)
+            with code.when(Operation("==", (block, 0))):
+                _install(code, control)
+            # A kernel's number counts words, so its action is its offset in bytes.
+            code.foreign(call(None), control, block + action + code_bit, results=0)
+            record = tree.load(4, control, layout.CALL_NODE)
+            code.assign(left, left - tree.load(2, record, layout.NODE_COST))
+            code.assign(action, layout.ACTION_KERNEL)
         with code.otherwise():
-            _dispatch(code, number, first + middle, kernels[middle:], control, left)
-    else:
-        ((name, cycles),) = kernels
-        code.foreign(call(name), control, results=0)
-        # Few significant bits make a short constant.
-        code.assign(left, left - (min(cycles, SLICE_CYCLES) + 4095 & -4096))
+            code.assign(left, 0)
+
+
+def _install(code: Builder, control: Expression) -> None:
+    """Makes the code block fit to run, where it lies or else in the code buffer."""
+    block = code.variable(tree.load(4, control, layout.CONTROL_CODE))
+    size = code.settle(tree.load(4, control, layout.CONTROL_CODE_BYTES))
+    buffer = code.settle(tree.load(4, control, layout.CONTROL_CODE_BUFFER))
+    with code.when(buffer):
+        code.store(4, buffer, 0, control)
+        target, end = code.variable(buffer), code.settle(buffer + size)
+        with code.repeat("!=", target, end):
+            code.store(4, target, 1, tree.load(4, block, 0))
+            code.assign(block, block + 4)
+            code.assign(target, target + 4)
+        code.assign(block, buffer + 4)
+    code.store(4, control, layout.CONTROL_CODE_ENTRY, block)
+    code.foreign(call("synchronise"), block, size, results=0)
+
+
+@generator
+def _empty_caches(code: Builder, start: Expression, size: Expression) -> None:
+    """A Cortex-M7 may hold new code in its data cache, and old code in its instruction cache."""
+    with code.when(tree.load(4, code.variable(_CONFIGURATION), 0) & _CACHES_ON):
+        code.foreign(call("barrier"), results=0)
+        line = code.variable(start & -_LINE_BYTES)
+        left = code.variable(start + size - line)
+        with code.repeat(">", left, 0):
+            code.store(4, code.variable(_CLEAN_DATA_LINE), 0, line)
+            code.assign(line, line + _LINE_BYTES)
+            code.assign(left, left - _LINE_BYTES)
+        code.foreign(call("barrier"), results=0)
+        code.store(4, code.variable(_FORGET_INSTRUCTIONS), 0, 0)
+    code.foreign(call("barrier"), results=0)

@@ -30,6 +30,7 @@ class ViperBackend:
     """Its costs are a Cortex-M0+'s. The planner needs only their proportions."""
 
     architecture: str
+    is_last_resort = False
     cycles_per_mac = 12.0
     cycles_per_value = 110.0
     spends_code = False
@@ -38,7 +39,7 @@ class ViperBackend:
     def lower(self, graph: Graph) -> list[Layer]:
         return graph.lower(self)
 
-    def link(self, graph: Graph, layers: Sequence[Layer]) -> Code:
+    def link(self, layers: Sequence[Layer]) -> Code:
         names = dict.fromkeys(["start", "advance", *(layer.kernel for layer in layers[1:])])
         modules = tuple(compiled_module(f"viper_{name}", self.architecture) for name in names)
         return Code(modules)

@@ -46,7 +46,7 @@ def time_layers(
         tally, idle = ([[0, 0] for _ in range(layers)] for _ in range(2))
         net.tables, advance = tables, net.advance
         net.advance = Stopwatch(advance, tally, *settings)
-        if advance is not net.rewind:  # native code has no separate kernels
+        if net.kernels[0] is not len:  # native code has no separate kernels
             net.kernels = [Stopwatch(kernel, tally, *settings) for kernel in net.kernels]
         net.run(frame)
         # The tables end in more ends, so these calls do no work: they time the stopwatch.

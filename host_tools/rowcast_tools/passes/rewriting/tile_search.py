@@ -118,7 +118,9 @@ class TileSearch:
         layers[0] = Layer("")
         rules = Rules(self._work.rules.mapped, buffered=True)
         planner = Planner(
-            routes_of(Graph(tuple(builder.nodes), port, (port,)), rules, False), layers
+            routes_of(Graph(tuple(builder.nodes), port, (port,)), rules, False),
+            layers,
+            resident_code=self._work.resident_code,
         )
         return planner.least - planner.works[0].base
 
