@@ -31,8 +31,13 @@ def run(network: Any, job: Any, /) -> None:
         if release is guard[layout.GUARD_IDLE]:
             raise module("refusals").error(layout.LOAD_IN_USE)
         guard[layout.GUARD_CLAIM] = 0
-        if network.rewind(arena, network.tables, network.weights, 0):
-            raise module("refusals").error(layout.MISALIGNED)
+        # Rewinding stores the addresses of the arena and the weights, low bytes first.
+        alignment = manifest.get("alignment", 4)
+        if (
+            network.rewind(arena, network.tables, network.weights, 0)
+            or (arena[0] | arena[layout.ADDRESS_BYTES * layout.REGION_WEIGHTS]) % alignment
+        ):
+            raise module("refusals").error(layout.MISALIGNED, alignment)
 
         def view(start: int, size: int, /) -> Any:
             return arena[start : start + size]

@@ -16,6 +16,7 @@ class Hook(hooks.Hook):
         self._network = network
         self._spacing = spacing
         self._slot = slot
+        self._alignment = manifest.get("alignment", 4)
         self.outputs = {
             index: page[1:] for page in pages for index in hooks.outputs_of(network, page[0])
         }
@@ -28,7 +29,7 @@ class Hook(hooks.Hook):
 
     def prepare(self, kept: bool) -> None:
         for index in range(len(self._pieces)):
-            hooks.bind(self._network, self._pieces[index], self._slot + index, 4)
+            hooks.bind(self._network, self._pieces[index], self._slot + index, self._alignment)
 
     def view(self, start: int, size: int) -> Any:
         piece = self._pieces[start // self._spacing]

@@ -18,14 +18,16 @@ _MESSAGES = {
     layout.NO_OUTPUTS: "no outputs: read them after run(), before the arena is reused",
     layout.BUNDLE_CHANGED: "the bundle changed while in use: load it again",
     layout.LOAD_IN_USE: "the arena is in use: load once that frame has finished",
-    layout.MISALIGNED: "align the arena and a mapped bundle to 4 bytes",
+    layout.MISALIGNED: "align the arena and a mapped bundle to %d bytes",
 }
 
 
 def error(cause: int, *details: Any) -> BaseException:
     if cause == layout.LOAD_FAILED:
         return _load_failure(*details)
-    return Error(_wrong_frame(*details) if cause == layout.WRONG_FRAME else _MESSAGES[cause])
+    return Error(
+        _wrong_frame(*details) if cause == layout.WRONG_FRAME else _MESSAGES[cause] % details
+    )
 
 
 def _load_failure(failure: BaseException, needs: Any, free: int) -> BaseException:

@@ -143,7 +143,7 @@ def test_a_frozen_export_holds_the_bundle_aligned(board, tmp_path):
     outcome = rowcast("export", "out", path, "--frozen", "--json")
     assert outcome["sources"] == ["rowcast_bundles.my_n_rcb"]
     source = (tmp_path / "out/rowcast_bundles/rowcast_bundles.c").read_text()
-    values = source.partition("aligned(4))) = {")[2].partition("}")[0]
+    values = source.partition("aligned(16))) = {")[2].partition("}")[0]
     assert bytes(map(int, values.split(","))) == path.read_bytes()
     for module in (tmp_path / "out/lib/rowcast").glob("*.mpy"):
         assert parse(module.read_bytes()).names[0] == f"rowcast/{module.stem}.py".encode()

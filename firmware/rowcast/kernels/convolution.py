@@ -98,7 +98,7 @@ def _gather(call: int, window: Window, microkernel: Any, x: int, channel: int) -
             else:
                 step = line_bytes
             strip = Window(in_width, in_channels, taps, stride, spacing, padding, padded)
-            _line_up(call, strip, pixels, row, x, channel, source, line_bytes)
+            line_up(call, strip, pixels, row, x, channel, source, line_bytes)
         elif microkernel.reads_in_place and run == depth:
             patch = source
         elif not microkernel.packs_rows:
@@ -115,7 +115,7 @@ def _gather(call: int, window: Window, microkernel: Any, x: int, channel: int) -
 
 
 @viper
-def _line_up(
+def line_up(
     call: int, window: Window, pixels: int, row: int, x: int, channel: int, lines: int, gap: int
 ) -> None:
     """Copies the inputs under one row of each pixel's window, padding included."""

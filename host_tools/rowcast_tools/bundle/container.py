@@ -15,7 +15,6 @@ from rowcast import layout
 from rowcast.bundle import Bundle
 
 from ..errors import RowcastError
-from ..ir.layer import aligned
 from ..ir.manifest import Manifest
 from ..ir.report import Report
 from ..targets.boards import Board
@@ -27,14 +26,18 @@ def json_section(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":"), sort_keys=True).encode()
 
 
-def join_sections(sections: Mapping[int, bytes]) -> bytes:
+def join_sections(sections: Mapping[int, bytes], alignment: int = 4) -> bytes:
+    """The weights start at a multiple of `alignment`."""
     start = layout.HEADER_BYTES + layout.SECTIONS * layout.SECTION_BYTES
     entries, body = {}, b""
     # The weights come first. Each frame ends by reading the header, so the next need not seek far.
-    for index in sorted(range(layout.SECTIONS), key=lambda each: each != layout.SECTION_WEIGHTS):
+    # Only the manifest, which spaces do not change, can go before them to align them.
+    leading = [layout.SECTION_MANIFEST] * bool(start % alignment) + [layout.SECTION_WEIGHTS]
+    for index in dict.fromkeys([*leading, *range(layout.SECTIONS)]):
         data = sections.get(index, b"")
         # Padding would be the only bytes that no checksum covers, so it belongs to the section.
-        data = data.ljust(aligned(len(data)), b" ")
+        multiple = alignment if index == layout.SECTION_MANIFEST else 4
+        data += b" " * (-(start + len(body) + len(data)) % multiple)
         place = start + len(body), len(data)
         entries[index] = struct.pack(layout.SECTION_FORMAT, *place, crc32(data))
         body += data

@@ -29,7 +29,7 @@ target_sources({_MODULE} INTERFACE ${{CMAKE_CURRENT_LIST_DIR}}/{_MODULE}.c)
 target_link_libraries(usermod INTERFACE {_MODULE})
 """
 _BYTES_OBJECT = """\
-static const byte data_{name}[] __attribute__((aligned(4))) = {{
+static const byte data_{name}[] __attribute__((aligned(16))) = {{
 {values}
 }};
 static const mp_obj_str_t object_{name} = {{{{&mp_type_bytes}}, 0, {size}, data_{name}}};

@@ -16,6 +16,7 @@ from ..errors import RowcastError
 from .scripts import call
 from .storage import DAMAGED, Change, Progress, Space, Storage
 
+_ALIGNMENT = 16  # the most that any mapped bundle needs
 MOUNT = "/rom"
 _MAGIC = b"\xd2\xcd\x31"
 _PADDING, _POINTER, _FOLDER, _FILE = 1, 3, 4, 5
@@ -95,7 +96,7 @@ class Romfs:
 
     def holds(self, name: str, data: bytes) -> bool:
         extent = self._root.get(name.encode())
-        if not isinstance(extent, Extent) or extent.offset % 4 or extent.size != len(data):
+        if not isinstance(extent, Extent) or extent.offset % _ALIGNMENT or extent.size != len(data):
             return False
         return bool(self._ask("checksum", *extent) == crc32(data))
 
@@ -108,8 +109,8 @@ class Romfs:
         moves = []
         for folder, key, extent in _files(self._root):
             if self._blocks([extent]) & index:
-                # The file keeps its offset within a word, in case its reader relies on that.
-                skew = extent.offset % 4
+                # The file keeps its alignment, in case its reader relies on that.
+                skew = extent.offset % _ALIGNMENT
                 room = self._allocate(extent.size + skew)
                 moves.append((extent.offset - skew, *room))
                 folder[key] = Extent(room.offset + skew, extent.size)

@@ -29,15 +29,16 @@ class Processor:
         )
         self.read, self.write = self.core.read, self.core.write
         self._next_page = ram
+        self._widest = max(kind.size for kind in native.isa.register_classes) if native else 4
         self._stack_top = self.reserve(_STACK_BYTES, writable=True) + _STACK_BYTES
         self._exit = self.host_function(None)
 
     def reserve(self, size: int, writable: bool = False, executable: bool = False) -> int:
-        """The address of that many bytes, which end within a word of an unmapped page."""
+        """The address of that many bytes, which end within one register of an unmapped page."""
         start, span = self._next_page, aligned(max(size, 1), PAGE)
         self.core.map(start, span, writable, executable)
         self._next_page += span + PAGE
-        return start + span - aligned(size)
+        return start + span - aligned(size, self._widest)
 
     def load(self, data: bytes, executable: bool = False) -> int:
         address = self.reserve(len(data), executable=executable)

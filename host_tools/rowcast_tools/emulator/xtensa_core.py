@@ -18,6 +18,7 @@ from . import xtensa_viper
 from .core import PAGE, Core, Fault
 from .xtensa_extension import WRAPPED, reading, writing
 from .xtensa_mac16 import MAC16
+from .xtensa_vectors import VECTORS
 
 _TAKEN_BRANCH = 2
 _WINDOW = 8
@@ -51,7 +52,7 @@ _MEANINGS = {
     **dict.fromkeys(("nop", "wide_nop", "barrier"), "pass"),
 }
 # A core gets each extension whose instructions its instruction set has.
-_EXTENSIONS = (MAC16,)
+_EXTENSIONS = (MAC16, VECTORS)
 _RETURN, _CALL = -1, -2
 # A function, its instructions and cycles outside any loop, and the address that follows it.
 _Block = tuple[Callable[[list[int]], int], int, int, int]

@@ -10,6 +10,7 @@ from .isa.thumb import Thumb
 from .isa.thumb2 import Thumb2, Thumb2Dsp
 from .isa.xtensa import Xtensa
 from .isa.xtensa_mac16 import XtensaMac16
+from .isa.xtensa_vectors import XtensaVectors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,7 @@ _XTENSA = NativeCore(
     portable_cycles=5.5, dense_channels=(1, 2, 4, 8), least_cycles_per_mac=1.0,
 )  # fmt: skip
 _WITH_MAC16 = replace(_XTENSA, isa=XtensaMac16(), sliding_cycles=2.2)
+_WITH_VECTORS = replace(_WITH_MAC16, isa=XtensaVectors())
 CORES = {
     "cortex-m0plus": Core("armv6m", timings="cortex-m0plus", native=NativeCore(
         isa=Thumb(), product_cycles=2, weight_cycles=3, value_cycles=26, sliding_cycles=5.5,
@@ -68,7 +70,7 @@ CORES = {
     "xtensa": Core("xtensawin", native=_guarded(_XTENSA)),  # for all three chips below
     "xtensa-esp32": Core("xtensawin", native=_guarded(_WITH_MAC16), chips=("esp32", "esp32s3")),
     "xtensa-esp32s2": Core("xtensawin", native=_XTENSA, chips=("esp32s2", "esp32s3")),
-    "xtensa-esp32s3": Core("xtensawin", native=_WITH_MAC16, chips=("esp32s3",)),
+    "xtensa-esp32s3": Core("xtensawin", native=_WITH_VECTORS, chips=("esp32s3",)),
     **{name: Core(name) for name in ("x64", "x86", "armv6")},
     "lx106": Core("xtensa"),
 }  # fmt: skip

@@ -86,7 +86,7 @@ class AveragePool(Pool):
 class Mean(Pool):
     """An unpadded average that also changes scale, and rounds as TFLite's MEAN does."""
 
-    def _scaling(self, source: Tensor, result: Tensor) -> Scaling:
+    def scaling(self, source: Tensor, result: Tensor) -> Scaling:
         factor = min(source.scale / result.scale, 512 * self.window.taps)
         multiplier, exponent = Scaling.of([factor])
         shift = np.minimum(self.window.taps.bit_length() - 1, 31 + exponent)
@@ -95,13 +95,13 @@ class Mean(Pool):
     def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         centred = values[0].astype(np.int64) - sources[0].zero_point
         sums = np.sum(list(self.taps(centred, result.shape, 0)), axis=0)
-        return self.clamp.apply(self._scaling(sources[0], result).apply(sums) + result.zero_point)
+        return self.clamp.apply(self.scaling(sources[0], result).apply(sums) + result.zero_point)
 
     def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         (source,) = sources
         taps = np.array([self.window.taps], np.int64)
         zero = -(source.zero_point + STORED_OFFSET) * taps
-        scaling, bias = self._scaling(source, result), zero
+        scaling, bias = self.scaling(source, result), zero
         if scaling.exponent[0] <= 0:
             scaling, bias = within_kernel_range(scaling, zero, 0 * taps, 255 * taps)
         record = scaling.records(bias).tobytes()
@@ -111,5 +111,5 @@ class Mean(Pool):
 class Sum(Mean):
     """A mean that does not divide."""
 
-    def _scaling(self, source: Tensor, result: Tensor) -> Scaling:
+    def scaling(self, source: Tensor, result: Tensor) -> Scaling:
         return Scaling.of([min(source.scale / result.scale, 512)])
