@@ -8,6 +8,7 @@ from rowcast.kernels import memory, scaling
 
 from ...targets.isa.base import Isa
 from ...targets.isa.operators import wrap
+from ...targets.isa.xtensa import Xtensa
 from ..expansion.builder import Builder, generator
 from ..expansion.tree import Expression, Operation, Variable
 
@@ -65,6 +66,10 @@ def replacements_for(isa: Isa) -> dict[object, Any]:
     def unsigned_shift(value: Expression, shift: Expression) -> Any:
         return intrinsic(">>>", value, shift) if isa.has(">>>i") else NotImplemented
 
+    def is_beyond(value: Expression, limit: Expression) -> Any:
+        lacks_test = isinstance(isa, Xtensa) and not isa.has("if>=u")
+        return NotImplemented if lacks_test else Operation(">=u", (value, limit))
+
     return {
         "NATIVE": True,
         "SLOW_MULTIPLY": not (isa.has("high") or isa.has("long_product")),
@@ -73,7 +78,7 @@ def replacements_for(isa: Isa) -> dict[object, Any]:
         scaling.clamp_low_byte: clamp_low_byte,
         scaling.unsigned_shift: unsigned_shift,
         memory.nearby: generator(lambda code, value: nearby(code, value)),
-        scaling.is_beyond: lambda value, limit: Operation(">=u", (value, limit)),
+        scaling.is_beyond: is_beyond,
         scaling.multiply_high: lambda left, right: intrinsic("high", left, right),
     }
 
