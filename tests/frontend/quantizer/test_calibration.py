@@ -41,7 +41,7 @@ def test_quantising_loses_at_most_a_point_on_real_digits(tmp_path):
     assert np.mean([each.label for each in results] == labels[1000:]) >= before - 0.01 > 0.9
 
 
-def test_the_layer_that_loses_most_is_named(tmp_path):
+def test_the_layer_where_the_damage_starts_is_named(tmp_path):
     net = Net()
     gains = np.array([300, 1, 1, 1.0])[:, None, None, None]
     loud = net.Conv(net.conv(), net.weights(4, 4, 1, 1) * gains)
@@ -49,7 +49,7 @@ def test_the_layer_that_loses_most_is_named(tmp_path):
     path = net.save(tmp_path / "net.onnx", net.conv(last))
     options = Options(calibrate=net.samples(), accept_poor=True)
     report = load_program(path, options).quantization
-    assert report["worst_layers"][0]["name"] == last
+    assert report["worst_layers"][0]["name"] == loud
     assert report["outputs"][0]["snr_db"] < 15
 
 
@@ -136,7 +136,7 @@ def test_bad_samples(tmp_path, colour_model, name, content, pixel_range, message
     ],
 )
 def test_real_float_models(tmp_path, name, side, pixel_range):
-    for frame in corpus.frame_paths(side)[:2]:
+    for frame in corpus.frame_paths(side)[: 2 if "yunet" in name else 10]:
         Image.frombytes("L", (side, side), frame.read_bytes()).save(tmp_path / f"{frame.stem}.png")
     options = Options(calibrate=tmp_path, pixel_range=pixel_range)
     report = load_program(corpus.folder("models") / name, options).quantization

@@ -18,7 +18,7 @@ from rowcast_tools import (
 )
 from rowcast_tools.cli import main
 from rowcast_tools.frontend.reading import load_program
-from support import TESTS, corpus
+from support import corpus
 from support.command_line import refusal, rowcast
 from support.flow_ops import unary
 from support.onnx_models import Net
@@ -26,8 +26,6 @@ from support.random_layers import image
 
 pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
-CASES = TESTS / "cases"
-SENSOR = (CASES / "sensor_units.tflite", "--calibrate", CASES / "sensor_units.samples.npy")
 COLOURS = ["red", "green", "blue"]
 
 
@@ -37,21 +35,30 @@ def quantization(outputs, samples, **options):
     ]
 
 
+def unlike_outputs():
+    """One output has one scale and one offset, which cannot suit both of these values."""
+    net = Net((1, 1))
+    net.save(Path("unlike.onnx"), net.Gemm("x", [[500.0, 500]], [101_000.0, -50_000]))
+    np.save("samples.npy", np.linspace(-1, 1, 20).reshape(-1, 1))
+    return Path("unlike.onnx"), "--calibrate", "samples.npy"
+
+
 def test_a_poor_quantisation_writes_nothing():
-    message = refusal("compile", *SENSOR)
-    for words in ("-6.5 dB", "normalization/Sub", "standardise", "--accept-poor"):
+    model = unlike_outputs()
+    message = refusal("compile", *model)
+    for words in ("dB, below 15", "starts at layer Gemm", "after the model", "--accept-poor"):
         assert words in message
-    assert not list(Path().iterdir())
-    (problem,) = check_model(SENSOR[0], Options(calibrate=SENSOR[2]))["problems"]
-    assert "-6.5 dB" in problem["cause"]
-    result = CliRunner().invoke(main, ["compile", *map(str, SENSOR), "--json"])
+    assert len(list(Path().iterdir())) == 2
+    problems = check_model(model[0], Options(calibrate=model[2]))["problems"]
+    assert "dB, below 15" in problems[0]["cause"]
+    result = CliRunner().invoke(main, ["compile", *map(str, model), "--json"])
     assert (result.exit_code, list(json.loads(result.stdout))) == (1, ["error"])
 
 
 def test_a_poor_quantisation_may_be_accepted_and_still_says_so():
-    assert "Poor" in rowcast("compile", *SENSOR, "-o", "net.rcb", "--accept-poor")
+    assert "Poor" in rowcast("compile", *unlike_outputs(), "-o", "net.rcb", "--accept-poor")
     (fault,) = rowcast("inspect", "net.rcb", "--json")["quantization"]["poor"]
-    assert "-6.5 dB" in fault
+    assert "dB, below 15" in fault
 
 
 def photos(names, colours=COLOURS, count=4):
@@ -115,10 +122,10 @@ def test_each_tensor_of_a_stack_has_the_class_of_its_folder():
     assert (accuracy["samples"], accuracy["largest_class"], accuracy["quantized"]) == (100, 50, 1)
 
 
-def test_scores_that_an_offset_drowns_are_refused_despite_their_decibels():
+def test_scores_that_an_offset_drowns_are_refused():
     samples = list(np.random.default_rng(0).random((20, 1, 1, 3), np.float32))
     with pytest.raises(RowcastError, match=r"answer changes in \d+ of 20"):
-        quantization(network_input(1, 1, 3).dense(np.eye(3), 1000), samples)
+        quantization(network_input(1, 1, 3).dense(np.eye(3), 1000).relu(), samples)
 
 
 def test_near_ties_in_an_embedding_are_no_fault():
@@ -151,8 +158,9 @@ def test_a_real_model_that_rescales_its_own_input():
     assert "--pixel-range 0,255" in refusal(
         "compile", model, "--calibrate", folder, "--pixel-range", "0,1"
     )
-    report = rowcast("compile", model, "--calibrate", folder, "--pixel-range", "0,255", "--json")
+    report = rowcast("compile", model, "--calibrate", folder, "--json")
     assert report["quantization"]["accuracy"]["quantized"] == 1
+    assert report["frames"]["pixel_range"] == [0, 255]
 
 
 def test_a_steep_float_ending_is_quantised_from_samples():
@@ -169,10 +177,9 @@ def test_a_steep_float_ending_is_quantised_from_samples():
     np.testing.assert_allclose(result.outputs[0], np.exp(reals), atol=0.02)
 
 
-@pytest.mark.parametrize("offsets", [[101_000], [101_000, -50_000]])
-def test_an_offset_is_not_signal(offsets):
+def test_an_offset_is_not_signal():
     samples = list(np.random.default_rng(0).uniform(-1, 1, (20, 1, 1, 1)))
-    gains = np.full((len(offsets), 1), 500.0)
-    with pytest.raises(RowcastError, match=r"(?s)Signal to noise .*add that value after the model"):
-        quantization(network_input(1, 1, 1).dense(gains, offsets), samples)
+    gains = np.full((2, 1), 500.0)
+    with pytest.raises(RowcastError, match=r"(?s)Signal to noise .*scale them after the model"):
+        quantization(network_input(1, 1, 1).dense(gains, [101_000, -50_000]), samples)
     assert quantization(network_input(1, 1, 1).dense(gains), samples)["poor"] == []

@@ -121,9 +121,14 @@ class Step:
     quantization: Quantization | None = None
 
     def evaluate(self, *values: Floats) -> Floats:
+        return self.bounded(self.unbounded(*values))
+
+    def unbounded(self, *values: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            result = np.asarray(self.operation.evaluate(*values), np.float32)
-            return result if self.bounds == UNBOUNDED else result.clip(*self.bounds)
+            return np.asarray(self.operation.evaluate(*values), np.float32)
+
+    def bounded(self, values: Floats) -> Floats:
+        return values if self.bounds == UNBOUNDED else values.clip(*self.bounds)
 
 
 class Output(NamedTuple):
@@ -164,10 +169,13 @@ class Network:
             reals = np.rint(reals / scale + zero).clip(limits.min, limits.max)
         return reals.astype(self.given.dtype)
 
+    def reals_of(self, tensor: NDArray[Any]) -> Floats:
+        scale, zero = self._input_coding
+        return ((tensor.astype(np.float32) - zero) * scale).astype(np.float32)
+
     def evaluate(self, tensor: NDArray[Any]) -> dict[Step, Floats]:
         """Every step's real values for one input tensor."""
-        scale, zero = self._input_coding
-        values = {self.input: ((tensor.astype(np.float32) - zero) * scale).astype(np.float32)}
+        values = {self.input: self.reals_of(tensor)}
         for step in self.steps[1:]:
             values[step] = step.evaluate(*(values[source] for source in step.sources))
         return values

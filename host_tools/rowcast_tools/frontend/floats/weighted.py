@@ -47,25 +47,32 @@ class Weighted(Operation):
             scales=None if self.scales is None else self.scales * scale,
         )
 
+    def after(self, scale: Reals, offset: Reals) -> Self:
+        """The operation that equals this one applied to `scale * x + offset`, for each channel.
+
+        An offset is right only where there is no padding.
+        """
+        outputs, depth = len(self.weights), self.weights.shape[-1]
+        grouped = self.weights.reshape(len(scale) // depth, -1, depth)
+        shifts = grouped * offset.reshape(-1, 1, depth)
+        return replace(
+            self,
+            weights=(grouped * scale.reshape(-1, 1, depth)).reshape(self.weights.shape),
+            bias=self.bias + shifts.reshape(outputs, -1).sum(axis=1),
+        )
+
     def reach(self, sources: Sequence[Value]) -> Any:
         return None
 
     @property
-    def _steps(self) -> Reals:
+    def steps(self) -> Reals:
         """The scale of each channel's int8 weights."""
         largest = np.abs(self.weights).reshape(len(self.weights), -1).max(axis=1)
         return np.abs(largest / 127 if self.scales is None else self.scales).astype(np.float64)
 
-    def unbiased(self, mean: Floats) -> Self:
-        """A copy whose bias makes up for rounding the weights, on an input with this mean."""
-        steps = np.where(self._steps > 0, self._steps, 1)
-        errors = (np.rint(self.weights.T / steps) * steps).T - self.weights
-        drift = replace(self, weights=errors, bias=0 * self.bias).evaluate(mean)
-        return replace(self, bias=self.bias - drift.reshape(-1, len(steps)).mean(axis=0))
-
     def filters(self, source_scale: float, result: Result) -> Filters:
         least = np.maximum(np.abs(self.bias) / _MAX_BIAS, result.quantization.scale * _LEAST_FACTOR)
-        scales = np.maximum(self._steps, least / source_scale)
+        scales = np.maximum(self.steps, least / source_scale)
         weights = np.rint(self.weights.T / scales).T
         bias = np.rint(self.bias / (scales * source_scale)).astype(np.int32)
         factors = scales * source_scale / result.quantization.scale

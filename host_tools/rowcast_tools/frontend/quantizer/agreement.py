@@ -16,6 +16,9 @@ from ...pictures.class_folders import Classes, Truth
 from ..floats.reductions import Softmax
 from ..floats.steps import Network, Output, Step
 from ..labels import class_counts
+from .calibration import Calibration
+from .coding import AS_IT_IS
+from .damage import Blame
 from .quantizing import Quantized
 
 _LAYERS_NAMED = 5
@@ -125,6 +128,7 @@ class _OutputTally(_Tally):
 
 def agreement(
     network: Network,
+    calibration: Calibration,
     quantized: Quantized,
     samples: Iterable[NDArray[Any]],
     labelled: Labelled | None,
@@ -135,7 +139,7 @@ def agreement(
     outputs = [
         _OutputTally(*each) for each in zip(network.outputs, class_counts(graph), strict=True)
     ]
-    count = 0
+    blame, count = Blame(network, calibration.scales), 0
     for sample in samples:
         count += 1
         wanted = network.evaluate(sample)
@@ -148,8 +152,13 @@ def agreement(
                 steps = steps[::2] + 256 * steps[1::2]
             return steps.reshape(step.dimensions) * tensor.scale
 
-        for step, node in quantized.nodes.items():
-            layers[step].add(wanted[step], real(node, step))
+        found = {
+            step: calibration.codings.get(step, AS_IT_IS).real(real(node, step)).astype(np.float32)
+            for step, node in quantized.nodes.items()
+        }
+        for step, values in found.items():
+            layers[step].add(wanted[step], values)
+        blame.add(wanted, found)
         for tally, output, port in zip(outputs, network.outputs, graph.outputs, strict=True):
             tally.add(wanted[output.step], real(port.node, output.step))
     return {
@@ -158,7 +167,7 @@ def agreement(
             tally.report(port.name) for port, tally in zip(graph.outputs, outputs, strict=True)
         ],
         "accuracy": _accuracy(outputs[0], labelled) if labelled else None,
-        "worst_layers": _worst(network, layers),
+        "worst_layers": _worst(network, layers, blame),
     }
 
 
@@ -187,17 +196,16 @@ def _accuracy(output: _OutputTally, labelled: Labelled) -> Accuracy:
     }
 
 
-def _worst(network: Network, layers: dict[Step, _Tally]) -> list[LayerLoss]:
-    """The layers at which the share of noise in the values grows most."""
+def _worst(network: Network, layers: dict[Step, _Tally], blame: Blame) -> list[LayerLoss]:
+    """The layers whose own errors harm the outputs most, with the noise before and after each."""
     shares: dict[Step, float] = {}
     before: dict[Step, float] = {}
     for step in network.steps:
         before[step] = max((shares[source] for source in step.sources), default=0.0)
         shares[step] = layers[step].share if step in layers else before[step]
-    losing = [step for step in layers if shares[step] > before[step]]
     return [
         {"name": s.name, "snr_db_before": _decibels(before[s]), "snr_db": _decibels(shares[s])}
-        for s in sorted(losing, key=lambda step: before[step] - shares[step])[:_LAYERS_NAMED]
+        for s in blame.worst_first()[:_LAYERS_NAMED]
     ]
 
 

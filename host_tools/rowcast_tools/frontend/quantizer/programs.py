@@ -19,7 +19,7 @@ from .agreement import Labelled, agreement, best_of
 from .calibration import Calibration, calibrate
 from .quantizing import quantized, unsettled
 from .samples import Samples, pixel_range
-from .verdict import CLEARLY_BETTER, faults_in, refusal
+from .verdict import CLEARLY_BETTER, faults_in, refusal, twice_rescaled
 
 _SAMPLES_COMPARED = 100
 _LAYERS_SHOWN = 3
@@ -37,8 +37,8 @@ def program_of(
     samples = Samples(network, options)
     sizes = outline(network, options, name)  # this finds problems before the slow calibration
     labels = labels if options.labels is None else labels_for(sizes, options.labels)
-    calibration = calibrate(network, samples.each)
-    if pixels := pixel_range(network, options):
+    calibration = calibrate(network, samples)
+    if pixels := samples.pixel_range:
         _check_pixels(calibration.ranges[network.input], pixels)
         calibration.ranges[network.input] = pixels
     check_joins(network, calibration.ranges)
@@ -49,11 +49,12 @@ def program_of(
     except RowcastError as error:
         # Subfolders need not be classes, so this is no reason to stop.
         labelled, unlabelled = None, str(error)
-    found = agreement(network, result, samples.each("Comparing", _SAMPLES_COMPARED), labelled)
+    compared = samples.each("Comparing", _SAMPLES_COMPARED)
+    found = agreement(network, calibration, result, compared, labelled)
     accuracy = found["accuracy"]
     if labelled and accuracy and samples.are_pictures and accuracy["float"] <= 1 - CLEARLY_BETTER:
         accuracy["float_by_pixel_range"] = _by_pixel_range(network, options, labelled)
-    faults = faults_in(found, samples.are_pictures)
+    faults = [*twice_rescaled(network, pixels), *faults_in(found, samples.are_pictures)]
     if faults and not options.accept_poor:
         raise refusal(name, faults, found)
     report = QuantizationReport(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ir.graph import Graph
+from ...ir.ops.features import QuantizeFeatures
 from ..floats.moves import Concatenate
 from ..floats.steps import Identity, Network, Step
 from ..floats.weighted import Weighted
@@ -18,6 +19,7 @@ from ..int8.layers import Result
 from ..int8.values import TRUTH, quantization_for
 from ..problems import Problems
 from .calibration import Calibration
+from .coding import Coding
 
 
 class Quantized(NamedTuple):
@@ -41,26 +43,24 @@ def unsettled(network: Network) -> list[Step]:
 
 def quantized(network: Network, calibration: Calibration, name: str) -> Quantized:
     """The calibration's ranges must cover the unsettled steps."""
-    ranges, operations = calibration
+    ranges, steps, codings, _ = calibration
     wanted = _shared(network, {step: quantization_for(*each) for step, each in ranges.items()})
     wanted.update({each.step: TRUTH for each in network.outputs if each.dtype == "bool"})
     wanted.update({step: step.quantization for step in network.steps if step.quantization})
-    builder, values = _start(network, wanted[network.input])
+    builder, values = _start(network, wanted[network.input], codings.get(network.input))
     problems = Problems()
     for step in network.steps[1:]:
         if all(source in values for source in step.sources):
             with problems.noting(f"layer {step.name}"):
                 sources = [values[source] for source in step.sources]
-                values[step] = _lowered(
-                    builder,
-                    replace(step, operation=operations.get(step, step.operation)),
-                    sources,
-                    wanted.get(step),
-                )
+                values[step] = _lowered(builder, steps.get(step, step), sources, wanted.get(step))
     if problems:
         raise problems.error(name)
     graph = builder.finish(
-        [(each.name, replace(values[each.step], dtype=each.dtype)) for each in network.outputs]
+        [
+            (name, replace(_with_offset(builder, values[step], codings.get(step)), dtype=dtype))
+            for name, step, dtype in network.outputs
+        ]
     )
     places = {node.name: index for index, node in enumerate(graph.nodes)}
     names = {
@@ -71,11 +71,26 @@ def quantized(network: Network, calibration: Calibration, name: str) -> Quantize
     return Quantized(graph, {step: places[name] for step, name in names.items() if name in places})
 
 
-def _start(network: Network, wanted: Quantization) -> tuple[GraphBuilder, dict[Step, Value]]:
+def _with_offset(builder: GraphBuilder, value: Value, coding: Coding | None) -> Value:
+    """An output's offset goes into a zero point beyond int8, which only the caller applies."""
+    if coding is None:
+        return value
+    scale, zero_point = value.quantization
+    steps = round(coding.shift.item() / scale)
+    return builder.reinterpreted(value, Quantization(scale, zero_point - steps))
+
+
+def _start(
+    network: Network, wanted: Quantization, coding: Coding | None
+) -> tuple[GraphBuilder, dict[Step, Value]]:
     step, dtype = network.input, network.given.dtype
     channels_first = network.given.channels_first and len(step.dimensions) == 4
     given = Quantization() if dtype == "float32" else wanted
     builder = GraphBuilder(step.name, step.dimensions, dtype, given, channels_first)
+    if coding:
+        ends = (np.array([[-128], [127]]) - wanted.zero_point) * wanted.scale
+        op = QuantizeFeatures(*coding.real(ends + np.zeros(step.dimensions[-1:])))
+        return builder, {step: builder.convert_frame(step.name, op, builder.frame, wanted)}
     if dtype == "int8":
         return builder, {step: layers.int8_input(builder, step.name)}
     return builder, {step: layers.requantize(builder, builder.frame, Result(step.name, wanted))}

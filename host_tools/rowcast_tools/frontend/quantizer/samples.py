@@ -22,6 +22,7 @@ from ...pictures.files import PICTURE_SUFFIXES, open_picture, picture_of
 from ...pictures.inputs import files_in, fitted, read_raw_frame
 from ...pictures.tones import ASK_FOR_RANGE, Normalisation, stated_normalisation
 from ..floats.steps import Network, Range
+from .rescaling import own_normalisation
 
 Item = TypeVar("Item")
 MAX_SAMPLES = 500
@@ -61,6 +62,7 @@ class Samples:
     def __init__(self, network: Network, options: CalibrationOptions) -> None:
         self._network, self._options = network, options
         self._dimensions, self._dtype = network.input.dimensions, np.dtype(network.given.dtype)
+        self._own = own_normalisation(network)
         self._files: list[Path] = []
         self._paths: list[Path] = []  # where each sample that is used comes from
         given = options.calibrate
@@ -80,6 +82,12 @@ class Samples:
             )
         self.found = len(readers)
         self._readers = evenly(readers, MAX_SAMPLES)
+
+    @property
+    def pixel_range(self) -> Range | None:
+        """All that a pixel can become, as the options or else the model's own rescaling say."""
+        own = self._own.pixel_range if self._own and self.are_pictures else None
+        return pixel_range(self._network, self._options) or own
 
     def __len__(self) -> int:
         return len(self._readers)
@@ -118,7 +126,7 @@ class Samples:
                 f"{path} is a picture, but the model's input, of shape {self._dimensions}, is "
                 "not. Give --calibrate a folder of .npy tensors."
             )
-        normalisation = stated_normalisation(self._options, shape.channels)
+        normalisation = stated_normalisation(self._options, shape.channels) or self._own
         if normalisation is None:
             raise RowcastError(
                 "The samples are pictures, and the model does not show what range of pixels it "

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...ir.report import Accuracy, Agreement, OutputAgreement
+from ..floats.steps import Network, Range
 from ..problems import Finding, ModelError
+from .rescaling import rescaling_layer
 
 _POOR_DECIBELS = 15
 _HARMLESS_PROBABILITY = 1 / 32
@@ -15,13 +17,13 @@ CLEARLY_BETTER = 0.2  # in accuracy
 # Fewer wrong answers than this may be bad luck.
 _FEWEST_WRONG = 3
 _FINDINGS_SHOWN = 4
+_WIDEST_RESCALED = 16  # even standardised pixels span less
 _CHECK_PIXELS = "Give the --pixel-range, --mean, --std and --channel-order used in training."
 _CHECK_TENSORS = "Check that the samples are scaled as in training."
 _CHECK_LABELS = "Check too that the labels, and any numbered subfolders, are in the model's order."
 _IMPROVE = (
-    "Give samples that are typical, and scaled as in training. If the input's values differ much "
-    "in size, standardise them before the model and not in it. If an output varies little around "
-    "a large value, add that value after the model. Or train the model for int8."
+    "Give about 100 samples that are typical, and scaled as in training. If an output's values "
+    "differ much in size or in offset, scale them after the model. Or train the model for int8."
 )
 
 
@@ -33,6 +35,18 @@ def faults_in(report: Agreement, from_pictures: bool) -> list[Finding]:
         if fault:
             faults.insert(0, Finding(f"output {report['outputs'][0]['name']}", *fault))
     return faults
+
+
+def twice_rescaled(network: Network, pixels: Range | None) -> Iterator[Finding]:
+    """Both models agree on pixels that are rescaled twice, so no comparison would show it."""
+    layer = rescaling_layer(network)
+    if layer and pixels and pixels[1] - pixels[0] < _WIDEST_RESCALED:
+        yield Finding(
+            f"layer {layer.name.partition(';')[0]}",
+            "The model rescales its own input, but the options make pixels span only "
+            "{:.3g} to {:.3g}".format(*pixels),
+            "Give --pixel-range 0,255, with no --std.",
+        )
 
 
 def _wrong_pixel_range(accuracy: Accuracy) -> tuple[str, str] | None:
@@ -92,6 +106,8 @@ def refusal(name: str, faults: list[Finding], report: Agreement) -> ModelError:
         lines.append(f"- And {len(faults) - _FINDINGS_SHOWN} more.")
     remedies = dict.fromkeys(fault.remedy for fault in faults)
     if _IMPROVE in remedies:
-        lines += [f"Most is lost at layer {layer['name']}." for layer in report["worst_layers"][:1]]
+        lines += [
+            f"The damage starts at layer {layer['name']}." for layer in report["worst_layers"][:1]
+        ]
     lines += [*remedies, "To use it as it is, add --accept-poor."]
     return ModelError("\n".join(lines), faults)
