@@ -7,8 +7,11 @@ import pytest
 from PIL import Image
 
 from rowcast_tools import Options, RowcastError, compile_model, run_bundle
+from rowcast_tools.frontend.reading import import_model
+from rowcast_tools.ir.ops.features import QuantizeFeatures
+from rowcast_tools.ir.ops.grouped_tables import GroupedLookup
 from support import TESTS
-from support.onnx_models import Net, decibels, reference
+from support.onnx_models import Net, decibels, real_outputs, reference
 
 pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
@@ -63,3 +66,22 @@ def test_a_leading_rescaling_settles_the_pixel_range():
         compile_model(path, "net.rcb", Options(calibrate="photos", pixel_range="0,1"))
     report = compile_model(path, "net.rcb", Options(calibrate="photos", camera="rgb888:8x6"))
     assert list(report["frames"]["pixel_range"]) == [0, 255]
+
+
+@pytest.mark.parametrize("kernels", ["native", "viper"])
+def test_the_kernels_for_features_and_grouped_tables_are_exact(kernels):
+    net = Net((1, 3, 4))
+    standard = net.MatMul(net.Div(net.Sub("x", MEANS), SPREADS), np.eye(4) * [1, 99, 0.1, 5])
+    hidden = net.MatMul(net.HardSwish(standard), np.eye(4) / [1, 99, 0.1, 5])
+    path = net.save(Path("net.onnx"), hidden)
+    tensors = list(np.float32(MEANS + SPREADS * net.random.uniform(-1, 1, (20, 1, 3, 4))))
+    options = Options(calibrate=tensors, kernels=kernels)
+    graph = import_model(path, options)
+    assert {QuantizeFeatures, GroupedLookup} <= {type(node.op) for node in graph.nodes}
+    compile_model(path, "net.rcb", options)
+    extremes = [0, -0.0, 1e-42, 1e9, -1e9, 3e38, np.inf, -np.inf, np.nan]
+    tensors = tensors[:4] + [np.full((1, 3, 4), each, np.float32) for each in extremes]
+    for tensor, result in zip(tensors, run_bundle("net.rcb", tensors), strict=True):
+        np.testing.assert_allclose(result.outputs[0], real_outputs(graph, tensor)[0], atol=1e-6)
+    highest, lowest = (graph.evaluate(tensors[at].tobytes())[1] for at in (7, 8))
+    assert (highest.min(), lowest.max()) == (127, -128)

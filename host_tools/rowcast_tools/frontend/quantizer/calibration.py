@@ -75,7 +75,10 @@ def calibrate(network: Network, samples: Samples) -> Calibration:
             free = [network.input, *filter(None, [normalisation])]
         if normalisation:
             intervals[normalisation] = Interval(
-                *(normalisation.evaluate(end) for end in np.float32(intervals[network.input]))
+                *(
+                    normalisation.evaluate(end)
+                    for end in np.array(intervals[network.input], np.float32)
+                )
             )
         codings = _codings(network, free, outer, intervals, scales, samples)
         ranges |= {
@@ -94,7 +97,7 @@ def calibrate(network: Network, samples: Samples) -> Calibration:
 
 
 def _margin(observed: Observed) -> float:
-    return _MARGIN / math.sqrt(observed.count)
+    return _MARGIN / math.sqrt(observed.samples)
 
 
 def _expected(step: Step, observed: Observed, readers: Sequence[Step | None]) -> Interval:

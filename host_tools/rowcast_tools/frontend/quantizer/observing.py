@@ -40,7 +40,7 @@ class Interval(NamedTuple):
 
 
 class Observed(NamedTuple):
-    count: int
+    samples: int
     extremes: dict[Step, Interval]  # before the step's bounds, to show how near a channel came
     means: dict[Step, Floats]  # of each layer's source
     patches: dict[Step, list[Floats]]  # some of what each layer's filters were laid over

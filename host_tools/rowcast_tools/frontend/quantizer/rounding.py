@@ -43,7 +43,7 @@ def patches(layer: Conv | Dense, source: Floats, count: int, random: np.random.G
 def rounded(layer: Conv | Dense, seen: Reals | None, mean: Floats) -> Conv | Dense:
     """`seen` holds patches. The bias makes up for the error left on an input of this mean."""
     steps = np.where(layer.steps > 0, layer.steps, 1)
-    levels = layer.weights.reshape(len(steps), -1) / steps[:, None]
+    levels: Reals = layer.weights.reshape(len(steps), -1) / steps[:, None]
     if seen is None or len(seen) < 2:
         levels = np.rint(levels)
     else:

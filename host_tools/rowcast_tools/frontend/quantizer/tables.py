@@ -58,7 +58,7 @@ def grouped(source: Interval, result: Interval) -> Numbers:
         costs[groups != np.arange(len(groups))] = costs[one] = np.inf
         return np.asarray(costs)
 
-    costs = np.array([costs_with(each) for each in groups], np.float32)
+    costs = np.array([costs_with(each) for each in range(len(groups))], np.float32)
     for _ in range(len(groups) - _GROUPS):
         kept, gone = sorted(divmod(int(costs.argmin()), len(groups)))
         groups[groups == gone] = kept
