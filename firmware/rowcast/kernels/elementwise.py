@@ -5,7 +5,7 @@ from typing import Any
 from .. import layout
 from ..viper import NATIVE, kernel, ptr8, ptr32, unrolled, viper
 from .memory import copy_bytes, load_address, load_signed, output_row, parameter, source_row
-from .scaling import clamp, clamp_low_byte, is_beyond
+from .scaling import clamp, clamp_low_byte
 
 _BLOCK = 8
 _GUESS_WORDS = 4
@@ -134,7 +134,7 @@ def _guess_row(call: int, source: int, aligned: bool) -> None:
     weights = load_address(call, layout.CALL_WEIGHTS)
     least, most = load_signed(weights, 0), load_signed(weights, 1)
     factor, shift = load_signed(weights, 2), load_signed(weights, 3)
-    zero, span, leading = parameter(call, layout.OUT_ZERO), most - least, factor << 14
+    zero, leading = parameter(call, layout.OUT_ZERO), factor << 14
     for cursor in range(row, row + length):
         if aligned:
             bits = load_signed(source, 0)
@@ -142,7 +142,7 @@ def _guess_row(call: int, source: int, aligned: bool) -> None:
             top = (ptr8(source)[3] ^ 128) - 128
             bits = ((top << 8 | ptr8(source)[2]) << 8 | ptr8(source)[1]) << 8 | ptr8(source)[0]
         size = bits & 0x7FFFFFFF
-        if is_beyond(size - least, span):
+        if (size - least | most - size) < 0:
             size = clamp(size, least, most)
         steps = (size >> 9 & 0x3FFF) * factor + leading >> shift - (size >> 23)
         # This leaves one less than the rounded steps, whose complement is their negative.

@@ -83,15 +83,18 @@ def test_a_layer_that_an_option_names_stays(tmp_path):
     assert_outputs_match(build(tmp_path, model, tap=(total.tensor.name,)), both, inputs_for(both))
 
 
-@pytest.mark.parametrize(("scale", "zero"), [(1 / 127.5, -1), (1.0, -128), (3e-7, 127), (0.37, 20)])
-def test_floats_round_exactly_on_both_sides_of_every_step(tmp_path, scale, zero):
+@pytest.mark.parametrize(
+    ("board", "scale", "zero"),
+    list(zip(BOARDS, (1 / 127.5, 1.0, 3e-7, 0.37), (-1, -128, 127, 20), strict=True)),
+)
+def test_floats_round_exactly_on_both_sides_of_every_step(tmp_path, board, scale, zero):
     ties = (np.arange(-520, 520) / 2 * np.float32(scale)).astype(np.float32)
     near = (ties.view(np.int32) + np.arange(-2, 3, dtype=np.int32)[:, None]).view(np.float32)
     far = [0, -0.0, np.inf, -np.inf, 1e38, -1e38, 1e-44, -1e-44]
     floats = np.append(np.nan_to_num(near), np.array(far, np.float32)).reshape(1, 3, -1, 1)
     model = image(*floats.shape[1:], "float32").quantize(quantization=(scale, zero)).to_bytes()
     graph = import_tflite(model).graph
-    bundle = build(tmp_path, model, board="pico2", ram="200K")
+    bundle = build(tmp_path, model, board=board, ram="100K")
     assert "quantize_by_guess" in bundle.report["code"]["layers"][1]
     (found,) = next(iter(run_in_emulator(bundle, [floats.tobytes()])))
     expected = quantize(floats, graph.nodes[-1].tensor)

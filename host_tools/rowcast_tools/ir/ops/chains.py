@@ -150,5 +150,6 @@ class Chain(PixelOp):
         if total:
             kernel = f"add_{kernel}" if table is None else f"add_and_{kernel}"
             weights = np.array([*total.factors, total.offset], "<i4").tobytes() + weights
-        cycles = int(shape.size * (work + (4 if total else 1)) * target.cycles_per_mac)
+        looping = 3 / block
+        cycles = int(shape.size * (work + (3 if total else 1) + looping) * target.cycles_per_mac)
         return Layer(kernel, parameters, weights, in_place=True, cycles=cycles)

@@ -43,7 +43,7 @@ def _extremes(node: Node, sources: Tensors, bounds: list[Bounds]) -> Int8Array:
         return _convolved(op, sources[0], result, bounds[0])
     if isinstance(op, Lookup) and sources[0].shape == result.shape:
         reached = EVERY_VALUE[:, None].clip(*bounds[0])[None]
-        return op.evaluate([reached], sources, Tensor(Shape(*reached.shape)))[0]
+        return op.evaluate([reached], sources, Tensor(Shape(*reached.shape))).squeeze(0)
     if isinstance(op, Add | Multiply | Maximum | Minimum):
         return _paired(op, sources, result, bounds)
     if isinstance(op, Pool | Join | Gather | Reshape):  # no result falls when a source value rises

@@ -98,7 +98,7 @@ def _needed(graph: Graph, ties: Sequence[list[_Tie]], bounds: Sequence[Bounds]) 
 def _inputs_read(graph: Graph, node: Node, outputs: Mask, bounds: Bounds) -> Mask:
     op, (source,) = node.op, graph.source_tensors(node)
     assert isinstance(op, Convolution)
-    used = op.weights[outputs].any(axis=0)
+    used = np.asarray(op.weights[outputs].any(axis=0))
     # Padding reads as zero. So under a tap that meets it, any other constant varies by place.
     meets_padding = used[padded_taps(op, source.shape, node.tensor.shape)].any(axis=0)
     varies = (bounds.low != bounds.high) | meets_padding & (bounds.low != source.zero_point)

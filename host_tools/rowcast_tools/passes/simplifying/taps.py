@@ -24,9 +24,9 @@ def _shrunk(graph: Graph, node: Node) -> Node:
     source, result = graph.source_tensors(node)[0].shape, node.tensor.shape
     if op.can_accumulate(source, result):  # it must go on covering its source to take it by rows
         return node
-    used = op.weights.any(axis=(0, 3))
-    rows, down = _cut(op.window.rows, used.any(axis=1), source.height, result.height)
-    columns, across = _cut(op.window.columns, used.any(axis=0), source.width, result.width)
+    by_row, by_column = (np.asarray(op.weights.any(axis=(0, other, 3))) for other in (2, 1))
+    rows, down = _cut(op.window.rows, by_row, source.height, result.height)
+    columns, across = _cut(op.window.columns, by_column, source.width, result.width)
     if (op.window.columns.taps, columns.taps) == (3, 2):  # Winograd's method does three for less
         columns, across = op.window.columns, slice(None)
     if Window(rows, columns) == op.window:
