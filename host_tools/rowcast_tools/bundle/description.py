@@ -183,6 +183,9 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
             graph.nodes, contents.layers, plan.placements, units_made, strict=True
         )
     ]
+    for entry, node, layer in zip(described, graph.nodes, contents.layers, strict=True):
+        if layer.skips_zeros and (windows := graph.windows(node)):
+            entry["skipping_rows"] = windows[0].rows.taps
     warp = program.warp
     streams = warp.reads_in_order or warp.cache_lines if warp else not plan.rules.buffered
     report = {

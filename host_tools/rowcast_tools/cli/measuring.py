@@ -17,7 +17,7 @@ from .output import json_option, progress, show
 
 @click.command("profile")
 @click.argument("bundle")
-@click.option("--input", "source", help="The frame to run. [default: seeded noise]")
+@click.option("--input", "source", help="A picture or frame to run. [default: seeded noise]")
 @json_option
 def profile_command(bundle: str, source: str | None) -> None:
     """Count a bundle's cycles, layer by layer, in the emulator."""

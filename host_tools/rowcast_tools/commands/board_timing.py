@@ -55,7 +55,7 @@ def bench_bundle(
             settings = (_IDLE_CALLS, 4 * layout.CALL_INDEX, _PAUSE)
             timing = call("time_layers", path, vector, tables, count, *settings)
             whole, layers, streamed = connection.evaluate(timing, 2 * frame_seconds(opened))
-    profile = profile_bundle(bundle)
+    profile = profile_bundle(bundle, worst_case=False)
 
     sequencing = profile["sequencer_cycles"] / units.total()
 

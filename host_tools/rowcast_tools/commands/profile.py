@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict
@@ -14,6 +15,7 @@ from rowcast.bundle import Bundle
 from ..bundle.container import BundleFile, open_bundle
 from ..emulator.engine import EmulatedEngine
 from ..ir.program import Program
+from ..ir.report import Report
 from ..options import Options
 from ..targets.cores import CORES, native_core
 from .compile import temporary_bundle
@@ -29,6 +31,7 @@ class LayerProfile(TypedDict):
     macs: int
     cycles: int
     ms: float
+    worst_cycles: int | None
     least_cycles: int  # what its multiplications and additions alone would take
 
 
@@ -38,6 +41,8 @@ class Profile(TypedDict):
     method: str  # how the cycles were counted
     cycles: int
     ms: float
+    worst_cycles: int | None  # when no layer finds a zero to skip; None if it was not asked for
+    worst_ms: float | None
     kernel_cycles: int
     sequencer_cycles: int
     bytecode_cycles: int
@@ -48,8 +53,10 @@ class Profile(TypedDict):
     layers: list[LayerProfile]
 
 
-def profile_bundle(bundle: str | Path, input: Input | None = None) -> Profile:
-    """Without an input, it uses seeded noise. Real data changes the count a little."""
+def profile_bundle(
+    bundle: str | Path, input: Input | None = None, worst_case: bool = True
+) -> Profile:
+    """Without an input, it uses seeded noise. The worst case takes a second run."""
     opened = open_bundle(bundle)
     board, core = opened.board, emulated_core(opened)
     frame = Intake(opened.report).frame_of(_noise(opened) if input is None else input)
@@ -61,9 +68,15 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> Profile:
 
     with rowcast.load(opened.path, engine=engine) as network:
         run_frame(network, frame)
-    tally = engines[0].tally
+        tally = worst = engines[0].tally
+        if worst_case and (skipping := _skipping_rows(opened.report)):
+            engines[0].remove_zeros(skipping)
+            run_frame(network, frame)
+            worst = engines[0].tally
     kernel_cycles = sum(tally.kernels.values())
     cycles = kernel_cycles + tally.sequencer + tally.bytecode + tally.reads
+    slowest = tally.kernels | worst.kernels  # each layer's larger count
+    worst_cycles = cycles - kernel_cycles + slowest.total()
 
     limit = native_core(core).least_cycles_per_mac
 
@@ -79,6 +92,7 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> Profile:
             "macs": layer["macs"],
             "cycles": tally.kernels[index],
             "ms": milliseconds(tally.kernels[index]),
+            "worst_cycles": slowest[index] if worst_case else None,
             "least_cycles": round(layer["macs"] * limit),
         }
         for index, layer in enumerate(opened.report["layers"])
@@ -90,6 +104,8 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> Profile:
         "method": _method(board.core, core),
         "cycles": cycles,
         "ms": milliseconds(cycles),
+        "worst_cycles": worst_cycles if worst_case else None,
+        "worst_ms": milliseconds(worst_cycles) if worst_case else None,
         "kernel_cycles": kernel_cycles,
         "sequencer_cycles": tally.sequencer,
         "bytecode_cycles": tally.bytecode,
@@ -103,7 +119,17 @@ def profile_bundle(bundle: str | Path, input: Input | None = None) -> Profile:
 
 def profile_program(program: Program, options: Options) -> Profile:
     with temporary_bundle(program, options) as bundle:
-        return profile_bundle(bundle)
+        return profile_bundle(bundle, worst_case=False)
+
+
+def _skipping_rows(report: Report) -> dict[int, tuple[int, int]]:
+    """For each layer that skips zeros, the count and the size of the rows that a unit reads."""
+    layers = report["layers"]
+    return {
+        index: (layer["skipping_rows"], math.prod(layers[layer["sources"][0]]["shape"][1:]))
+        for index, layer in enumerate(layers)
+        if "skipping_rows" in layer
+    }
 
 
 def _method(wanted: str, used: str) -> str:

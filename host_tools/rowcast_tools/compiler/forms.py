@@ -15,6 +15,7 @@ from ..passes.rewriting.accumulation import accumulate_dense, accumulate_pools
 from ..passes.rewriting.ranges import trimmed
 from ..passes.rewriting.tiles import Tiling, tiled
 from ..passes.simplifying.simplify import simplified
+from ..passes.zeros import with_zero_shares
 from ..planning import Route, Rules, routes_of
 from ..targets.boards import Board
 from .limits import ring_rows_of, rules_of
@@ -83,6 +84,7 @@ def rewrite(job: Job) -> Forms:
     if job.program.slides:  # its rings last from hop to hop, so its nodes must stay as they are
         return Forms(form(job.program.graph), None)
     named = ring_rows_of(job.program.graph, job.options)
-    graph = accumulate_pools(trimmed(simplified(job.program.graph, named)))
+    graph = with_zero_shares(simplified(job.program.graph, named), job.program.typical_inputs)
+    graph = accumulate_pools(trimmed(graph))
     dense = accumulate_dense(graph)
     return Forms(form(graph), form(dense) if dense else None)

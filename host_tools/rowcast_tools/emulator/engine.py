@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -46,6 +47,10 @@ class EmulatedEngine:
     @property
     def tally(self) -> Tally:
         return self._program.tally
+
+    def remove_zeros(self, rows: Mapping[int, tuple[int, int]]) -> None:
+        """From now on, these nodes find no zeros in their inputs. That spoils the results."""
+        self._program.without_zeros = rows
 
     def _copy_in(self, role: int, buffer: Any) -> int:
         if isinstance(buffer, int):

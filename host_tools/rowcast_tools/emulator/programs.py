@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import struct
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -44,6 +45,9 @@ class ViperProgram:
         self._function_object = self._fake_function_object()
         self._load(bundle, manifest)
         self.tally = Tally()
+        # For the worst case: the nodes whose inputs lose their zeros, with the count and the
+        # size of the rows that a unit reads.
+        self.without_zeros: Mapping[int, tuple[int, int]] = {}
 
     def _load(self, bundle: Bundle, manifest: Any) -> None:
         self._start, self._advance = self._viper("start"), self._viper("advance")
@@ -111,6 +115,10 @@ class _SlicedProgram(ViperProgram):
             self.tally.kernels[self._running] += spent
             self.tally.sequencer -= spent
         self._running, self._since = self._node() if is_kernel else None, self._cpu.core.cycles
+        if self._running is not None and self._running in self.without_zeros:
+            rows, size = self.without_zeros[self._running]
+            for row in filter(None, (self._word(layout.CALL_ROWS + 2 * at) for at in range(rows))):
+                self._cpu.write(row, self._cpu.read(row, size).replace(b"\0", b"\1"))
 
     def advance(self) -> int:
         action = super().advance()

@@ -23,6 +23,7 @@ class ConvolutionSpec:
     source: Shape
     result: Shape
     parameters: Mapping[int, int]
+    zero_share: float = 0  # of its inputs in a typical frame
 
 
 class Target(Protocol):
@@ -83,6 +84,7 @@ class Layer:
     alignment: int = 4  # its rings, scratch and weights start at multiples of this power of two
     cycles: int = 0  # estimated, for the whole layer
     cycles_per_pass: int = 0  # estimated work that every further pass repeats
+    skips_zeros: bool = False  # it is quicker the more of its inputs are zero
 
     def scratch(self, channels: int) -> int:
         return aligned(self.scratch_bytes + self.scratch_per_channel * channels)

@@ -10,6 +10,7 @@ from .graph import Graph
 from .layer import Layer
 from .manifest import NativeManifest, SelfTest
 from .report import FramesReport, QuantizationReport, RegionReport
+from .tensors import Int8Array
 
 
 class Warp(NamedTuple):
@@ -39,6 +40,7 @@ class Program:
     labels: Sequence[str] = ()
     inexact: Sequence[str] = ()  # why its results may not be TFLite Micro's, bit for bit
     quantization: QuantizationReport | None = None
+    typical_inputs: Sequence[Int8Array] = ()  # the input node's values for a few samples
     # Attaching the camera sets these.
     frames: FramesReport | None = None
     view: Sequence[float] = ()  # the picture's size, then its affine map to the frame

@@ -28,6 +28,7 @@ class LayerReport(TypedDict):
     units: int
     planned_cycles: int
     weight_bytes: int
+    skipping_rows: NotRequired[int]  # if it skips zeros, the source rows that each unit reads
     ring: tuple[int, int]  # its offset in the arena, and its rows
 
 

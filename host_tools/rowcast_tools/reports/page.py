@@ -64,7 +64,7 @@ def write_html_report(bundle: str | Path, output: str | Path, measure: bool = Fa
     cycles = [layer["planned_cycles"] for layer in opened.report["layers"]]
     method = "the planner's estimates"
     if measure:
-        profile = profile_bundle(bundle)
+        profile = profile_bundle(bundle, worst_case=False)
         cycles = [0, *(layer["cycles"] for layer in profile["layers"])]
         method = f"counted: {profile['method']}"
     head = tag(

@@ -47,7 +47,13 @@ def profile_page(profile: Profile) -> RenderableType:
         f"The limit is {profile['least_cycles_per_mac']:g} cycles per MAC: the core's multiplier "
         "and adder alone, two products at a time."
     )
-    return Group(rows, "", limit, frame_time(profile))
+    lines = [limit, frame_time(profile)]
+    if (worst := profile["worst_cycles"]) and worst > profile["cycles"]:
+        lines.append(
+            f"The time depends on the input. At worst, with no zeros to skip, it is {worst:,} "
+            f"cycles: {profile['worst_ms']:,.1f} ms."
+        )
+    return Group(rows, "", *lines)
 
 
 def bench_page(bench: BoardTiming) -> RenderableType:

@@ -65,7 +65,7 @@ def _measured(request: Request) -> Iterator[tuple[Path, _Measured | RowcastError
                 yield path, error
                 continue
             seconds = time.process_time() - started
-            yield path, _Measured(report, profile_bundle(bundle), seconds)
+            yield path, _Measured(report, profile_bundle(bundle, worst_case=False), seconds)
 
 
 def benchmark_models(request: Request) -> Iterator[Row]:

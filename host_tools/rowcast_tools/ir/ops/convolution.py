@@ -107,7 +107,15 @@ class Convolution(WindowOp):
             **self.window_parameters(source.shape, result.shape, source.zero_point),
         }
         spec = ConvolutionSpec(
-            weights, scaling, bias, self.groups, self.window, source.shape, result.shape, parameters
+            weights,
+            scaling,
+            bias,
+            self.groups,
+            self.window,
+            source.shape,
+            result.shape,
+            parameters,
+            self.zero_share,
         )
         if self.accumulates:
             return _dense_by_rows(spec, target)

@@ -17,6 +17,7 @@ from ....targets.cores import NativeCore
 from ..layers import NativeLayer
 from . import mac16
 from .base import BLOCK_WORDS, Blocks, Microkernel
+from .chained_pixels import chained_microkernels
 from .dsp import REGISTERS, DspMicrokernel, may_scale
 from .lanes import GroupedLanes
 from .scalar import ScalarMicrokernel
@@ -117,6 +118,8 @@ class _Chooser:
                     pixels=pixels, channels=4 * pairs, unroll=unroll, by_carry=by_carry
                 )
         else:
+            if self.spends_weights:  # its code and its patch are larger
+                yield from chained_microkernels(self.blocks(1, 1), core, pixels)
             spare = len(isa.registers) - 6
             # A mark of zero takes no register, but suits only weights that are seldom zero.
             mark = 0 if self.spends_code and np.mean(self.spec.weights == 0) < 0.025 else -128
@@ -265,5 +268,6 @@ def convolution_layer(
         alignment=microkernel.alignment,
         cycles=int(gathering + rest),
         cycles_per_pass=0 if grouped else int(gathering),
+        skips_zeros=isinstance(microkernel, ScalarMicrokernel) and microkernel.skips_zeros,
         arguments=(("microkernel", microkernel), ("tails", tuple(tails))),
     )
