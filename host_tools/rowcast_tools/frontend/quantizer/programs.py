@@ -22,6 +22,7 @@ from .samples import Samples, pixel_range
 from .verdict import CLEARLY_BETTER, faults_in, refusal, twice_rescaled
 
 _SAMPLES_COMPARED = 100
+_TYPICAL = 4  # samples that show how many of each layer's inputs are zero
 _LAYERS_SHOWN = 3
 _RANGES_TRIED = ("0,1", "-1,1", "0,255")
 
@@ -68,7 +69,11 @@ def program_of(
     )
     if unlabelled:
         report["unlabelled"] = unlabelled
-    return Program(result.graph, quantization=report)
+    frames = (
+        each.astype(each.dtype.newbyteorder("<")) for each in samples.each("Running", _TYPICAL)
+    )
+    typical = [result.graph.evaluate(each.tobytes())[result.graph.input.node] for each in frames]
+    return Program(result.graph, quantization=report, typical_inputs=typical)
 
 
 def _labelled(graph: Graph, labels: Sequence[str], samples: Samples) -> Labelled | None:
