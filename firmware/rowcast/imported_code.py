@@ -6,11 +6,10 @@ import sys
 from typing import Any
 
 from . import layout
-from .bundle import Bundle
 from .mounting import import_from
 
 
-def function_of(bundle: Bundle, native: Any, /) -> Any:
+def function_of(bundle: Any, native: Any, /) -> Any:
     """The module is named by its hash and stays imported: an ESP32 never frees code."""
     position = bundle.locate(layout.SECTION_CODE)[0]
     end = position + native["bytes"]

@@ -202,6 +202,7 @@ NO_OUTPUTS = 8
 LOAD_IN_USE = 9
 MISALIGNED = 10
 LOAD_FAILED = 11
+FOREIGN_RUNTIME = 12
 
 SAMPLE_SPACING = 120  # a board checks one word in this many, so one in every sector of a read
 # The words of the array that weight_checks.py works on.

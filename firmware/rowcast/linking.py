@@ -12,17 +12,18 @@ from .network import forget, module
 def run(network: Any, job: Any, /) -> None:
     bundle, arena, engine, manifest, _, _ = job
     job[layout.JOB_SOURCE] = job[layout.JOB_MANIFEST] = None
-    try:
-        if sys.implementation.name == "micropython":
-            engine = (engine or module("engine").Engine)(bundle, manifest)
-        else:
-            engine = (engine or module("desktop").engine_for)(bundle, manifest)
-            network.bind = getattr(engine, "bind", None)
+    if sys.implementation.name != "micropython":
+        engine = engine or module("desktop").engine_for
+    if engine:
+        engine = engine(bundle, manifest)
         network.rewind, network.advance = engine.start, engine.advance
         network.kernels = engine.kernels
-    finally:
-        bundle = engine = None
-        forget("engine", "native")
+        network.bind = getattr(engine, "bind", None)
+    else:
+        try:
+            _link(network, bundle, manifest)
+        except ValueError as error:  # That is how a board refuses an .mpy file.
+            raise module("refusals").error(layout.FOREIGN_RUNTIME, error)
     arena = network.arena
     # Loading takes the arena over from a frame that is paused, though not from one at work.
     guard = network.guard
@@ -50,3 +51,19 @@ def run(network: Any, job: Any, /) -> None:
     for extents in (network.windows, network.frame_rows):
         for index, (start, size) in enumerate(extents):
             extents[index] = view(start, size) if size else start
+
+
+def _link(network: Any, bundle: Any, manifest: Any) -> None:
+    if "native" not in manifest:
+        # Each function has a module of its own, so only those that a bundle uses cost heap.
+        network.rewind = module("viper_start").run
+        network.advance = module("viper_advance").run
+        network.kernels = [module("viper_" + name).run for name in manifest["kernels"]]
+        return
+    try:
+        functions = module("native").functions_of(bundle, manifest["native"])
+    finally:
+        forget("native")
+    network.rewind, network.advance = functions or (module("machine_sequencer").run,) * 2
+    # Native code has already run a unit when it names it, so len() stands in as an idle kernel.
+    network.kernels = (len,) * (len(manifest["kernels"]) or 1)

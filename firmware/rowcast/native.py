@@ -10,18 +10,19 @@ from .network import Error, forget, module
 _ID_ISAR3 = 0xE000ED6C
 
 
-def functions_of(bundle: Any, native: Any, /) -> tuple[Any, Any]:
-    """The sequencer's start() and advance(). Its advance() also calls the routines."""
+def functions_of(bundle: Any, native: Any, /) -> Any:
+    """The sequencer's start() and advance(), or None if machine_sequencer.run serves as both.
+
+    The caller imports that module itself, so that it can take the heap that this one leaves.
+    """
     _check_processor(native)
     try:
         if "module" in native:
-            run = module("imported_code").function_of(bundle, native)
-        elif sys.platform == "esp32":
+            return (module("imported_code").function_of(bundle, native),) * 2
+        if sys.platform == "esp32":
             buffer = module("code_buffer").buffer_for(native["code_bytes"])
             return _with_last(buffer.sequencer, buffer.run), buffer.sequencer
-        else:
-            run = module("machine_sequencer").run
-        return run, run
+        return None
     except ValueError:
         raise Error("this firmware cannot load native code: flash a build that can")
     finally:

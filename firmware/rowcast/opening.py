@@ -6,7 +6,6 @@ import sys
 from typing import Any
 
 from . import layout
-from .bundle import Bundle
 from .network import Error, Network, forget, module
 
 # A network has each of these keys of the manifest as an attribute, if the manifest has it.
@@ -37,8 +36,9 @@ def run(network: Any, job: Any, /) -> None:
 
 def _read(network: Any, job: Any) -> None:
     source, arena = job[layout.JOB_SOURCE], job[layout.JOB_ARENA]
+    bundle = module("bundle").Bundle
     forget()  # It collects often, since whatever is kept among garbage would split the heap.
-    bundle = Bundle(source)
+    bundle = bundle(source)
     network.file = bundle.file
     forget()
     manifest = bundle.manifest()

@@ -17,6 +17,7 @@ _MESSAGES = {
     "which moves it: load the network again",
     layout.NO_OUTPUTS: "no outputs: read them after run(), before the arena is reused",
     layout.BUNDLE_CHANGED: "the bundle changed while in use: load it again",
+    layout.FOREIGN_RUNTIME: "the runtime does not suit this board (%s): flash it again",
     layout.LOAD_IN_USE: "the arena is in use: load once that frame has finished",
     layout.MISALIGNED: "align the arena and a mapped bundle to %d bytes",
 }
@@ -32,7 +33,7 @@ def error(cause: int, *details: Any) -> BaseException:
 
 def _load_failure(failure: BaseException, needs: Any, free: int) -> BaseException:
     if isinstance(failure, ImportError):
-        return Error("the runtime lacks a module (%s): flash it again" % failure)
+        return Error("the runtime does not suit this bundle (%s): flash it again" % failure)
     if needs and isinstance(failure, MemoryError):
         return Error(
             "out of memory: it needs %d bytes with the runtime (%d in one piece), and %d were "

@@ -1,6 +1,6 @@
 """Runs the viper source in CPython, with 32-bit wrap-around and every access checked.
 
-It takes the place of rowcast.engine there, and is never loaded on a board.
+It takes the place of the viper modules there, and is never loaded on a board.
 """
 
 from __future__ import annotations

@@ -24,11 +24,16 @@ FORMATS = ("gray", "rgb888", "rgb565be", "yuyv", "bayer-rggb")
 
 
 def _for_kernels():
-    """Yields a name, a model and options for each case that might use another kernel."""
+    """Yields a name, a model and options for each case that might use another kernel.
+
+    A new kernel needs one more line here, and `bundles` names any that has none.
+    """
     yield from ((name, model(), {}) for name, model in EDGE_MODELS.items())
     stem = conv(image(6, 8, 2), 8)
     yield "log softmax", ops.log_softmax(stem).to_bytes(), {}
     yield "arg max", ops.arg_max(stem, 3).to_bytes(), {}
+    sums = stem.samples.cumsum(4), [stem.integers(3)], "CumsumOptions", {}
+    yield "cumulative sum", stem.then("CUMSUM", *sums).to_bytes(), {}
     yield "divide", ops.binary("DIV", stem, conv(stem, 8)).to_bytes(), {}
     yield "mean of a map", stem.mean(1, 2).to_bytes(), {"arena": "min"}
     yield "maximum of a map", ops.reduce_max(stem, 1, 2).to_bytes(), {"arena": "min"}

@@ -1,4 +1,4 @@
-"""Stands in for rowcast.engine, so that the board's own code drives emulated machine code."""
+"""Stands in for a board's processor, so that the board's own code drives emulated machine code."""
 
 from __future__ import annotations
 

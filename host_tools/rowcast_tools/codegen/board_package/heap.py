@@ -21,8 +21,8 @@ from .build import CORE_MODULES, compiled_module, is_wide
 
 # The network itself, its open file, and the names that the loader leaves behind.
 _OBJECT_WORDS = 580
-_STEP_WORDS = 400
-_NATIVE_IMPORT_WORDS = 110  # the names that importing native code leaves behind
+_STEP_WORDS = 950  # An import needs a whole block for its file, which the gaps may not offer.
+_WARP_WORDS = 600  # Its modules are large, and are imported while a step is in RAM.
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,6 @@ class Heap:
         return self.modules(compiled_module(name, self.architecture) for name in names)
 
     def modules(self, files: Iterable[bytes]) -> int:
-        """Code is counted even on ports that keep it outside the heap."""
         modules = [mpy.parse(data) for data in files]
         names = {name for module in modules for name in module.names if name}
         interned = sum(len(name) + 1 + 2 * self._word for name in names)
@@ -58,8 +57,12 @@ class Heap:
 
     def _module(self, module: mpy.Module) -> int:
         tables = self._blocks(2 * len(module.names) + self._word * len(module.constants))
-        code = sum(self._blocks(len(each.body)) + 12 * self._word for each in module.code.walk())
+        code = sum(self._body(each) + 12 * self._word for each in module.code.walk())
         return 32 * self._word + tables + code + sum(map(self._value, module.constants))
+
+    def _body(self, code: mpy.Code) -> int:
+        """The unix port maps machine code elsewhere. An ESP32's comes from RAM that it shares."""
+        return 0 if code.is_viper and is_wide(self.architecture) else self._blocks(len(code.body))
 
     def _value(self, value: object) -> int:
         if isinstance(value, (bytes, str)):
@@ -84,7 +87,6 @@ class Heap:
         for name, *arguments in manifest["hooks"]:
             if name == "lasting":  # It keeps a copy of its state, whose size comes last.
                 objects += self._value(bytes(arguments[-1]))
-        objects += _NATIVE_IMPORT_WORDS * self._word * ("native" in manifest)
         if manifest["hooks"] or manifest["taps"]:
             objects += 64 * self._word * len(manifest["hooks"]) + self._value(
                 [*manifest["taps"]] * 2
@@ -94,4 +96,5 @@ class Heap:
 
     def loading(self, manifest: Mapping[str, Any]) -> int:
         """What `load` borrows: one step's module, the manifest, and gaps that nothing fills."""
-        return _STEP_WORDS * self._word + self._value([*manifest.values()])
+        words = _STEP_WORDS + _WARP_WORDS * ("warp" in manifest)
+        return words * self._word + self._value([*manifest.values()])

@@ -1,0 +1,101 @@
+"""`ram_bytes` is a promise, and close() gives the heap back. It runs on `--device PORT` too."""
+
+import zipfile
+
+import pytest
+
+from support import corpus
+from support.random_layers import conv, dense, depthwise, image
+from support.random_models import random_model
+from support.released_bundles import FOLDER
+
+# It fills all the heap but one block, since the start-up of the unix port leaves many small gaps.
+WITHIN = """
+import gc
+
+def within(free):
+    gc.collect()
+    room, ballast, size = bytearray(free - 32), None, 16384
+    while size:
+        try:
+            ballast = (ballast, bytes(size) if size > 1 else 0)
+        except MemoryError:
+            size //= 4
+    room = None
+    gc.collect()
+    assert gc.mem_free() < free + 256
+    net = __import__("rowcast").load(path)
+    net.run(frame)
+    net.top()
+    return net.frame_bytes
+"""
+
+CYCLE = """
+import gc, rowcast
+
+def cycle():
+    gc.collect()
+    before = gc.mem_free()
+    net = rowcast.load(path)
+    net.run(frame)
+    net.close()
+    gc.collect()
+    return before - gc.mem_free()
+"""
+
+FLOW = conv(depthwise(conv(image(24, 32, 1), 16)), 2, 1)
+PIXELS = {"pixel_range": "0,1"}
+CASES = {
+    "tiny": (dense(image(2, 2, 1).reshape(1, -1), 2).to_bytes(), {}),
+    "viper": (FLOW.to_bytes(), {"kernels": "viper"}),
+    "mapped": (dense(FLOW.reshape(1, -1), 4).to_bytes(), {"weights": "mapped"}),
+    "pieces": (FLOW.to_bytes(), {"pieces": 4000}),
+    "by rows": (FLOW.to_bytes(), {"by_rows": ["output0"]}),
+    "contrast": (FLOW.to_bytes(), {"camera": "gray:32x24", "contrast": "auto", **PIXELS}),
+    "warp": (FLOW.to_bytes(), {"camera": "gray:40x30", "warp": True, **PIXELS}),
+    "tiles": (FLOW.to_bytes(), {"arena": 3600}),
+    "random": (random_model(5), {"ram": "min"}),
+}
+
+
+def assert_runs_within_its_ram(bench, bundle):
+    size = bundle.report["frame_bytes"]
+    free = bundle.report["ram_bytes"]
+    with bench.holding(bundle.path.read_bytes()) as connection:
+        connection.execute(f"{WITHIN}frame = bytes({size})")
+        assert connection.evaluate(f"within({free})", seconds=600) == size
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_imports_loads_and_runs_with_only_ram_bytes_free(bench, name):
+    model, options = CASES[name]
+    assert_runs_within_its_ram(bench, bench.build(model, **options))
+
+
+@pytest.mark.parametrize("name", ["emlearn_mnist_int8", "mlperf_kws_int8", "tflm_person_detect"])
+def test_a_corpus_model_runs_with_only_ram_bytes_free(bench, name):
+    assert_runs_within_its_ram(bench, bench.build(corpus.model_path(name).read_bytes()))
+
+
+@pytest.mark.parametrize("name", ["viper", "mapped", "pieces", "by rows", "warp"])
+def test_close_gives_the_heap_back(bench, name):
+    if bench.architecture.startswith("xtensa"):
+        pytest.skip("An ESP32 keeps its modules, since it never frees their machine code.")
+    model, options = CASES[name]
+    bundle = bench.build(model, **options)
+    with bench.holding(bundle.path.read_bytes()) as connection:
+        connection.execute(f"{CYCLE}frame = bytes({bundle.report['frame_bytes']})")
+        # A board keeps every name that the first load imports. The closed network is still held.
+        first, second = (connection.evaluate("cycle()", seconds=600) for _ in range(2))
+    words = 2 if bench.architecture == "x64" else 1
+    assert first < 5000 * words and second < 1200 * words
+
+
+@pytest.mark.parametrize("name", ["passes", "pieces", "tiles", "native pico"])
+def test_a_bundle_of_format_1_passes_its_self_test_on_the_board(bench, name):
+    if name.startswith("native") and not bench.architecture.startswith("arm"):
+        pytest.skip("Its code is for Arm.")
+    data = (zipfile.Path(FOLDER / "format1.zip") / f"{name}.rcb").read_bytes()
+    with bench.holding(data) as connection:
+        checked = "__import__('rowcast.selftest').selftest.check(path)"
+        assert connection.evaluate(checked, seconds=600) is None
