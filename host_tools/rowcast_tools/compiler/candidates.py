@@ -47,13 +47,13 @@ class Candidate:
 
     form: Form
     backend: Backend
-    # If it keeps its code resident, this is the candidate that streams the same layers.
-    streaming: Candidate | None = None
+    given_layers: list[Layer] | None = None  # if it takes its layers from other candidates
+    resident_code: bool = False
     _tiled: dict[tuple[Tiling, ...], Candidate] = field(default_factory=dict)  # a cache
 
     @cached_property
     def layers(self) -> list[Layer]:
-        return self.streaming.layers if self.streaming else self.backend.lower(self.form.graph)
+        return self.given_layers or self.backend.lower(self.form.graph)
 
     @cached_property
     def code(self) -> Code:
@@ -64,15 +64,15 @@ class Candidate:
         return self.planner_for(self.form.routes)
 
     def planner_for(self, routes: Sequence[Route], method: str = "") -> Planner:
-        return Planner(routes, self.layers, method, resident_code=bool(self.streaming))
+        return Planner(routes, self.layers, method, self.resident_code)
 
     @cached_property
     def resident(self) -> Candidate | None:
         """The same with all its code in RAM at once, if it streams code and there may be room."""
         size = sum(map(len, {layer.code for layer in self.layers}))
         most = _MOST_BUFFERED_BYTES if self._may_need_buffer else _MOST_RESIDENT_BYTES
-        fits = 0 < size <= most and not self.streaming
-        return Candidate(self.form, self.backend, self) if fits else None
+        fits = 0 < size <= most and not self.resident_code
+        return Candidate(self.form, self.backend, self.layers, True) if fits else None
 
     @property
     def _may_need_buffer(self) -> bool:
@@ -95,6 +95,12 @@ class Candidate:
         if self.form.job.options.source == "buffer" and not self.form.rules.buffered:
             return TileSearch(self.planner_for([self.form.buffered_route]))
         return TileSearch(self.planner)
+
+    def mixed_with(self, smaller: Candidate, most_weights: int) -> Candidate:
+        """The same, but a layer with more weights than that gives way to a smaller one."""
+        pairs = zip(self.layers, smaller.layers, strict=True)
+        layers = [b if len(a.weights) > max(most_weights, len(b.weights)) else a for a, b in pairs]
+        return Candidate(self.form, self.backend, layers, self.resident_code)
 
     def in_tiles(self, tilings: tuple[Tiling, ...]) -> Candidate:
         if tilings not in self._tiled:

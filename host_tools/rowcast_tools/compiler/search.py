@@ -15,6 +15,7 @@ from .forms import rewrite
 from .limits import Budget, budgets_of
 from .tiled_search import fit_in_tiles, least_budget, quicker_in_tiles
 
+_WORTH_MIXING = 1.04  # Styles are mixed if a plan is this much slower than its layers could be.
 _WORTH_RESIDENCE = 0.005  # Code stays in RAM if streaming it takes more than this share of a frame.
 
 
@@ -23,8 +24,32 @@ def choose_plan(candidates: Candidates) -> tuple[Planned, Budget]:
     budgets = budgets_of(*candidates.job)
     for budget in budgets:
         if planned := _within(candidates, budget):
+            planned = _with_mixed_styles(candidates, planned, budget)
             return _with_resident_code(planned, budget) or planned, budget
     raise _refusal(candidates, budgets[-1])
+
+
+def _with_mixed_styles(candidates: Candidates, best: Planned, budget: Budget) -> Planned:
+    """If the quickest style's weights are too large, most layers may still have room for theirs."""
+    untiled = (*candidates.untiled, *candidates.dense_by_rows)
+    styles = [each for each in untiled if each.form is best.candidate.form]
+    if len(styles) < 2 or budget.priority == "ram":
+        return best
+    quick, small = styles[:2]
+    allowed = quick.least_cost(budget) * max(_WORTH_MIXING, 1 + budget.tolerance)
+    if budget.cost(best.plan) <= allowed:
+        return best
+    pairs = zip(quick.layers, small.layers, strict=True)
+    sizes = sorted({len(a.weights) for a, b in pairs if len(a.weights) > len(b.weights)})[:-1]
+    # The search halves the sizes each time, and goes on among the larger ones after a gain.
+    while sizes and budget.cost(best.plan) > allowed:
+        middle = len(sizes) // 2
+        planned = quick.mixed_with(small, sizes[middle]).within(budget)
+        if planned and budget.cost(planned.plan) * (1 + budget.tolerance) < budget.cost(best.plan):
+            best, sizes = planned, sizes[middle + 1 :]
+        else:
+            sizes = sizes[:middle]
+    return best
 
 
 def _with_resident_code(streamed: Planned, budget: Budget) -> Planned | None:
