@@ -112,7 +112,7 @@ def test_qemu_runs_xtensa_code_exactly_and_reads_it_as_we_do(tmp_path, monkeypat
     ]
     models += [long_sums(width).to_bytes() for width in (1, 3)]
     styles = [list(Style)[number % len(Style)] for number in range(len(models) - 2)]
-    for model, style in zip(models, [*styles, Style.SPECIALISED, Style.SHARED], strict=True):
+    for model, style in zip(models, styles + [Style.SPECIALISED] * 2, strict=True):
         backend = NativeBackend("xtensa", style)
         monkeypatch.setattr(compiler, "backends_for", lambda *_, backend=backend: [backend])
         assert_layers_match(tmp_path, model, inputs=2, board=board)

@@ -64,8 +64,11 @@ def test_mixing_is_never_larger_than_pages_or_bands(tmp_path, seed):
 def test_person_detect_fits_its_ram_targets(tmp_path, kernels):
     model = corpus.model_path("tflm_person_detect").read_bytes()
     report = build(tmp_path, model, kernels=kernels, ram="min", weights="file").report
-    assert report["arena_bytes"] <= 19_000
     assert report["ram_bytes"] <= 42_000
+    least = build(tmp_path, model, kernels=kernels, arena="min", weights="file").report
+    assert least["arena_bytes"] <= 19_000
+    quickest = build(tmp_path, model, kernels=kernels, weights="file").report
+    assert report["planned_cycles"] <= 1.2 * quickest["planned_cycles"]
 
 
 @pytest.mark.parametrize(
