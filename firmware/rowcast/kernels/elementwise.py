@@ -135,21 +135,23 @@ def _guess_row(call: int, source: int, aligned: bool) -> None:
     least, most = load_signed(weights, 0), load_signed(weights, 1)
     factor, shift = load_signed(weights, 2), load_signed(weights, 3)
     zero, leading = parameter(call, layout.OUT_ZERO), factor << 14
-    for cursor in range(row, row + length):
-        if aligned:
-            bits = load_signed(source, 0)
-        else:
-            top = (ptr8(source)[3] ^ 128) - 128
-            bits = ((top << 8 | ptr8(source)[2]) << 8 | ptr8(source)[1]) << 8 | ptr8(source)[0]
-        size = bits & 0x7FFFFFFF
-        if (size - least | most - size) < 0:
-            size = clamp(size, least, most)
-        steps = (size >> 9 & 0x3FFF) * factor + leading >> shift - (size >> 23)
-        # This leaves one less than the rounded steps, whose complement is their negative.
-        steps += size - load_signed(weights + 4 * steps, _GUESS_WORDS) >> 31
-        sign = bits >> 31
-        ptr8(cursor)[0] = clamp_low_byte((steps ^ sign) + sign + (zero + 1), 0, 255)
-        source += 4
+    block = 2 - (length & 1) if NATIVE and aligned else 1
+    for cursor in range(row, row + length, block):
+        for index in unrolled(block):
+            if aligned:
+                bits = load_signed(source, index)
+            else:
+                top = (ptr8(source)[3] ^ 128) - 128
+                bits = ((top << 8 | ptr8(source)[2]) << 8 | ptr8(source)[1]) << 8 | ptr8(source)[0]
+            size = bits & 0x7FFFFFFF
+            if (size - least | most - size) < 0:
+                size = clamp(size, least, most)
+            steps = (size >> 9 & 0x3FFF) * factor + leading >> shift - (size >> 23)
+            # This leaves one less than the rounded steps, whose complement is their negative.
+            steps += size - load_signed(weights + 4 * steps, _GUESS_WORDS) >> 31
+            sign = bits >> 31
+            ptr8(cursor)[index] = clamp_low_byte((steps ^ sign) + sign + (zero + 1), 0, 255)
+        source += 4 * block
 
 
 @viper

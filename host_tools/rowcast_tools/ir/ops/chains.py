@@ -144,7 +144,7 @@ class Chain(PixelOp):
         parameters = {
             **output_parameters(result, total.add.clamp if total else Clamp()),
             fields.CHAIN_BLOCK: block,
-            fields.CHAIN_TOGETHER: min(block, 2),
+            fields.CHAIN_TOGETHER: min(block, 4 if kernel == "map_channels" and not total else 2),
             fields.CHAIN_SHIFT: total.shift if total else 0,
         }
         if total:
