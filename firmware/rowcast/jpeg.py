@@ -28,7 +28,7 @@ class Hook(hooks.Hook):
         self._network = network
         self._step = layout.STEP_ACT << layout.STEP_SHIFT | layout.ACTION_END
         self._step |= len(network.hooks) + 1 << layout.ACTION_SHIFT
-        self.state = state = view(offset, jpeg_layout.BAND_AT)
+        self.state = state = view(offset, jpeg_layout.COMMON_BYTES)
         self._inbox = state[jpeg_layout.INBOX_AT :]
         self._pair = bytearray(2)
         # No frame is this long, even with the rest of a damaged one before it.

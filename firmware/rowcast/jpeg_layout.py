@@ -15,7 +15,7 @@ WINDOW_LEFT = 7
 WINDOW_TOP = 8
 WINDOW_RIGHT = 9
 WINDOW_BOTTOM = 10
-# The kernel clears the state from here on, as far as TABLES_AT.
+# The kernel clears the state from here on, as far as the queue.
 MARKER = 11  # that of the segment being read, or the one that ended the coded data
 # The scan. X and Y are the corner of the present MCU, which is one tile of every component.
 BITS = 12  # the next bits of the coded data, from the top of the word down
@@ -41,11 +41,10 @@ SEGMENT_LEFT = 30
 ITEM_INDEX = 31  # an item is one table, or else a whole segment
 ITEM_LAST = 32
 ITEM_AT = 33
-PREDICTORS = 34  # each component's latest DC value
-UNIT_TABLES = 37  # two words, and one more, that put the sequencer back after the hook
-UNIT_POSITION = 39
-WANTED_SIZE = 40  # the frame's width and height, in a half each, for the hook's message
-WORDS = 41
+UNIT_TABLES = 34  # two words, and one more, that put the sequencer back after the hook
+UNIT_POSITION = 36
+WANTED_SIZE = 37  # the frame's width and height, in a half each, for the hook's message
+WORDS = 38
 
 # The rest is in bytes from the start of the state.
 FRAME_HEADER_AT = 4 * WORDS
@@ -53,7 +52,11 @@ HEADER_BYTES = 16
 SCAN_HEADER_AT = FRAME_HEADER_AT + HEADER_BYTES
 FRAME_HEIGHT_AT = FRAME_HEADER_AT + 1
 FRAME_WIDTH_AT = FRAME_HEADER_AT + 3
-STEPS_AT = SCAN_HEADER_AT + HEADER_BYTES  # four quantisation tables, of 64 16-bit steps
+BLOCKS_AT = SCAN_HEADER_AT + HEADER_BYTES
+BLOCK_BYTES = 20
+MOST_BLOCKS = 8
+PREDICTORS_AT = BLOCKS_AT + MOST_BLOCKS * BLOCK_BYTES  # each component's latest DC value, in a word
+STEPS_AT = PREDICTORS_AT + 12  # four quantisation tables, of 64 16-bit steps
 TABLES_AT = STEPS_AT + 4 * 128
 # Two Huffman tables for DC, and then two for AC. Each is a lookup of its short codes, then two
 # 16-bit fields for the first longer code and its number, then the table as the file gives it.
@@ -65,29 +68,29 @@ DC_SYMBOLS = 16
 AC_SYMBOLS = 256
 DC_TABLE_BYTES = (2 << DC_LOOKUP_BITS) + TABLE_SYMBOLS + DC_SYMBOLS
 AC_TABLE_BYTES = (2 << AC_LOOKUP_BITS) + TABLE_SYMBOLS + AC_SYMBOLS
-BLOCKS_AT = TABLES_AT + 2 * DC_TABLE_BYTES + 2 * AC_TABLE_BYTES
-MOST_BLOCKS = 10
-BLOCK_BYTES = 20
-COEFFICIENTS_AT = BLOCKS_AT + MOST_BLOCKS * BLOCK_BYTES  # 65 words
+COEFFICIENT_BYTES = 4 * 64
+COEFFICIENTS_AT = TABLES_AT + 2 * DC_TABLE_BYTES + 2 * AC_TABLE_BYTES
 # The queue holds coded data without its stuffing. It fills downwards, so that a little-endian
 # load of two bytes gives their bits in order.
-QUEUE_AT = COEFFICIENTS_AT + 4 * 65
+QUEUE_AT = COEFFICIENTS_AT + COEFFICIENT_BYTES
 QUEUE_END = QUEUE_AT + 576
 LONGEST_BLOCK = 256  # 64 codes of 16 bits with 15 bits of value each, and the bits read ahead
 INBOX_AT = QUEUE_END  # a stream's bytes
 INBOX_BYTES = 256
-BAND_AT = INBOX_AT + INBOX_BYTES  # a row of MCUs as pixels, in a plane for each component
+# Last comes the band, which is a row of MCUs as pixels, in a plane for each component. A block
+# leaves coefficients that it does not read, so larger blocks of chroma have their own before it.
+COMMON_BYTES = INBOX_AT + INBOX_BYTES
 
-# The record of each block of an MCU has these 16-bit fields. Most are places in the state.
+# The record of each block of an MCU has these 16-bit fields. The first five count from the record.
 BLOCK_DC_TABLE = 0
 BLOCK_AC_TABLE = 1
 BLOCK_STEPS = 2
 BLOCK_PREDICTOR = 3
-BLOCK_KEPT = 4  # how many coefficients, in the file's order, hold all that its transform needs
+BLOCK_COEFFICIENTS = 4  # or 0 if they are not used, as chroma is not by a grey model
 BLOCK_WIDTH = 5  # the size that it is decoded to
 BLOCK_HEIGHT = 6
-BLOCK_HALVES = 7  # whether its plane has half the columns
-BLOCK_TARGET = 4  # a word: where it goes when the MCU is the band's first
+BLOCK_LAST = 7  # the index of the last coefficient that its transform needs
+BLOCK_TARGET = 4  # a word: from the record to its pixels, if the MCU is the band's first
 
 PHASE_NEW = 0
 PHASE_STANDARD_TABLES = 1  # Motion JPEG leaves them out, so they are read from the weights first

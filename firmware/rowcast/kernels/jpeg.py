@@ -26,7 +26,7 @@ from .memory import (
     copy_bytes,
     fill_words,
     load_address,
-    output_row,
+    nearby,
     parameter,
     source_row,
     store_address,
@@ -84,7 +84,8 @@ def _work(call: int, plan: Plan) -> None:
 @viper
 def _begin(call: int, plan: Plan) -> None:
     words = ptr32(plan.state)
-    fill_words(plan.state + 4 * at.MARKER, at.TABLES_AT - 4 * at.MARKER, 0)
+    fill_words(plan.state + 4 * at.MARKER, at.QUEUE_AT - 4 * at.MARKER, 0)
+    fill_words(plan.state + at.COMMON_BYTES, plan.band - at.COMMON_BYTES, 0)
     words[at.PHASE] = at.PHASE_STANDARD_TABLES
     words[at.WANTED_SIZE] = parameter(call, JPEG_HEIGHT) << 16 | parameter(call, JPEG_WIDTH)
     if not parameter(call, JPEG_IS_AIMED):
@@ -130,44 +131,42 @@ def _decode_blocks(plan: Plan) -> None:
         if plan.context and top != words[at.BAND_TOP]:
             _keep_last_rows(plan)
         words[at.BAND_TOP] = top
-    shown = _is_shown(state, words[at.X], right)
+    shown = _is_shown(words, words[at.X], right)
     reader = jpeg_codes.open_reader(state)
-    going = 0
-    while going >= 0:
-        kept = ptr16(block)[at.BLOCK_KEPT] & shown
-        if kept:
-            jpeg_pixels.clear_block(plan, block)
-        jpeg_codes.read_block(plan, reader, block, kept)
-        if kept:
+    floor, end = state + words[at.FLOOR], state + words[at.BLOCKS_END]
+    while jpeg_codes.cursor_of(reader) - floor >= 0:
+        has_detail = jpeg_codes.read_block(plan, reader, block, shown)
+        record = nearby(block)
+        coefficients = ptr16(record)[at.BLOCK_COEFFICIENTS] & shown
+        if coefficients:
+            target = record + ptr32(record)[at.BLOCK_TARGET]
             column = words[at.X] - plan.band_left
-            if plan.context:
-                column >>= ptr16(block)[at.BLOCK_HALVES]
-            jpeg_pixels.draw_block(plan, block, state + ptr32(block)[at.BLOCK_TARGET] + column)
-        going = jpeg_codes.headroom(state, reader)
+            if plan.context and target - state >= plane_at(plan, 1):
+                column >>= words[at.HALF_COLUMNS]
+            jpeg_pixels.draw_block(plan, record, record + coefficients, nearby(target + column), has_detail)
         block += at.BLOCK_BYTES
-        if block - state == words[at.BLOCKS_END]:
+        if block == end:
             block = state + at.BLOCKS_AT
-            x = words[at.X] + words[at.MCU_WIDTH]
+            near = ptr32(nearby(state))
+            x = near[at.X] + near[at.MCU_WIDTH]
+            # With no restarts it counts down from 0, and so never comes to it.
+            left = near[at.UNTIL_RESTART] - 1
+            near[at.UNTIL_RESTART] = left
             if x >= plan.width:
                 x = 0
-                words[at.Y] += words[at.MCU_HEIGHT]
-                going = -1
-            words[at.X] = x
-            shown = _is_shown(state, x, right)
-            # With no restarts it counts down from 0, and so never comes to it.
-            left = words[at.UNTIL_RESTART] - 1
-            words[at.UNTIL_RESTART] = left
-            if not left:
-                going = -1
+                near[at.Y] += near[at.MCU_HEIGHT]
+            near[at.X] = x
+            shown = _is_shown(near, x, right)
+            if not x or not left:
+                floor = state + at.COMMON_BYTES  # That ends the loop.
     words[at.BLOCK] = block - state
     jpeg_codes.close_reader(state, reader)
     fail_if(state, jpeg_codes.unread_bits(state) >> 31, at.CUT)
 
 
 @viper
-def _is_shown(state: int, x: int, right: int) -> int:
+def _is_shown(words: ptr32, x: int, right: int) -> int:
     """All ones if the MCU at `x` touches the window, and otherwise 0."""
-    words = ptr32(state)
     return (x - right & words[at.WINDOW_LEFT] - words[at.MCU_WIDTH] - x) >> 31
 
 
@@ -184,15 +183,18 @@ def _keep_last_rows(plan: Plan) -> None:
 
 @viper
 def _write_row(call: int, plan: Plan, y: int) -> None:
+    """Colour is RGB at full scale. Reduced, the row holds one plane after another."""
     words = ptr32(plan.state)
-    target, length = output_row(call)
-    first = parameter(call, JPEG_LEFT)
-    if plan.channels == 1:
+    target = load_address(call, layout.CALL_OUTPUT)
+    first, width = parameter(call, JPEG_LEFT), parameter(call, layout.NODE_WIDTH)
+    if not plan.context:
         offset = first - plan.band_left
-        line = (y - words[at.BAND_TOP]) * plan.stride + plan.state + at.BAND_AT
-        copy_bytes(target, line + offset, length, offset | length | plan.stride)
+        line = (y - words[at.BAND_TOP]) * plan.stride + plan.state + plan.band + offset
+        for plane in range(target, target + plan.channels * width, width):
+            copy_bytes(plane, line, width, offset | width)
+            line += plan.plane_bytes
     else:
-        left, right = first, first + parameter(call, layout.NODE_WIDTH)
+        left, right = first, first + width
         if left < words[at.WINDOW_LEFT]:
             left = words[at.WINDOW_LEFT]
         if right > words[at.WINDOW_RIGHT]:

@@ -10,15 +10,16 @@ the code moves on by, `size` is the bits of the value after it, and `bits` count
 from typing import NamedTuple
 
 from .. import jpeg_layout as at
-from ..viper import ptr8, ptr16, ptr32, registers, viper
+from ..viper import ptr8, ptr16, ptr32, registers, unrolled, viper
 from .jpeg_plan import Plan, fail_if
-from .scaling import unsigned_shift
+from .memory import nearby
+from .scaling import is_beyond, unsigned_shift
 
 # These steps lead out of a block's loops, each to a range of positions of its own.
 _END_OF_BLOCK = 80
 _LONG_CODE = 160  # the lookup does not have it
 
-LAST_STORED = 64  # the word after the coefficients, which is 1 if the block has only its DC
+_RUN_BYTES = 6
 
 _BITS, _SPARE, _CURSOR = range(3)  # a reader's registers. It holds 16 bits, plus the spare ones.
 
@@ -92,9 +93,8 @@ def restart_queue(state: int) -> None:
     words[at.BIT_COUNT] = 0
     words[at.MARKER] = 0
     words[at.RECENT] = 0
-    words[at.PREDICTORS] = 0
-    words[at.PREDICTORS + 1] = 0
-    words[at.PREDICTORS + 2] = 0
+    for component in unrolled(3):
+        ptr32(state + at.PREDICTORS_AT)[component] = 0
     words[at.UNTIL_RESTART] = words[at.RESTART_INTERVAL]
 
 
@@ -163,12 +163,21 @@ def _unstuff(state: int, source: int) -> None:
 
 @viper
 def _copy_plain(cursor: int, target: int, count: int) -> tuple[int, int]:
-    """Copies up to `count` bytes, and stops before a 0xFF."""
+    """Copies whole runs of up to `count` bytes, and stops before any run that has a 0xFF."""
+    cursor, target = nearby(cursor), nearby(target)
     stop = cursor + count
-    while cursor != stop and ptr8(cursor)[0] != 0xFF:
-        target -= 1
-        ptr8(target)[0] = ptr8(cursor)[0]
-        cursor += 1
+    while stop - cursor >= _RUN_BYTES:
+        carries = 0
+        target -= _RUN_BYTES
+        for index in unrolled(_RUN_BYTES):
+            byte = ptr8(cursor)[index]
+            ptr8(target)[_RUN_BYTES - 1 - index] = byte
+            carries |= byte + 1
+        cursor += _RUN_BYTES
+        if carries > 0xFF:
+            cursor -= _RUN_BYTES
+            target += _RUN_BYTES
+            stop = cursor
     return cursor, target
 
 
@@ -189,9 +198,8 @@ def close_reader(state: int, reader: list[int]) -> None:
 
 
 @viper
-def headroom(state: int, reader: list[int]) -> int:
-    """It is negative when the queue needs a top-up."""
-    return reader[_CURSOR] - state - ptr32(state)[at.FLOOR]
+def cursor_of(reader: list[int]) -> int:
+    return reader[_CURSOR]
 
 
 @viper
@@ -226,26 +234,22 @@ def _value(reader: list[int], entry: int) -> int:
 @viper
 def _long_code(state: int, reader: list[int], table: int, is_ac: int) -> int:
     """Reads a code a bit at a time. Returns an entry for the value alone."""
-    length = lookup_bits(is_ac)
-    table += 2 << length
-    first = ptr16(table)[0]
-    number = ptr16(table)[1]
+    table += 2 << lookup_bits(is_ac)
     bits = _peek(reader, 16)
-    if bits >> 15 - length < first:
-        length = 0
-        first = 0
-        number = 0
-    count = 0
-    rank = 0
-    while rank >= count and length < 16:
+    length, first, number = 0, 0, 0
+    if is_ac and bits >> 15 - at.AC_LOOKUP_BITS >= ptr16(table)[0]:
+        length, first, number = at.AC_LOOKUP_BITS, ptr16(table)[0], ptr16(table)[1]
+    rank = 0  # among the codes of this length, less their count
+    while rank >= 0 and length < 16:
         count = ptr8(table + length)[at.TABLE_COUNTS]
         length += 1
-        rank = (bits >> 16 - length) - first
-        first = first + count << 1
+        first += count
         number += count
+        rank = (bits >> 16 - length) - first
+        first <<= 1
     symbol = 0
-    if rank < count:
-        symbol = ptr8(table + number - count + rank)[at.TABLE_SYMBOLS]
+    if rank < 0:
+        symbol = ptr8(table + number + rank)[at.TABLE_SYMBOLS]
     else:
         ptr32(state)[at.STATUS] = at.DAMAGED
     _drop(reader, length)
@@ -254,51 +258,99 @@ def _long_code(state: int, reader: list[int], table: int, is_ac: int) -> int:
 
 
 @viper
-def _store(sink: _Sink, position: int, value: int) -> None:
-    """`position` counts from 1."""
-    value *= ptr16(sink.steps - 2)[position]
-    ptr32(sink.coefficients + ptr8(sink.offsets - 1)[position])[0] = value
-    ptr32(sink.coefficients)[LAST_STORED] = position
+def _copy(target: list[int], source: list[int]) -> None:
+    """Each loop works on a copy of the reader, so that native code gives it the best registers."""
+    for index in unrolled(3):
+        target[index] = nearby(source[index])
 
 
 @viper
-def read_block(plan: Plan, reader: list[int], block: int, kept: int) -> None:
-    """Reads all of a block's codes, and stores its first `kept` coefficients."""
-    state = plan.state
-    fields = ptr16(block)
-    sink = _Sink(state + at.COEFFICIENTS_AT, plan.weights, state + fields[at.BLOCK_STEPS])
-    table = state + fields[at.BLOCK_DC_TABLE]
-    position = 0
-    while position < 64:
-        # This takes the DC, and then any code that the quick loops below have stopped at.
-        _refill(reader)
-        entry = _LONG_CODE << 8 if position else ptr16(table)[_peek(reader, at.DC_LOOKUP_BITS)]
-        if entry >> 8 == _LONG_CODE:
-            entry = _long_code(state, reader, table, position + 63 >> 6)
-        if kept or fields[at.BLOCK_KEPT]:
-            value = _value(reader, entry)
-            if not position:
-                predictor = state + fields[at.BLOCK_PREDICTOR]
-                value += ptr32(predictor)[0]
-                ptr32(predictor)[0] = value
-            if position + (entry >> 8) <= kept:
-                _store(sink, position + (entry >> 8), value)
-        position += entry >> 8
+def _store(sink: _Sink, index: int, value: int) -> None:
+    offset = ptr8(sink.offsets)[index]
+    ptr32(sink.coefficients + offset)[0] = value * ptr16(sink.steps)[index]
+
+
+@viper
+def read_block(plan: Plan, outer: list[int], block: int, shown: int) -> int:
+    """Reads all of a block's codes. If `shown` is all ones, it stores those that are needed.
+
+    Returns 0 if the block is flat, which is to say that it has only its DC.
+    """
+    reader = registers(3)
+    _copy(reader, outer)
+    record = nearby(block)
+    _refill(reader)
+    entry = ptr16(_place(record, at.BLOCK_DC_TABLE))[_peek(reader, at.DC_LOOKUP_BITS)]
+    if entry >= _LONG_CODE << 8:
+        _copy(outer, reader)
+        found = _long_code(plan.state, outer, _place(block, at.BLOCK_DC_TABLE), 0)
+        _copy(reader, outer)
+        record, entry = nearby(block), nearby(found)
+    if ptr16(record)[at.BLOCK_COEFFICIENTS]:
+        value = _value(reader, entry)
+        predictor = _place(record, at.BLOCK_PREDICTOR)
+        value += ptr32(predictor)[0]
+        ptr32(predictor)[0] = value
+        value *= ptr16(_place(record, at.BLOCK_STEPS))[0]
+        ptr32(_place(record, at.BLOCK_COEFFICIENTS))[0] = value
+    _drop(reader, entry & 15)
+    table = _place(record, at.BLOCK_AC_TABLE)
+    last = ptr16(record)[at.BLOCK_LAST] & shown
+    index = 0  # of the latest coefficient
+    going = 1
+    while going:
+        if index < last:
+            _copy(outer, reader)
+            index = _read_kept(outer, table, nearby(index), last, _sink(plan, block))
+            _copy(reader, outer)
+        near_table = nearby(table)
+        while index < 63:
+            entry = _next_entry(reader, near_table)
+            index += entry >> 8
+            _drop(reader, entry & 15)
+        _copy(outer, reader)
+        going = 0
+        if is_beyond(index - _END_OF_BLOCK, 63):
+            if index >= _LONG_CODE:
+                entry = _long_code(plan.state, outer, table, 1)
+                index += (entry >> 8) - _LONG_CODE
+                if index <= last:
+                    _store(_sink(plan, block), index, _value(outer, entry))
+                _drop(outer, entry & 15)
+                going = 1
+            elif index != 63:
+                ptr32(plan.state)[at.STATUS] = at.DAMAGED
+            _copy(reader, outer)
+    return index - _END_OF_BLOCK
+
+
+@viper
+def _place(record: int, field: int) -> int:
+    return record + ptr16(record)[field]
+
+
+@viper
+def _sink(plan: Plan, block: int) -> _Sink:
+    record = nearby(block)
+    coefficients = _place(record, at.BLOCK_COEFFICIENTS)
+    return _Sink(coefficients, plan.weights, _place(record, at.BLOCK_STEPS))
+
+
+@viper
+def _read_kept(outer: list[int], table: int, index: int, last: int, sink: _Sink) -> int:
+    reader = registers(3)
+    _copy(reader, outer)
+    while index < last:
+        entry = _next_entry(reader, table)
+        index += entry >> 8
+        if index <= last:
+            _store(sink, index, _value(reader, entry))
         _drop(reader, entry & 15)
-        table = state + fields[at.BLOCK_AC_TABLE]
-        while position < kept:
-            _refill(reader)
-            entry = ptr16(table)[_peek(reader, at.AC_LOOKUP_BITS)]
-            position += entry >> 8
-            if position <= kept:
-                _store(sink, position, _value(reader, entry))
-            _drop(reader, entry & 15)
-        while position < 64:
-            _refill(reader)
-            entry = ptr16(table)[_peek(reader, at.AC_LOOKUP_BITS)]
-            position += entry >> 8
-            _drop(reader, entry & 15)
-        if position >= _LONG_CODE:
-            position -= _LONG_CODE
-    if position < _END_OF_BLOCK and position != 64:
-        ptr32(state)[at.STATUS] = at.DAMAGED
+    _copy(outer, reader)
+    return index
+
+
+@viper
+def _next_entry(reader: list[int], table: int) -> int:
+    _refill(reader)
+    return ptr16(table)[_peek(reader, at.AC_LOOKUP_BITS)]

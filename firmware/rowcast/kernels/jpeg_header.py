@@ -139,7 +139,7 @@ def _start_scan(call: int, plan: Plan) -> None:
     if count == 1:
         header[_COMPONENTS + 2] = 0x11  # A lone component is not interleaved, whatever it says.
         if plan.channels == 3:
-            fill_words(state + at.BAND_AT + plan.plane_bytes, 2 * plan.plane_bytes, -0x7F7F7F80)
+            fill_words(state + plan.band + plan.plane_bytes, 2 * plan.plane_bytes, -0x7F7F7F80)
     fail_if(state, header[_PRECISION] - 8 | (count | 2) - 3, at.UNSUPPORTED)
     fail_if(state, header[at.SCAN_HEADER_AT] - count, at.UNSUPPORTED)
     wrong_width = _number(state, at.FRAME_WIDTH_AT) - parameter(call, JPEG_WIDTH)
@@ -187,23 +187,24 @@ def _list_blocks(plan: Plan, component: int) -> None:
         if plan.context:
             words[at.HALF_COLUMNS] = halves >> 4
             words[at.HALF_ROWS] = halves & 1
-        kept = 0
-        if component < plan.channels:
-            corner = (height * 8 + width - 9) * 4
-            kept = 1
-            while ptr8(plan.weights - 1)[kept] != corner:
-                kept += 1
+        is_used = component - plan.channels >> 31 & 1
+        coefficients = at.COEFFICIENTS_AT
+        if plan.band != at.COMMON_BYTES and component:
+            coefficients = at.COMMON_BYTES
+        last = 0
+        while is_used and ptr8(plan.weights)[last] != (height * 8 + width - 9) * 4:
+            last += 1
         for block in range(1 << (own >> 4) + (own & 1)):
-            record = state + words[at.BLOCKS_END]
-            words[at.BLOCKS_END] += at.BLOCK_BYTES
-            fields = ptr16(record)
-            fields[at.BLOCK_DC_TABLE] = table_at(0, scanned[1] >> 4)
-            fields[at.BLOCK_AC_TABLE] = table_at(1, scanned[1] & 1)
-            fields[at.BLOCK_STEPS] = steps
-            fields[at.BLOCK_PREDICTOR] = 4 * (component + at.PREDICTORS)
-            fields[at.BLOCK_KEPT] = kept
+            record = words[at.BLOCKS_END]
+            words[at.BLOCKS_END] = record + at.BLOCK_BYTES
+            fields = ptr16(state + record)
+            fields[at.BLOCK_DC_TABLE] = table_at(0, scanned[1] >> 4) - record
+            fields[at.BLOCK_AC_TABLE] = table_at(1, scanned[1] & 1) - record
+            fields[at.BLOCK_STEPS] = steps - record
+            fields[at.BLOCK_PREDICTOR] = 4 * component + at.PREDICTORS_AT - record
+            fields[at.BLOCK_COEFFICIENTS] = (coefficients - record) * is_used
             fields[at.BLOCK_WIDTH] = width
             fields[at.BLOCK_HEIGHT] = height
-            fields[at.BLOCK_HALVES] = halves >> 4
+            fields[at.BLOCK_LAST] = last
             offset = (block >> (own >> 4)) * height * plan.stride + (block & own >> 4) * width
-            ptr32(record)[at.BLOCK_TARGET] = plane_at(plan, component) + offset
+            ptr32(state + record)[at.BLOCK_TARGET] = plane_at(plan, component) + offset - record

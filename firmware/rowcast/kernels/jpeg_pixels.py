@@ -9,10 +9,9 @@ from math import cos, pi, sqrt
 from typing import Any
 
 from .. import jpeg_layout as at
-from ..viper import NATIVE, WIDE, ptr8, ptr16, ptr32, unrolled, viper
-from .jpeg_codes import LAST_STORED
+from ..viper import NATIVE, WIDE, ptr8, ptr16, ptr32, registers, unrolled, viper
 from .jpeg_plan import Plan, plane_at
-from .memory import load_signed
+from .memory import load_signed, nearby
 from .scaling import clamp_low_byte
 
 _BITS = 13  # of fraction in each factor
@@ -114,50 +113,73 @@ def _sizes(plan: Plan) -> tuple[int, ...]:
 
 
 @viper
-def size_of(plan: Plan, block: int) -> tuple[int, int]:
+def _size_of(plan: Plan, block: int) -> tuple[int, int]:
     if len(_sizes(plan)) == 1:
         return plan.side, plan.side
     return ptr16(block)[at.BLOCK_WIDTH], ptr16(block)[at.BLOCK_HEIGHT]
 
 
 @viper
-def clear_block(plan: Plan, block: int) -> None:
-    _, height = size_of(plan, block)
+def draw_block(plan: Plan, block: int, coefficients: int, target: int, has_detail: int) -> None:
+    """It leaves zeros in place of the coefficients that it reads, but for the DC."""
+    width, height = _size_of(plan, block)
+    coefficients = nearby(coefficients)
     sizes = _sizes(plan)
-    coefficients = plan.state + at.COEFFICIENTS_AT
-    for row in range(coefficients, coefficients + 32 * height, 32):
-        for column in unrolled(sizes[len(sizes) - 1]):
-            ptr32(row)[column] = 0
+    end = target + height * plan.stride
+    if NATIVE and len(sizes) == 1 and plan.side <= 2:
+        _draw_small(plan, coefficients, target)
+    elif has_detail:
+        if NATIVE and plan.side <= 2 and width + height == 2 * plan.side:
+            _draw_small(plan, coefficients, target)
+        else:
+            _draw_large(plan, coefficients, target, width, height)
+    else:
+        column = _shifted(transform(_take(coefficients, 8, 1), COLUMN_BIAS)[0], COLUMN_SHIFT)
+        level = clamp_low_byte(_shifted(transform((column,), ROW_BIAS)[0], ROW_SHIFT), 0, 255)
+        for size in sizes:
+            if size == width:
+                for line in range(target, end, plan.stride):
+                    for index in unrolled(size):
+                        ptr8(line)[index] = level
 
 
 @viper
-def draw_block(plan: Plan, block: int, target: int) -> None:
-    width, height = size_of(plan, block)
-    coefficients = plan.state + at.COEFFICIENTS_AT
-    end = target + height * plan.stride
-    if ptr32(coefficients)[LAST_STORED] == 1:
-        column = _shifted(transform(_take(coefficients, 8, 1), COLUMN_BIAS)[0], COLUMN_SHIFT)
-        level = clamp_low_byte(_shifted(transform((column,), ROW_BIAS)[0], ROW_SHIFT), 0, 255)
-        for line in range(target, end, plan.stride):
-            for size in _sizes(plan):
-                if size == width:
-                    for index in unrolled(size):
-                        ptr8(line)[index] = level
-    else:
-        for size in _sizes(plan):
-            if size == height:
-                for cell in range(coefficients, coefficients + 4 * width, 4):
-                    points = transform(_take(cell, 8, size), COLUMN_BIAS)
-                    for index in unrolled(size):
-                        ptr32(cell)[8 * index] = _shifted(points[index], COLUMN_SHIFT)
-        for size in _sizes(plan):
-            if size == width:
-                for line in range(target, end, plan.stride):
-                    points = transform(_take(coefficients, 1, size), ROW_BIAS)
-                    coefficients += 32
-                    for index in unrolled(size):
-                        level = _shifted(points[index], ROW_SHIFT)
-                        ptr8(line)[index] = clamp_low_byte(level, 0, 255)
+def _draw_large(plan: Plan, coefficients: int, target: int, width: int, height: int) -> None:
+    sizes = _sizes(plan)
+    for size in sizes:
+        if size == height:
+            for cell in range(coefficients, coefficients + 4 * width, 4):
+                points = transform(_take(cell, 8, size), COLUMN_BIAS)
+                for index in unrolled(size):
+                    ptr32(cell)[8 * index] = _shifted(points[index], COLUMN_SHIFT)
+    row = coefficients
+    for size in sizes:
+        if size == width:
+            for line in range(target, target + height * plan.stride, plan.stride):
+                points = transform(_take(row, 1, size), ROW_BIAS)
+                for index in unrolled(size):
+                    ptr8(line)[index] = clamp_low_byte(_shifted(points[index], ROW_SHIFT), 0, 255)
+                for index in unrolled(size):
+                    ptr32(row)[index] = 0
+                row += 32
+
+
+@viper
+def _draw_small(plan: Plan, coefficients: int, target: int) -> None:
+    """The same for a block so small that it can stay in registers."""
+    side = plan.side
+    halfway = registers(side * side)
+    for x in unrolled(side):
+        points = transform(_take(coefficients + 4 * x, 8, side), COLUMN_BIAS)
+        for y in unrolled(side):
+            halfway[y * side + x] = points[y] >> COLUMN_SHIFT
+    if side == 2:
+        for index in (1, 8, 9):
+            ptr32(coefficients)[index] = 0
+    for y in unrolled(side):
+        points = transform((halfway[y * 2], halfway[y * 2 + 1]) if side == 2 else halfway, ROW_BIAS)
+        for x in unrolled(side):
+            ptr8(target + y * plan.stride)[x] = clamp_low_byte(points[x] >> ROW_SHIFT, 0, 255)
 
 
 @viper
@@ -187,31 +209,26 @@ def _blend(near_row: int, far_row: int, near: int, far: int) -> int:
 
 @viper
 def write_colours(plan: Plan, target: int, y: int, left: int, right: int) -> None:
-    """Converts those columns of the picture's row `y`. Chroma that is halved is interpolated."""
+    """Converts those columns of a whole frame's row `y`, and interpolates chroma that is halved."""
     words = ptr32(plan.state)
     top = words[at.BAND_TOP]
     lumas = plan.state + plane_at(plan, 0) + (y - top) * plan.stride - plan.band_left
     size = plan.plane_bytes
-    if plan.context:
-        half_columns, half_rows = words[at.HALF_COLUMNS], words[at.HALF_ROWS]
-        near_y, far_y = _neighbours(y, half_rows, plan.height)
-        chroma = plan.state + plane_at(plan, 1) - (plan.band_left >> half_columns)
-        near_row = chroma + (near_y - (top >> half_rows)) * plan.stride
-        far_row = near_row + (far_y - near_y) * plan.stride
-        for x in range(left, right):
-            near, far = _neighbours(x, half_columns, plan.width)
-            u = _blend(near_row, far_row, near, far)
-            v = _blend(near_row + size, far_row + size, near, far)
-            _store_colour(target, ptr8(lumas)[x], u, v)
-            target += 3
-    else:
-        for luma in range(lumas + left, lumas + right):
-            _store_colour(target, ptr8(luma)[0], ptr8(luma)[size], ptr8(luma)[2 * size])
-            target += 3
+    half_columns, half_rows = words[at.HALF_COLUMNS], words[at.HALF_ROWS]
+    near_y, far_y = _neighbours(y, half_rows, plan.height)
+    chroma = plan.state + plane_at(plan, 1) - (plan.band_left >> half_columns)
+    near_row = chroma + (near_y - (top >> half_rows)) * plan.stride
+    far_row = near_row + (far_y - near_y) * plan.stride
+    for x in range(left, right):
+        near, far = _neighbours(x, half_columns, plan.width)
+        u = _blend(near_row, far_row, near, far)
+        v = _blend(near_row + size, far_row + size, near, far)
+        store_colour(target, ptr8(lumas)[x], u, v, 0)
+        target += 3
 
 
 @viper
-def _store_colour(target: int, luma: int, u: int, v: int) -> None:
+def store_colour(target: int, luma: int, u: int, v: int, swaps: int) -> None:
     colour = to_colour(luma, u, v)
     for part in unrolled(3):
-        ptr8(target)[part] = clamp_low_byte(colour[part], 0, 255)
+        ptr8(target)[part + (2 - 2 * part) * swaps] = clamp_low_byte(colour[part], 0, 255)

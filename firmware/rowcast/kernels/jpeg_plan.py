@@ -32,6 +32,7 @@ class Plan(NamedTuple):
     stride: int
     context: int  # whether each plane of the band also keeps the row above it
     plane_bytes: int
+    band: int  # its place in the state
 
 
 @viper
@@ -51,13 +52,14 @@ def plan_of(call: int) -> Plan:
         stride,
         context,
         ((16 >> shrink) + context) * stride,
+        jpeg_layout.COMMON_BYTES + ((channels >> 1) - context) * jpeg_layout.COEFFICIENT_BYTES,
     )
 
 
 @viper
 def plane_at(plan: Plan, component: int) -> int:
     """The place in the state of that plane's first row."""
-    return component * plan.plane_bytes + plan.context * plan.stride + jpeg_layout.BAND_AT
+    return component * plan.plane_bytes + plan.context * plan.stride + plan.band
 
 
 @viper

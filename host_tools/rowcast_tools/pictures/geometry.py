@@ -28,7 +28,7 @@ class Axis:
     backwards: bool = False
     shrink: int = 0  # the source of its taps is the frame, halved this many times
 
-    def taps(self, scaler: str) -> Taps:
+    def taps(self, scaler: str, bits: int = WEIGHT_BITS) -> Taps:
         """Pixel centres lie at halves, and the edge of the crop repeats."""
         index, length, count = np.arange(self.count), self.length, self.count
         # Along the crop, a source pixel is `count` long, and a result pixel is `length`.
@@ -46,7 +46,7 @@ class Axis:
             first = edges // count
             sides = first[:, None] + 1 + np.arange(math.ceil(length / count) + 1)
             reached = np.minimum((sides * count - edges[:, None]) / length, 1)
-        steps = np.rint(reached * (1 << WEIGHT_BITS)).astype(np.int64)
+        steps = np.rint(reached * (1 << bits)).astype(np.int64)
         taps = Taps(first + origin, np.diff(steps, prepend=0))
         return taps.reversed() if self.backwards else taps
 

@@ -48,7 +48,7 @@ def test_reduced_they_are_the_mean_of_pillows(tmp_path, factor, board, channels)
     width, height = 136 // factor, 72 // factor
     bundle = build(tmp_path, mirror((height, width, channels)), camera="jpeg:136x72", board=board)
     assert [layer["op"] for layer in bundle.report["layers"]][1:2] == ["jpeg"]
-    assert "resample" not in [layer["op"] for layer in bundle.report["layers"]]
+
     frames = every_kind(136, 72)[4 * (board == "esp32") :]
     seen = seen_by(bundle, frames)
     np.testing.assert_array_equal(seen, modelled(bundle, frames))

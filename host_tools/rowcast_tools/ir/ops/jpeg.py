@@ -31,7 +31,11 @@ class JpegFrame(Frame):
 
 @dataclass(frozen=True)
 class DecodeJpeg(Op):
-    """The frame is halved `shrink` times, and the result starts at (`left`, `top`) of that."""
+    """The frame is halved `shrink` times, and the result starts at (`left`, `top`) of that.
+
+    Colour is RGB at full scale. Reduced, each row's bytes are planes of Y, Cb and Cr, for
+    `ScalePlanes`. Its rows are whole words, so they may end in a few columns of no meaning.
+    """
 
     width: int
     height: int
@@ -52,9 +56,11 @@ class DecodeJpeg(Op):
         components = read_components(to_stored(values[0]), self.width, self.height)
         window = np.s_[self.top : self.top + height, self.left : self.left + width]
         planes = [self._plane(each, components[0])[window] for each in components[:channels]]
-        if len(planes) == 3:
-            planes = arithmetic.to_colour(*planes)
-        return levels(np.broadcast_to(np.stack(planes, -1).clip(0, 255), result.shape))
+        planes += [np.full_like(planes[0], 128)] * (channels - len(planes))
+        if channels == 3 and not self.shrink:
+            return levels(np.stack(arithmetic.to_colour(*planes), -1).clip(0, 255))
+        padding = ((0, 0), (0, 0), (0, width - planes[0].shape[1]))
+        return levels(np.pad(np.stack(planes, 1), padding)).reshape(result.shape)
 
     def _plane(self, component: Component, luma: Component) -> Int64Array:
         side = 8 >> self.shrink
@@ -84,7 +90,7 @@ class DecodeJpeg(Op):
         tile = 16 >> self.shrink
         context = int(channels == 3 and not self.shrink)
         band_left = max(0, self.left - context) // max(4, tile) * max(4, tile)
-        right = min(self.left + width + context, -(-self.width >> self.shrink))
+        right = min(self.left + width + context, self.width) if context else self.left + width
         stride = aligned(right - band_left, max(4, tile))
         parameters = {
             fields.JPEG_WIDTH: self.width,
@@ -97,12 +103,14 @@ class DecodeJpeg(Op):
             fields.JPEG_STANDARD_BYTES: len(standard_tables()),
             fields.JPEG_IS_AIMED: int(self.is_aimed),
         }
+        chroma_bytes = (channels // 2 - context) * jpeg_layout.COEFFICIENT_BYTES
+        band_bytes = channels * (tile + context) * stride
         work = 2 * self.width * self.height + 10 * height * width * channels
         return Layer(
             "decode_jpeg",
             parameters,
             bytes(4 * place for place in ZIGZAG) + standard_tables(),
-            scratch_bytes=jpeg_layout.BAND_AT + channels * (tile + context) * stride,
+            scratch_bytes=jpeg_layout.COMMON_BYTES + chroma_bytes + band_bytes,
             keeps_scratch="frame",
             hook="jpeg",
             cycles=int(work * target.cycles_per_mac),

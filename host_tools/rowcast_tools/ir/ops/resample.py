@@ -61,11 +61,11 @@ class Taps:
         return np.asarray(sum(terms))
 
 
-def _table(*fields: Int64Array) -> bytes:
+def tap_table(*fields: Int64Array) -> bytes:
     return np.column_stack(fields).astype("<u2").tobytes()
 
 
-def _covering_span(first: Int64Array, last: Int64Array, skipped: int) -> Span:
+def covering_span(first: Int64Array, last: Int64Array, skipped: int) -> Span:
     """The shortest sliding window that holds rows `first[i]` to `last[i]` at row `skipped + i`."""
     rows = np.arange(len(first)) + skipped
     slope = max(0.0, np.polyfit(rows, first + last, 1)[0] / 2) if len(rows) > 1 else 0.0
@@ -107,7 +107,7 @@ class Resample(Op):
     @cached_property
     def _window(self) -> Span:
         first, last = self.rows.used()
-        return _covering_span(first - self.pixels.margin, last + self.pixels.margin, self.top)
+        return covering_span(first - self.pixels.margin, last + self.pixels.margin, self.top)
 
     def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         if not self.needs_page:
@@ -130,7 +130,7 @@ class Resample(Op):
         rows, columns = self.rows.trimmed(), self.columns.trimmed(source.width)
         (span,) = self.row_spans(sources, result)
         tops = np.array([span.positions(self.top + row)[0] for row in range(len(rows))])
-        row_table = _table(rows.first - tops, rows.weights, *[rows.first] * margin)
+        row_table = tap_table(rows.first - tops, rows.weights, *[rows.first] * margin)
         width, height = (len(rows), len(columns)) if self.turned else (len(columns), len(rows))
         parameters = {
             **self.pixels.parameters(source.width),
@@ -150,6 +150,6 @@ class Resample(Op):
         return Layer(
             f"resample_{self.pixels.reader(result.shape.channels)}",
             parameters,
-            row_table + _table(columns.first, columns.weights),
+            row_table + tap_table(columns.first, columns.weights),
             cycles=int(width * height * per_pixel * target.cycles_per_mac),
         )

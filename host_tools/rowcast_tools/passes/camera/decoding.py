@@ -23,17 +23,16 @@ def decoder_of(
     ratio = min(axis.length // axis.count for axis in (geometry.rows, geometry.columns))
     shrink = min(max(ratio, 1).bit_length() - 1, _MOST_HALVINGS)
 
-    def part(axis: Axis, side: int, multiple: int) -> tuple[int, int, Axis]:
+    def part(axis: Axis, multiple: int) -> tuple[int, int, Axis]:
         first = (axis.start >> shrink) // multiple * multiple
-        stop = min(aligned(-(-(axis.start + axis.length) >> shrink), multiple), -(-side >> shrink))
+        stop = aligned(-(-(axis.start + axis.length) >> shrink), multiple)
         return (
             first,
             stop - first,
             replace(axis, start=axis.start - (first << shrink), shrink=shrink),
         )
 
-    top, height, rows = part(geometry.rows, camera.height, 1)
-    # Grey rows are copied out of the decoder, and whole words go faster.
-    left, width, columns = part(geometry.columns, camera.width, 4 if channels == 1 else 1)
+    top, height, rows = part(geometry.rows, 1)
+    left, width, columns = part(geometry.columns, 4 if shrink else 1)
     decoder = DecodeJpeg(camera.width, camera.height, shrink, left, top)
     return decoder, Shape(height, width, channels), replace(geometry, rows=rows, columns=columns)

@@ -6,11 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from rowcast.kernels import jpeg_scaler
+
 from ...errors import RowcastError
 from ...ir.graph import Node
 from ...ir.op import Op
 from ...ir.ops.elementwise import Frame, Lookup, Reshape
 from ...ir.ops.jpeg import DecodeJpeg, JpegFrame
+from ...ir.ops.jpeg_scaler import ScalePlanes
 from ...ir.ops.pixels import GRAY, RGB, Pixels, levels
 from ...ir.ops.resample import Resample
 from ...ir.ops.tones import AutoContrast, ScaleFloats, ScaleWords
@@ -36,10 +39,7 @@ def picture_nodes(camera: Camera, picture: Shape, options: CameraOptions) -> lis
         steps += _warping(camera, picture, options)
         shown = (0, 0, picture.width, picture.height)
     elif camera.is_jpeg:
-        decoder, decoded, rest = decoder_of(camera, geometry, picture.channels)
-        steps.append(("jpeg", decoder, decoded))
-        plain = GRAY if picture.channels == 1 else RGB
-        steps += _resampling(plain, decoded, picture, rest, options, in_buffer=False)
+        steps += _decoding(camera, picture, geometry, options)
     elif pixels.family == "thermal":
         grey = camera.shape._replace(channels=1)
         steps.append(("thermal", _thermal(camera, options), grey))
@@ -57,6 +57,22 @@ def picture_nodes(camera: Camera, picture: Shape, options: CameraOptions) -> lis
         Node(f"camera/{name}" if index else name, op, (index - 1,) if index else (), Tensor(shape))
         for index, (name, op, shape) in enumerate(steps)
     ]
+
+
+def _decoding(
+    camera: Camera, picture: Shape, geometry: Geometry, options: CameraOptions
+) -> list[_Link]:
+    decoder, shape, geometry = decoder_of(camera, geometry, picture.channels)
+    steps: list[_Link] = [("jpeg", decoder, shape)]
+    if decoder.shrink:
+        scaling, geometry = geometry.split()
+        axes = (scaling.rows, scaling.columns)
+        rows, columns = (axis.taps(options.scaler, jpeg_scaler.WEIGHT_BITS) for axis in axes)
+        shape = Shape(len(rows), len(columns), picture.channels)
+        steps.append(("scale", ScalePlanes(rows, columns, options.channel_order == "bgr"), shape))
+        options = replace(options, scaler="nearest", channel_order="rgb")
+    pixels = GRAY if picture.channels == 1 else RGB
+    return steps + _resampling(pixels, shape, picture, geometry, options, in_buffer=False)
 
 
 def _warping(camera: Camera, picture: Shape, options: CameraOptions) -> list[_Link]:
