@@ -139,11 +139,15 @@ def _decode_blocks(plan: Plan) -> None:
         record = nearby(block)
         coefficients = ptr16(record)[at.BLOCK_COEFFICIENTS] & shown
         if coefficients:
+            aside = jpeg_codes.copy_of(reader)
             target = record + ptr32(record)[at.BLOCK_TARGET]
             column = words[at.X] - plan.band_left
             if plan.context and target - state >= plane_at(plan, 1):
                 column >>= words[at.HALF_COLUMNS]
-            jpeg_pixels.draw_block(plan, record, record + coefficients, nearby(target + column), has_detail)
+            jpeg_pixels.draw_block(
+                plan, record, record + coefficients, nearby(target + column), has_detail
+            )
+            jpeg_codes.restore(reader, aside)
         block += at.BLOCK_BYTES
         if block == end:
             block = state + at.BLOCKS_AT

@@ -13,7 +13,7 @@ from .. import jpeg_layout as at
 from ..viper import ptr8, ptr16, ptr32, registers, unrolled, viper
 from .jpeg_plan import Plan, fail_if
 from .memory import nearby
-from .scaling import is_beyond, unsigned_shift
+from .scaling import unsigned_shift
 
 # These steps lead out of a block's loops, each to a range of positions of its own.
 _END_OF_BLOCK = 80
@@ -258,10 +258,17 @@ def _long_code(state: int, reader: list[int], table: int, is_ac: int) -> int:
 
 
 @viper
-def _copy(target: list[int], source: list[int]) -> None:
-    """Each loop works on a copy of the reader, so that native code gives it the best registers."""
+def copy_of(reader: list[int]) -> list[int]:
+    """While a copy stands in for the reader, native code can use its registers for other work."""
+    copy = registers(3)
+    restore(copy, reader)
+    return copy
+
+
+@viper
+def restore(reader: list[int], copy: list[int]) -> None:
     for index in unrolled(3):
-        target[index] = nearby(source[index])
+        reader[index] = nearby(copy[index])
 
 
 @viper
@@ -271,22 +278,23 @@ def _store(sink: _Sink, index: int, value: int) -> None:
 
 
 @viper
-def read_block(plan: Plan, outer: list[int], block: int, shown: int) -> int:
+def read_block(plan: Plan, reader: list[int], block: int, shown: int) -> int:
     """Reads all of a block's codes. If `shown` is all ones, it stores those that are needed.
 
     Returns 0 if the block is flat, which is to say that it has only its DC.
     """
-    reader = registers(3)
-    _copy(reader, outer)
     record = nearby(block)
     _refill(reader)
     entry = ptr16(_place(record, at.BLOCK_DC_TABLE))[_peek(reader, at.DC_LOOKUP_BITS)]
-    if entry >= _LONG_CODE << 8:
-        _copy(outer, reader)
-        found = _long_code(plan.state, outer, _place(block, at.BLOCK_DC_TABLE), 0)
-        _copy(reader, outer)
+    if entry >> 8 == _LONG_CODE:
+        aside = copy_of(reader)
+        found = _long_code(plan.state, aside, _place(block, at.BLOCK_DC_TABLE), 0)
+        restore(reader, aside)
         record, entry = nearby(block), nearby(found)
+    table = _place(record, at.BLOCK_AC_TABLE)
+    last = 0
     if ptr16(record)[at.BLOCK_COEFFICIENTS]:
+        last = ptr16(record)[at.BLOCK_LAST] & shown
         value = _value(reader, entry)
         predictor = _place(record, at.BLOCK_PREDICTOR)
         value += ptr32(predictor)[0]
@@ -294,33 +302,26 @@ def read_block(plan: Plan, outer: list[int], block: int, shown: int) -> int:
         value *= ptr16(_place(record, at.BLOCK_STEPS))[0]
         ptr32(_place(record, at.BLOCK_COEFFICIENTS))[0] = value
     _drop(reader, entry & 15)
-    table = _place(record, at.BLOCK_AC_TABLE)
-    last = ptr16(record)[at.BLOCK_LAST] & shown
     index = 0  # of the latest coefficient
-    going = 1
-    while going:
+    while index < 63:
         if index < last:
-            _copy(outer, reader)
-            index = _read_kept(outer, table, nearby(index), last, _sink(plan, block))
-            _copy(reader, outer)
+            index = _read_kept(reader, table, nearby(index), last, _sink(plan, block))
         near_table = nearby(table)
         while index < 63:
             entry = _next_entry(reader, near_table)
             index += entry >> 8
             _drop(reader, entry & 15)
-        _copy(outer, reader)
-        going = 0
-        if is_beyond(index - _END_OF_BLOCK, 63):
-            if index >= _LONG_CODE:
-                entry = _long_code(plan.state, outer, table, 1)
-                index += (entry >> 8) - _LONG_CODE
-                if index <= last:
-                    _store(_sink(plan, block), index, _value(outer, entry))
-                _drop(outer, entry & 15)
-                going = 1
-            elif index != 63:
-                ptr32(plan.state)[at.STATUS] = at.DAMAGED
-            _copy(reader, outer)
+        if index >= _LONG_CODE:
+            aside, before = copy_of(reader), nearby(index)
+            found = _long_code(plan.state, aside, table, 1)
+            before += (found >> 8) - _LONG_CODE
+            if before <= last:
+                _store(_sink(plan, block), before, _value(aside, found))
+            _drop(aside, found & 15)
+            restore(reader, aside)
+            index = nearby(before)
+    if index < _END_OF_BLOCK and index != 63:
+        ptr32(plan.state)[at.STATUS] = at.DAMAGED
     return index - _END_OF_BLOCK
 
 
@@ -338,15 +339,14 @@ def _sink(plan: Plan, block: int) -> _Sink:
 
 @viper
 def _read_kept(outer: list[int], table: int, index: int, last: int, sink: _Sink) -> int:
-    reader = registers(3)
-    _copy(reader, outer)
+    reader = copy_of(outer)
     while index < last:
         entry = _next_entry(reader, table)
         index += entry >> 8
         if index <= last:
             _store(sink, index, _value(reader, entry))
         _drop(reader, entry & 15)
-    _copy(outer, reader)
+    restore(outer, reader)
     return index
 
 

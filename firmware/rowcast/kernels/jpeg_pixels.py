@@ -51,7 +51,7 @@ _ODD_OWN = (
 @viper
 def transform(values: Any, bias: int) -> Any:
     """Each point, times 2 ** 13 and plus `bias`. The host runs it too, on arrays."""
-    base = (values[0] << _BITS) + bias
+    base = nearby((values[0] << _BITS) + bias)
     if len(values) == 1:
         return (base,)
     if len(values) == 2:
@@ -156,12 +156,14 @@ def _draw_large(plan: Plan, coefficients: int, target: int, width: int, height: 
     for size in sizes:
         if size == width:
             for line in range(target, target + height * plan.stride, plan.stride):
-                points = transform(_take(row, 1, size), ROW_BIAS)
+                start = nearby(row)
+                values = _take(start, 1, size)
+                for index in unrolled(size):
+                    ptr32(start)[index] = 0
+                row = start + 32
+                points = transform(values, ROW_BIAS)
                 for index in unrolled(size):
                     ptr8(line)[index] = clamp_low_byte(_shifted(points[index], ROW_SHIFT), 0, 255)
-                for index in unrolled(size):
-                    ptr32(row)[index] = 0
-                row += 32
 
 
 @viper
@@ -185,7 +187,7 @@ def _draw_small(plan: Plan, coefficients: int, target: int) -> None:
 @viper
 def to_colour(luma: Any, u: Any, v: Any) -> Any:
     """Red, green and blue, not yet clamped. The host runs it too, on arrays."""
-    base = (luma << COLOUR_BITS) + (1 << COLOUR_BITS - 1)
+    base = (luma << 1 | 1) << COLOUR_BITS - 1
     u, v = u - 128, v - 128
     red, green, blue = base + v * RED_V, base - u * GREEN_U - v * GREEN_V, base + u * BLUE_U
     return red >> COLOUR_BITS, green >> COLOUR_BITS, blue >> COLOUR_BITS

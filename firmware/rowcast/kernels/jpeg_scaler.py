@@ -31,8 +31,10 @@ def scale_planes(call: int) -> None:
     rows += 2 * (row_taps + 1) * ptr32(call)[layout.CALL_ROW]
     blended = load_address(call, layout.CALL_SCRATCH)
     _blend_rows(call, rows, row_taps, blended, channels * plane_bytes)
+    columns, planes = nearby(columns), nearby(blended)
+    target = nearby(target)
     for cursor in range(target, target + length, channels):
-        luma = blended + ptr16(columns)[0]
+        luma = planes + ptr16(columns)[0]
         if channels == 1:
             ptr8(cursor)[0] = _blend_columns(luma, columns, taps, plane_bytes, 1)[0]
         else:
@@ -52,13 +54,14 @@ def _blend_rows(call: int, entry: int, taps: int, target: int, size: int) -> Non
     top = ptr16(entry)[0]
     if NATIVE and taps == 2:
         weight = ptr16(entry)[2]
-        upper = nearby(source_row(call, top))
-        lower = source_row(call, top + 1) if weight else upper
-        for offset in range(size - 4, -4, -4):
-            first, second = ptr32(upper + offset)[0], ptr32(lower + offset)[0]
+        upper = source_row(call, top)
+        gap = source_row(call, top + 1) - upper if weight else 0
+        target -= upper
+        for cursor in range(upper, upper + size, 4):
+            first, second = ptr32(cursor)[0], ptr32(cursor + gap)[0]
             even = _between(first & _EVEN_BYTES, second & _EVEN_BYTES, weight)
             odd = _between(first >> 8 & _EVEN_BYTES, second >> 8 & _EVEN_BYTES, weight)
-            ptr32(target + offset)[0] = _joined(even, odd)
+            ptr32(cursor + target)[0] = _joined(even, odd)
     else:
         for offset in range(0, size, 4):
             even, odd = 0, 0
@@ -80,7 +83,7 @@ def _between(first: int, second: int, weight: int) -> int:
 def _joined(even: int, odd: int) -> int:
     """Rounds the two sums in each word, and makes bytes of them again."""
     even = (even + HALF * 0x10001 >> 8) & _EVEN_BYTES
-    return ((odd + HALF * 0x10001 >> 8) & _EVEN_BYTES) << 8 | even
+    return (odd + HALF * 0x10001 | _EVEN_BYTES) ^ _EVEN_BYTES | even
 
 
 @viper
@@ -97,5 +100,6 @@ def _blend_columns(pixel: int, entry: int, taps: int, plane_bytes: int, planes: 
             for tap in range(taps):
                 total += ptr8(pixel)[tap] * ptr16(entry)[tap + 1]
             values[plane] = total >> WEIGHT_BITS
-        pixel = nearby(pixel + plane_bytes)
+        if plane != planes - 1:
+            pixel = nearby(pixel + plane_bytes)
     return values
