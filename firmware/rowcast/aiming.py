@@ -20,6 +20,9 @@ class Aimed(hooks.Hook):
     def aim(self, view: Any, words: Any, /) -> None:
         """Takes the view for the next run, and the same as a transform's words."""
 
+    def detach(self, network: Any, /) -> None:
+        network.warp = None
+
     def set(self, a: float, b: float, c: float, d: float, e: float, f: float) -> None:
         """From the next run on, the model's point (x, y) shows the frame's (ax+by+c, dx+ey+f)."""
         width, height = self.plan["view"][:2]

@@ -38,9 +38,6 @@ class Hook(Aimed):
         network.view = self._view
         self._lent = network.lent
 
-    def detach(self, network: Any, /) -> None:
-        network.warp = None
-
     @property
     def offset(self) -> int:
         """Where a frame starts in a file that is given to run()."""

@@ -6,7 +6,7 @@ When it needs more of a stream, has finished or has met a fault, it has the sequ
 
 from .. import jpeg_layout as at
 from .. import layout
-from ..viper import kernel, ptr16, ptr32, viper
+from ..viper import kernel, ptr16, ptr32, unrolled, viper
 from . import jpeg_codes, jpeg_pixels
 from .jpeg_header import read_header
 from .jpeg_plan import (
@@ -214,9 +214,11 @@ def _call_hook(control: int, state: int) -> None:
     fields = ptr16(counters + ptr32(control)[layout.CALL_INDEX] * layout.COUNTER_BYTES)
     fields[layout.COUNTER_ROWS] -= 1
     if not fields[layout.COUNTER_SLOT]:
-        fields[layout.COUNTER_SLOT] = parameter(control, layout.NODE_RING_ROWS)
+        record = load_address(control, layout.CALL_NODE)
+        fields[layout.COUNTER_SLOT] = ptr16(record)[layout.NODE_RING_ROWS]
     fields[layout.COUNTER_SLOT] -= 1
-    store_address(state, at.UNIT_TABLES, tables)
+    for word in unrolled(2):
+        ptr32(state)[at.UNIT_TABLES + word] = ptr32(control)[_TABLES_WORD + word]
     ptr32(state)[at.UNIT_POSITION] = ptr32(control)[layout.CONTROL_POSITION] - 1
     store_address(control, _TABLES_WORD, state + 4 * at.HOOK_STEP)
     ptr32(control)[layout.CONTROL_POSITION] = 0
