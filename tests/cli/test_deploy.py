@@ -7,6 +7,7 @@ from zlib import crc32
 import pytest
 
 from rowcast_tools import load_board
+from rowcast_tools.codegen.native.vectors.backend import VectorBackend
 from rowcast_tools.device import install, micropython_images, verify_bundle
 from rowcast_tools.device.detection import core_of
 from rowcast_tools.device.runtime_update import stamped_runtime
@@ -86,6 +87,14 @@ def test_deploy_falls_back_to_viper_if_native_code_fails_there(board, monkeypatc
     assert not checksums(board)
     outcome = rowcast(*arguments, "--json")
     assert outcome["notes"] == ["Native code failed its self-test here, so the bundle uses viper."]
+    self_test(board)
+
+
+def test_deploy_tries_scalar_code_after_vector_code_and_before_viper(board, monkeypatch):
+    monkeypatch.setattr(install, "core_at", lambda connection: "xtensa-esp32s3")
+    monkeypatch.setattr(VectorBackend, "_quicker", lambda _, layer, scalar, __: layer or scalar())
+    outcome = rowcast("deploy", "net.tflite", "--board", "esp32s3", "--json")
+    assert [note.split()[0] for note in outcome["notes"]] == ["Vector", "Native"]
     self_test(board)
 
 

@@ -62,7 +62,8 @@ def pack_bundle(contents: Contents, units_made: Sequence[int], explained: PlanRe
             layout.SECTION_CODE: b"",
             layout.SECTION_WEIGHTS: contents.tables.weights,
             layout.SECTION_REPORT: json_section(_report(contents, units_made, explained)),
-        }
+        },
+        contents.plan.rules.alignment if contents.plan.rules.mapped else 4,
     )
 
 
@@ -115,6 +116,7 @@ def manifest_of(
         manifest["steady_row"] = program.signal.steady_row
     optional = _without_empty(
         native=code.native and code.native | {"code_bytes": plan.largest_code_block},
+        alignment=plan.rules.alignment > 4 and plan.rules.alignment,
         self_test=program.self_test,
         warp=program.warp and program.warp.plan,
         view=program.view,

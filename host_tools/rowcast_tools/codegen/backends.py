@@ -5,8 +5,9 @@ from __future__ import annotations
 from ..errors import RowcastError
 from ..ir.program import Backend
 from ..targets.boards import Board
-from ..targets.cores import CORES
+from ..targets.cores import CORES, native_core
 from .native.backend import NativeBackend, Style
+from .native.vectors.backend import SCRATCH_BYTES, VectorBackend
 from .viper.backend import ViperBackend
 
 
@@ -16,4 +17,8 @@ def backends_for(board: Board, kernels: str | None) -> list[Backend]:
         raise RowcastError(f"{board.name} has no native back end. Use --kernels viper.")
     if kernels == "viper" or not CORES[board.core].native:
         return [ViperBackend(board.architecture)]
-    return [NativeBackend(board.core, style) for style in Style]
+    vector_styles = SCRATCH_BYTES if native_core(board.core).isa.has("load_dot") else {}
+    return [
+        (VectorBackend if style in vector_styles else NativeBackend)(board.core, style)
+        for style in Style
+    ]

@@ -16,6 +16,7 @@ from ..device.verification import SelfTestError
 from ..files import BUNDLE, guard
 from ..ir.report import Report
 from ..options import Options
+from ..targets.cores import CORES
 from .compile import compile_model
 
 
@@ -67,6 +68,13 @@ def deploy_model(
                 notes.append("The bundle does not fit the ROMFS, so it reads weights from a file.")
                 options = replace(options, weights="file")
             except SelfTestError:
+                scalar = CORES[bundle.board.core].without_vectors
+                if scalar and "alignment" in bundle.manifest:  # Only vector code asks for one.
+                    notes.append(
+                        "Vector code failed its self-test here, so scalar code replaced it."
+                    )
+                    options = replace(options, board=replace(bundle.board, core=scalar))
+                    continue
                 if options.kernels or "native" not in bundle.manifest:
                     raise
                 notes.append("Native code failed its self-test here, so the bundle uses viper.")

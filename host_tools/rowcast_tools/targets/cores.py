@@ -33,6 +33,7 @@ class Core:
     timings: str | None = None  # the key of its cycle model in `TIMINGS`, if it has one
     native: NativeCore | None = None  # without this, it runs only the viper kernels
     chips: tuple[str, ...] = ()  # the only ones that run its code, as `chip_of` names them
+    without_vectors: str = ""  # the core whose scalar code it can fall back on
 
 
 def _guarded(core: NativeCore) -> NativeCore:
@@ -70,7 +71,8 @@ CORES = {
     "xtensa": Core("xtensawin", native=_guarded(_XTENSA)),  # for all three chips below
     "xtensa-esp32": Core("xtensawin", native=_guarded(_WITH_MAC16), chips=("esp32", "esp32s3")),
     "xtensa-esp32s2": Core("xtensawin", native=_XTENSA, chips=("esp32s2", "esp32s3")),
-    "xtensa-esp32s3": Core("xtensawin", native=_WITH_VECTORS, chips=("esp32s3",)),
+    "xtensa-esp32s3": Core("xtensawin", native=_WITH_VECTORS, chips=("esp32s3",),
+                           without_vectors="xtensa-esp32"),
     **{name: Core(name) for name in ("x64", "x86", "armv6")},
     "lx106": Core("xtensa"),
 }  # fmt: skip

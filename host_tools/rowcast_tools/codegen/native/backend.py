@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 from rowcast import layout
 from rowcast.kernels import KERNELS
@@ -66,6 +66,7 @@ def _compile(
 class NativeBackend:
     core: str
     style: Style
+    own_kernels: ClassVar[Mapping[str, Callable[..., None]]] = {"slide_channels": slide_channels}
 
     @property
     def _costs(self) -> NativeCore:
@@ -114,13 +115,16 @@ class NativeBackend:
         layer = self.style is not Style.PORTABLE and self._sliding(spec)
         return layer or self._with_portable_microkernel(self._viper.depthwise(spec))
 
+    def layers_of(self, graph: Graph) -> list[Layer]:
+        return graph.lower(self)
+
     def lower(self, graph: Graph) -> list[Layer]:
-        frame, *layers = graph.lower(self)
+        frame, *layers = self.layers_of(graph)
         return [frame, *map(self._compiled, graph.nodes[1:], layers)]
 
     def _compiled(self, node: Node, layer: Layer) -> Layer:
         """The layer with its routine, whose constants take the place of its parameters."""
-        function = {**KERNELS, "slide_channels": slide_channels}[layer.kernel]
+        function = {**KERNELS, **self.own_kernels}[layer.kernel]
         fields = node_fields(node, layer)
         arguments = layer.arguments if isinstance(layer, NativeLayer) else ()
         constants = tuple(sorted(fields.items()))

@@ -1,0 +1,94 @@
+"""Gives each layer vector code, unless none suits it or scalar code would be quicker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from rowcast import layout
+
+from ....ir.graph import Graph, Node
+from ....ir.layer import ConvolutionSpec, Layer
+from ....ir.ops.chains import Chain
+from ....ir.ops.pooling import AveragePool, MaxPool, Mean, Pool
+from ....ir.scaling import Scaling
+from ....ir.tensors import STORED_OFFSET, Tensor
+from ..backend import NativeBackend, Style
+from .adding import add_layer, vector_add
+from .channelwise import channelwise_layer, vector_channels
+from .dots import dot_layer
+from .patches import vector_convolve
+from .rescaling import Lines, dividing_lines, lines_of
+from .writer import LANES
+
+# How much scratch a layer may take in order to work on more pixels at once.
+SCRATCH_BYTES = {Style.TRANSFORMED: 1536, Style.SPECIALISED: 512}
+
+
+@dataclass(frozen=True)
+class VectorBackend(NativeBackend):
+    own_kernels: ClassVar[Mapping[str, Callable[..., None]]] = {
+        **NativeBackend.own_kernels,
+        **{each.__name__: each for each in (vector_add, vector_channels, vector_convolve)},
+    }
+
+    def convolution(self, spec: ConvolutionSpec) -> Layer:
+        layer = dot_layer(spec, SCRATCH_BYTES[self.style])
+        return self._quicker(layer, partial(super().convolution, spec), self._least_cycles(spec))
+
+    def depthwise(self, spec: ConvolutionSpec) -> Layer:
+        lines = lines_of(spec.scaling)
+        layer = channelwise_layer(spec, lines, SCRATCH_BYTES[self.style]) if lines else None
+        return self._quicker(layer, partial(super().depthwise, spec), self._least_cycles(spec))
+
+    def _least_cycles(self, spec: ConvolutionSpec) -> float:
+        products: int = spec.weights.shape[1]
+        per_value = products * self._costs.least_cycles_per_mac + self.cycles_per_value
+        return per_value * spec.result.size
+
+    def _quicker(self, layer: Layer | None, scalar: Callable[[], Layer], least: float) -> Layer:
+        """The scalar layer is only made if it might win: it takes at least `least` cycles."""
+        if layer and layer.cycles <= least:
+            return layer
+        other = scalar()
+        return layer if layer and layer.cycles < other.cycles else other
+
+    def layers_of(self, graph: Graph) -> list[Layer]:
+        pairs = zip(graph.nodes, super().layers_of(graph), strict=True)
+        return [self._improved(node, graph.source_tensors(node), each) for node, each in pairs]
+
+    def _improved(self, node: Node, sources: list[Tensor], scalar: Layer) -> Layer:
+        """Pools and additions have no microkernels, so their whole kernels are replaced."""
+        op, result, layer = node.op, node.tensor, None
+        if isinstance(op, Pool) and not op.accumulates:
+            layer = self._pool(op, sources[0], result, scalar)
+        elif isinstance(op, Chain) and op.total and op.table is None:
+            layer = add_layer(op.total, scalar.parameters)
+        return self._quicker(layer, lambda: scalar, 0)
+
+    def _pool(self, op: Pool, source: Tensor, result: Tensor, scalar: Layer) -> Layer | None:
+        """A pool that sums is a depthwise convolution whose weights are all 1."""
+        taps, parameters = op.window.taps, dict(scalar.parameters)
+        skips_padding = parameters[layout.WINDOW_PADDED] and op.fill is None
+        zero, lines = 0, None
+        if isinstance(op, MaxPool):
+            parameters[layout.IN_FILL] *= not skips_padding
+        elif isinstance(op, AveragePool) and taps > 1 and not skips_padding:
+            lines, parameters[layout.OUT_ZERO] = dividing_lines(taps), STORED_OFFSET
+        elif isinstance(op, Mean) and (lines := lines_of(op.scaling(source, result))):
+            zero = source.zero_point
+        else:
+            return None
+        if lines:
+            slope, offset, drop = (np.resize(each, LANES) for each in lines[:3])
+            lines = Lines(slope, offset, drop, lines.digits)
+        weights = np.ones((LANES, taps), np.int64)
+        bias = np.full(LANES, -(zero + STORED_OFFSET) * taps)
+        spec = ConvolutionSpec(
+            weights, Scaling.of(1), bias, 1, op.window, source.shape, result.shape, parameters
+        )
+        return channelwise_layer(spec, lines, SCRATCH_BYTES[self.style])
