@@ -11,7 +11,7 @@ from .shared import SourceOptions
 @dataclass(frozen=True, kw_only=True)
 class PlanningOptions(SourceOptions):
     ram: int | str | None = option(
-        "Cap on all the heap that the network takes, such as 64K; or min."
+        "The free heap that it must load and run in, such as 64K; or min."
     )
     arena: int | str | None = option("Cap on the arena alone.")
     priority: str = option(

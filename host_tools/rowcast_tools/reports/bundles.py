@@ -152,7 +152,7 @@ def sharing_table(shared: SharedArena) -> RenderableType:
     arena = f"[bytearray(size) for size in {sizes}]" if sizes[1:] else f"bytearray({sizes[0]})"
     lines = {
         "Arena": f"{shared['arena_bytes']:,} bytes. Pass each load() the same arena={arena}",
-        "RAM": f"at most {shared['ram_bytes']:,} bytes with all of them loaded",
+        "RAM": f"{shared['ram_bytes']:,} bytes must be free, for the arena and all of them",
     }
     return Group(bundles, "", grid(lines))
 
