@@ -23,7 +23,7 @@ from support.random_models import inputs_for, random_model
 class WatchedCore(XtensaCore):
     def __init__(self, base, isa):
         super().__init__(base, isa)
-        self._names["watch"] = self.watch
+        self._names["watch"] = self.note_access
         self.recent = deque(maxlen=4)  # the bytes that each of the last instructions stored
         self.narrow = {}  # the size of the store to each byte, since the last barrier
 
@@ -40,7 +40,7 @@ class WatchedCore(XtensaCore):
         # A branch takes a place in the pipeline too, but the end of a loop does not.
         return super()._function(source + "watch('', 0)\n" * ("rounds" not in source), result)
 
-    def watch(self, name, at):
+    def note_access(self, name, at):
         size = next((int(letter) for letter in name if letter.isdigit()), 4)
         cells = set(range(at, at + size))
         if name == "barrier":

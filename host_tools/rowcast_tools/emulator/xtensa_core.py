@@ -37,6 +37,10 @@ _MEANINGS = {
     "+i": WRAPPED % "{a} + {i}",
     "<<i": WRAPPED % "{a} << {i}",
     ">>i": "{d} = {a} >> {i}",
+    **{f"+<<{n}": WRAPPED % f"({{a}} << {n}) + {{b}}" for n in (1, 2, 3)},
+    **{
+        f"field{n}": f"{{d}} = ({{a}} & 0xFFFFFFFF) >> {{i}} & {(1 << n) - 1}" for n in range(1, 17)
+    },
     "aim_left": "amount = {a} & 31",
     "aim_right": "amount = {a} & 31",
     "shift_left": WRAPPED % "{a} << amount",

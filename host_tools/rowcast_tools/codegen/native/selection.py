@@ -215,14 +215,21 @@ class Selector:
                 return using("const", constant=constant)
             case Operation("high", operands) if not isa.has("high"):
                 return using("long_product", *operands)
-            case Operation("*", (left, int(factor))) if factor > 0 and factor & factor - 1 == 0:
-                return using("<<i", left, constant=factor.bit_length() - 1)
+            case Operation("*", (left, _)) if (places := _left_shift(value)) is not None:
+                return using("<<i", left, constant=places)
             case Operation("-", (0, right)):
                 return using("negate", right)
             case Operation("^", (left, -1)) if isa.has("invert"):
                 return using("invert", left)
             case Operation(name, (left, int(constant))) if isa.takes(f"{name}i", constant):
                 return using(f"{name}i", left, constant=constant)
+            case Operation("&", (left, int(mask))) if (
+                mask > 0 and not mask & mask + 1 and isa.has(field := f"field{mask.bit_length()}")
+            ):
+                match left:
+                    case Operation(">>", (whole, int(shift))) if mask << shift < 1 << 32:
+                        return using(field, whole, constant=shift)
+                return using(field, left, constant=0)
             case Operation("&", (left, int(mask))) if mask > 255 and not mask & mask + 1:
                 if isa.has(">>>i"):
                     spare_bits = 32 - mask.bit_length()
@@ -241,6 +248,8 @@ class Selector:
                 continue
             if value.name == "+" and isa.has(f"{second.name}+"):
                 return using(f"{second.name}+", *second.operands, first)
+            if value.name == "+" and isa.has(scaled := f"+<<{_left_shift(second)}"):
+                return using(scaled, second.operands[0], first)
             if second.name in _SHIFTS and isa.has(value.name + second.name):
                 shifted, amount = second.operands
                 if isinstance(amount, int):
@@ -263,6 +272,16 @@ class Selector:
             return "x", (self.value(address), self.value(offset)), None
         near = offset & 255 if isa.takes(name, offset & 255) else 0
         return "", (self.value(address + (offset - near)),), near
+
+
+def _left_shift(value: Operation) -> int | None:
+    """The constant number of places by which the operation shifts its first operand left."""
+    match value:
+        case Operation("<<", (_, int(places))):
+            return places
+        case Operation("*", (_, int(factor))) if factor > 0 and not factor & factor - 1:
+            return factor.bit_length() - 1
+    return None
 
 
 def _shorten_jumps(code: list[Instruction]) -> list[Instruction]:

@@ -38,6 +38,9 @@ extend  | sext {{d}}, {{a}}, 7        | 00100011 d[3:0] a[3:0] 0000 0000
 +i      | addmi {{d}}, {{a}}, {{i}}     | s[15:8] 1101 a[3:0] d[3:0] 0010
 <<i     | slli {{d}}, {{a}}, {{i}}      | 000 r[4] 0001 d[3:0] a[3:0] r[3:0] 0000
 >>i     | srai {{d}}, {{a}}, {{i}}      | 001 i[4] 0001 d[3:0] i[3:0] a[3:0] 0000
++<<1    | addx2 {{d}}, {{a}}, {{b}}     | 10010000 {_RRR}
++<<2    | addx4 {{d}}, {{a}}, {{b}}     | 10100000 {_RRR}
++<<3    | addx8 {{d}}, {{a}}, {{b}}     | 10110000 {_RRR}
 aim_left | ssl {{a}}                | 01000000 0001 a[3:0] 0000 0000
 aim_right | ssr {{a}}               | 01000000 0000 a[3:0] 0000 0000
 shift_left | sll {{d}}, {{a}}         | 10100001 d[3:0] a[3:0] 0000 0000
@@ -66,6 +69,11 @@ for _test, _kind in _COMPARED.items():
     )
 for _test, _kind in _WITH_ZERO.items():
     _FORMS += f"if{_test}0 | b{_kind[:-5]}z {{a}}, {{t}} | t[11:0] a[3:0] {_kind[-4:]} 0110\n"
+for _bits in range(1, 17):
+    _FORMS += (
+        f"field{_bits} | extui {{d}}, {{a}}, {{i}}, {_bits}"
+        f" | {_bits - 1:04b} 010 i[4] d[3:0] i[3:0] a[3:0] 0000\n"
+    )
 _WINDOW_SAVE_BYTES = 32
 
 
