@@ -11,14 +11,16 @@ from .native.vectors.backend import SCRATCH_BYTES, VectorBackend
 from .viper.backend import ViperBackend
 
 
-def backends_for(board: Board, kernels: str | None) -> list[Backend]:
+def backends_for(board: Board, kernels: str | None, weights: str | None = None) -> list[Backend]:
     """From the quickest to the one with the smallest buffers."""
     if kernels == "native" and not CORES[board.core].native:
         raise RowcastError(f"{board.name} has no native back end. Use --kernels viper.")
     if kernels == "viper" or not CORES[board.core].native:
         return [ViperBackend(board.architecture)]
     vector_styles = SCRATCH_BYTES if native_core(board.core).isa.has("load_dot") else {}
+    # Where there is no ROMFS, mapped weights are copied to the heap, so they must not outgrow it.
+    room = board.heap_bytes * 3 // 4 if (weights or board.weights) == "mapped" else None
     return [
-        (VectorBackend if style in vector_styles else NativeBackend)(board.core, style)
+        (VectorBackend if style in vector_styles else NativeBackend)(board.core, style, room)
         for style in Style
     ]

@@ -20,7 +20,7 @@ from .warp_rows import choose_upper_rows
 
 def compile_program(program: Program, options: Options) -> bytes:
     board = load_board(options.board)
-    backends = backends_for(board, options.kernels)
+    backends = backends_for(board, options.kernels, options.weights)
 
     # These settle what the network takes and gives.
     program = resize_input(program, options)

@@ -30,7 +30,9 @@ from .entry import unit_cost
 from .layers import NativeLayer
 from .library import replacements_for
 from .microkernels.choice import convolution_layer
+from .microkernels.skipping_choice import with_zeros_skipped
 from .microkernels.sliding import slide_channels, sliding_layer
+from .microkernels.sweeping import sweep_channels, sweeping_layer
 
 _UNROLLED_STATEMENTS = 16
 
@@ -66,7 +68,11 @@ def _compile(
 class NativeBackend:
     core: str
     style: Style
-    own_kernels: ClassVar[Mapping[str, Callable[..., None]]] = {"slide_channels": slide_channels}
+    room: int | None = None  # the bytes that mapped weights may grow to; None if they are in a file
+    own_kernels: ClassVar[Mapping[str, Callable[..., None]]] = {
+        "slide_channels": slide_channels,
+        "sweep_channels": sweep_channels,
+    }
 
     @property
     def _costs(self) -> NativeCore:
@@ -102,21 +108,27 @@ class NativeBackend:
         return replace(layer, cycles=cycles, cycles_per_pass=per_pass)
 
     def _sliding(self, spec: ConvolutionSpec) -> Layer | None:
-        return sliding_layer(spec, self._costs, self.spends_code)
+        sweeping = sweeping_layer(spec, self._costs, self.spends_weights)
+        return sweeping or sliding_layer(spec, self._costs, self.spends_code)
 
     def convolution(self, spec: ConvolutionSpec) -> Layer:
         if self.style is Style.PORTABLE:
             return self._with_portable_microkernel(self._viper.convolution(spec))
         if 1 < spec.groups == spec.source.channels and (sliding := self._sliding(spec)):
             return sliding
-        return convolution_layer(spec, self._costs, self.spends_code, self.spends_weights)
+        layer = convolution_layer(spec, self._costs, self.spends_code, self.spends_weights)
+        if spec.source.channels == 1:
+            sweeping = sweeping_layer(spec, self._costs, self.spends_weights)
+            if sweeping and sweeping.cycles < layer.cycles:
+                return sweeping
+        return replace(layer, spec=spec)
 
     def depthwise(self, spec: ConvolutionSpec) -> Layer:
         layer = self.style is not Style.PORTABLE and self._sliding(spec)
         return layer or self._with_portable_microkernel(self._viper.depthwise(spec))
 
     def layers_of(self, graph: Graph) -> list[Layer]:
-        return graph.lower(self)
+        return with_zeros_skipped(graph.lower(self), self._costs, self.spends_weights, self.room)
 
     def lower(self, graph: Graph) -> list[Layer]:
         frame, *layers = self.layers_of(graph)
