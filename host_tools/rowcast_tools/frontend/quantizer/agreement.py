@@ -20,6 +20,7 @@ from .calibration import Calibration
 from .coding import AS_IT_IS
 from .damage import Blame
 from .quantizing import Quantized
+from .ties import only_table
 
 _LAYERS_NAMED = 5
 _EXACT_DECIBELS = 99.0
@@ -139,6 +140,7 @@ def agreement(
     outputs = [
         _OutputTally(*each) for each in zip(network.outputs, class_counts(graph), strict=True)
     ]
+    readers = network.readers()
     blame, count = Blame(network, calibration.scales), 0
     for sample in samples:
         count += 1
@@ -157,7 +159,10 @@ def agreement(
             for step, node in quantized.nodes.items()
         }
         for step, values in found.items():
-            layers[step].add(wanted[step], values)
+            # What the next function ignores is no noise, and a channel's offset is no signal.
+            table, shift = only_table(readers[step]), calibration.codings.get(step, AS_IT_IS).shift
+            pair = wanted[step], values
+            layers[step].add(*(table.evaluate(each) if table else each - shift for each in pair))
         blame.add(wanted, found)
         for tally, output, port in zip(outputs, network.outputs, graph.outputs, strict=True):
             tally.add(wanted[output.step], real(port.node, output.step))

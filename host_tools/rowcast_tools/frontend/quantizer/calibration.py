@@ -70,7 +70,7 @@ def calibrate(network: Network, samples: Samples) -> Calibration:
         free = []
         if has_features:
             seen = ends.feature_interval(observed.interval(network.input))
-            intervals[network.input] = seen.widened(_margin(observed))
+            intervals[network.input] = seen.widened(_MARGIN / math.sqrt(len(samples)))
             normalisation = ends.leading_normalisation(network)
             free = [network.input, *filter(None, [normalisation])]
         if normalisation:
@@ -96,14 +96,15 @@ def calibrate(network: Network, samples: Samples) -> Calibration:
     return Calibration(ranges, steps, codings, scales)
 
 
-def _margin(observed: Observed) -> float:
-    return _MARGIN / math.sqrt(observed.samples)
+def _margin(step: Step, observed: Observed) -> float:
+    """A map shows many values of each channel, but neighbours are alike, so they count for less."""
+    return _MARGIN / math.sqrt(observed.samples * math.prod(step.dimensions[:-1]) ** (1 / 3))
 
 
 def _expected(step: Step, observed: Observed, readers: Sequence[Step | None]) -> Interval:
     """What each channel should hold. One channel's extremes are less sure than a whole tensor's."""
     seen = observed.extremes[step]
-    low, high = seen.widened(_margin(observed))
+    low, high = seen.widened(_margin(step, observed))
     high = np.maximum(high, step.bounds[0] + _WAKING * seen.width)
     expected = Interval(low, high).clip(*observed.interval(step).whole).clip(*step.bounds)
     return heeded(expected, only_table(readers))

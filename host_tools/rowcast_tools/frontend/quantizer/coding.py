@@ -21,7 +21,7 @@ from .observing import Interval
 from .ties import PLAIN, Ties, is_table
 
 # A narrow channel is stretched only most of the way, as later inputs may wake it.
-_STRETCH = 0.9
+_STRETCH = 0.95
 _LEAST_GAIN = 1 / 1024
 _ZERO_SHARES = np.linspace(0, 1, 65).clip(1e-9, 1 - 1e-9)[:, None]
 
