@@ -17,7 +17,7 @@ from ...options import Options
 from ..profile import profile_program
 from .parts import Request, Row
 
-_BOARDS = ("pico", "pyboard", "pico2-riscv", "esp32")
+_BOARDS = ("pico", "pyboard", "pico2-riscv", "esp32", "esp32s3")
 _WEIGHT_SPREAD = 45  # about that of trained weights, scaled to -127..127
 
 
