@@ -99,7 +99,7 @@ def _begin(call: int, plan: Plan) -> None:
 @viper
 def _end_interval(plan: Plan) -> None:
     """The coded data must end just here, and with the marker that is due."""
-    state = plan.state
+    state = nearby(plan.state)
     words = ptr32(state)
     unread = jpeg_codes.unread_bits(state)
     is_last = plan.height - 1 - words[at.Y] >> 31

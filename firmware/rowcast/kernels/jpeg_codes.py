@@ -85,6 +85,7 @@ def build_lookups(state: int) -> None:
 
 @viper
 def restart_queue(state: int) -> None:
+    state = nearby(state)
     words = ptr32(state)
     words[at.CURSOR] = at.QUEUE_END
     words[at.FILLED] = at.QUEUE_END
@@ -107,6 +108,7 @@ def unread_bits(state: int) -> int:
 @viper
 def top_up(state: int, source: int) -> None:
     """Makes the queue ready for the next block, or else sets the status."""
+    state = nearby(state)
     words = ptr32(state)
     if words[at.CURSOR] < at.QUEUE_AT + at.LONGEST_BLOCK:
         rise = at.QUEUE_END - words[at.CURSOR] & -4

@@ -4,7 +4,7 @@ from .. import jpeg_layout as at
 from ..viper import ptr8, ptr16, ptr32, viper
 from .jpeg_codes import build_lookups, lookup_bits, restart_queue, table_at
 from .jpeg_plan import JPEG_HEIGHT, JPEG_WIDTH, Plan, fail_if, plane_at
-from .memory import fill_words, parameter
+from .memory import fill_words, nearby, parameter
 
 _BASELINE = 0xC0
 _EXTENDED = 0xC1  # at 8 bits, it differs only in allowing 16-bit quantisation steps
@@ -53,6 +53,7 @@ def read_header(call: int, plan: Plan, source: int, position: int, end: int) -> 
 
 @viper
 def _between_segments(state: int, recent: int) -> None:
+    state = nearby(state)
     words = ptr32(state)
     marker = recent >> 16 & 255
     if recent >> 24 & 255 == 0xFF and marker != 0xFF:
@@ -71,6 +72,7 @@ def _between_segments(state: int, recent: int) -> None:
 @viper
 def _take(state: int, marker: int, recent: int) -> None:
     """Stores the next byte of a segment, which is the lowest of `recent`."""
+    state = nearby(state)
     words = ptr32(state)
     byte = recent & 255
     index = words[at.ITEM_INDEX]
@@ -132,7 +134,7 @@ def _number(state: int, place: int) -> int:
 
 @viper
 def _start_scan(call: int, plan: Plan) -> None:
-    state = plan.state
+    state = nearby(plan.state)
     words = ptr32(state)
     header = ptr8(state)
     count = header[_COMPONENTS]
@@ -160,7 +162,7 @@ def _start_scan(call: int, plan: Plan) -> None:
 @viper
 def _list_blocks(plan: Plan, component: int) -> None:
     """Writes a record for each of the component's blocks in an MCU."""
-    state = plan.state
+    state = nearby(plan.state)
     words = ptr32(state)
     framed = ptr8(state + 3 * component + _COMPONENTS + 1)
     scanned = ptr8(state + 2 * component + at.SCAN_HEADER_AT + 1)

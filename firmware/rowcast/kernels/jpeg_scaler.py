@@ -1,12 +1,13 @@
 """Scales a JPEG frame that was decoded at a reduced size, and only then converts its colours.
 
 Each source row holds a plane of luma, and for colour two of chroma, as whole words. So the rows
-are blended four pixels at a time, and then the columns. That takes under half the time of
-`resample` on RGB. The weights are a table for the rows and one for the columns, as there.
+are blended four pixels at a time, and then the columns. That takes half the time of converting
+first. The weights are a table for the rows and one for the columns, as for `resample`, but without
+the first tap's weight, which is what the others leave.
 """
 
 from .. import layout
-from ..viper import NATIVE, kernel, ptr8, ptr16, ptr32, registers, unrolled, viper
+from ..viper import kernel, ptr8, ptr16, ptr32, viper
 from .jpeg_pixels import store_colour
 from .memory import load_address, nearby, output_row, parameter, source_row
 
@@ -27,56 +28,58 @@ def scale_planes(call: int) -> None:
     plane_bytes = parameter(call, SCALER_PLANE_BYTES)
     row_taps, taps = parameter(call, SCALER_ROW_TAPS), parameter(call, SCALER_COLUMN_TAPS)
     rows = load_address(call, layout.CALL_WEIGHTS)
-    columns = rows + 2 * (row_taps + 1) * parameter(call, layout.NODE_ROWS)
-    rows += 2 * (row_taps + 1) * ptr32(call)[layout.CALL_ROW]
     blended = load_address(call, layout.CALL_SCRATCH)
-    _blend_rows(call, rows, row_taps, blended, channels * plane_bytes)
-    columns, planes = nearby(columns), nearby(blended)
-    target = nearby(target)
+    entry = rows + 2 * row_taps * ptr32(call)[layout.CALL_ROW]
+    _blend_rows(call, entry, row_taps, blended, channels * plane_bytes)
+    columns = nearby(rows + 2 * row_taps * parameter(call, layout.NODE_ROWS))
+    target, planes = nearby(target), nearby(blended)
     for cursor in range(target, target + length, channels):
-        luma = planes + ptr16(columns)[0]
+        pixel = planes + ptr16(columns)[0]
+        luma = _blend_columns(pixel, columns, taps)
         if channels == 1:
-            ptr8(cursor)[0] = _blend_columns(luma, columns, taps, plane_bytes, 1)[0]
+            ptr8(cursor)[0] = luma
         else:
-            y, u, v = _each(_blend_columns(luma, columns, taps, plane_bytes, 3))
-            store_colour(cursor, y, u, v, parameter(call, SCALER_SWAPS_COLOURS))
-        columns += 2 * (taps + 1)
-
-
-@viper
-def _each(values: list[int]) -> tuple[int, int, int]:
-    return values[0], values[1], values[2]
+            pixel = nearby(pixel + plane_bytes)
+            u = _blend_columns(pixel, columns, taps)
+            v = _blend_columns(nearby(pixel + plane_bytes), columns, taps)
+            store_colour(cursor, luma, u, v, parameter(call, SCALER_SWAPS_COLOURS))
+        columns += 2 * taps
 
 
 @viper
 def _blend_rows(call: int, entry: int, taps: int, target: int, size: int) -> None:
     """A row outside the window has no address, and no weight."""
     top = ptr16(entry)[0]
-    if NATIVE and taps == 2:
-        weight = ptr16(entry)[2]
-        upper = source_row(call, top)
-        gap = source_row(call, top + 1) - upper if weight else 0
-        target -= upper
-        for cursor in range(upper, upper + size, 4):
-            first, second = ptr32(cursor)[0], ptr32(cursor + gap)[0]
-            even = _between(first & _EVEN_BYTES, second & _EVEN_BYTES, weight)
-            odd = _between(first >> 8 & _EVEN_BYTES, second >> 8 & _EVEN_BYTES, weight)
-            ptr32(cursor + target)[0] = _joined(even, odd)
-    else:
-        for offset in range(0, size, 4):
-            even, odd = 0, 0
-            for tap in range(taps):
-                weight = ptr16(entry)[tap + 1]
-                if weight:
-                    word = ptr32(source_row(call, top + tap) + offset)[0]
-                    even += (word & _EVEN_BYTES) * weight
-                    odd += (word >> 8 & _EVEN_BYTES) * weight
-            ptr32(target + offset)[0] = _joined(even, odd)
+    upper = source_row(call, top)
+    # The second row is found beforehand, since there is seldom a third.
+    weight = ptr16(entry)[1] if taps > 1 else 0
+    gap = source_row(call, top + 1) - upper if weight else 0
+    target -= upper
+    for cursor in range(upper, upper + size, 4):
+        first = _halves(cursor)
+        even, odd = _added(first, _halves(cursor + gap), weight)
+        even += first[0] << WEIGHT_BITS
+        odd += first[1] << WEIGHT_BITS
+        if taps > 2:
+            for tap in range(2, taps):
+                if ptr16(entry)[tap]:
+                    other = _halves(source_row(call, top + tap) + cursor - upper)
+                    more = _added(first, other, ptr16(entry)[tap])
+                    even += more[0]
+                    odd += more[1]
+        ptr32(cursor + target)[0] = _joined(even, odd)
 
 
 @viper
-def _between(first: int, second: int, weight: int) -> int:
-    return (second - first) * weight + (first << WEIGHT_BITS)
+def _halves(address: int) -> tuple[int, int]:
+    """A word's even bytes and its odd ones, each with room for a product."""
+    word = ptr32(address)[0]
+    return word & _EVEN_BYTES, word >> 8 & _EVEN_BYTES
+
+
+@viper
+def _added(first: tuple[int, int], other: tuple[int, int], weight: int) -> tuple[int, int]:
+    return (other[0] - first[0]) * weight, (other[1] - first[1]) * weight
 
 
 @viper
@@ -87,19 +90,9 @@ def _joined(even: int, odd: int) -> int:
 
 
 @viper
-def _blend_columns(pixel: int, entry: int, taps: int, plane_bytes: int, planes: int) -> list[int]:
-    values = registers(planes)
-    if NATIVE and taps == 2:
-        weight = ptr16(entry)[2]
-    for plane in unrolled(planes):
-        if NATIVE and taps == 2:
-            left = ptr8(pixel)[0]
-            values[plane] = ((ptr8(pixel)[1] - left) * weight + HALF >> WEIGHT_BITS) + left
-        else:
-            total = HALF
-            for tap in range(taps):
-                total += ptr8(pixel)[tap] * ptr16(entry)[tap + 1]
-            values[plane] = total >> WEIGHT_BITS
-        if plane != planes - 1:
-            pixel = nearby(pixel + plane_bytes)
-    return values
+def _blend_columns(pixel: int, entry: int, taps: int) -> int:
+    first = ptr8(pixel)[0]
+    total = HALF
+    for tap in range(1, taps):
+        total += (ptr8(pixel)[tap] - first) * ptr16(entry)[tap]
+    return (total >> WEIGHT_BITS) + first

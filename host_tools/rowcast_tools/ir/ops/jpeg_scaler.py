@@ -57,7 +57,8 @@ class ScalePlanes(Op):
         return Layer(
             "scale_planes",
             parameters,
-            tap_table(rows.first - tops, rows.weights) + tap_table(columns.first, columns.weights),
+            tap_table(rows.first - tops, rows.weights[:, 1:])
+            + tap_table(columns.first, columns.weights[:, 1:]),
             scratch_bytes=source.row_bytes,
             cycles=int(result.shape.size * per_value * target.cycles_per_mac),
         )
