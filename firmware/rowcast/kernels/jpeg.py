@@ -137,6 +137,8 @@ def _decode_blocks(plan: Plan) -> None:
     while jpeg_codes.cursor_of(reader) - floor >= 0:
         has_detail = jpeg_codes.read_block(plan, reader, block, shown)
         record = nearby(block)
+        following = nearby(record + at.BLOCK_BYTES)
+        block = following
         coefficients = ptr16(record)[at.BLOCK_COEFFICIENTS] & shown
         if coefficients:
             aside = jpeg_codes.copy_of(reader)
@@ -148,8 +150,7 @@ def _decode_blocks(plan: Plan) -> None:
                 plan, record, record + coefficients, nearby(target + column), has_detail
             )
             jpeg_codes.restore(reader, aside)
-        block += at.BLOCK_BYTES
-        if block == end:
+        if following == end:
             block = state + at.BLOCKS_AT
             near = ptr32(nearby(state))
             x = near[at.X] + near[at.MCU_WIDTH]

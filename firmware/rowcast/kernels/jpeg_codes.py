@@ -19,7 +19,7 @@ from .scaling import unsigned_shift
 _END_OF_BLOCK = 80
 _LONG_CODE = 160  # the lookup does not have it
 
-_RUN_BYTES = 6
+_RUN_BYTES = 8
 
 _BITS, _SPARE, _CURSOR = range(3)  # a reader's registers. It holds 16 bits, plus the spare ones.
 
@@ -111,12 +111,14 @@ def top_up(state: int, source: int) -> None:
     state = nearby(state)
     words = ptr32(state)
     if words[at.CURSOR] < at.QUEUE_AT + at.LONGEST_BLOCK:
-        rise = at.QUEUE_END - words[at.CURSOR] & -4
-        lowest = state + (words[at.FILLED] & -4)
+        rise = at.QUEUE_END - words[at.CURSOR] & -16
+        lowest = state + words[at.FILLED]
         cell = state + at.QUEUE_END - rise
         while cell - lowest > 0:
-            cell -= 4
-            ptr32(cell + rise)[0] = ptr32(cell)[0]
+            cell -= 16
+            higher = nearby(cell + rise)
+            for index in unrolled(4):
+                ptr32(higher)[index] = ptr32(cell)[index]
         words[at.CURSOR] += rise
         words[at.FILLED] += rise
     _unstuff(state, source)

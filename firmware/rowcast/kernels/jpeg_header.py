@@ -39,6 +39,11 @@ def read_header(call: int, plan: Plan, source: int, position: int, end: int) -> 
             words[at.MARKER] = at.START_OF_IMAGE if marker else 0
             words[at.PHASE] = at.PHASE_HEADER
             words[at.RECENT] = 0
+        elif left > 1 and marker > _APPLICATION:
+            # Exif data can be larger than the picture, so it is passed over in one step.
+            skipped = end - position if end - position < left - 2 else left - 2
+            position += skipped
+            words[at.SEGMENT_LEFT] = left - 1 - skipped
         elif left:
             words[at.SEGMENT_LEFT] = left - 1
             _take(plan.state, marker, recent)
