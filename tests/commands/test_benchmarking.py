@@ -12,7 +12,7 @@ def test_the_benchmark_covers_the_kernels_of_ops():
     backends = ViperBackend("armv6m"), NativeBackend("cortex-m4", Style.TRANSFORMED)
     graphs = [simplified(op_graph(name)) for name in OP_NAMES]
     used = {layer.kernel for graph in graphs for each in backends for layer in graph.lower(each)}
-    of_cameras = ("frame_warp", "pixels", "resample", "tones")
+    of_cameras = ("frame_warp", "pixels", "resample", "tones", "jpeg", "jpeg_scaler", "row_warp")
     wanted = {name for name, each in KERNELS.items() if not each.__module__.endswith(of_cameras)}
     # The planner chooses the running forms.
     assert {name for name in wanted - used if not name.startswith("running_")} == set()

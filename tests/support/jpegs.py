@@ -68,7 +68,7 @@ def every_kind(width, height):
         encoded(picture, "4:2:0", restart_marker_rows=1, comment="a comment"),
         encoded(picture, qtables=wide_steps),
         usual[:2] + b"\xff\xe1" + struct.pack(">H", len(thumbnail) + 2) + thumbnail + usual[2:],
-        without_tables(usual),
+        without_tables(usual)[:-2] + b"\x55" + bytes(700) + b"\xff\xff\xd9",
         *(
             with_samplings(width, height, *each)
             for each in ((0x12, 0x11), (0x22, 0x12), (0x12,) * 2)

@@ -6,7 +6,7 @@ When it needs more of a stream, has finished or has met a fault, it has the sequ
 
 from .. import jpeg_layout as at
 from .. import layout
-from ..viper import kernel, ptr16, ptr32, unrolled, viper
+from ..viper import kernel, ptr8, ptr16, ptr32, unrolled, viper
 from . import jpeg_codes, jpeg_pixels
 from .jpeg_header import read_header
 from .jpeg_plan import (
@@ -34,6 +34,7 @@ from .memory import (
 
 _TABLES_WORD = layout.CONTROL_REGIONS + 2 * layout.REGION_TABLES
 _FIRST_RESTART = 0xD0
+_SPARE_BITS = 39  # Besides zeros, some cameras put up to four bytes of anything before a marker.
 _DONE = 1 << 20  # Y has this value once the frame's last marker is read
 
 
@@ -98,7 +99,7 @@ def _begin(call: int, plan: Plan) -> None:
 
 @viper
 def _end_interval(plan: Plan) -> None:
-    """The coded data must end just here, and with the marker that is due."""
+    """The coded data must end here, but for padding, and with the marker that is due."""
     state = nearby(plan.state)
     words = ptr32(state)
     unread = jpeg_codes.unread_bits(state)
@@ -107,7 +108,11 @@ def _end_interval(plan: Plan) -> None:
     marker = words[at.MARKER]
     if unread < 0 or (marker != due and marker | 1 == at.END_OF_IMAGE):
         words[at.STATUS] = at.CUT
-    elif marker != due or unread > 7:
+    elif unread > _SPARE_BITS and not ptr8(state)[words[at.FILLED]]:
+        words[at.FILLED] += 1
+    elif unread <= _SPARE_BITS and not marker:
+        words[at.FLOOR] = at.QUEUE_END + 1
+    elif marker != due or unread > _SPARE_BITS:
         words[at.STATUS] = at.DAMAGED
     elif is_last:
         words[at.STATUS] = at.FINISHED

@@ -190,6 +190,7 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
             entry["skipping_rows"] = windows[0].rows.taps
     warp = program.warp
     streams = warp.reads_in_order or warp.cache_lines if warp else not plan.rules.buffered
+    streams = streams or any(layer.hook == "jpeg" for layer in contents.layers)
     report = {
         "kernels": "native" if code.native else "viper",
         "macs": program.graph.macs,

@@ -165,10 +165,11 @@ class Candidate:
 def _board_modules(program: Program, manifest: Manifest) -> list[str]:
     """The modules of the runtime that stay imported while this network is loaded."""
     names = {*CORE_MODULES}
-    names |= {"warp_store"} if program.warp else set()
+    names |= {"aiming"} if program.warp else set()
     names |= {"feeding"} if program.signal else set()
     names |= {"bookmarks" if program.slides else "history"} if program.signal else set()
     names |= {name for module, *_ in manifest["hooks"] for name in (module, "hooks")}
+    names |= {"warp_store"} if "warp" in names else set()
     names |= {"weight_checks"} if manifest["windows"] else set()
     return sorted(names)
 

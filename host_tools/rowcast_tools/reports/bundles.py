@@ -72,8 +72,14 @@ def _verdict(needed: int, available: int, place: str) -> str:
     )
 
 
+def _takes_jpeg(report: Report) -> bool:
+    return (report["frames"]["camera"] or "").startswith("jpeg:")
+
+
 def _beside_frame(report: Report) -> str:
     spare, frame = report["board"]["heap_bytes"] - report["ram_bytes"], report["frame_bytes"]
+    if _takes_jpeg(report):
+        return f" A usual frame takes up to {frame:,}, unless it is a stream."
     if not 0 <= spare < frame:
         return f" A frame takes {frame:,}."
     remedy = "keep it outside the heap" if report["source"] == "buffer" else "pass a stream"
@@ -177,7 +183,7 @@ def _frames(report: Report) -> str:
     frames, port = report["frames"], report["input"]
     seen = f"which the model sees as {frames['normalisation']}"
     if frames["camera"]:
-        warp = report.get("warp")
+        warp = None if _takes_jpeg(report) else report.get("warp")
         held = f". The warp keeps {warp['upper_rows']} rows in the arena" if warp else ""
         return f"{frames['camera']} pixels, {seen}{held}"
     text = f"the model's own {port['dtype']} {dimensions(port['shape'])} tensor"

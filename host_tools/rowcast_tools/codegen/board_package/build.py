@@ -28,6 +28,7 @@ VIPER_FUNCTIONS: dict[str, Any] = {
 _HOST_ONLY = (
     "desktop",
     "desktop_viper",
+    "jpeg_layout",
     "kernels",
     "layout",
     "network",

@@ -19,6 +19,7 @@ PARTS = {
     "shapes": None,
     "ops": None,
     "camera": None,
+    "jpeg": "CORPUS",
     "host": None,
     "planning": None,
     "runtime": "--port",

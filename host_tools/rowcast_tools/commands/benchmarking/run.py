@@ -13,6 +13,7 @@ from ..boards import load_board
 from .camera import benchmark_camera
 from .decoders import benchmark_decoders
 from .host import benchmark_host
+from .jpeg import benchmark_jpeg
 from .models import benchmark_layers, benchmark_models
 from .ops import benchmark_ops
 from .parts import PARTS, Request, Row
@@ -26,6 +27,7 @@ _MEASURES = {
     "shapes": benchmark_shapes,
     "ops": benchmark_ops,
     "camera": benchmark_camera,
+    "jpeg": benchmark_jpeg,
     "host": benchmark_host,
     "planning": benchmark_planning,
     "runtime": benchmark_runtime,
@@ -40,6 +42,7 @@ class Benchmark(TypedDict, total=False):
     shapes: list[Row]
     ops: list[Row]
     camera: list[Row]
+    jpeg: list[Row]
     host: list[Row]
     planning: list[Row]
     runtime: list[Row]

@@ -73,7 +73,7 @@ class DecodeJpeg(Op):
         ):
             points = arithmetic.transform(tuple(np.moveaxis(blocks, axis, 0)), bias)
             blocks = (np.stack(points, axis).astype(np.int32) >> shift).astype(np.int64)
-        plane = blocks.clip(0, 255).swapaxes(1, 2).reshape(len(blocks) * height, -1)
+        plane: Int64Array = blocks.clip(0, 255).swapaxes(1, 2).reshape(len(blocks) * height, -1)
         if self.shrink or sparse == (1, 1):
             return plane
         for axis, (length, factor) in enumerate(
