@@ -20,7 +20,8 @@ class Hook(hooks.Hook):
     """
 
     start: Any  # where the frame starts in its file, or None if it is not in one
-    _opened: Any = None  # a stream whose latest bytes were the next frame's first marker
+    _stream: Any
+    _opened: Any  # a stream whose latest bytes were the next frame's first marker
 
     def __init__(
         self, network: Any, manifest: Any, view: Any, node: int, offset: int, size: int, /
@@ -30,10 +31,13 @@ class Hook(hooks.Hook):
         self._step |= len(network.hooks) + 1 << layout.ACTION_SHIFT
         self.state = state = view(offset, jpeg_layout.COMMON_BYTES)
         self._inbox = state[jpeg_layout.INBOX_AT :]
+        self._control = network.arena[: 4 * jpeg_layout.SAVED_WORDS]
+        self._saved = state[4 * jpeg_layout.SAVED_CONTROL : 4 * jpeg_layout.WORDS]
         self._pair = bytearray(2)
         # No frame is this long, even with the rest of a damaged one before it.
         self._longest = 64 * network.frame_bytes + 0x40000
-        network.frame_bytes = 0
+        network.frame_bytes = self._end = self._latest = self._allowance = 0
+        self._stream = self.start = self._opened = None
 
     def accept(self, frame: Any) -> Any:
         self._stream = self.start = None
@@ -71,14 +75,7 @@ class Hook(hooks.Hook):
 
     def unit(self) -> None:
         state = self.state
-        arena = self._network.arena
-        for index in range(4):
-            at = layout.ADDRESS_BYTES * layout.REGION_TABLES + index
-            arena[at] = state[4 * jpeg_layout.UNIT_TABLES + index]
-            arena[at + 4] = state[4 * jpeg_layout.UNIT_TABLES + 4 + index]
-            arena[4 * layout.CONTROL_POSITION + index] = state[
-                4 * jpeg_layout.UNIT_POSITION + index
-            ]
+        self._control[hooks.WHOLE] = self._saved
         status = state[4 * jpeg_layout.STATUS]
         stream = self._stream
         count = 0

@@ -41,10 +41,10 @@ SEGMENT_LEFT = 30
 ITEM_INDEX = 31  # an item is one table, or else a whole segment
 ITEM_LAST = 32
 ITEM_AT = 33
-UNIT_TABLES = 34  # two words, and one more, that put the sequencer back after the hook
-UNIT_POSITION = 36
-WANTED_SIZE = 37  # the frame's width and height, in a half each, for the hook's message
-WORDS = 38
+WANTED_SIZE = 34  # the frame's width and height, in a half each, for the hook's message
+SAVED_CONTROL = 35  # the control block as far as the position, which the hook puts back
+SAVED_WORDS = 11
+WORDS = SAVED_CONTROL + SAVED_WORDS
 
 # The rest is in bytes from the start of the state.
 FRAME_HEADER_AT = 4 * WORDS

@@ -6,7 +6,7 @@ When it needs more of a stream, has finished or has met a fault, it has the sequ
 
 from .. import jpeg_layout as at
 from .. import layout
-from ..viper import kernel, ptr8, ptr16, ptr32, unrolled, viper
+from ..viper import kernel, ptr8, ptr16, ptr32, viper
 from . import jpeg_codes, jpeg_pixels
 from .jpeg_header import read_header
 from .jpeg_plan import (
@@ -223,8 +223,7 @@ def _call_hook(control: int, state: int) -> None:
         record = load_address(control, layout.CALL_NODE)
         fields[layout.COUNTER_SLOT] = ptr16(record)[layout.NODE_RING_ROWS]
     fields[layout.COUNTER_SLOT] -= 1
-    for word in unrolled(2):
-        ptr32(state)[at.UNIT_TABLES + word] = ptr32(control)[_TABLES_WORD + word]
-    ptr32(state)[at.UNIT_POSITION] = ptr32(control)[layout.CONTROL_POSITION] - 1
+    ptr32(control)[layout.CONTROL_POSITION] -= 1
+    copy_bytes(state + 4 * at.SAVED_CONTROL, control, 4 * at.SAVED_WORDS, 4)
     store_address(control, _TABLES_WORD, state + 4 * at.HOOK_STEP)
     ptr32(control)[layout.CONTROL_POSITION] = 0

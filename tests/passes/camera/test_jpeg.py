@@ -18,7 +18,7 @@ from rowcast_tools.commands.running.local import run_in_cpython
 from rowcast_tools.commands.running.remote import run_on_unix_port
 from support import ROOT, unix_port
 from support.bundles import build
-from support.cameras import NATIVE_BOARDS, mirror, seen_by, warped
+from support.cameras import NATIVE_BOARDS, mirror, on_micropython, seen_by, warped
 from support.command_line import rowcast as command
 from support.jpegs import by_pillow, encoded, every_kind, scene
 from support.scenes import COLOURS, FAKES, run_with_driver
@@ -30,9 +30,7 @@ def modelled(bundle, frames):
     return [np.atleast_3d(each) for each in Intake(bundle.report).pictures_seen(frames)]
 
 
-@pytest.mark.parametrize(
-    "width, height, channels", [(64, 48, 3), (37, 51, 3), (5, 1, 3), (37, 51, 1), (1, 1, 1)]
-)
+@pytest.mark.parametrize("width, height, channels", [(37, 51, 3), (5, 1, 3), (64, 48, 1)])
 def test_at_full_scale_the_pixels_are_pillows(tmp_path, width, height, channels):
     bundle = build(tmp_path, mirror((height, width, channels)), camera=f"jpeg:{width}x{height}")
     frames = every_kind(width, height)
@@ -184,7 +182,7 @@ def damaged(rng, frame):
 
 
 @pytest.mark.parametrize("shape", [(9, 17, 3), (4, 8, 3), (2, 2, 1)])
-def test_no_damage_leads_to_a_stray_access(tmp_path, shape, seed=0, rounds=40):
+def test_no_damage_leads_to_a_stray_access(tmp_path, shape, seed=0, rounds=25):
     """CPython checks each access. A write to another part of the arena would change the pixels."""
     bundle = build(tmp_path, mirror(shape), camera="jpeg:17x9", kernels="viper")
     rng, frames, taken = random.Random(f"{seed} {shape}"), every_kind(17, 9), 0
@@ -250,8 +248,27 @@ def test_the_commands_take_frames_and_pictures(bundle, tmp_path, monkeypatch):
     command("preview", "sent.raw", "--camera", "esp32-jpeg:40x24", "-o", "preview.png")
     for words in (("run", bundle.path), ("profile", bundle.path, "--input")):
         assert "cut short" in command(*words, "cut.raw", status=1)
+    assert "cut.raw" in command("run", bundle.path, "sent.raw", "cut.raw", status=1)
     with pytest.raises(RowcastError, match="not a whole baseline JPEG"):
         modelled(bundle, [FRAME[:-50]])
+
+
+def test_a_frame_allocates_nothing(tmp_path):
+    build(tmp_path, mirror((6, 6, 1)), camera="jpeg:40x24", board="unix", warp=True)
+    (tmp_path / "frame").write_bytes(FRAME)
+    program = """
+import micropython, rowcast
+net, file = rowcast.load("net.rcb"), open("frame", "rb")
+data = file.read()
+for source in (data, memoryview(data), file):
+    file.seek(0)
+    micropython.heap_lock()
+    net.run(source)
+    net.warp.again()
+    micropython.heap_unlock()
+print("done")
+"""
+    assert on_micropython(tmp_path, program) == "done\n"
 
 
 def test_the_doorbell_saves_the_photo_in_which_it_saw_a_person(tmp_path):

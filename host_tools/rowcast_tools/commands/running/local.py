@@ -16,6 +16,10 @@ from ...targets.cores import CORES
 STAND_IN_CORE = "cortex-m4"
 
 
+class RefusedFrame(RowcastError):
+    """The frame is at fault, as a damaged JPEG is, and not the bundle."""
+
+
 def emulated_core(bundle: BundleFile) -> str:
     core = bundle.board.core
     return core if "native" in bundle.manifest or CORES[core].timings else STAND_IN_CORE
@@ -34,11 +38,10 @@ def run_in_emulator(
 
 
 def run_frame(network: rowcast.Network, frame: bytes) -> None:
-    """A network may refuse a frame, as it does a damaged JPEG."""
     try:
         network.run(frame)
     except rowcast.Error as error:
-        raise RowcastError(f"The network refuses a frame: {error}.") from None
+        raise RefusedFrame(f"The network refuses the frame: {error}.") from None
 
 
 def _run(bundle: BundleFile, frames: Iterable[bytes], engine: Any) -> Iterator[list[bytes]]:

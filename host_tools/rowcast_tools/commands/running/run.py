@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...bundle.container import BundleFile, open_bundle
 from .intake import Input, Intake, expand_inputs
-from .local import run_in_cpython, run_in_emulator
+from .local import RefusedFrame, run_in_cpython, run_in_emulator
 from .results import Result, result_of
 
 # A batch is read whole before it runs, so that a bad file shows early, and RAM stays bounded.
@@ -33,9 +33,15 @@ def run_bundle(
         for source in sources[start : start + count]:
             frames.append(intake.frame_of(source))
             progress(next(steps), 2 * len(sources))
-        for raw in _run(opened, frames, on):
-            progress(next(steps), 2 * len(sources))
-            yield result_of(opened, raw)
+        done = start
+        try:
+            for raw in _run(opened, frames, on):
+                done += 1
+                progress(next(steps), 2 * len(sources))
+                yield result_of(opened, raw)
+        except RefusedFrame as error:
+            name = sources[done] if isinstance(sources[done], (str, Path)) else f"Input {done}"
+            raise RefusedFrame(f"{name}: {error}") from None
 
 
 def _run(bundle: BundleFile, frames: list[bytes], on: str) -> Iterator[list[bytes]]:

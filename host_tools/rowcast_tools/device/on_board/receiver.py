@@ -11,6 +11,8 @@ class Receiver:
     The chunks are base64 because a binary 3 would be Ctrl-C, and that has to keep working.
     """
 
+    ends_with_frame = True
+
     def __init__(self, size: int, chunk_bytes: int) -> None:
         gc.collect()
         self._left = size
