@@ -16,7 +16,7 @@ from ....targets.isa.operators import wrap
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression
-from ..library import intrinsic, nearby
+from ..library import held, intrinsic, nearby
 from .base import WORD_BYTES, Blocks, Microkernel, Work, largest_divisor, requantizer, stepping
 from .packings import NARROWEST_LANE, WORD_BITS, Chain, splits_chains
 
@@ -59,7 +59,7 @@ class ChainedPixels(Microkernel):
         products, load = self.words * self.channels, self.weight_cycles
         step = self.words * load + self.channels * load + products * self.product_cycles
         splitting = products + self.channels * (5 * (self.pixels - self.words) + self.words)
-        return 4 * self.words + self.pixels * load, blocks * (
+        return 6 * self.words + self.pixels * load, blocks * (
             depth * (step + 5 / self.unroll) + splitting
         )
 
@@ -73,12 +73,13 @@ class ChainedPixels(Microkernel):
         size: Expression,
     ) -> None:
         offsets = [code.settle(gap * pixel) for pixel in range(self.pixels)]
-        count = largest_divisor(size, 3)
+        centres = [held(code, each) for each in self._in_every_lane(-_CENTRE)]
+        count = largest_divisor(size, 2)
         pointers = [(source, count), (patch, self.packed_bytes(count))]
         with stepping(code, size, pointers) as (inputs, words):
             for index in range(count):
                 values = [code.settle(tree.load(1, inputs + each, index)) for each in offsets]
-                for word, start in enumerate(self._in_every_lane(-_CENTRE)):
+                for word, start in enumerate(centres):
                     total: Expression = start
                     for value, place in zip(values, self.chain.places[word], strict=True):
                         total += value << int(place).bit_length() - 1 if place else 0

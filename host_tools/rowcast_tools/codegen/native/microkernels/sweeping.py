@@ -34,7 +34,7 @@ _STRIP = 3  # weights in registers at once
 _SWEEP_REGISTERS = 6  # beside the sums: those weights, a pointer, a value and a product
 _LONGEST_RUN = 8  # unless one run can cover the row
 # Written out in one routine, at about 12 bytes each. The second is for code that may spend RAM.
-_MOST_PRODUCTS = (80, 256)
+_MOST_PRODUCTS = (112, 256)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -250,7 +250,9 @@ def sweeping_layer(spec: ConvolutionSpec, core: NativeCore, spends_ram: bool) ->
         run=-(-width // runs),
         skips_zeros=skips_zeros,
     )
-    if microkernel.written_outputs * spec.window.taps > _MOST_PRODUCTS[spends_ram]:
+    # With registers to spare, a sweep gains too little to be worth long code.
+    most_products = _MOST_PRODUCTS[spends_ram and few_registers]
+    if microkernel.written_outputs * spec.window.taps > most_products:
         return None
     lines = fit_lines(spec) if few_registers else None
     microkernel = replace(microkernel, by_line=lines is not None)
