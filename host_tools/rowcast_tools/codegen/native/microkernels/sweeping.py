@@ -34,7 +34,7 @@ _STRIP = 3  # weights in registers at once
 _SWEEP_REGISTERS = 6  # beside the sums: those weights, a pointer, a value and a product
 _LONGEST_RUN = 8  # unless one run can cover the row
 # Written out in one routine, at about 12 bytes each. The second is for code that may spend RAM.
-_MOST_PRODUCTS = (112, 256)
+_MOST_PRODUCTS = (80, 256)
 
 
 @dataclass(frozen=True, kw_only=True)
