@@ -75,11 +75,11 @@ class Dice(random.Random):
 def _format(dice, case):
     if not case.has_camera:
         return None
-    if case.is_jpeg:
-        return "jpeg"
     if case.warp and not dice.slips():
-        return dice.choice(_GRAY_OR_RGB + _YUV * (case.channels == 1))
-    return dice.choice(dice.choice([_GRAY_OR_RGB, _GRAY_OR_RGB, _YUV, _YUV, _BAYER, THERMAL]))
+        name = dice.choice(_GRAY_OR_RGB + _YUV * (case.channels == 1))
+    else:
+        name = dice.choice(dice.choice([_GRAY_OR_RGB, _GRAY_OR_RGB, _YUV, _YUV, _BAYER, THERMAL]))
+    return dice.maybe(0.2, "jpeg", when=name in _GRAY_OR_RGB + _YUV) or name
 
 
 def _frame_size(dice, case):
@@ -168,8 +168,8 @@ DRAWS = {
     # The camera.
     "has_camera": lambda d, c: d.slips() if c.endless else d.random() < 0.8,
     "warp": lambda d, c: d.maybe(1 if c.upright else 0.2, True, when=c.has_camera),
-    "is_jpeg": lambda d, c: c.has_camera and d.random() < 0.18,
     "format": _format,
+    "is_jpeg": lambda d, c: c.format == "jpeg",
     "keeps_rows": lambda d, c: bool(c.warp) and not c.is_jpeg,
     "frame_size": _frame_size,
     "camera": lambda d, c: c.format and "{}:{}x{}".format(c.format, *c.frame_size),
@@ -190,7 +190,7 @@ DRAWS = {
     "channel_order": lambda d, c: d.maybe(0.4, "bgr", when=c.camera),
     "warp_rows": lambda d, c: d.maybe(0.7, 0, d.randint(1, c.frame_size[1]), when=c.keeps_rows),
     "warp_layout": lambda d, c: d.maybe(0.4, "banks", when=c.keeps_rows),
-    "warp_cache": lambda d, c: d.maybe(0.3, 1, 3, 16, when=c.keeps_rows and not c.upright),
+    "warp_cache": lambda d, c: d.maybe(0.5, 1, 3, 16, when=c.keeps_rows and not c.upright),
     # The outputs.
     "quantization": _quantization,
     "recipe": lambda d, c: Recipe(*(getattr(c, field.name) for field in fields(Recipe))),

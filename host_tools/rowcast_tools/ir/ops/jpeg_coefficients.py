@@ -34,11 +34,12 @@ class Component(NamedTuple):
 
 
 def _segments(frame: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each marker and its data. The scan's header is the last, and has the rest of the frame."""
+    """Each marker and its data. After the scan's header comes the coded data, as marker 0."""
     position, marker = frame.index(b"\xff\xd8"), 0
     while marker != 0xDA and (found := _SEGMENT.search(frame, position)):
         marker, position = found[1][0], found.start(2) + int.from_bytes(found[2])
-        yield marker, frame[found.end() : None if marker == 0xDA else position]
+        yield marker, frame[found.end() : position]
+    yield 0, frame[position:]
 
 
 @cache
@@ -95,7 +96,7 @@ def _read(frame: bytes, width: int, height: int) -> list[Component]:
         for _ in product(*map(range, shapes[part]))
     ]
     interval = int.from_bytes(others.get(0xDD, b"")[-2:]) or rows * columns
-    coded, _ = _SCAN_END.split(scan[2 * count + 4 :], 1)
+    coded, _ = _SCAN_END.split(others[0], 1)
     values = np.zeros((rows * columns, len(tile), 64), np.int64)
     for first, data in zip(range(0, len(values), interval), _RESTART.split(coded), strict=True):
         _read_interval(re.sub(rb"\xff+\0", b"\xff", data), tile, values[first : first + interval])
