@@ -12,7 +12,9 @@ from rowcast.bundle import Bundle
 from rowcast_tools import load_board
 from rowcast_tools.codegen.native.vectors import rescaling
 from rowcast_tools.codegen.native.vectors.backend import VectorBackend
+from rowcast_tools.commands.benchmarking.camera import mirror
 from rowcast_tools.commands.disassemble import disassemble_layer
+from rowcast_tools.commands.running.local import run_in_emulator
 from rowcast_tools.emulator.engine import EmulatedEngine
 from rowcast_tools.emulator.processor import Processor
 from rowcast_tools.ir.scaling import Scaling
@@ -142,6 +144,29 @@ def test_no_other_chip_gets_vector_code(tmp_path, core):
     bundle = build(tmp_path, model, board=replace(S3, core=core))
     # The interpreter for such a core faults at any instruction that it lacks.
     assert_outputs_match(bundle, model, inputs_for(model)[:1])
+
+
+@pytest.mark.parametrize(
+    ("camera", "channels", "options"),
+    [
+        ("gray:41x23", 3, {"framing": "fit", "border": "9", "scaler": "area"}),
+        ("uyvy:60x9", 1, {"framing": "stretch", "scaler": "area"}),
+        ("rgb565be:70x31", 1, {"flip": "horizontal"}),
+        ("rgb565be:70x31", 3, {"scaler": "area"}),
+        ("rgb565le:10x7", 3, {"channel_order": "bgr"}),
+        ("rgb565be:45x33", 3, {"framing": "fit", "source": "stream"}),
+    ],
+)
+def test_frames_scale_as_in_scalar_code(tmp_path, always_vectors, camera, channels, options):
+    results = []
+    for core in ("xtensa", S3.core):
+        board, graph = replace(S3, core=core), mirror((9, 19, channels))
+        bundle = build(tmp_path, graph, board=board, camera=camera, **options)
+        size = bundle.manifest["frame_bytes"]
+        frames = [np.random.default_rng(0).bytes(size), bytes(size), b"\xff" * size]
+        results.append([bytes(raw[0]) for raw in run_in_emulator(bundle, frames)])
+    assert results[0] == results[1]
+    assert vector_layers(bundle.path) == 1
 
 
 def test_a_misaligned_arena_is_refused(tmp_path, always_vectors, monkeypatch):

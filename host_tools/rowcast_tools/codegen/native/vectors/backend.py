@@ -15,6 +15,7 @@ from ....ir.graph import Graph, Node
 from ....ir.layer import ConvolutionSpec, Layer
 from ....ir.ops.chains import Chain
 from ....ir.ops.pooling import AveragePool, MaxPool, Mean, Pool
+from ....ir.ops.resample import Resample
 from ....ir.scaling import Scaling
 from ....ir.tensors import STORED_OFFSET, Tensor
 from ..backend import NativeBackend, Style
@@ -22,22 +23,30 @@ from .adding import add_layer, vector_add
 from .channelwise import channelwise_layer, vector_channels
 from .dots import dot_layer
 from .patches import vector_convolve
+from .resampling import resample_layer, vector_resample
 from .rescaling import Lines, dividing_lines, lines_of
 from .writer import LANES
 
 # How much scratch a layer may take in order to work on more pixels at once.
 SCRATCH_BYTES = {Style.TRANSFORMED: 1536, Style.SPECIALISED: 512}
+_LARGE_BLOCK = 4096  # bytes
 
 
 @dataclass(frozen=True)
 class VectorBackend(NativeBackend):
     own_kernels: ClassVar[Mapping[str, Callable[..., None]]] = {
         **NativeBackend.own_kernels,
-        **{each.__name__: each for each in (vector_add, vector_channels, vector_convolve)},
+        **{
+            each.__name__: each
+            for each in (vector_add, vector_channels, vector_convolve, vector_resample)
+        },
     }
 
     def convolution(self, spec: ConvolutionSpec) -> Layer:
         layer = dot_layer(spec, SCRATCH_BYTES[self.style])
+        if layer and not self.spends_weights and spec.result[:2] == (1, 1):
+            # Scalar code can read a deep dense layer's weights one channel at a time.
+            layer = layer if layer.block_bytes <= _LARGE_BLOCK else None
         return self._quicker(layer, partial(super().convolution, spec), self._least_cycles(spec))
 
     def depthwise(self, spec: ConvolutionSpec) -> Layer:
@@ -62,12 +71,14 @@ class VectorBackend(NativeBackend):
         return [self._improved(node, graph.source_tensors(node), each) for node, each in pairs]
 
     def _improved(self, node: Node, sources: list[Tensor], scalar: Layer) -> Layer:
-        """Pools and additions have no microkernels, so their whole kernels are replaced."""
+        """Ops other than convolutions have no microkernels, so their whole kernels are replaced."""
         op, result, layer = node.op, node.tensor, None
         if isinstance(op, Pool) and not op.accumulates:
             layer = self._pool(op, sources[0], result, scalar)
         elif isinstance(op, Chain) and op.total and op.table is None:
             layer = add_layer(op.total, scalar.parameters)
+        elif isinstance(op, Resample):
+            layer = resample_layer(op, sources[0].shape, result.shape, scalar)
         return self._quicker(layer, lambda: scalar, 0)
 
     def _pool(self, op: Pool, source: Tensor, result: Tensor, scalar: Layer) -> Layer | None:
