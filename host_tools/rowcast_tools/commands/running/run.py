@@ -40,7 +40,8 @@ def run_bundle(
                 progress(next(steps), 2 * len(sources))
                 yield result_of(opened, raw)
         except RefusedFrame as error:
-            name = sources[done] if isinstance(sources[done], (str, Path)) else f"Input {done}"
+            refused = sources[done]
+            name = refused if isinstance(refused, (str, Path)) else f"Input {done}"
             raise RefusedFrame(f"{name}: {error}") from None
 
 
