@@ -41,7 +41,7 @@ def run_bundle(
                 yield result_of(opened, raw)
         except RefusedFrame as error:
             refused = sources[done]
-            name = refused if isinstance(refused, (str, Path)) else f"Input {done}"
+            name = str(refused) if isinstance(refused, (str, Path)) else f"Input {done}"
             raise RefusedFrame(f"{name}: {error}") from None
 
 

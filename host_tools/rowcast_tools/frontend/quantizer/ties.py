@@ -29,7 +29,8 @@ def is_table(step: Step) -> bool:
     """Whether it is a function of one value, which must see each channel's true size."""
     if not step.operation.is_per_value or len(step.sources) != 1:
         return False
-    return not np.array_equal(step.evaluate(_PROBES / np.float32(64)), step.evaluate(_PROBES) / 64)
+    smaller = np.divide(_PROBES, 64, dtype=np.float32)
+    return not np.array_equal(step.evaluate(smaller), step.evaluate(_PROBES) / 64)
 
 
 def only_table(readers: Sequence[Step | None]) -> Step | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -160,7 +160,7 @@ class Resampler:
 
 
 @viper
-def vector_resample(call: int, microkernel: Resampler) -> None:
+def vector_resample(call: int, microkernel: Any) -> None:
     """The weights are the header, a block for each eight columns, and the table of rows."""
     target, length = output_row(call)
     channels = parameter(call, layout.NODE_CHANNELS)
