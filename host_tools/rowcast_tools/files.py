@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -13,6 +14,7 @@ from rowcast import layout
 from .errors import RowcastError
 
 HEAD_BYTES = 512
+_MODEL_ARRAY = re.compile(rb"(?i)x54\W+0?x46\W+0?x4c\W+0?x33|84, ?70, ?76, ?51|\\x00TFL3")
 
 
 class Kind(NamedTuple):
@@ -33,6 +35,8 @@ def _starting(pattern: bytes) -> Callable[[Path, bytes], bool]:
 def _is_program(path: Path, head: bytes) -> bool:
     # A list of labels is valid Python too, so the text alone cannot tell.
     is_text = b"\0" not in head or head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    if _MODEL_ARRAY.search(head):
+        return False  # It may be the only copy of a model.
     return is_text and (path.suffix.lower() == ".py" or head.startswith(b"# rowcast "))
 
 
@@ -90,6 +94,11 @@ def read_start(path: str | Path, limit: int, remedy: str) -> bytes:
             return file.read(limit + 1)
     except OSError as error:
         raise RowcastError(f"Cannot read {path}: {error.strerror}. {remedy}") from None
+
+
+def text_of(data: bytes) -> str:
+    """Decodes UTF-8, or the UTF-16 that PowerShell and Excel write. Any line ending becomes one."""
+    return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data), "replace"))
 
 
 def _identity(path: str | Path) -> tuple[int, int] | None:

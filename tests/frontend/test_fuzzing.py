@@ -30,9 +30,11 @@ def python(*arguments):
     return subprocess.run(command, cwd=TESTS, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("kind", ["tflite", "float", "onnx", "zip", "bundle"])
+@pytest.mark.parametrize("kind", ["tflite", "float", "onnx", "zip", "source", "metadata", "bundle"])
 def test_a_damaged_file_is_refused_or_runs_exactly(kind):
-    process = python("-m", "support.fuzzing", kind, 0, 120)
+    # Most damage to these leaves a sound model, which is slow to compile and run.
+    count = 30 if kind in ("source", "metadata") else 120
+    process = python("-m", "support.fuzzing", kind, 0, count)
     assert process.returncode == 0, process.stdout + process.stderr
     totals = json.loads(process.stdout)
     assert totals["refused"] and totals["ran"]
@@ -47,6 +49,16 @@ def huge_archive(folder):
     with zipfile.ZipFile(folder / "model", "w") as archive:
         archive.writestr("model.tflite", b"")
         archive.getinfo("model.tflite").file_size = 1 << 31
+
+
+def huge_source_code(folder):
+    with open(folder / "model", "wb") as file:
+        file.truncate(limits.MAX_SOURCE_BYTES + 1)
+
+
+def unclosed_source_code(folder):
+    openings = ["/* ", '"\\', "{1,", "{ ", "'a' ", "kCategoryLabels[] = {"]
+    (folder / "model").write_text("\n".join(each * 100_000 for each in reversed(openings)))
 
 
 def huge_tflite_tensor(folder):
@@ -90,6 +102,8 @@ def long_onnx_chain(folder):
     [
         (huge_file, "over the limit of 128 MB"),
         (huge_archive, "unpacks to over"),
+        (huge_source_code, "over the limit of 64 MB"),
+        (unclosed_source_code, "not a TFLite model"),
         (huge_tflite_tensor, f"limit is {limits.MAX_TENSOR_VALUES:,}"),
         (huge_onnx_input, f"limit of {limits.MAX_TENSOR_VALUES:,}"),
         (huge_onnx_constant, f"limit of {limits.MAX_TENSOR_VALUES:,}"),

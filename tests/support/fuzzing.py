@@ -1,6 +1,8 @@
 """Feeds seeded mutations of generated files to the importers and the bundle reader.
 
-    PYTHONPATH=tests python -m support.fuzzing tflite|float|onnx|zip|bundle FIRST_SEED COUNT
+    PYTHONPATH=tests python -m support.fuzzing KIND FIRST_SEED COUNT
+
+KIND is the end of a `fuzz_` function's name, such as tflite.
 
 It prints a line for each seed that ended in anything but a clear error or an exact run, and then
 the totals as JSON. It caps its own memory, and each case's processor time.
@@ -35,6 +37,7 @@ from rowcast import layout
 from rowcast.selftest import check
 from rowcast_tools import Options, RowcastError, compile_model, inspect_bundle
 from support.bundles import build
+from support.model_forms import SPELLINGS, in_floats, with_metadata
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import EDGE_MODELS, random_model
 
@@ -46,6 +49,7 @@ EMULATED_MACS = 10_000_000
 NATIVE_SHARE = 0.1
 SOURCES = 40
 _NUMBERS = (0, 1, 2, 3, -1, 127, 128, 255, 256, 65_535, 65_536, 1 << 20, 2**31 - 1, -(2**31))
+_SNIPPETS = (*"\"'\\{}[](),;#-.\t\n\r\0 09xe²٣", "", "/*", "*/", "//", "1e999", "nan", "9" * 5000)
 _FLOATS = (0.0, -1.0, 1e-38, 1e-45, 1e38, float("inf"), float("nan"))
 
 
@@ -78,6 +82,13 @@ def mutated(data, rng):
     return bytes(data)
 
 
+def mutated_text(text, rng):
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        at = rng.randrange(min(len(text), rng.choice([200, len(text)])) + 1)
+        text = text[:at] + rng.choice(_SNIPPETS) + text[at + rng.choice([0, 0, 1, 3]) :]
+    return text.encode(rng.choice(["utf-8", "utf-8", "utf-16"]))
+
+
 @cache
 def tflite_source(number):
     edges = list(EDGE_MODELS.values())
@@ -91,14 +102,7 @@ def float_source(number):
     body = depthwise(conv(first, 3, stride=1 + number % 2, activation="RELU"))
     body = body.pool(("MAX", "AVERAGE")[number % 2], 2, 2, "SAME")
     last = dense(body.mean(1, 2) if number % 3 else body.reshape(1, -1), 3).softmax()
-    for tensor in last.writer.tensors:
-        is_hybrid_weight = number % 4 == 0 and tensor.data and tensor.dtype == "int8"
-        if np.size(tensor.scale) and not is_hybrid_weight:
-            if tensor.data:
-                values = np.frombuffer(tensor.data, tensor.dtype).reshape(tensor.shape)
-                tensor.data = (values * np.mean(tensor.scale)).astype(np.float32).tobytes()
-            tensor.dtype, tensor.scale = "float32", ()
-    return last.to_bytes(), list(first.samples[:2].astype(np.float32))
+    return in_floats(last, number % 4 == 0).to_bytes(), list(first.samples[:2].astype(np.float32))
 
 
 def zip_source(rng, damage):
@@ -172,6 +176,17 @@ def fuzz_zip(rng, folder):
     inside = rng.random() < 0.4
     data = zip_source(rng, lambda member: mutated(member, rng) if inside else member)
     return compile_and_run(rng, data if inside else mutated(data, rng), ".zip", folder)
+
+
+def fuzz_source(rng, folder):
+    text = rng.choice(list(SPELLINGS.values()))(tflite_source(rng.randrange(SOURCES)))
+    return compile_and_run(rng, mutated_text(text, rng), ".h", folder)
+
+
+def fuzz_metadata(rng, folder):
+    model = dense(conv(image(4, 4, 3), 2).reshape(1, -1), 2).to_bytes()
+    data = with_metadata(model, "cat\ndog", [100, 110, 120], [50], lambda x: mutated(x, rng))
+    return compile_and_run(rng, rng.choice([data, mutated(data, rng)]), ".tflite", folder)
 
 
 def fuzz_bundle(rng, folder):

@@ -40,7 +40,7 @@ def check_command(model: str, **flags: Any) -> None:
 @json_option
 def compile_command(model: str, output: str | None, **flags: Any) -> None:
     """Plan MODEL for a board, and write a bundle."""
-    output = output or f"{Path(model).stem}.rcb"
+    output = output or f"{Path(model).absolute().stem}.rcb"
     report = rowcast_tools.compile_model(model, output, Options(**flags))
     show(report, summary(output, report))
 

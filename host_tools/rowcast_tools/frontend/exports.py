@@ -43,6 +43,8 @@ def describe_archive(path: Path, names: Collection[str]) -> str | None:
     """`names` are the archive's files, without their folders."""
     if "model.weights.h5" in names:
         return _keras(path)
+    if "keras_model.h5" in names:
+        return "Teachable Machine's Keras export. Export the model as TensorFlow Lite instead."
     if "constants.pkl" in names:
         loading = f"model = torch.jit.load({str(path)!r})"
         return f"a TorchScript file. {_TO_ONNX.format(loading, ', dynamo=False')}"

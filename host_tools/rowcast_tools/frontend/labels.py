@@ -48,10 +48,16 @@ def _suits(port: Port, count: int) -> bool:
     return port.size(port.axes.channels) % (count + _BOX_FIELDS + 1) == 0
 
 
+def suit(graph: Graph, labels: Sequence[str]) -> bool:
+    return any(_suits(port, len(labels)) for port in graph.outputs)
+
+
 def labels_for(graph: Graph, given: str | Path | Sequence[str]) -> list[str]:
+    if given == "none":
+        return []
     labels = read_labels(given) if isinstance(given, (str, Path)) else given
     classes = class_counts(graph)
-    if not any(_suits(port, len(labels)) for port in graph.outputs):
+    if not suit(graph, labels):
         raise RowcastError(
             f"There are {len(labels)} labels, but the model has "
             f"{' or '.join(map(str, dict.fromkeys(classes)))} classes. "

@@ -9,3 +9,6 @@ MAX_WINDOW = 65_535  # for a window's number of pixels, its extent and its strid
 MAX_DIMENSION = 65_535
 MAX_UPSAMPLING_STRIDE = 32
 MAX_FACTOR = 2.0**30
+MAX_SOURCE_BYTES = 64 << 20  # which spells a model of about 10 MB
+MAX_PACKAGE_FILES = 20_000
+MAX_METADATA_BYTES = 1 << 20

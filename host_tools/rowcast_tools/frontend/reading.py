@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import RowcastError
 from ..ir.graph import Graph
-from ..ir.program import Program
+from ..ir.program import OwnPixels, Program
 from ..options.model import ModelOptions
-from .archives import is_archive, unpack
+from ..pictures.tones import normalisation_of, with_own_pixels
 from .exports import describe_foreign, saved_model
 from .floats.joins import with_box_fractions
 from .floats.steps import Network
-from .labels import class_counts, labels_for
+from .labels import class_counts, labels_for, suit
 from .layouts import Dimensions
 from .limits import MAX_FILE_BYTES
+from .metadata import Metadata
+from .packages import Unpacked, from_archive, from_folder, from_source_code, is_archive
 from .problems import ModelError
 from .quantizer.programs import program_of
 from .quantizer.samples import picture_shape
 from .tflite import import_tflite, is_float, is_tflite, prepared_model, read_float_tflite
 from .tflite.exactness import departures
+from .tflite.metadata import read_metadata
 from .tflite.tensors import IN_FLOATS
 
 __all__ = ["Source", "import_model", "load_program", "program_from", "read_source"]
@@ -34,11 +38,11 @@ _FROM_ONNX = "The model is ONNX, and runs in TFLite Micro's int8 arithmetic"
 
 
 class Source(NamedTuple):
-    """A model as its file has it, with any labels that came with it."""
+    """A model as its file has it, with whatever came with it."""
 
     name: str
     model: Graph | Network
-    labels: Sequence[str] = ()
+    metadata: Metadata = Metadata()
     inexact: Sequence[str] = ()  # why its results may not be TFLite Micro's, bit for bit
 
 
@@ -52,18 +56,36 @@ def load_program(path: Path, options: ModelOptions) -> Program:
 
 
 def program_from(source: Source, options: ModelOptions) -> Program:
-    name, model, labels, inexact = source
-    program = (
-        Program(model) if isinstance(model, Graph) else program_of(model, options, name, labels)
-    )
-    program = replace(program, inexact=inexact)
+    name, model, metadata, inexact = source
+    labels, pixels = metadata.labels, _suited(metadata.pixels, model)
+    if isinstance(model, Graph):
+        program = Program(model)
+    else:
+        program = program_of(model, with_own_pixels(options, pixels), name, labels)
+    program = replace(program, inexact=inexact, own_pixels=pixels)
     graph = program.graph
     if options.labels is not None:
         return replace(program, labels=labels_for(graph, options.labels))
-    if len(graph.outputs[0].shape) == 4 and len(labels) + 1 == class_counts(graph)[0] > 1:
+    if labels and len(graph.outputs[0].shape) == 4 and len(labels) + 1 == class_counts(graph)[0]:
         # Edge Impulse's C++ library leaves out the first class of a FOMO heat map.
         labels = ["background", *labels]
-    return replace(program, labels=labels and labels_for(graph, labels))
+    if labels and (metadata.labels_must_suit or suit(graph, labels)):
+        return replace(program, labels=labels_for(graph, labels))
+    return program
+
+
+def _suited(pixels: OwnPixels | None, model: Graph | Network) -> OwnPixels | None:
+    """Metadata is written by hand, so an input's quantisation has the last word where it tells."""
+    if pixels is None:
+        return None
+    if isinstance(model, Network):
+        shape = picture_shape(model)
+        return pixels if shape and {len(pixels.mean), len(pixels.std)} <= {1, shape[2]} else None
+    tensor, plain = model.nodes[model.input.node].tensor, ModelOptions()
+    with suppress(RowcastError):
+        normalisation_of(with_own_pixels(plain, pixels), tensor)
+        return None if normalisation_of(plain, tensor) else pixels
+    return None
 
 
 def read_source(path: Path, options: ModelOptions) -> Source:
@@ -76,36 +98,45 @@ def read_source(path: Path, options: ModelOptions) -> Source:
 
 
 def _source_in(path: Path, options: ModelOptions) -> Source:
-    data = _read(path)
-    labels: Sequence[str] = ()
-    if is_archive(data):
-        data, labels = unpack(path, data)
+    try:
+        data, place, around = _unpacked(path)
+    except OSError as error:
+        raise RowcastError(
+            f"Cannot read {error.filename or path}: {error.strerror}. "
+            "Give the path of a model's file, or of the zip or folder that holds it."
+        ) from error
     if is_tflite(data):
-        return _read_tflite(data, str(path), options)._replace(labels=labels)
+        source = _read_tflite(data, str(path), options)
+        return source._replace(metadata=around.over(read_metadata(data)))
     if foreign := describe_foreign(path, data):
         raise RowcastError(f"{path} is {foreign}")
-    if data.startswith(_ONNX_START) or path.suffix.lower() == ".onnx":
-        return Source(str(path), _read_onnx(data, path, options), labels, [_FROM_ONNX])
+    if _is_onnx(place, data):
+        network, metadata = _read_onnx(data, place, options)
+        return Source(str(path), network, around.over(metadata), [_FROM_ONNX])
     raise RowcastError(f"{path} is not a TFLite model or an ONNX one. Convert it to either.")
 
 
-def _read(path: Path) -> bytes:
-    try:
-        if (path / "saved_model.pb").is_file():
-            raise RowcastError(f"{path} is {saved_model(path)}")
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise RowcastError(
-            f"Cannot read {path}: {error.strerror}. Give the path of a .tflite, .onnx or .zip file."
-        ) from error
+def _is_onnx(path: Path, data: bytes) -> bool:
+    return data.startswith(_ONNX_START) or path.suffix.lower() == ".onnx"
+
+
+def _unpacked(path: Path) -> Unpacked:
+    if (path / "saved_model.pb").is_file():
+        raise RowcastError(f"{path} is {saved_model(path)}")
+    if path.is_dir():
+        return from_folder(path)
+    with path.open("rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
     if not data:
         raise RowcastError(f"{path} is empty. Export or download the model again.")
     if len(data) > MAX_FILE_BYTES:
         raise RowcastError(
             f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB. Use a smaller model."
         )
-    return data
+    if is_archive(data):
+        return from_archive(path, data)
+    is_known = is_tflite(data) or _is_onnx(path, data) or describe_foreign(path, data)
+    return (not is_known and from_source_code(path, data)) or Unpacked(data, path)
 
 
 def _read_tflite(data: bytes, name: str, options: ModelOptions) -> Source:
@@ -119,15 +150,15 @@ def _read_tflite(data: bytes, name: str, options: ModelOptions) -> Source:
     return Source(name, read_float_tflite(model, name), inexact=[_FROM_FLOATS])
 
 
-def _read_onnx(data: bytes, path: Path, options: ModelOptions) -> Network:
+def _read_onnx(data: bytes, path: Path, options: ModelOptions) -> tuple[Network, Metadata]:
     try:
-        from .onnx import read_onnx
+        from .onnx import onnx_metadata, read_onnx
     except ModuleNotFoundError as error:
         raise RowcastError(
             f"{path} is an ONNX model, and reading it needs the package {error.name}. "
             "Install it with: pip install 'rowcast[onnx]'"
         ) from None
-    return read_onnx(data, path, *_ends(options))
+    return read_onnx(data, path, *_ends(options)), onnx_metadata(data)
 
 
 def _ends(options: ModelOptions) -> tuple[Dimensions | None, Sequence[str]]:

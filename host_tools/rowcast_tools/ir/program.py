@@ -31,6 +31,15 @@ class Signal(NamedTuple):
     slides: bool  # its rings last from hop to hop; otherwise the whole model runs on each hop
 
 
+class OwnPixels(NamedTuple):
+    """The pixels that a model's metadata asks for. The fields are the options of those names."""
+
+    pixel_range: tuple[float, float]
+    mean: tuple[float, ...] = (0,)
+    std: tuple[float, ...] = (1,)
+    is_bgr: bool = False
+
+
 @dataclass(frozen=True)
 class Program:
     """A graph, and what the stages so far have learned about it."""
@@ -41,6 +50,7 @@ class Program:
     inexact: Sequence[str] = ()  # why its results may not be TFLite Micro's, bit for bit
     quantization: QuantizationReport | None = None
     typical_inputs: Sequence[Int8Array] = ()  # the input node's values for a few samples
+    own_pixels: OwnPixels | None = None
     # Attaching the camera sets these.
     frames: FramesReport | None = None
     view: Sequence[float] = ()  # the picture's size, then its affine map to the frame

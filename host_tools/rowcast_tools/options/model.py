@@ -24,7 +24,9 @@ class CalibrationOptions(PixelOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions(CalibrationOptions):
-    labels: str | Path | Sequence[str] | None = option("A text file with one class name per line.")
+    labels: str | Path | Sequence[str] | None = option(
+        "A text file with one class name per line, or none. By default, the model's own."
+    )
     input_shape: str | Sequence[int] | None = option(
         "Sets the input's dimensions, symbolic ones included, such as 1x3x96x96."
     )

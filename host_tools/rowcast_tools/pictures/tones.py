@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import RowcastError
 from ..ir.ops.pixels import levels
+from ..ir.program import OwnPixels
 from ..ir.tensors import Int8Array, Tensor
 from ..options.numbers import parse_numbers, parse_range
 from ..options.shared import PixelOptions
 
+Pixels = TypeVar("Pixels", bound=PixelOptions)
 _USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (-128, 127))
 _PIXELS = np.arange(256)
 _FEWEST_LEVELS = 16
@@ -60,6 +63,16 @@ def _spans(tensor: Tensor, black: float, white: float) -> bool:
     """Whether the 256 pixel values are the tensor's 256 levels."""
     low, high = _limits(tensor)
     return max(abs(low - black), abs(high - white)) <= 1.01 * tensor.scale
+
+
+def with_own_pixels(options: Pixels, own: OwnPixels | None) -> Pixels:
+    """Fills in what the model's metadata says, unless the options give a normalisation."""
+    if own is None or any(x is not None for x in (options.pixel_range, options.mean, options.std)):
+        return options
+    order = "bgr" if own.is_bgr else options.channel_order
+    return replace(
+        options, pixel_range=own.pixel_range, mean=own.mean, std=own.std, channel_order=order
+    )
 
 
 def stated_normalisation(options: PixelOptions, channels: int) -> Normalisation | None:

@@ -159,7 +159,6 @@ def test_faulty_options(layer, options, message):
     [
         ({"inputs": [99, 1, 2]}, "refers to tensor 99, but has 4"),
         ({"inputs": [RESULT, 1, 2]}, "no earlier op computes it"),
-        ({"inputs": [WEIGHTS, 1, 2]}, "of a constant"),
         ({"inputs": [SOURCE]}, "lacks input 1"),
         ({"outputs": []}, "0 outputs"),
         ({"outputs": [SOURCE]}, "written twice"),

@@ -15,6 +15,7 @@ from onnx import helper, numpy_helper
 from ..cuts import Visit, advice_to_cut
 from ..floats.steps import Input, Network, Output, Sketch, Step
 from ..layouts import Dimensions, check_size, settled_input
+from ..metadata import Metadata, from_properties
 from ..problems import Problem, Problems, printable
 from ..quantizer.fusion import fused
 from ..settings import Settings
@@ -42,6 +43,12 @@ _CHANGE_AXES = ("Flatten", "Reshape", "Shape", "Squeeze", "Transpose", "Unsqueez
 _SHAPE_ARITHMETIC = {"ConstantOfShape", "If", "Mod", "Range"}
 # What a node with the wrong inputs or attributes raises in numpy or in a translator.
 _MALFORMED = (ValueError, TypeError, IndexError, KeyError, ArithmeticError, AttributeError)
+
+
+def onnx_metadata(data: bytes) -> Metadata:
+    """For a file that `read_onnx` has accepted."""
+    properties = onnx.load_model_from_string(data).metadata_props
+    return from_properties({each.key: each.value for each in properties})
 
 
 def read_onnx(

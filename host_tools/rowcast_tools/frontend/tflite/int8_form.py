@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,12 +51,11 @@ class Int8Form(Form[Value]):
         return Result(self.name, quantization, activations.clamp_to(*self.bounds, quantization))
 
     def computed(self, tensor: FileTensor) -> Value:
-        if tensor.data:
-            raise Problem(
-                f"{self.kind} of a constant is not supported",
-                "Fold the constant into a neighbouring layer's weights or bias.",
-            )
-        return self.value_of(tensor)
+        operand = self._operand(tensor)
+        if isinstance(operand, Value):
+            return operand
+        value = movement.written_out(self.builder, operand, f"{self.name}/constant")
+        return replace(value, dtype=tensor.dtype)
 
     def _operand(self, tensor: FileTensor) -> Operand:
         if not tensor.data:
@@ -64,13 +63,6 @@ class Int8Form(Form[Value]):
         values = stored_values(tensor, "constant", *QUANTIZED_DTYPES).astype(np.int16)
         values -= STORED_OFFSET * (tensor.dtype == "uint8")
         return Constant(values.astype(np.int8), activation_quantization(tensor))
-
-    def sources(self) -> list[Value]:
-        name = f"{self.name}/constant"
-        return [
-            each if isinstance(each, Value) else movement.written_out(self.builder, each, name)
-            for each in map(self._operand, self.tensors)
-        ]
 
     def copied(self, value: Value) -> Value:
         if value.dtype != self.output.dtype:

@@ -27,7 +27,13 @@ from ...options.declaration import flag_of
 from ...options.shared import PixelOptions, SourceOptions, TapOptions
 from ...pictures.formats import Camera, parse_camera
 from ...pictures.geometry import geometry_of
-from ...pictures.tones import ASK_FOR_RANGE, Normalisation, describe_limits, normalisation_of
+from ...pictures.tones import (
+    ASK_FOR_RANGE,
+    Normalisation,
+    describe_limits,
+    normalisation_of,
+    with_own_pixels,
+)
 from .pipeline import picture_nodes
 
 _NATIVE_FORMATS = {1: "gray", 3: "rgb888"}
@@ -35,7 +41,7 @@ _NATIVE_FORMATS = {1: "gray", 3: "rgb888"}
 
 def attach_camera(program: Program, options: CameraOptions, upper_rows: int = 0) -> Program:
     """A warp keeps `upper_rows` of the frame in the arena, unless the options say how many."""
-    model = program.graph
+    model, options = program.graph, with_own_pixels(options, program.own_pixels)
     camera = None if options.camera is None else parse_camera(options.camera)
     tensor = _picture_tensor(model, camera)
     normalisation = normalisation_of(options, tensor) if tensor else None
