@@ -17,6 +17,8 @@ from ...frontend.int8.layers import Filters, Result, Slide
 from ...frontend.layouts import CHANNELS_FIRST, CHANNELS_LAST, Dimensions
 from ...frontend.tflite.operators import OPERATORS
 from ...ir.graph import Graph
+from ...ir.ops.features import QuantizeFeatures
+from ...ir.ops.grouped_tables import GroupedLookup
 from ...ir.ops.pooling import AveragePool, MaxPool
 from ...ir.program import Program
 from ..profile import profile_program
@@ -77,6 +79,11 @@ def _by_channel(kind: str, channels: int = _CHANNELS) -> Make:
     return lambda b, x: arithmetic.binary(b, kind, layers.reshape(b, x, shape), constant, _RESULT)
 
 
+def _grouped_tables(builder: GraphBuilder, source: Value) -> Value:
+    op = GroupedLookup(_noise(4, 256).astype(np.int8), np.arange(_CHANNELS, dtype=np.uint8) % 4)
+    return builder.add("op", op, [source], builder.shape_of(source), _GIVEN, source.dimensions)
+
+
 def _after_sum(then: Make) -> Make:
     """The other operand is the first one upside down, so that it has the same shape."""
 
@@ -133,6 +140,7 @@ _LAYERS: dict[str, Make] = {
     "maximum of a map": lambda b, x: reductions.largest(b, x, (1, 2), _KEPT),
     "table": lambda b, x: activations.hard_swish(b, x, _RESULT),
     "table for each channel": _by_channel("mul", 3),
+    "table for each group of channels": _grouped_tables,
     "add": _pair("add"),
     "add a constant": _by_channel("add"),
     "add two maps": _after_sum(lambda b, x: x),
@@ -165,6 +173,8 @@ _INPUTS = {
     for dtype in ("int8", "float32")
     for planar in (False, True)
 }
+_BY_FEATURE = "float32 input, a range for each feature"
+_INPUTS[_BY_FEATURE] = ("float32", False)
 OP_NAMES = (*_LAYERS, *_INPUTS)
 
 
@@ -174,6 +184,9 @@ def op_graph(name: str) -> Graph:
     builder = GraphBuilder("input", shape, dtype, _GIVEN, planar)
     if dtype == "int8":
         value = layers.int8_input(builder, "input")
+    elif name == _BY_FEATURE:
+        ends = np.geomspace(0.5, 8, _CHANNELS)
+        value = builder.convert_frame("input", QuantizeFeatures(-ends, ends), builder.frame, _GIVEN)
     else:
         value = layers.requantize(builder, builder.frame, Result("input", _GIVEN))
     value = value.transposed(CHANNELS_LAST) if planar else value
