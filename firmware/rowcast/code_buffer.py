@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 from .mounting import import_from
-from .network import module
+from .network import Error, module
 
 _NAME = "rowcast_buffer"
 # What mpy-cross makes of one viper function `run`, from the header's last byte to that function.
@@ -39,6 +39,16 @@ def buffer_for(code_bytes: int, /) -> Any:
     try:
         before = import_from(_NAME, readinto)
         before.size, before.sequencer = size, sequencer
+    except MemoryError:
+        # The import reads the buffer into the heap first, and only then asks for executable RAM.
+        esp32 = __import__("esp32")
+        largest = max(region[2] for region in esp32.idf_heap_info(esp32.HEAP_EXEC))
+        if largest >= size:
+            raise
+        raise Error(
+            "out of executable RAM: the code needs %d bytes in one block, and the largest has %d: "
+            "load it before Wi-Fi starts, or compile with --board auto" % (size, largest)
+        )
     finally:
         if before:
             sys.modules[_NAME] = before

@@ -20,7 +20,7 @@ else:
 
 
 def borrow(network: Any, manifest: Any, source: Any, arena: Any, /) -> None:
-    lent = [source] * manifest["mapped"]
+    lent = [source] * (manifest["mapped"] or "held" in manifest)
     if arena is not None:
         manifest["buffers"] = pieces = arena if isinstance(arena, (list, tuple)) else [arena]
         if len(pieces) < len(manifest["pieces"]):

@@ -31,7 +31,7 @@ def run(network: Any, job: Any, /) -> None:
     try:
         _read(network, job)
     finally:
-        forget("bundle", "lending", "format1")
+        forget("bundle", "lending", "format1", "flash_blocks")
 
 
 def _read(network: Any, job: Any) -> None:
@@ -57,10 +57,14 @@ def _read(network: Any, job: Any) -> None:
     network.arena = network.arena or memoryview(bytearray(manifest["arena"]))
     network.tables = bytes(bundle.section(layout.SECTION_TABLES))
     network.labels = bytes(bundle.section(layout.SECTION_LABELS))
-    network.weights = bundle.section(layout.SECTION_WEIGHTS) if manifest["mapped"] else 0
+    start, size, _ = bundle.locate(layout.SECTION_WEIGHTS)
+    size = size if manifest["mapped"] else manifest.get("held")
+    network.weights = 0 if size is None else bundle.read(start, size)
     job[layout.JOB_MANIFEST] = manifest
     # On a board, only code that is imported from the bundle needs any more of it.
     needed = job[layout.JOB_ENGINE] or "module" in manifest.get("native", ())
+    if sys.platform == "esp32" and network.windows and not needed:
+        network.file = module("flash_blocks").quickest_reader(network.file, source)
     job[layout.JOB_SOURCE] = bundle if needed or sys.implementation.name != "micropython" else None
 
 

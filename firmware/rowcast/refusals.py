@@ -37,10 +37,20 @@ def _load_failure(failure: BaseException, needs: Any, free: int) -> BaseExceptio
     if needs and isinstance(failure, MemoryError):
         return Error(
             "out of memory: it needs %d bytes with the runtime (%d in one piece), and %d were "
-            "free: load it earlier, or compile with a lower --ram or with --pieces"
-            % (needs + (free,))
+            "free in the heap%s: load it earlier, or compile with a lower --ram or with --pieces"
+            % (needs + (free, _largest_block()))
         )
     return failure
+
+
+def _largest_block() -> str:
+    """An ESP32's heap grows by taking blocks from the system, and no object can span two."""
+    try:
+        esp32 = __import__("esp32")
+    except ImportError:
+        return ""
+    largest = max(region[2] for region in esp32.idf_heap_info(esp32.HEAP_DATA))
+    return ", which can now grow by a block of %d" % largest
 
 
 def _wrong_frame(frame: Any, frame_bytes: int) -> str:

@@ -278,7 +278,8 @@ class _Replay:
             self.require(self.owned(self.extent(start, size), self.tag("weights")), problem)
         if (index, first, self.reads) not in self.weights_seen:
             self.weights_seen.add((index, first, self.reads))
-            store = self.tables.weights if region == layout.REGION_WEIGHTS else self.contents
+            in_ram = memoryview(self.tables.weights)[: self.tables.held_bytes or None]
+            store = in_ram if region == layout.REGION_WEIGHTS else self.contents
             self.require(
                 store[start : start + size] == layer.weights[first : first + size], problem
             )

@@ -54,6 +54,7 @@ class Contents:
 
 
 def pack_bundle(contents: Contents, units_made: Sequence[int], explained: PlanReport) -> bytes:
+    rules = contents.plan.rules
     return join_sections(
         {
             layout.SECTION_MANIFEST: json_section({**contents.manifest, "ram": contents.ram_bytes}),
@@ -63,7 +64,7 @@ def pack_bundle(contents: Contents, units_made: Sequence[int], explained: PlanRe
             layout.SECTION_WEIGHTS: contents.tables.weights,
             layout.SECTION_REPORT: json_section(_report(contents, units_made, explained)),
         },
-        contents.plan.rules.alignment if contents.plan.rules.mapped else 4,
+        rules.alignment if rules.mapped or contents.tables.held_bytes else 4,
     )
 
 
@@ -117,6 +118,7 @@ def manifest_of(
     optional = _without_empty(
         native=code.native and code.native | {"code_bytes": plan.largest_code_block},
         alignment=plan.rules.alignment > 4 and plan.rules.alignment,
+        held=tables.held_bytes,
         self_test=program.self_test,
         warp=program.warp and program.warp.plan,
         view=program.view,

@@ -31,6 +31,7 @@ class Tables:
     outputs: dict[int, int]  # each output page's final offset
     frame_rows: list[tuple[int, int]]  # where a stream's rows go; none if it needs a buffer
     piecing: tuple[int, int]  # the pieces' spacing, and the first one's address slot
+    held_bytes: int = 0  # the start of `weights`, which stays in RAM while the rest is read
 
 
 def node_fields(node: Node, layer: Layer) -> dict[int, int]:
@@ -71,6 +72,10 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
     )
     mapped = plan.rules.mapped
     weights = _Weights(0 if mapped else _WORTH_A_SEEK)
+    stored = [padded(layer.weights, plan.rules.alignment) for layer in layers]
+    held_weights = dict.fromkeys(stored[n] for n, layer in enumerate(layers) if layer.is_held)
+    held = {data: weights.position(data) for data in held_weights}
+    held_bytes = len(weights.data)
     hooks = [Call(n) for n, x in enumerate(layers) if x.hook or x.keeps_scratch == "always"]
     hooks += [Call(node, delivers=True) for node in sorted(plan.rules.by_rows)]
     weight_buffers: dict[tuple[int, int], int] = {}
@@ -88,7 +93,8 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
     buffers_at = _CODE_AT + len(resident)
     records_at = buffers_at + 4 * layout.BUFFER_WORDS * len(layers)
     buffers, records = bytearray(), bytearray()
-    for node, layer, placement in zip(graph.nodes, layers, plan.placements, strict=True):
+    nodes = zip(graph.nodes, layers, plan.placements, stored, strict=True)
+    for node, layer, placement, data in nodes:
         records += _source_records(graph, node, placement)
         entry = {
             layout.BUFFER_RECORD: records_at + len(records),
@@ -96,11 +102,9 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
             layout.BUFFER_WEIGHTS: placement.weights,
             layout.BUFFER_SCRATCH: placement.scratch,
         }
-        if mapped:
-            region = layout.REGION_WEIGHTS << layout.REGION_SHIFT
-            entry[layout.BUFFER_WEIGHTS] = region | weights.position(
-                padded(layer.weights, plan.rules.alignment)
-            )
+        if mapped or layer.is_held:
+            position = held[data] if layer.is_held else weights.position(data)
+            entry[layout.BUFFER_WEIGHTS] = layout.REGION_WEIGHTS << layout.REGION_SHIFT | position
         buffers += _pack(node, "I", entry)
         records += _node_record(node, layer, placement, kernels)
     slot = plan.counters // layout.ADDRESS_BYTES - MOST_PIECES if plan.piece_spacing else 0
@@ -116,16 +120,16 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
     order = struct.pack(f"<{len(fields)}H", *fields)
     data = _pack(graph.nodes[graph.frame], "I", header) + resident + buffers + records + order
     frame_rows = [] if plan.rules.buffered else ring_rows(graph, plan, graph.frame)
-    stored, outputs = bytes(weights.data), dict(plan.outputs)
     return Tables(
         data,
-        stored,
+        bytes(weights.data),
         kernels,
         list(weight_buffers),
         hooks,
-        outputs,
+        dict(plan.outputs),
         frame_rows,
         (plan.piece_spacing, slot),
+        held_bytes,
     )
 
 

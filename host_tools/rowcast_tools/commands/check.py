@@ -108,6 +108,11 @@ def _check_layers(graph: Graph, name: str) -> None:
         raise problems.error(name)
 
 
+def _fits_ram(report: Report, board: Board) -> bool:
+    largest_block = board.largest_block_bytes or board.heap_bytes
+    return report["ram_bytes"] <= board.heap_bytes and max(report["pieces"]) <= largest_block
+
+
 class _Sizes:
     """Compiles the smallest bundle once for all the boards that would get the same one."""
 
@@ -125,14 +130,13 @@ class _Sizes:
             self._smallest[key] = self._compiled(replace(options, ram="min"))
         report = self._smallest[key]
         fits_flash = report["bundle_bytes"] <= board.flash_bytes
-        if fits_flash and report["ram_bytes"] > board.heap_bytes:
+        if fits_flash and not _fits_ram(report, board):
             # A plan that computes some values twice may still fit.
             with suppress(RowcastError):
                 report = self._compiled(options)
-        fits_ram = report["ram_bytes"] <= board.heap_bytes
         return {
             "board": board.name,
-            "fits": fits_ram and fits_flash,
+            "fits": _fits_ram(report, board) and fits_flash,
             "ram_bytes": report["ram_bytes"],
             "heap_bytes": board.heap_bytes,
             "bundle_bytes": report["bundle_bytes"],

@@ -18,6 +18,7 @@ from ..ir.program import Program
 from ..ir.report import Report
 from ..options import Options
 from ..targets.cores import CORES, native_core
+from ..targets.costs import REFERENCE, Costs, costs_of
 from .compile import temporary_bundle
 from .running.intake import Input, Intake
 from .running.local import emulated_core, run_frame
@@ -41,13 +42,14 @@ class Profile(TypedDict):
     method: str  # how the cycles were counted
     cycles: int
     ms: float
+    expected_ms: float  # with this board's own costs for its firmware and its buses
     worst_cycles: int | None  # when no layer finds a zero to skip; None if it was not asked for
     worst_ms: float | None
     kernel_cycles: int
     sequencer_cycles: int
     bytecode_cycles: int
     read_cycles: int
-    instructions: int
+    instructions: int  # on an ESP32, the firmware's are included
     least_cycles_per_mac: float
     macs: int
     layers: list[LayerProfile]
@@ -74,13 +76,17 @@ def profile_bundle(
             run_frame(network, frame)
             worst = engines[0].tally
     kernel_cycles = sum(tally.kernels.values())
-    cycles = kernel_cycles + tally.sequencer + tally.bytecode + tally.reads
+    cycles = kernel_cycles + tally.sequencer + tally.bytecode(REFERENCE) + tally.reads(REFERENCE)
     slowest = tally.kernels | worst.kernels  # each layer's larger count
     worst_cycles = cycles - kernel_cycles + slowest.total()
 
+    costs = costs_of(board)
+    firmware = tally.bytecode(costs) + tally.reads(costs)
+    waits = costs.flash_wait * sum(tally.read_sizes) + _psram_cycles(opened.report, costs)
+    expected = kernel_cycles + tally.sequencer + costs.pace * firmware + waits
     limit = native_core(core).least_cycles_per_mac
 
-    def milliseconds(count: int) -> float:
+    def milliseconds(count: float) -> float:
         return round(count / (1000 * board.clock_mhz), 3)
 
     layers: list[LayerProfile] = [
@@ -104,13 +110,14 @@ def profile_bundle(
         "method": _method(board.core, core),
         "cycles": cycles,
         "ms": milliseconds(cycles),
+        "expected_ms": milliseconds(expected),
         "worst_cycles": worst_cycles if worst_case else None,
         "worst_ms": milliseconds(worst_cycles) if worst_case else None,
         "kernel_cycles": kernel_cycles,
         "sequencer_cycles": tally.sequencer,
-        "bytecode_cycles": tally.bytecode,
-        "read_cycles": tally.reads,
-        "instructions": tally.instructions,
+        "bytecode_cycles": tally.bytecode(REFERENCE),
+        "read_cycles": tally.reads(REFERENCE),
+        "instructions": tally.instructions + firmware * board.is_esp32,
         "least_cycles_per_mac": limit,
         "macs": opened.report["macs"],
         "layers": layers,
@@ -120,6 +127,17 @@ def profile_bundle(
 def profile_program(program: Program, options: Options) -> Profile:
     with temporary_bundle(program, options) as bundle:
         return profile_bundle(bundle, worst_case=False)
+
+
+def _psram_cycles(report: Report, costs: Costs) -> int:
+    """The wait for weights that lie in PSRAM, which are those that a segment has no buffer for."""
+    total = 0
+    for segment in report["segments"]:
+        if all(kind != "weights" for kind, *_ in segment["extents"]):
+            layers = [report["layers"][node] for node in segment["nodes"]]
+            walked = sum(layer["weight_bytes"] * layer["units"] for layer in layers)
+            total += costs.psram_cycles(sum(layer["weight_bytes"] for layer in layers), walked)
+    return total
 
 
 def _skipping_rows(report: Report) -> dict[int, tuple[int, int]]:

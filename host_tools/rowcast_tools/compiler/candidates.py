@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from ..passes.rewriting.tiles import Tiling
 from ..planning import Plan, Planner, Route
 from ..planning.workload import Workload
 from .forms import Form, Forms, Job
-from .limits import Budget
+from .limits import Budget, most_code_bytes
 
 _MOST_RESIDENT_BYTES = 4 << 16  # as far as a node's record can point
 _MOST_BUFFERED_BYTES = 16384  # Executable RAM is scarce, and is never given back.
@@ -38,7 +38,7 @@ class Planned(Contents):
     def budgeted_bytes(self) -> int:
         """Unless --ram says so, copied weights refuse no plan: the firmware may have a ROMFS."""
         is_capped = self.candidate.form.job.options.ram is not None
-        return self.ram_bytes - self.ram["weights"] * (not is_capped)
+        return self.ram_bytes - self.ram["weights"] * (self.plan.rules.mapped and not is_capped)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +70,10 @@ class Candidate:
     def resident(self) -> Candidate | None:
         """The same with all its code in RAM at once, if it streams code and there may be room."""
         size = sum(map(len, {layer.code for layer in self.layers}))
-        most = _MOST_BUFFERED_BYTES if self._may_need_buffer else _MOST_RESIDENT_BYTES
-        fits = 0 < size <= most and not self.resident_code
+        board = self.form.job.board
+        is_scarce = self._may_need_buffer and not board.psram_bytes
+        most = _MOST_BUFFERED_BYTES if is_scarce else _MOST_RESIDENT_BYTES
+        fits = 0 < size <= min(most, most_code_bytes(board)) and not self.resident_code
         return Candidate(self.form, self.backend, self.layers, True) if fits else None
 
     @property
@@ -102,6 +104,11 @@ class Candidate:
         layers = [b if len(a.weights) > max(most_weights, len(b.weights)) else a for a, b in pairs]
         return Candidate(self.form, self.backend, layers, self.resident_code)
 
+    def holding(self, weights: frozenset[bytes]) -> Candidate:
+        """The same, but the layers with these weights keep them in RAM."""
+        layers = [replace(layer, is_held=layer.weights in weights) for layer in self.layers]
+        return Candidate(self.form, self.backend, layers, self.resident_code)
+
     def in_tiles(self, tilings: tuple[Tiling, ...]) -> Candidate:
         if tilings not in self._tiled:
             tiled = Candidate(self.form.in_tiles(tilings), self.backend)
@@ -119,6 +126,7 @@ class Candidate:
             return smallest
         # Tables vary with the plan, so a first choice may pass the budget by a little.
         limit = min(budget.arena, budget.ram - smallest.budgeted_bytes + smallest.plan.arena_bytes)
+        limit = min(limit, budget.block - smallest.tables.held_bytes)
         while plan := self.planner.within(limit, budget.tolerance, budget.priority == "latency"):
             planned = self._with_plan(plan)
             if planned.budgeted_bytes <= budget.ram:
@@ -149,14 +157,17 @@ class Candidate:
         manifest = manifest_of(program, graph, layers, self.code, plan, tables)
         architecture, labels = board.architecture, labels_section(program)
         heap = Heap(architecture)
-        kept = [compiled_module(name, architecture) for name in _board_modules(program, manifest)]
+        names = _board_modules(program, manifest)
+        names += ["block_reader"] * bool(manifest["windows"] and board.is_esp32)
+        kept = [compiled_module(name, architecture) for name in names]
         resident = plan.largest_code_block * plan.resident_code  # It lies in the tables.
         buffer = plan.largest_code_block * self._may_need_buffer
+        is_copied = plan.rules.mapped and board.weights != "mapped"
         ram = RamReport(
             arena=plan.arena_bytes,
             code=heap.modules([*kept, *self.code.modules]) + resident + buffer,
             tables=heap.network(manifest, tables.data, labels) - plan.arena_bytes - resident,
-            weights=len(tables.weights) * (plan.rules.mapped and board.weights != "mapped"),
+            weights=len(tables.weights) if is_copied else tables.held_bytes,
             loading=heap.loading(manifest),
         )
         return Planned(program, board, graph, layers, self.code, plan, tables, manifest, ram, self)

@@ -15,9 +15,11 @@ from ..options.planning import PlanningOptions
 from ..passes.rewriting.tailoring import find_layer
 from ..planning import Plan, Rules
 from ..targets.boards import Board
+from ..targets.costs import costs_of
 
 UNLIMITED = 1 << layout.REGION_SHIFT
 _DEFAULT_TOLERANCE = 0.05
+_PSRAM_TOLERANCE = 0.01  # There is RAM to spare.
 _BUDGET_TOLERANCE = 0.002  # the user offers this RAM, so even a small gain in speed may use it
 CALLER_BYTES = 8192  # left for the user's own program
 _ESTIMATE_MARGIN = 0.45  # some layers take twice their estimate
@@ -32,6 +34,7 @@ class Budget(NamedTuple):
     arena: int
     priority: str
     tolerance: float = 0  # the share of its speed that a plan may give up to be smaller
+    block: int = UNLIMITED  # caps the arena and any weights in RAM, which may share one block
 
     def cost(self, plan: Plan) -> int:
         return plan.latency if self.priority == "latency" else plan.cycles
@@ -43,15 +46,24 @@ def budgets_of(program: Program, board: Board, options: PlanningOptions) -> list
     def cap(value: int | str | None, flag: str) -> int:
         return UNLIMITED if value is None or value == "min" else parse_size(value, flag)
 
+    block = UNLIMITED if options.pieces else board.largest_block_bytes or UNLIMITED
     if options.ram is None and options.arena is None:
+        tolerance = _PSRAM_TOLERANCE if board.psram_bytes else _DEFAULT_TOLERANCE
         frame = program.graph.frame_shape.size * (options.source == "buffer")
         return [
-            Budget(ram, UNLIMITED, options.priority, _DEFAULT_TOLERANCE)
+            Budget(ram, block, options.priority, tolerance, block)
             for ram in (board.heap_bytes - frame - CALLER_BYTES, board.heap_bytes)
         ]
     priority = "ram" if "min" in (options.ram, options.arena) else options.priority
-    caps = cap(options.ram, "--ram"), min(cap(options.arena, "--arena"), UNLIMITED)
-    return [Budget(*caps, priority, _BUDGET_TOLERANCE)]
+    ram, arena = cap(options.ram, "--ram"), min(cap(options.arena, "--arena"), UNLIMITED)
+    # A budget that the board's largest block cannot meet is still the user's to choose.
+    blocks = dict.fromkeys((block, UNLIMITED))
+    return [Budget(ram, min(arena, each), priority, _BUDGET_TOLERANCE, each) for each in blocks]
+
+
+def most_code_bytes(board: Board) -> int:
+    """The code buffer grows in steps and frees none, and Wi-Fi may need the same RAM."""
+    return board.executable_bytes // 4 or UNLIMITED
 
 
 def rules_of(program: Program, graph: Graph, board: Board, options: PlanningOptions) -> Rules:
@@ -77,6 +89,8 @@ def rules_of(program: Program, graph: Graph, board: Board, options: PlanningOpti
         ring_rows=ring_rows_of(graph, options),
         call_cycles=int(1000 * board.clock_mhz * milliseconds * _ESTIMATE_MARGIN),
         piece_bytes=pieces,
+        code_bytes=most_code_bytes(board),
+        costs=costs_of(board),
     )
 
 

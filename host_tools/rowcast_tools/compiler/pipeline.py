@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..bundle.checker import check
 from ..bundle.description import pack_bundle
 from ..codegen.backends import backends_for
@@ -9,7 +11,7 @@ from ..ir.program import Program
 from ..options import Options
 from ..passes.camera.attaching import attach_camera
 from ..passes.rewriting.tailoring import resize_input, select_outputs
-from ..targets.boards import load_board
+from ..targets.boards import Board, load_board
 from .candidates import lower
 from .explanation import explain
 from .forms import Job, rewrite
@@ -30,8 +32,17 @@ def compile_program(program: Program, options: Options) -> bytes:
     program = attach_self_test(program)
 
     # These settle how it runs, and change none of its results.
-    forms = rewrite(Job(program, board, options))
-    candidates = lower(forms, backends)
-    chosen, budget = choose_plan(candidates)
+    for choices in _with_weights_in_psram(board, options):
+        forms = rewrite(Job(program, board, choices))
+        candidates = lower(forms, backends)
+        chosen, budget = choose_plan(candidates)
+        if chosen.ram_bytes <= budget.ram:
+            break
     units = check(chosen.graph, chosen.layers, chosen.tables, chosen.plan.pieces)
     return pack_bundle(chosen, units, explain(candidates, chosen, budget))
+
+
+def _with_weights_in_psram(board: Board, options: Options) -> list[Options]:
+    """The options to try in turn. By default, PSRAM takes all the weights if they fit."""
+    is_open = board.psram_bytes and not options.weights and options.ram is None
+    return [replace(options, weights="mapped"), options] if is_open else [options]

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..errors import RowcastError
-from ..targets import costs
 from .candidates import Candidate, Candidates, Planned, lower
 from .forms import rewrite
+from .holding import with_held_weights
 from .limits import Budget, budgets_of
 from .tiled_search import fit_in_tiles, least_budget, quicker_in_tiles
 
@@ -21,11 +21,15 @@ _WORTH_RESIDENCE = 0.005  # Code stays in RAM if streaming it takes more than th
 
 def choose_plan(candidates: Candidates) -> tuple[Planned, Budget]:
     """The best plan, and the budget that it meets."""
+    _, board, options = candidates.job
     budgets = budgets_of(*candidates.job)
     for budget in budgets:
         if planned := _within(candidates, budget):
             planned = _with_mixed_styles(candidates, planned, budget)
-            return _with_resident_code(planned, budget) or planned, budget
+            planned = _with_resident_code(planned, budget) or planned
+            if options.ram is not None or (board.psram_bytes and not options.weights):
+                planned = with_held_weights(planned, budget)
+            return planned, budget
     raise _refusal(candidates, budgets[-1])
 
 
@@ -55,7 +59,7 @@ def _with_mixed_styles(candidates: Candidates, best: Planned, budget: Budget) ->
 def _with_resident_code(streamed: Planned, budget: Budget) -> Planned | None:
     """A plan that keeps its code in RAM, if that fits and is clearly quicker or next to free."""
     blocks, cost = streamed.plan.code_blocks, budget.cost(streamed.plan)
-    cycles = costs.READ_PER_BYTE * sum(len(block.data) for block in blocks)
+    cycles = streamed.plan.rules.costs.cycles_per_byte * sum(len(block.data) for block in blocks)
     is_worth_it = len(blocks) == 1 or cycles > cost * min(budget.tolerance, _WORTH_RESIDENCE)
     resident = streamed.candidate.resident if is_worth_it and budget.priority != "ram" else None
     planned = resident and resident.within(budget)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from rowcast.native import chip_of
 
 from ..bundle.container import BundleFile
@@ -21,6 +24,11 @@ _THUMB = ("armv6m", "armv7m", "armv7em")
 _UNKNOWN_CLOCK_MHZ = 100
 # A ROMFS of this size is preferred for weights, even if the filesystem is larger.
 _PREFERRED_ROM_BYTES = 512 << 10
+# What an ESP32's Wi-Fi driver and network stack take from the system. This is an estimate.
+_WIFI_BYTES = 56 << 10
+_HEAP_OVERHEAD = 0.03  # The collector keeps its own tables in each block that the heap takes.
+
+Region = Sequence[int]  # its size, its free bytes and its largest free block
 
 
 def detect_board(port: str | None = None, transport: str = "mpremote") -> Board:
@@ -37,13 +45,33 @@ def board_at(connection: Connection, whole_flash: bool = False) -> Board:
     files, rom = storage.space(), Romfs(storage).space()
     mapped = rom.total > 0 and rom.total >= min(files.total, _PREFERRED_ROM_BYTES)
     flash = rom if mapped else files
-    return Board(
+    board = Board(
         name=connection.ask("probe", "description"),
         core=core_at(connection),
         clock_mhz=round(connection.ask("probe", "clock_hertz") / 1e6) or _UNKNOWN_CLOCK_MHZ,
         heap_bytes=heap // 1024 * 1024,
         flash_bytes=flash.total if whole_flash else flash.free,
         weights="mapped" if mapped else "file",
+    )
+    pools = connection.ask("probe", "system_pools")
+    return with_pools(board, *pools) if pools else board
+
+
+def with_pools(
+    board: Board, data: Sequence[Region], executable: Sequence[Region], psram: Sequence[Region]
+) -> Board:
+    """An ESP32's `gc.mem_free()` counts the system's largest block, which Wi-Fi needs part of."""
+    largest = max(region[2] for region in data)
+    own = max(0, board.heap_bytes - largest)
+    spare = sum(region[1] for region in data) - _WIFI_BYTES
+    growth = int(max(0, min(largest, spare)) * (1 - _HEAP_OVERHEAD))
+    return replace(
+        board,
+        heap_bytes=(own + growth) // 1024 * 1024,
+        largest_block_bytes=max(own, growth) // 1024 * 1024,
+        executable_bytes=max((region[2] for region in executable), default=0) // 1024 * 1024,
+        weights="file" if psram else board.weights,
+        psram_bytes=sum(region[0] for region in psram),
     )
 
 

@@ -14,7 +14,7 @@ from .detection import core_at, refuse_foreign
 from .romfs import MOUNT, Extent, Romfs
 from .runtime_update import RuntimeUpdate, imported_runtime, require_runtime
 from .storage import Change, Progress, Storage
-from .verification import SelfTestError, frame_seconds, self_test_failure
+from .verification import frame_seconds, refusal, self_test_failure
 
 # Takes a question, and returns the user's answer.
 Confirm = Callable[[str], bool]
@@ -36,7 +36,7 @@ class Pushed(BoardSummary):
     has_runtime: bool
     self_tested: bool
     hidden_copy: str | None  # an older copy in ROMFS, which this one hides
-    weights_in_ram: bool
+    weights_in_ram: bool  # for want of a ROMFS
 
 
 def flash_runtime(
@@ -90,7 +90,9 @@ class Installation:
     def add_bundle(self, bundle: BundleFile) -> None:
         refuse_foreign(bundle, core_at(self._connection))
         storage, name = self._storage, bundle.path.name
-        rom = Romfs(storage) if bundle.manifest["mapped"] else None
+        # PSRAM is quicker than flash, and `load` copies weights to it only from an ordinary file.
+        is_for_rom = bundle.board.weights == "mapped" or not bundle.board.psram_bytes
+        rom = Romfs(storage) if bundle.manifest["mapped"] and is_for_rom else None
         self._bundle, self._rom = bundle, rom if rom and rom.is_writable else None
         in_files = posixpath.join(storage.home, name)
         self._path = posixpath.join(MOUNT, name) if self._rom else in_files
@@ -160,7 +162,7 @@ class Installation:
         if tested:
             seconds = frame_seconds(bundle)
             if failure := self_test_failure(self._connection, place, self._new_runtime, seconds):
-                raise SelfTestError(f"{name} failed its self-test. {failure} {_UNCHANGED}")
+                raise refusal(name, f"{failure} {_UNCHANGED}")
         self._check_other_bundles()
         storage.switch(change)
         if isinstance(place, Extent):
@@ -174,7 +176,7 @@ class Installation:
             "has_runtime": has_runtime,
             "self_tested": tested,
             "hidden_copy": in_rom if not rom and storage.exists(in_rom) else None,
-            "weights_in_ram": bundle.manifest["mapped"] and not rom,
+            "weights_in_ram": bundle.manifest["mapped"] and not (rom or bundle.board.psram_bytes),
         }
 
     @property

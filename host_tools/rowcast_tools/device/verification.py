@@ -29,6 +29,13 @@ class Verified(BoardSummary):
     path: str | None  # None if the test ran on a temporary copy
 
 
+def refusal(name: str, failure: str) -> RowcastError:
+    """A bundle that could not be loaded has not failed its self-test: other kernels are no cure."""
+    if "out of memory" in failure or "out of executable RAM" in failure:
+        return RowcastError(f"{name} does not fit in the board's RAM. {failure}")
+    return SelfTestError(f"{name} failed its self-test. {failure}")
+
+
 def frame_seconds(bundle: BundleFile) -> float:
     """How long to wait for one frame."""
     return float(WORK_SECONDS + bundle.report["macs_executed"] / _SLOWEST_MACS_PER_SECOND)
@@ -93,6 +100,6 @@ def verify_bundle(
     opened = open_bundle(bundle)
     with connect(port, transport) as connection, bundle_on_board(connection, opened) as path:
         if failure := self_test_failure(connection, path, seconds=frame_seconds(opened)):
-            raise SelfTestError(failure)
+            raise refusal(opened.path.name, failure)
         pushed = posixpath.basename(path) == opened.path.name
         return {**connection.summary, "passed": True, "path": path if pushed else None}

@@ -9,7 +9,6 @@ from typing import Any
 from rowcast import layout, shim
 from rowcast.bundle import Bundle
 
-from ..targets import costs
 from .processor import PAGE, Fault, Processor
 from .programs import Tally, program_for
 
@@ -100,7 +99,7 @@ class EmulatedEngine:
         operand, kind = divmod(action, 1 << layout.ACTION_SHIFT)
         if kind == layout.ACTION_READ:
             size = self._read_sizes[operand]
-            self.tally.reads += costs.read_cycles(size) if size else costs.SEEK
+            self.tally.read_sizes.append(size)
         self._host_wrote = kind != layout.ACTION_KERNEL
         if self._host_wrote:
             self._copy_out(arena)

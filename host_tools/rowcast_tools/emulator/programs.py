@@ -22,13 +22,20 @@ from .processor import Processor
 
 @dataclass
 class Tally:
-    """Cycles of the latest frame."""
+    """The latest frame's cycles in machine code, and what it asked of the firmware."""
 
     kernels: Counter[int] = field(default_factory=Counter)  # by node
     sequencer: int = 0
-    bytecode: int = 0
-    reads: int = 0
     instructions: int = 0
+    actions: int = 0
+    kernel_calls: int = 0
+    read_sizes: list[int] = field(default_factory=list)  # A size of 0 is a seek.
+
+    def bytecode(self, each: costs.Costs) -> int:
+        return each.frame + each.action * self.actions + each.kernel_call * self.kernel_calls
+
+    def reads(self, each: costs.Costs) -> int:
+        return sum(each.read_work(size) if size else each.seek for size in self.read_sizes)
 
 
 def program_for(cpu: Processor, bundle: Bundle, manifest: Any, control: int) -> ViperProgram:
@@ -56,18 +63,18 @@ class ViperProgram:
     def start(self, *addresses: int) -> int:
         self._cpu.core.instructions = 0
         result, cycles = self._call(self._start, self._control, *addresses)
-        self.tally = Tally(sequencer=cycles, bytecode=costs.FRAME)
+        self.tally = Tally(sequencer=cycles)
         return result
 
     def advance(self) -> int:
         action, cycles = self._call(self._advance, self._control)
         self.tally.sequencer += cycles
-        self.tally.bytecode += costs.ACTION
+        self.tally.actions += 1
         return action
 
     def run_kernel(self, index: int) -> None:
         self.tally.kernels[self._node()] += self._call(self._kernels[index], self._control)[1]
-        self.tally.bytecode += costs.KERNEL_CALL
+        self.tally.kernel_calls += 1
 
     def _node(self) -> int:
         return self._word(layout.CALL_INDEX)
@@ -126,7 +133,7 @@ class _SlicedProgram(ViperProgram):
         return action
 
     def run_kernel(self, index: int) -> None:
-        self.tally.bytecode += costs.KERNEL_CALL
+        self.tally.kernel_calls += 1
 
 
 class NativeProgram(_SlicedProgram):

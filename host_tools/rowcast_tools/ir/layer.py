@@ -84,6 +84,7 @@ class Layer:
     alignment: int = 4  # its rings, scratch and weights start at multiples of this power of two
     cycles: int = 0  # estimated, for the whole layer
     cycles_per_pass: int = 0  # estimated work that every further pass repeats
+    is_held: bool = False  # its weights stay in RAM, while other layers' are read from the file
     skips_zeros: bool = False  # it is quicker the more of its inputs are zero
 
     def scratch(self, channels: int) -> int:

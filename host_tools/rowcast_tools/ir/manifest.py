@@ -41,6 +41,7 @@ class Manifest(TypedDict):
     outputs: Sequence[Sequence[Any]]  # each lists its fields by position, to save the board's heap
     hooks: Sequence[Sequence[Any]]  # each is a board module's name, then its hook's arguments
     taps: Mapping[str, int]  # the number of the output that each --tap or --by-rows became
+    held: NotRequired[int]  # the bytes at the start of the weights that `load` keeps in RAM
     alignment: NotRequired[int]  # of the arena's pieces and of mapped weights, if more than 4
     self_test: NotRequired[SelfTest]
     native: NotRequired[NativeManifest]

@@ -46,7 +46,7 @@ class RamReport(TypedDict):
     arena: int
     code: int
     tables: int
-    weights: int  # mapped weights, on a board with no ROMFS to hold them
+    weights: int  # held weights, or mapped ones on a board with no ROMFS for them
     loading: int  # what `load` borrows
 
 

@@ -183,7 +183,8 @@ class _Builder:
         if segment.pass_channels:
             return [[data] for data in layers[0].pass_weights(segment.pass_channels)]
         rules = self.work.rules
-        return [[] if rules.mapped else [padded(x.weights, rules.alignment) for x in layers]]
+        read = [] if rules.mapped else [layer for layer in layers if not layer.is_held]
+        return [[padded(layer.weights, rules.alignment) for layer in read]]
 
     def add_steps(
         self, segment: Segment, schedule: Schedule, code: CodeBlock, loads: list[list[bytes]]

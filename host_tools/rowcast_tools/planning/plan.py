@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from ..targets.costs import REFERENCE, Costs
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -21,6 +23,8 @@ class Rules:
     ring_rows: Mapping[int, int] = field(default_factory=dict)
     call_cycles: int = 1 << 60  # longer units are split by channels
     piece_bytes: int = 0  # if set, the arena comes in pieces no larger than this
+    code_bytes: int = 1 << 60  # the most that several layers' routines may take in one block
+    costs: Costs = REFERENCE
     alignment: int = 4  # every buffer starts at a multiple of this; the planner asks the layers
 
 

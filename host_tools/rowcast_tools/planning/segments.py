@@ -10,7 +10,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..targets import costs
 from .plan import Segment
 from .schedule import Schedule
 from .workload import MOVE_CYCLES_PER_BYTE, Workload
@@ -37,7 +36,7 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
     ends_last = is_page and next(computed) == last
     largest = work.rules.piece_bytes // 2 or IMPOSSIBLE
     # The segment grows backwards, one node at a time, and these are its totals so far.
-    rings = weights = pool = last_need = cycles = latency = code = 0
+    rings = weights = pool = last_need = cycles = latency = code = in_place = walked = 0
     routines: set[bytes] = set()
     head_starts: dict[int, int] = {}  # for each page that is last read here
     for start in range(last, starts[0] - 1, -1):
@@ -57,7 +56,7 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
         if not work.resident_code and (routine := work.layers[start].code) not in routines:
             routines.add(routine)
             code += len(routine)
-        if code > largest:
+        if code > largest or (code > work.rules.code_bytes and start < last):
             return
         cycles += work.cycles[start]
         early = int(first_row[start - schedule.start]) + (start == last)
@@ -68,7 +67,11 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
                 needed = _head_start(work, schedule, source, start, last)
                 head_starts[source] = max(head_starts.get(source, 0), needed)
         fixed = work.base + work.route.held[start] + rings + work.aligned(code)
+        if not work.weights[start]:
+            in_place += len(work.layers[start].weights)
+            walked += len(work.layers[start].weights) * task.units
         reading = work.loading_cycles(weights, code)
+        reading += work.rules.costs.psram_cycles(in_place, walked)
         whole = Segment(start, stop, fixed + weights + pool, cycles + reading, latency + reading)
         if start == last and start in starts and weights and not task.delivers:
             yield from _passes(work, whole, fixed, largest)
@@ -129,7 +132,8 @@ def _read_early(work: Workload, schedule: Schedule, source: int, last: int) -> b
 def _passes(work: Workload, whole: Segment, fixed: int, largest: int) -> Iterator[Segment]:
     """Ways to run one layer in several passes, each with only some of its weights in RAM."""
     layer, blocks = work.layers[whole.start], work.blocks(whole.start)
-    repeated = layer.cycles_per_pass + costs.UNIT * work.tasks[whole.start].units + costs.READ
+    costs, units = work.rules.costs, work.tasks[whole.start].units
+    repeated = layer.cycles_per_pass + costs.unit * units + costs.read_cycles(0)
     paid = len(work.parts[whole.start][1:])
     for count in sorted({-(-blocks // passes) for passes in range(2, blocks + 1)} - {blocks}):
         channels, weight_buffer = (

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from rowcast import layout
 
 from ..ir.layer import Layer, aligned, padded
-from ..targets import costs
 from .plan import Part
 from .routes import Route
 
@@ -24,12 +23,13 @@ class Workload:
         self.scratch = [self.aligned(layer.scratch(task.shape.channels)) for task, layer in pairs]
         # The bytes of weight buffer that each node needs for a single pass.
         self.weights = [
-            0 if self.rules.mapped else self.aligned(len(x.weights)) for x in self.layers
+            0 if self.rules.mapped or x.is_held else self.aligned(len(x.weights))
+            for x in self.layers
         ]
         self.parts = [self._parts(index) for index in range(len(pairs))]
         self.cycles = [
             layer.cycles
-            + costs.UNIT * task.units * max(1, len(parts))
+            + self.rules.costs.unit * task.units * max(1, len(parts))
             + layer.cycles_per_pass * len(parts[1:])
             for (task, layer), parts in zip(pairs, self.parts, strict=True)
         ]
@@ -54,13 +54,13 @@ class Workload:
     @property
     def least_cycles(self) -> int:
         """No plan is quicker."""
-        return sum(self.cycles) + int(costs.READ_PER_BYTE * sum(self.weights))
+        return sum(self.cycles) + int(self.rules.costs.cycles_per_byte * sum(self.weights))
 
     def loading_cycles(self, weights: int, code: int) -> int:
         """The cycles to bring so many bytes into the arena."""
         if self.rules.mapped:
             return MOVE_CYCLES_PER_BYTE * code
-        return costs.read_cycles(weights + code) if weights + code else 0
+        return self.rules.costs.read_cycles(weights + code) if weights + code else 0
 
     def code_block(self, nodes: range) -> tuple[bytes, dict[int, int]]:
         """One copy of each routine that these nodes call, and where each node's starts."""

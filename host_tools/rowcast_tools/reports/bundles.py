@@ -30,6 +30,7 @@ def facts(name: str, report: Report) -> dict[str, str]:
         "Bundle": f"{name}, for {board['name']}, with {report['kernels']} kernels",
         "RAM": f"{report['ram_bytes']:,} bytes must be free: {_shares(report['ram'])}. "
         + _verdict(report["ram_bytes"], board["heap_bytes"], "heap")
+        + _in_one_block(report)
         + _beside_frame(report),
         "Flash": f"{report['bundle_bytes']:,} bytes. "
         + _verdict(report["bundle_bytes"], board["flash_bytes"], "filesystem"),
@@ -74,6 +75,13 @@ def _verdict(needed: int, available: int, place: str) -> str:
 
 def _takes_jpeg(report: Report) -> bool:
     return (report["frames"]["camera"] or "").startswith("jpeg:")
+
+
+def _in_one_block(report: Report) -> str:
+    needed, largest = max(report["pieces"]), report["board"].get("largest_block_bytes")
+    if not largest or needed <= largest:
+        return ""
+    return f" But its arena does NOT fit the largest block ({largest:,}), so add --pieces."
 
 
 def _beside_frame(report: Report) -> str:
@@ -170,7 +178,12 @@ def rows_kept(layer: LayerReport) -> str:
 
 def _weights(report: Report) -> str:
     if report["weights"] == "file":
-        return "read from the bundle's file during each frame"
+        held = f"{report['ram']['weights']:,} bytes are held in RAM, and any others are "
+        return (
+            held * bool(report["ram"]["weights"]) + "read from the bundle's file during each frame"
+        )
+    if report["ram"]["weights"] and report["board"].get("psram_bytes"):
+        return "copied to PSRAM once, by load()"
     if weights := report["ram"]["weights"]:
         return (
             "copied to RAM, since this board's stock firmware has no ROMFS. In one, or frozen, "

@@ -13,7 +13,7 @@ from rowcast import layout
 
 from ..bundle.unrolling import steps_of
 from ..ir.report import Report
-from ..targets import costs
+from ..targets.costs import REFERENCE
 from .bundles import milliseconds, rows_kept
 from .markup import number, tag
 
@@ -35,7 +35,9 @@ def timeline(report: Report, tables: bytes, cycles: Sequence[int]) -> list[Unit]
     order = [node for kind, node, _ in steps_of(tables) if kind == layout.STEP_RUN]
     counts, units, now = Counter(order), [], 0.0
     for node in order:
-        later = now + milliseconds(cycles[node] / counts[node] + costs.UNIT * bool(node), report)
+        later = now + milliseconds(
+            cycles[node] / counts[node] + REFERENCE.unit * bool(node), report
+        )
         units.append(Unit(node, now, later))
         now = later
     return units

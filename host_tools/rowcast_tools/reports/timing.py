@@ -17,11 +17,14 @@ if TYPE_CHECKING:
 
 
 def frame_time(profile: Profile) -> str:
-    return (
+    text = (
         f"{profile['cycles']:,} cycles per frame: {profile['ms']:,.1f} ms at "
         f"{profile['clock_mhz']} MHz ({profile['method']}, "
         "no wait states; not measured on hardware)."
     )
+    if profile["expected_ms"] != profile["ms"]:
+        text += f" With this board's firmware and buses, expect {profile['expected_ms']:,.1f} ms."
+    return text
 
 
 def profile_page(profile: Profile) -> RenderableType:

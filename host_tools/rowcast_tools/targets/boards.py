@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import tomllib
-from dataclasses import asdict, dataclass, fields
+from dataclasses import MISSING, asdict, dataclass, fields
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -20,12 +20,20 @@ class Board:
     heap_bytes: int  # free under stock firmware
     flash_bytes: int  # the filesystem's size
     weights: str  # what stock firmware offers: file or mapped
+    # The pools of an ESP32. Each is 0 on a board that has no such pool, and in an older profile.
+    largest_block_bytes: int = 0  # the most of the heap that one allocation can get
+    executable_bytes: int = 0  # the largest block of the only RAM that code can run from
+    psram_bytes: int = 0  # if there is any, the heap lies in it
 
     @property
     def architecture(self) -> str:
         from .cores import CORES  # It loads numpy, which `rowcast --help` must not wait for.
 
         return CORES[self.core].architecture
+
+    @property
+    def is_esp32(self) -> bool:
+        return self.core.startswith("xtensa") or self.executable_bytes > 0
 
 
 def board_names() -> list[str]:
@@ -55,19 +63,21 @@ def load_board(name: str | Path | Board) -> Board:
 
 def profile_text(board: Board) -> str:
     """The file that `load_board` reads back as this board."""
-    return "".join(
-        f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in asdict(board).items()
-    )
+    given = {key: value for key, value in asdict(board).items() if value != 0}
+    return "".join(f"{key} = {json.dumps(x, ensure_ascii=False)}\n" for key, x in given.items())
 
 
 def _validated(profile: dict[str, Any]) -> Board:
     from .cores import CORES
 
     kinds = {field.name: field.type for field in fields(Board)}
+    optional = {field.name for field in fields(Board) if field.default is not MISSING}
     choices = {"core": tuple(CORES), "weights": ("file", "mapped")}
     problems = [f"`{key}` is not a known key" for key in profile if key not in kinds]
     for key, kind in kinds.items():
         value = profile.get(key)
+        if key in optional and profile.get(key, 0) == 0:
+            continue
         if key in choices and value not in choices[key]:
             problems.append(f"`{key}` must be one of {', '.join(choices[key])}")
         elif type(value).__name__ != kind or (isinstance(value, int) and value <= 0):

@@ -28,5 +28,13 @@ def clock_hertz() -> int:
     return int(hertz[0] if isinstance(hertz, tuple) else hertz)
 
 
+def system_pools() -> "list[list[tuple[int, int, int, int]]] | None":
+    """An ESP32's regions of data RAM, executable RAM and PSRAM: size, free and largest block."""
+    if sys.platform != "esp32":
+        return None
+    esp32, psram = __import__("esp32"), 1 << 10
+    return [esp32.idf_heap_info(kind) for kind in (esp32.HEAP_DATA, esp32.HEAP_EXEC, psram)]
+
+
 def description() -> str:
     return str(getattr(sys.implementation, "_machine", sys.platform))

@@ -16,7 +16,7 @@ from ....ir.ops.scaling_lines import fit_lines
 from ....ir.scaling import Scaling
 from ....ir.tensors import Int64Array
 from ....targets.cores import NativeCore
-from ....targets.costs import READ_PER_BYTE
+from ....targets.costs import REFERENCE
 from ..layers import NativeLayer
 from .base import BLOCK_WORDS, WORD_BYTES, Blocks, largest_divisor
 from .packings import (
@@ -177,7 +177,7 @@ def with_zeros_skipped(
         if isinstance(layer, NativeLayer) and (spec := layer.spec) and spec.groups == 1
         if spec.zero_share >= _FEWEST_ZEROS
     }
-    byte_cycles = READ_PER_BYTE if room is None else 0.5
+    byte_cycles = REFERENCE.read_per_byte if room is None else 0.5
     taken = _taken(layers, choosers, byte_cycles)
     if room is not None:
         spare = max(0, room - sum(len(layer.weights) for layer in layers))
