@@ -26,19 +26,8 @@ def buffer_for(code_bytes: int, /) -> Any:
     # Growing by half or more keeps all the smaller buffers under twice the last one.
     size = max(code_bytes + 4, before.size * 3 // 2 if before else 0) + 1023 & -1024
     sequencer = before.sequencer if before else module("machine_sequencer").run
-    unread = head_of(size)
-
-    def readinto(buffer: Any) -> int:
-        nonlocal unread
-        count = len(buffer)
-        buffer[:] = (unread + bytes(count))[:count]
-        unread = unread[count:]
-        return count
-
-    sys.modules.pop(_NAME, None)
     try:
-        before = import_from(_NAME, readinto)
-        before.size, before.sequencer = size, sequencer
+        buffer = import_zeros(_NAME, size)
     except MemoryError:
         # The import reads the buffer into the heap first, and only then asks for executable RAM.
         esp32 = __import__("esp32")
@@ -49,10 +38,28 @@ def buffer_for(code_bytes: int, /) -> Any:
             "out of executable RAM: the code needs %d bytes in one block, and the largest has %d: "
             "load it before Wi-Fi starts, or compile with --board auto" % (size, largest)
         )
+    buffer.size, buffer.sequencer = size, sequencer
+    return buffer
+
+
+def import_zeros(name: str, size: int, /) -> Any:
+    """A module whose `run` has a body of that size. It replaces any other of that name."""
+    unread = head_of(size)
+
+    def readinto(buffer: Any) -> int:
+        nonlocal unread
+        count = len(buffer)
+        buffer[:] = (unread + bytes(count))[:count]
+        unread = unread[count:]
+        return count
+
+    imported = sys.modules.pop(name, None)
+    try:
+        imported = import_from(name, readinto)
     finally:
-        if before:
-            sys.modules[_NAME] = before
-    return before
+        if imported:
+            sys.modules[name] = imported
+    return imported
 
 
 def head_of(size: int, /) -> bytes:

@@ -54,6 +54,10 @@ def _read(network: Any, job: Any) -> None:
         if not window[1]:  # It is a seek, into the weights section.
             window[0] += bundle.locate(layout.SECTION_WEIGHTS)[0]
     forget()
+    is_free = sys.platform == "esp32" and "rowcast.internal_ram" not in sys.modules
+    if "internal" in manifest and is_free and not network.arena:
+        network.modules = ("internal_ram",)  # Closing forgets it, which gives the arena back.
+        network.arena = module("internal_ram").arena_for(manifest)
     network.arena = network.arena or memoryview(bytearray(manifest["arena"]))
     network.tables = bytes(bundle.section(layout.SECTION_TABLES))
     network.labels = bytes(bundle.section(layout.SECTION_LABELS))

@@ -16,6 +16,7 @@ MEGA_3MP, NEWER_MEGA = 0x84, 0x86
 PROGRAMS = [
     (BOARDS[recipe.boards], f"{mode}:{size}", recipe.example, version)
     for recipe in starter._RECIPES
+    if recipe.boards in BOARDS
     for mode in recipe.modes
     for size in recipe.sizes
     if (BOARDS[recipe.boards], size) not in recipe.too_large
@@ -25,7 +26,12 @@ PROGRAMS = [
 
 @pytest.mark.parametrize(
     ("board", "camera", "example", "version"),
-    [*PROGRAMS, ("pico", "ov7670-rgb565", "ov7670_camera", MEGA_5MP)],
+    [
+        *PROGRAMS,
+        ("pico", "ov7670-rgb565", "ov7670_camera", MEGA_5MP),
+        ("esp32-cam", "esp32-grayscale:96x96", "esp32_camera", MEGA_5MP),
+        ("xiao-esp32s3-sense", "esp32-rgb565", "esp32_camera", MEGA_5MP),
+    ],
 )
 def test_the_program_runs_the_bundle_that_its_command_makes(
     tmp_path, board, camera, example, version

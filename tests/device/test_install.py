@@ -1,11 +1,13 @@
 """`flash`, `push` and `run --on PORT`, through real mpremote, when things go well and badly."""
 
 import os
+import random
 import select
 import time
 from zlib import crc32
 
 import pytest
+import serial
 
 from rowcast_tools.commands.running.remote import run_on_port, run_on_unix_port
 from rowcast_tools.device import connection as connection_module
@@ -231,6 +233,35 @@ def test_a_port_that_never_answers(new_board, monkeypatch, capsys):
     with pytest.raises(RowcastError, match="does not answer"):
         flash_runtime(board.port)
     assert not capsys.readouterr().out
+
+
+def test_a_board_that_dtr_and_rts_hold_in_reset_is_released(new_board, monkeypatch):
+    board, dropped = new_board(), []
+    board.tamper = lambda data: data if len(dropped) == 2 else b""
+    assert select.select([board._far], [], [], 10)[0]
+    time.sleep(0.1)
+    for line in ("dtr", "rts"):
+
+        def update(port, line=line):
+            if not getattr(port, line) and line not in dropped:
+                dropped.append(line)
+                monkeypatch.setattr(connection_module, "REPLY_SECONDS", 10)
+
+        monkeypatch.setattr(serial.Serial, f"_update_{line}_state", update)
+    monkeypatch.setattr(connection_module, "REPLY_SECONDS", 0.2)
+    monkeypatch.setattr(connection_module, "_BOOT_SECONDS", 0)
+    with connect(board.port) as connection:
+        assert connection.evaluate("6 * 7") == 42
+        assert dropped == ["dtr", "rts"]
+
+
+def test_a_file_is_sent_compressed_where_that_is_shorter(new_board):
+    board, data = new_board(), random.Random(0).randbytes(20_000) + bytes(80_000)
+    with connect(board.port) as connection:
+        storage, before = Storage(connection), board.received
+        with storage.temporary(data) as path:
+            assert storage.holds(path, data)
+            assert 20_000 < board.received - before < 40_000
 
 
 @pytest.mark.parametrize("name", [None, "auto", "id:1234", "list", "nothing://here"])

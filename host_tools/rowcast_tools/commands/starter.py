@@ -33,16 +33,20 @@ def _named_sizes(prefix: str, **more: str) -> dict[str, str]:
     return {size: prefix + name for size, name in (names | more).items()}
 
 
+_ESP32 = _Recipe(
+    "esp32/esp32_camera.py",
+    "esp32",
+    {
+        f"esp32-{mode}": f"PixelFormat.{mode.upper()}"
+        for mode in ("rgb565", "grayscale", "yuv422", "jpeg")
+    },
+    _named_sizes("FrameSize.", **{"96x96": "R96X96", "240x240": "R240X240"}),
+)
+# The first that suits a board is taken.
 _RECIPES = (
-    _Recipe(
-        "esp32/esp32_camera.py",
-        "esp32",
-        {
-            f"esp32-{mode}": f"PixelFormat.{mode.upper()}"
-            for mode in ("rgb565", "grayscale", "yuv422", "jpeg")
-        },
-        _named_sizes("FrameSize.", **{"96x96": "R96X96", "240x240": "R240X240"}),
-    ),
+    _ESP32._replace(example="esp32-cam/esp32_cam.py", boards="esp32-cam"),
+    _ESP32._replace(example="xiao-esp32s3-sense/xiao_sense.py", boards="xiao-esp32s3-sense"),
+    _ESP32,
     _Recipe(
         "openmv-h7/openmv_camera.py",
         "openmv",
@@ -112,13 +116,13 @@ def _adapted(camera: str, board: str) -> tuple[str, tuple[str, ...]]:
     """Returns the adapted example, without its docstring, and the flags for its frames."""
     mode, size = split_camera(camera)
     offered = [recipe for recipe in _RECIPES if board.startswith(recipe.boards)]
-    # A profile of the user's own could have any driver.
-    offered = offered or ([] if board in board_names() else list(_RECIPES))
+    # A profile of the user's own could have any driver, on any pins.
+    offered = offered or ([] if board in board_names() else [*_RECIPES[_RECIPES.index(_ESP32) :]])
     if mode == "jpeg":  # No board has more than one driver for it.
         mode = next((name for each in offered for name in each.modes if "jpeg" in name), mode)
     recipe = next((each for each in offered if mode in each.modes), None)
     if recipe is None:
-        modes = ", ".join(name for each in offered for name in each.modes) or "none"
+        modes = ", ".join({name: 0 for each in offered for name in each.modes}) or "none"
         raise RowcastError(
             f"There is no example of --camera {mode} on {board} (it has: {modes}). "
             "Choose one of those, or leave --camera out and fill the frame yourself."

@@ -155,10 +155,13 @@ class Candidate:
         (program, board, _), graph, layers = self.form.job, self.form.graph, self.layers
         tables = pack_tables(graph, layers, plan)
         manifest = manifest_of(program, graph, layers, self.code, plan, tables)
+        if board.psram_bytes and len(plan.pieces) == 1:
+            manifest["internal"] = True
         architecture, labels = board.architecture, labels_section(program)
         heap = Heap(architecture)
         names = _board_modules(program, manifest)
         names += ["block_reader"] * bool(manifest["windows"] and board.is_esp32)
+        names += ["internal_ram"] * ("internal" in manifest)
         kept = [compiled_module(name, architecture) for name in names]
         resident = plan.largest_code_block * plan.resident_code  # It lies in the tables.
         buffer = plan.largest_code_block * self._may_need_buffer

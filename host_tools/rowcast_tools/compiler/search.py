@@ -127,12 +127,15 @@ def _refusal(candidates: Candidates, budget: Budget) -> RowcastError:
     asked = "that budget"
     if options.ram is None and options.arena is None:
         asked = f"the {budget.ram:,} bytes that {board.name} has free for it"
+        if budget.block < budget.ram:
+            asked += f", whose largest block has {budget.block:,}"
     arena, candidate = least_budget(_under_one_cap(candidates, all_ram=False), all_ram=False)
     ram, _ = least_budget(_under_one_cap(candidates, all_ram=True), all_ram=True)
     hints = ["--weights file"] if candidate.smallest.ram["weights"] else []
     hints += ["--weights mapped"] if board.weights == "mapped" and not rules.mapped else []
     hints += [] if options.method == "auto" else ["--method auto"]
     hints += ["--source buffer"] if options.source == "stream" else []
+    hints += ["--pieces"] if budget.block < arena else []
     hints += ["larger --pieces"] if rules.piece_bytes else []
     return RowcastError(
         f"The network does not fit in {asked}{', even in tiles' * candidates.may_tile}. "

@@ -7,7 +7,7 @@ import io
 import sys
 import time
 from base64 import b64encode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO, TypedDict
 
@@ -20,6 +20,7 @@ from .transports import TRANSPORTS, Transport
 # How long a board may stay silent: between bytes of a reply, and while it works on a command.
 REPLY_SECONDS = 10
 WORK_SECONDS = 60
+_BOOT_SECONDS = 2
 _MAX_CHUNK_BYTES = 12288
 _COMMAND_ENDED, _ENTER_RAW_REPL = b"\x04>", b"\r\x01"
 
@@ -50,7 +51,15 @@ class Connection:
         self.port = transport.port
         # Either library would wait for ever on a board that stops in mid-reply.
         transport.serial.timeout = transport.serial.write_timeout = REPLY_SECONDS
-        self.reset()
+        self._heard = bytearray()  # during the latest reset
+        try:
+            self.reset()
+        except RowcastError:
+            # An ESP32-CAM's usual USB carrier holds it in reset while DTR and RTS are asserted.
+            if self._heard or not transport.release_lines():
+                raise
+            time.sleep(_BOOT_SECONDS)
+            self.reset()
         self.firmware = firmware_of(self.execute(QUESTION))
 
     @property
@@ -62,7 +71,8 @@ class Connection:
         """Stops whatever is running, and empties the heap. main.py does not start again."""
         self._scripts: set[str] = set()
         serial, started = self._transport.serial, time.monotonic()
-        read, heard = serial.read, bytearray()
+        read, heard = serial.read, self._heard
+        heard.clear()
 
         # Neither library gives up while a program keeps printing.
         def read_in_time(size: int) -> bytes:
@@ -127,16 +137,30 @@ class Connection:
         seconds: float | None = None,
     ) -> str:
         """Executes source that reads `data` through a Receiver with the same `chunk_bytes`."""
-        unsent, printed = io.BytesIO(data), bytearray()
+        chunks = [data[at : at + chunk_bytes] for at in range(0, len(data), chunk_bytes)]
+        report = on_sent and (lambda count: on_sent(min(count * chunk_bytes, len(data))))
+        return self.feed_chunks(source, chunks, report, seconds)
+
+    def feed_chunks(
+        self,
+        source: str,
+        chunks: Sequence[bytes],
+        on_sent: Callable[[int], None] | None = None,
+        seconds: float | None = None,
+    ) -> str:
+        """Executes source that asks for these chunks. `on_sent` is told how many have gone."""
+        sent, printed = 0, bytearray()
 
         def consume(byte: bytes) -> None:
+            nonlocal sent
             if byte != CHUNK_REQUEST:
                 printed.extend(byte)
                 return
-            self._transport.serial.write(b64encode(unsent.read(chunk_bytes)))
+            self._transport.serial.write(b64encode(b"".join(chunks[sent : sent + 1])))
+            sent += 1
             if on_sent:
                 with redirect_stdout(stdout):
-                    on_sent(unsent.tell())
+                    on_sent(sent)
 
         with self._talking() as stdout:
             traceback = self._transport.execute(source, seconds or WORK_SECONDS, consume)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
-from zlib import crc32
+from zlib import compress, crc32
 
 from ..errors import RowcastError
 from ..files import HEAD_BYTES, Kind
 from .connection import Connection
-from .scripts import call, script
+from .scripts import BoardError, call, script
 
 # Takes the bytes sent so far, and the bytes to send in all.
 Progress = Callable[[int, int], None]
@@ -24,6 +25,7 @@ DAMAGED = (
 )
 _BLOCK_OVERHEAD = 8  # littlefs links a file's blocks with two pointers each, on average
 _FOLDER_BLOCKS = 2
+_WINDOW_BITS = 11  # The board needs a buffer of this size to expand a chunk.
 _FINISHER_MARK = "# An install by rowcast was cut short. This finishes it, and is then replaced.\n"
 # If the finisher is still in place, a restart would only run it again, for ever.
 _RESTART = """
@@ -36,6 +38,17 @@ if __name__ == "__main__" and head({path!a}, {size}) != {mark!r}:
 def staged_path(folder: str, name: str) -> str:
     """Only Rowcast uses such names, so it may remove any that a broken transfer left behind."""
     return posixpath.join(folder, f".rowcast-{name}.partial")
+
+
+def _chunks_of(data: bytes, chunk_bytes: int, compresses: bool) -> tuple[list[bytes], list[int]]:
+    """What to send, and each chunk's size, which is negative if the chunk is compressed."""
+    chunks, sizes = [], []
+    for start in range(0, len(data), chunk_bytes):
+        plain = data[start : start + chunk_bytes]
+        packed = compress(plain, 9, -_WINDOW_BITS) if compresses else plain
+        chunks.append(min(plain, packed, key=len))
+        sizes.append(len(plain) if chunks[-1] is plain else -len(packed))
+    return chunks, sizes
 
 
 class Space(NamedTuple):
@@ -151,14 +164,21 @@ class Storage:
         for target, (source, _) in change.copies.items():
             self.ask("copy", source, target)
         chunk_bytes, done = self.connection.chunk_bytes(), 0
+        can_inflate = self.ask("can_inflate")
 
-        def on_sent(count: int) -> None:
+        def on_sent(size: int, chunks: int) -> None:
             if progress:
-                progress(done + count, change.sent_bytes)
+                progress(done + min(size, chunks * chunk_bytes), change.sent_bytes)
 
         for path, data in change.sends.items():
-            source = call("receive", path, len(data), chunk_bytes)
-            self.connection.feed(source, data, chunk_bytes, on_sent)
+            chunks, sizes_sent = _chunks_of(data, chunk_bytes, can_inflate)
+            source = call("receive", path, sizes_sent, chunk_bytes, _WINDOW_BITS)
+            try:
+                self.connection.feed_chunks(source, chunks, partial(on_sent, len(data)))
+            except BoardError as error:
+                if re.search(r"OSError: (22|.*EINVAL)", error.traceback):  # It would not expand.
+                    raise RowcastError(DAMAGED) from None
+                raise
             if not self.holds(path, data):
                 raise RowcastError(DAMAGED)
             done += len(data)

@@ -34,6 +34,17 @@ class Transport:
         """Returns the traceback, if there is one."""
         return bytes(self._repl.exec_raw(source, seconds, on_byte)[1])
 
+    def release_lines(self) -> bool:
+        """Drops DTR and RTS, and returns whether the port has them."""
+        if "://" in self.port and not self.port.startswith("rfc2217"):
+            return False
+        try:
+            self.serial.dtr = False  # This goes first, or an ESP32 would start its bootloader.
+            self.serial.rts = False
+        except OSError:
+            return False
+        return True
+
     def close(self) -> None:
         for step in (self._repl.exit_raw_repl, self._repl.close):
             with suppress(OSError):

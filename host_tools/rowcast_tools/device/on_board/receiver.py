@@ -20,8 +20,8 @@ class Receiver:
         self._text = memoryview(bytearray(chunk_bytes // 3 * 4))
         self._unread = memoryview(b"")
 
-    def chunk(self) -> bytes:
-        size = min(self._left, self._chunk_bytes)
+    def chunk(self, size: int = 0) -> bytes:
+        size = size or min(self._left, self._chunk_bytes)
         if not size:
             return b""
         self._left -= size

@@ -81,12 +81,27 @@ def copy(source: str, target: str) -> None:
             file.write(block)
 
 
-def receive(path: str, size: int, chunk_bytes: int) -> None:
+def can_inflate() -> bool:
+    try:
+        return bool(__import__("deflate"))
+    except ImportError:
+        return False
+
+
+def receive(path: str, sizes: "list[int]", chunk_bytes: int, window_bits: int) -> None:
+    """A chunk whose size is given as negative has been compressed."""
     make_parent(path)
-    receiver = Receiver(size, chunk_bytes)
+    receiver = Receiver(sum(map(abs, sizes)), chunk_bytes)
     with open(path, "wb") as file:
-        while chunk := receiver.chunk():
-            file.write(chunk)
+        for size in sizes:
+            chunk = receiver.chunk(abs(size))
+            if size > 0:
+                file.write(chunk)
+                continue
+            deflate = __import__("deflate")
+            stream = deflate.DeflateIO(__import__("io").BytesIO(chunk), deflate.RAW, window_bits)
+            while chunk := stream.read(1024):
+                file.write(chunk)
 
 
 def space_at(path: str) -> "tuple[int, ...]":

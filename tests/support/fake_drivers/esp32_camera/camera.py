@@ -15,7 +15,8 @@ class FrameSize:
 
 
 class Camera:
-    def __init__(self, *, pixel_format, frame_size):
+    def __init__(self, *, pixel_format, frame_size, **pins):
+        assert all(name.endswith(("_pin", "_pins")) for name in pins)
         self._format, self._size, self._lent = pixel_format, frame_size, False
         pixel_bytes = 1 if pixel_format == PixelFormat.GRAYSCALE else 2
         self._buffer = array("b", bytes(frame_size[0] * frame_size[1] * pixel_bytes))
