@@ -33,7 +33,7 @@ def aim(fields, window, start, size):
     return size
 
 setattr(block_reader, AIM, aim)
-sys.modules["esp32"] = sys.modules[__name__]
+sys.modules["esp32"] = type("Module", (), {"Partition": Partition})
 flash = Partition()
 vfs.VfsLfs2.mkfs(flash)
 files = vfs.VfsLfs2(flash)
