@@ -21,7 +21,7 @@ def functions_of(bundle: Any, native: Any, /) -> Any:
             return (module("imported_code").function_of(bundle, native),) * 2
         if sys.platform == "esp32":
             buffer = module("code_buffer").buffer_for(native["code_bytes"])
-            return _with_last(buffer.sequencer, buffer.run), buffer.sequencer
+            return _start_of(buffer), buffer.sequencer
         return None
     except ValueError:
         raise Error("this firmware cannot load native code: flash a build that can")
@@ -29,8 +29,10 @@ def functions_of(bundle: Any, native: Any, /) -> Any:
         forget("imported_code", "code_buffer", "mounting")
 
 
-def _with_last(run: Any, buffer: Any, /) -> Any:
-    return lambda arena, tables, weights, frame: run(arena, tables, weights, frame, buffer)
+def _start_of(buffer: Any, /) -> Any:
+    # MicroPython allocates to call a closure whose arguments and variables are more than five.
+    both = buffer.sequencer, buffer.run
+    return lambda arena, tables, weights, frame: both[0](arena, tables, weights, frame, both[1])
 
 
 def chip_of(machine: str) -> str:
