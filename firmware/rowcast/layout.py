@@ -55,6 +55,7 @@ NODE_CHANNELS = 5
 NODE_PASS_CHANNELS = 6
 NODE_PARAMETERS = 7
 NODE_COST = 7  # A routine has its parameters built in, and this says how long a unit takes.
+NODE_SECOND_SCRATCH = 8  # on two cores: words from its scratch to the second core's
 
 SOURCE_NODE = 0
 SOURCE_TAPS = 1
@@ -160,6 +161,19 @@ ACTION_KERNEL = 0
 ACTION_READ = 1
 ACTION_FETCH = 2
 ACTION_END = 3  # with an operand, it calls hook `operand - 1` and the frame goes on
+# In a bundle for two cores, this action says that the next two calls may run at once.
+ACTION_PAIR = 0x3FFF
+
+# The second core's call record follows the counters, at a multiple of ADDRESS_BYTES. It is as
+# long as the first, and opens with these words.
+SECOND_MAILBOX = 0
+SECOND_ROUTINE = 2
+# The words of the mailbox, which all networks share with the worker.
+MAILBOX_USER = 0  # 0 if there is no worker, WORKER_FREE, or the call record that has taken it
+MAILBOX_JOB = 1  # a call record to run, or JOB_STOP. The worker clears it when it is done
+WORKER_FREE = 1
+JOB_STOP = 1
+WORKER_STACK_BYTES = 3072
 
 # The fields of an output's record in the manifest.
 OUTPUT_PLACE = 0  # its offset in the arena, or else `-1 - node` and then the hook that holds it

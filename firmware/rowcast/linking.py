@@ -64,6 +64,7 @@ def _link(network: Any, bundle: Any, manifest: Any) -> None:
         functions = module("native").functions_of(bundle, manifest["native"])
     finally:
         forget("native")
-    network.rewind, network.advance = functions or (module("machine_sequencer").run,) * 2
+    name = manifest["native"].get("sequencer", "machine_sequencer")
+    network.rewind, network.advance = functions or (module(name).run,) * 2
     # Native code has already run a unit when it names it, so len() stands in as an idle kernel.
     network.kernels = (len,) * (len(manifest["kernels"]) or 1)

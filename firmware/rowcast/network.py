@@ -120,6 +120,7 @@ class Network:
     # These are there only if the bundle gives them.
     view: Any  # where the model's input lies in the frame
     camera_is_bgr: bool
+    cores: Any  # of a bundle for two cores: call it to learn how many it has
     hop_rows: int  # an endless model runs on its whole window after this many rows
 
     arena: Any

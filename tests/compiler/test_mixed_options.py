@@ -19,6 +19,7 @@ from rowcast.heat_maps import HeatMap, centroids
 from rowcast_tools import Options, RowcastError, compile_model
 from support.mixed_cases import DRAWS, EXEMPT, draw_case, refusals_due
 from support.mixed_reference import Reference
+from support.racing import RacingEngine
 
 DEFAULT_MIXES = 100
 SEEDS = range(*map(int, os.environ.get("ROWCAST_MIXES", str(DEFAULT_MIXES)).split(":")))
@@ -68,7 +69,8 @@ def test_a_mix_of_options_gives_the_plain_answer(tmp_path, seed):
     report = compiled_within_budget(tmp_path, case.options)
     bundle, reference = tmp_path / "net.rcb", Reference(case, tmp_path)
     mapped = (case.weights or case.board.weights) == "mapped"
-    with rowcast.load(bundle.read_bytes() if mapped else bundle) as net:
+    engine = RacingEngine if case.cores else None
+    with rowcast.load(bundle.read_bytes() if mapped else bundle, engine=engine) as net:
         if case.endless:
             check_signal(case, net, reference, report["hop_rows"])
         else:

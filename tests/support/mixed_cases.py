@@ -210,6 +210,7 @@ DRAWS = {
     "priority": lambda d, c: d.maybe(0.4, "latency", "ram"),
     "rings": _rings,
     "call_ms": lambda d, c: d.maybe(0.4, 2, 10),
+    "cores": lambda d, c: d.maybe(0.7, 2, when=(c.board.cores > 1 and c.kernels != "viper")),
     # A number here is how many bytes to allow beyond the least that works.
     "pieces": lambda d, c: d.maybe(0.3, 0, 0, d.randrange(500)),
     "arena": lambda d, c: 0 if c.tight else d.maybe(0.25, "min", 0, d.randrange(2000)),

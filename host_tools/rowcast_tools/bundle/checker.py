@@ -7,6 +7,7 @@ what each row needs: source rows, code, weights and scratch.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from rowcast import layout
 from ..errors import RowcastError
 from ..ir.graph import Graph
 from ..ir.layer import Layer
+from .races import Footprint, races
 from .tables import Tables
 from .unrolling import BadSequence, steps_of
 
@@ -54,6 +56,8 @@ class _Replay:
         piecing = self.words[layout.TABLES_PIECE_BYTES], self.words[layout.TABLES_PIECES]
         self.require(piecing == tables.piecing, "the tables and the manifest differ on the pieces")
         self.first_free = self.words[layout.TABLES_COUNTERS] + layout.COUNTER_BYTES * len(layers)
+        if tables.cores > 1:  # The second call record is as long as the first.
+            self.first_free += -self.first_free % 8 + self.words[layout.TABLES_COUNTERS]
         self.require(self.first_free <= pieces[0], "the counters lie outside the arena")
         self.spacing = self.words[layout.TABLES_PIECE_BYTES]
         self.slots_end = self.words[layout.TABLES_COUNTERS]
@@ -75,6 +79,7 @@ class _Replay:
         self.code = b""  # the code block, as it was when the sequence named it
         self.code_extent = slice(0, 0)  # where it lies, unless it is resident
         self.unfinished: int | None = None
+        self.pair: list[Footprint] | None = None  # the calls so far of a pair of units
         self.called: int | None = None
         self.spans = [graph.row_spans(n) for n in graph.nodes]
         self.units = [graph.units(n) for n in graph.nodes]
@@ -133,7 +138,11 @@ class _Replay:
     def run(self) -> list[int]:
         for kind, operand, numbers in steps_of(self.tables.data):
             number, action = divmod(operand, 1 << layout.ACTION_SHIFT)
-            if kind == layout.STEP_RUN:
+            is_whole_unit = kind == layout.STEP_RUN and not numbers
+            self.require(self.pair is None or is_whole_unit, "a pair has no second call")
+            if (kind, operand) == (layout.STEP_ACT, layout.ACTION_PAIR):
+                self.pair = []
+            elif kind == layout.STEP_RUN:
                 self.make_unit(operand, numbers)
             elif (kind, operand) == (layout.STEP_LONG, layout.LONG_CODE):
                 self.take_code(*numbers[0])
@@ -144,6 +153,7 @@ class _Replay:
             else:
                 self.require(action == layout.ACTION_END, "an action is unknown")
                 self.call_hook(*self.tables.hooks[number - 1 - bool(self.spacing)])
+        self.require(self.pair is None, "a pair has no second call")
         self.require(self.unfinished is None, "a layer's last pass is missing")
         # The next frame starts from what these leave behind: a place in a stream, or their state.
         for index in [self.frame] * bool(self.tables.frame_rows) + self.states:
@@ -287,17 +297,19 @@ class _Replay:
     def check_parts(self, index: int, parts: list[list[int]]) -> None:
         layer, node = self.layers[index], self.graph.nodes[index]
         channels, problem = node.tensor.shape.channels, f"the parts of {node.name} miss a channel"
-        single_pass = self.field(index, layout.NODE_PASS_CHANNELS) == channels
-        self.require(layer.block_channels and single_pass, problem)
+        per_pass = self.field(index, layout.NODE_PASS_CHANNELS)
+        channels = min(per_pass, channels - per_pass * self.passes[index])
+        self.require(layer.block_channels, problem)
         first = weights = covered = 0
-        for skipped_channels, count, skipped_weights in parts:
+        for skipped_channels, count, skipped_weights, *_ in parts:
             first, weights = first + skipped_channels, weights + skipped_weights
             blocks, odd = divmod(first, layer.block_channels)
             self.require((first, odd, weights) == (covered, 0, blocks * layer.block_bytes), problem)
             covered += count
         self.require(covered == channels, problem)
 
-    def read_sources(self, index: int, unit: int, output: slice, one_call: bool) -> None:
+    def read_sources(self, index: int, unit: int, output: slice, one_call: bool) -> list[slice]:
+        reads = []
         node, layer, spans = self.graph.nodes[index], self.layers[index], self.spans[index]
         for number, (source, span) in enumerate(zip(node.sources, spans, strict=True)):
             if source == self.frame and not self.tables.frame_rows:
@@ -311,6 +323,7 @@ class _Replay:
                 if not 0 <= row < height:
                     continue
                 read = self.expect_row(source, ring, row, node.name)
+                reads.append(read)
                 if read.start < output.stop and output.start < read.stop:
                     keeps_behind = (
                         layer.overlap_gap is not None
@@ -320,6 +333,19 @@ class _Replay:
                         one_call and (keeps_behind or (layer.in_place and read == output)),
                         f"{node.name} reads row {row} of its source while it is overwritten",
                     )
+        return reads
+
+    def second_scratch(self, index: int, first: slice) -> slice:
+        """Where the second core's scratch lies, for a node that may run there."""
+        layer, name = self.layers[index], self.graph.nodes[index].name
+        stands_alone = layer.code and not (layer.keeps_scratch or layer.hook_units)
+        self.require(self.tables.cores > 1 and stands_alone, f"{name} cannot run on two cores")
+        size, gap = first.stop - first.start, 4 * self.field(index, layout.NODE_SECOND_SCRATCH)
+        self.extent(first.start, gap + size)  # Both must lie in one piece.
+        return self.extent(self.aligned(index, first.start + gap), size)
+
+    def expect_no_race(self, index: int, first: Footprint, second: Footprint) -> None:
+        self.require(not races(first, second), f"the cores race in {self.graph.nodes[index].name}")
 
     def make_unit(self, index: int, parts: list[list[int]]) -> None:
         node, layer = self.graph.nodes[index], self.layers[index]
@@ -348,7 +374,29 @@ class _Replay:
         if done:
             kept = self.owned(output, self.tag(index, unit, done - 1))
             self.require(kept, f"{node.name} loses an earlier pass")
-        self.read_sources(index, unit, output, is_last and not done and not parts)
+        paired_parts = [len(part) > 3 for part in parts]
+        second = slice(0, 0)
+        if self.pair == [] or any(paired_parts):
+            second = self.second_scratch(index, scratch)
+            self.owners[second] = self.tag("scratch", index)
+        reads = self.read_sources(index, unit, output, is_last and not done and not parts)
+        if any(paired_parts):
+            # Parts write different channels of the row, and `check_parts` has seen to that.
+            whole = all(not (a and b) for a, b in pairwise([*paired_parts, True]))
+            self.require(whole, "a pair has no second call")
+            reads.append(output)
+            self.expect_no_race(
+                index, Footprint(index, reads, [second]), Footprint(index, reads, [scratch])
+            )
+        elif self.pair == []:
+            self.expect_no_race(
+                index, Footprint(index, [], [second]), Footprint(index, reads, [output])
+            )
+            self.pair = [Footprint(index, reads, [output, second])]
+        elif self.pair:
+            self.require(self.pair[0].node == index, "a pair mixes two layers")
+            self.expect_no_race(index, self.pair[0], Footprint(index, reads, [output, scratch]))
+            self.pair = None
         self.owners[output] = self.tag(index, unit, "whole" if is_last else done)
         self.expect_weights(index, channels)
         self.expect_code(index)

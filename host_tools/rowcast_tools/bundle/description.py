@@ -96,6 +96,9 @@ def manifest_of(
             if delivers
             else (layer.hook or "lasting", node, plan.placements[node].scratch + state - kept, kept)
         )
+    if plan.rules.cores > 1:
+        counters_end = plan.counters + layout.COUNTER_BYTES * len(layers)
+        hooks.append(("second_core", -(-counters_end // layout.ADDRESS_BYTES)))
     manifest = Manifest(
         format=layout.FORMAT_VERSION,
         arena=plan.pieces[0],

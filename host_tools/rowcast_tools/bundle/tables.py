@@ -12,7 +12,7 @@ from rowcast import layout
 from ..errors import RowcastError
 from ..ir.graph import Graph, Node
 from ..ir.layer import Layer, padded
-from ..planning import Call, CodeBlock, Move, Part, Placement, Plan, Read
+from ..planning import Call, CodeBlock, Move, Pair, Part, Placement, Plan, Read
 from ..planning.workload import MOST_PIECES
 from . import sequence
 
@@ -32,6 +32,7 @@ class Tables:
     frame_rows: list[tuple[int, int]]  # where a stream's rows go; none if it needs a buffer
     piecing: tuple[int, int]  # the pieces' spacing, and the first one's address slot
     held_bytes: int = 0  # the start of `weights`, which stays in RAM while the rest is read
+    cores: int = 1
 
 
 def node_fields(node: Node, layer: Layer) -> dict[int, int]:
@@ -106,7 +107,7 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
             position = held[data] if layer.is_held else weights.position(data)
             entry[layout.BUFFER_WEIGHTS] = layout.REGION_WEIGHTS << layout.REGION_SHIFT | position
         buffers += _pack(node, "I", entry)
-        records += _node_record(node, layer, placement, kernels)
+        records += _node_record(node, layer, placement, kernels, plan.rules.cores)
     slot = plan.counters // layout.ADDRESS_BYTES - MOST_PIECES if plan.piece_spacing else 0
     header = {
         layout.TABLES_NODES: len(layers),
@@ -130,6 +131,7 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
         frame_rows,
         (plan.piece_spacing, slot),
         held_bytes,
+        plan.rules.cores,
     )
 
 
@@ -187,12 +189,16 @@ def _steps(
             case Part():
                 yield unit + sequence.long_step(layout.LONG_PART, *step)
                 unit = ()
+            case Pair():
+                yield (sequence.step(layout.STEP_ACT, layout.ACTION_PAIR),)
             case Call():
                 number = 1 + bool(plan.piece_spacing) + hooks.index(step)
                 yield sequence.act(layout.ACTION_END, number)
 
 
-def _node_record(node: Node, layer: Layer, placement: Placement, kernels: list[str]) -> bytes:
+def _node_record(
+    node: Node, layer: Layer, placement: Placement, kernels: list[str], cores: int
+) -> bytes:
     planned = {
         layout.NODE_KERNEL: kernels.index(layer.kernel)
         if layer.kernel in kernels
@@ -200,7 +206,14 @@ def _node_record(node: Node, layer: Layer, placement: Placement, kernels: list[s
         layout.NODE_RING_ROWS: placement.ring_rows,
         layout.NODE_PASS_CHANNELS: placement.pass_channels,
     }
+    if cores > 1 and not layer.keeps_scratch:
+        planned[layout.NODE_SECOND_SCRATCH] = _second_scratch(layer, placement)
     return _pack(node, "H", {**node_fields(node, layer), **planned})
+
+
+def _second_scratch(layer: Layer, placement: Placement) -> int:
+    """The second core's scratch lies just after the first's. This counts the words between."""
+    return layer.scratch(placement.pass_channels) // 4
 
 
 def _source_records(graph: Graph, node: Node, placement: Placement) -> bytes:

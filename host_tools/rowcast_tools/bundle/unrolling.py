@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from rowcast import layout
 
 _PART = layout.STEP_LONG << layout.STEP_SHIFT | layout.LONG_PART
+_PAIR = layout.STEP_ACT << layout.STEP_SHIFT | layout.ACTION_PAIR
 
 
 class BadSequence(Exception):
@@ -15,11 +16,16 @@ class BadSequence(Exception):
 
 
 def steps_of(tables: bytes) -> Iterator[tuple[int, int, list[list[int]]]]:
-    """Each step's kind and operand, with the numbers of a move or of a unit's parts."""
+    """Each step's kind and operand, with the numbers of a move or of a unit's parts.
+
+    A pair comes just before its two units, which have no parts. Where it pairs two parts, it is
+    not a step: the first of them gets a fourth number instead.
+    """
     fields = struct.unpack_from(f"<{len(tables) // 2}H", tables)
     position = struct.unpack_from("<I", tables, 4 * layout.TABLES_SEQUENCE)[0] // 2
     rounds = [0] * layout.MAX_NESTING
     held: tuple[int, int, list[list[int]]] | None = None  # a unit that is listing its parts
+    paired = False  # whether the latest step was a pair
     while True:
         step = fields[position]
         kind, operand = divmod(step, 1 << layout.STEP_SHIFT)
@@ -35,10 +41,16 @@ def steps_of(tables: bytes) -> Iterator[tuple[int, int, list[list[int]]]]:
             lows = range(position + 1, position + layout.LONG_FIELDS, 2)
             numbers = [[fields[low] + (fields[low + 1] << 16) for low in lows]]
         position += layout.LONG_FIELDS if numbers else 1
+        if paired and step != _PART and kind != layout.STEP_RUN:
+            raise BadSequence("a pair has no calls")
+        if step == _PAIR:
+            paired = True
+            continue
         if step == _PART:
             if held is None:
                 raise BadSequence("a part follows no unit")
-            held[2].extend(numbers)
+            held[2].append(numbers[0] + [True] * paired)
+            paired = False
             continue
         if held:
             yield held
@@ -48,4 +60,7 @@ def steps_of(tables: bytes) -> Iterator[tuple[int, int, list[list[int]]]]:
         if kind == layout.STEP_RUN and fields[position] == _PART:
             held = (kind, operand, [])
         else:
+            if paired:
+                yield layout.STEP_ACT, layout.ACTION_PAIR, []
+                paired = False
             yield kind, operand, numbers

@@ -123,7 +123,9 @@ def detect(port: str | None, transport: str) -> None:
 def new(output: str, board: str | Board, camera: str | None, bundle: str, yes: bool) -> None:
     """Write a main.py that runs a network on a camera's frames."""
     outcome = rowcast_tools.write_starter(output, board, camera, bundle, confirmation(yes))
-    show(outcome, f"Wrote {output}. Install it with:\n{outcome['command']}")
+    offer = ["Add --cores 2 for nearly twice the speed, unless your program starts a thread."]
+    written = f"Wrote {output}. Install it with:\n{outcome['command']}"
+    show(outcome, written, *offer * outcome["spare_core"])
 
 
 @click.command()

@@ -84,19 +84,25 @@ def bench_bundle(
 def _pausing_tables(bundle: BundleFile) -> tuple[bytes, Counter[int]]:
     """Copies the tables with a pause between layers, and counts the units that each node runs.
 
-    One call of native code would otherwise run rows of many layers.
+    One call of native code would otherwise run rows of many layers. Pairs are left out, so
+    each layer is timed on one core.
     """
     tables = bytearray(Bundle(bundle.path.read_bytes()).section(layout.SECTION_TABLES))
     steps: list[tuple[int, ...]] = []
     units, previous = Counter[int](), 0
     for kind, operand, numbers in steps_of(bytes(tables)):
+        if (kind, operand) == (layout.STEP_ACT, layout.ACTION_PAIR):
+            continue
         if kind == layout.STEP_RUN and operand:
             steps += [(step(layout.STEP_ACT, _PAUSE),)] * (operand != previous)
             units[operand], previous = units[operand] + 1, operand
         if kind == layout.STEP_LONG:
             steps.append(long_step(operand, *numbers[0]))
         else:
-            steps += [(step(kind, operand),), *(long_step(layout.LONG_PART, *n) for n in numbers)]
+            steps += [
+                (step(kind, operand),),
+                *(long_step(layout.LONG_PART, *n[:3]) for n in numbers),
+            ]
     sequence = [*encode(steps), *act(layout.ACTION_END) * _IDLE_CALLS]
     struct.pack_into("<I", tables, 4 * layout.TABLES_SEQUENCE, len(tables))
     return bytes(tables) + struct.pack(f"<{len(sequence)}H", *sequence), units

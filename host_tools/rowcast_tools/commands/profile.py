@@ -45,6 +45,7 @@ class Profile(TypedDict):
     expected_ms: float  # with this board's own costs for its firmware and its buses
     worst_cycles: int | None  # when no layer finds a zero to skip; None if it was not asked for
     worst_ms: float | None
+    core_cycles: list[int]  # how long each core is at work; `cycles` is the time that elapses
     kernel_cycles: int
     sequencer_cycles: int
     bytecode_cycles: int
@@ -76,14 +77,15 @@ def profile_bundle(
             run_frame(network, frame)
             worst = engines[0].tally
     kernel_cycles = sum(tally.kernels.values())
-    cycles = kernel_cycles + tally.sequencer + tally.bytecode(REFERENCE) + tally.reads(REFERENCE)
+    work = kernel_cycles + tally.sequencer + tally.bytecode(REFERENCE) + tally.reads(REFERENCE)
+    cycles = work - tally.overlap
     slowest = tally.kernels | worst.kernels  # each layer's larger count
-    worst_cycles = cycles - kernel_cycles + slowest.total()
+    worst_cycles = work - kernel_cycles + slowest.total() - max(worst.overlap, tally.overlap)
 
     costs = costs_of(board)
     firmware = tally.bytecode(costs) + tally.reads(costs)
     waits = costs.flash_wait * sum(tally.read_sizes) + _psram_cycles(opened.report, costs)
-    expected = kernel_cycles + tally.sequencer + costs.pace * firmware + waits
+    expected = kernel_cycles - tally.overlap + tally.sequencer + costs.pace * firmware + waits
     limit = native_core(core).least_cycles_per_mac
 
     def milliseconds(count: float) -> float:
@@ -113,6 +115,7 @@ def profile_bundle(
         "expected_ms": milliseconds(expected),
         "worst_cycles": worst_cycles if worst_case else None,
         "worst_ms": milliseconds(worst_cycles) if worst_case else None,
+        "core_cycles": [work - tally.second_core, tally.second_core][: 1 + bool(tally.second_core)],
         "kernel_cycles": kernel_cycles,
         "sequencer_cycles": tally.sequencer,
         "bytecode_cycles": tally.bytecode(REFERENCE),

@@ -88,6 +88,7 @@ print(*net.top())
 class Starter(TypedDict):
     path: str
     command: str  # the command that deploys a model to suit the program
+    spare_core: bool  # whether --cores 2 could be added to it
 
 
 def write_starter(
@@ -98,8 +99,8 @@ def write_starter(
     confirm: Confirm | None = None,
 ) -> Starter:
     """Writes a program that runs `bundle` on each frame from `camera`."""
-    name, bundle = load_board(board).name, Path(bundle).name
-    body, flags = _adapted(camera, name) if camera else (_WITHOUT_CAMERA, ())
+    profile, bundle = load_board(board), Path(bundle).name
+    body, flags = _adapted(camera, profile.name) if camera else (_WITHOUT_CAMERA, ())
     body = body.lstrip().replace(_EXAMPLES_LOAD, f"net = {call('rowcast.load', bundle)}")
     command = shlex.join(
         ["rowcast", "deploy", "MODEL", "-o", bundle, *flags, "--main", str(output)]
@@ -109,7 +110,7 @@ def write_starter(
     if Path(output).exists() and not (confirm and confirm(f"Replace {output}?")):
         raise RowcastError(f"{output} exists. Choose another name with -o, or add --yes.")
     write_whole(output, f"# {comment}\n{body}".encode(), PROGRAM)
-    return {"path": str(output), "command": command}
+    return {"path": str(output), "command": command, "spare_core": profile.cores > 1}
 
 
 def _adapted(camera: str, board: str) -> tuple[str, tuple[str, ...]]:

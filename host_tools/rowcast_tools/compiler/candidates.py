@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..bundle.description import Contents, labels_section, manifest_of
 from ..bundle.tables import pack_tables
-from ..codegen.board_package.build import CORE_MODULES, compiled_module
+from ..codegen.board_package.build import CORE_MODULES, PAIR_SEQUENCER, compiled_module
 from ..codegen.board_package.heap import Heap
 from ..errors import RowcastError
 from ..ir.layer import Layer
@@ -57,7 +57,13 @@ class Candidate:
 
     @cached_property
     def code(self) -> Code:
-        return self.backend.link(self.layers)
+        code = self.backend.link(self.layers)
+        if self.form.rules.cores == 1 or not code.native:
+            return code
+        sequencer = compiled_module(PAIR_SEQUENCER, self.form.job.board.architecture)
+        native = code.native.copy()
+        native["sequencer"] = PAIR_SEQUENCER
+        return replace(code, modules=(sequencer,), native=native)
 
     @cached_property
     def planner(self) -> Planner:

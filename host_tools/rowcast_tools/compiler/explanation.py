@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ..ir.report import MethodReport, PlanReport
 from ..planning import Plan
+from ..planning.sharing import saved_cycles
 from .candidates import Candidate, Candidates, Planned
 from .limits import UNLIMITED, Budget
 
@@ -22,7 +23,7 @@ def explain(candidates: Candidates, chosen: Planned, budget: Budget) -> PlanRepo
     methods["tiled"] = _figures(chosen.plan) if tiles else None
     if candidates.may_tile and not tiles:
         methods["tiled"] = _in_tiles(forms[0])
-    return PlanReport(
+    report = PlanReport(
         call_ms=int(candidates.job.options.call_ms),
         priority=budget.priority,
         method="tiled" if tiles else _method(chosen),
@@ -30,7 +31,17 @@ def explain(candidates: Candidates, chosen: Planned, budget: Budget) -> PlanRepo
         reason=_reason(chosen, budget),
         tiles=tiles,
         curve=(forms[0] if tiles else chosen.candidate).planner.curve(),
+        cores=chosen.plan.rules.cores,
     )
+    if chosen.board.cores > chosen.plan.rules.cores and chosen.code.native:
+        report["two_core_cycles"] = _on_two_cores(chosen)
+    return report
+
+
+def _on_two_cores(chosen: Planned) -> int:
+    tasks, pairs_rows = chosen.candidate.form.routes[0].tasks, not chosen.program.slides
+    saved = (saved_cycles(task, chosen.layers[task.node], pairs_rows, ()) for task in tasks)
+    return chosen.plan.cycles - sum(saved)
 
 
 def _smallest(candidates: Sequence[Candidate], method: str) -> MethodReport | None:

@@ -20,6 +20,7 @@ from ..targets.costs import costs_of
 UNLIMITED = 1 << layout.REGION_SHIFT
 _DEFAULT_TOLERANCE = 0.05
 _PSRAM_TOLERANCE = 0.01  # There is RAM to spare.
+_TWO_CORE_TOLERANCE = 0.02  # the user has asked for speed
 _BUDGET_TOLERANCE = 0.002  # the user offers this RAM, so even a small gain in speed may use it
 CALLER_BYTES = 8192  # left for the user's own program
 _ESTIMATE_MARGIN = 0.45  # some layers take twice their estimate
@@ -49,6 +50,7 @@ def budgets_of(program: Program, board: Board, options: PlanningOptions) -> list
     block = UNLIMITED if options.pieces else board.largest_block_bytes or UNLIMITED
     if options.ram is None and options.arena is None:
         tolerance = _PSRAM_TOLERANCE if board.psram_bytes else _DEFAULT_TOLERANCE
+        tolerance = _TWO_CORE_TOLERANCE if cores_of(board, options) > 1 else tolerance
         frame = program.graph.frame_shape.size * (options.source == "buffer")
         return [
             Budget(ram, block, options.priority, tolerance, block)
@@ -74,7 +76,7 @@ def rules_of(program: Program, graph: Graph, board: Board, options: PlanningOpti
     if options.pieces is not None and pieces < _LEAST_PIECE:
         raise RowcastError(f"--pieces is the size of a piece. Give at least {_LEAST_PIECE} bytes.")
     milliseconds = _count(options.call_ms, "--call-ms", "a whole number of milliseconds")
-    band_rows = 0
+    cores, band_rows = cores_of(board, options), 0
     for ring in options.rings:
         if not str(ring).rpartition("=")[0] and ring not in ("node", "layer"):
             band_rows = _count(ring, "--rings", "node, layer, ROWS or NAME=ROWS")
@@ -91,7 +93,21 @@ def rules_of(program: Program, graph: Graph, board: Board, options: PlanningOpti
         piece_bytes=pieces,
         code_bytes=most_code_bytes(board),
         costs=costs_of(board),
+        cores=cores,
+        # Pairs need taller rings, and would hold a signal's row back until the next one came.
+        pairs_rows=cores > 1 and not (program.slides or set(options.rings) - {"node", "layer"}),
     )
+
+
+def cores_of(board: Board, options: PlanningOptions) -> int:
+    if str(options.cores) not in ("1", "2"):
+        raise RowcastError(f"--cores cannot be {options.cores}. Give 1 or 2.")
+    if int(options.cores) > board.cores:
+        raise RowcastError(
+            f"--cores 2 needs an RP2040 or RP2350, and {board.name} offers one core. Leave it "
+            "out, or put `cores = 2` in the profile of such a board."
+        )
+    return int(options.cores)
 
 
 def ring_rows_of(graph: Graph, options: PlanningOptions) -> dict[int, int]:

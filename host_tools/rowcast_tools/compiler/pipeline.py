@@ -15,6 +15,7 @@ from ..targets.boards import Board, load_board
 from .candidates import lower
 from .explanation import explain
 from .forms import Job, rewrite
+from .limits import cores_of
 from .search import choose_plan
 from .self_test import attach_self_test
 from .warp_rows import choose_upper_rows
@@ -22,7 +23,7 @@ from .warp_rows import choose_upper_rows
 
 def compile_program(program: Program, options: Options) -> bytes:
     board = load_board(options.board)
-    backends = backends_for(board, options.kernels, options.weights)
+    backends = backends_for(board, options.kernels, options.weights, cores_of(board, options))
 
     # These settle what the network takes and gives.
     program = resize_input(program, options)

@@ -52,6 +52,7 @@ def board_at(connection: Connection, whole_flash: bool = False) -> Board:
         heap_bytes=heap // 1024 * 1024,
         flash_bytes=flash.total if whole_flash else flash.free,
         weights="mapped" if mapped else "file",
+        cores=connection.ask("probe", "cores"),
     )
     pools = connection.ask("probe", "system_pools")
     return with_pools(board, *pools) if pools else board

@@ -30,6 +30,8 @@ class Tally:
     actions: int = 0
     kernel_calls: int = 0
     read_sizes: list[int] = field(default_factory=list)  # A size of 0 is a seek.
+    second_core: int = 0  # the part of `kernels` that is the worker's
+    overlap: int = 0  # how long both cores are at work at once
 
     def bytecode(self, each: costs.Costs) -> int:
         return each.frame + each.action * self.actions + each.kernel_call * self.kernel_calls
@@ -42,6 +44,8 @@ def program_for(cpu: Processor, bundle: Bundle, manifest: Any, control: int) -> 
     if "native" not in manifest:
         return ViperProgram(cpu, bundle, manifest, control)
     kind = ImportedProgram if "module" in manifest["native"] else NativeProgram
+    if "sequencer" in manifest["native"]:
+        kind = PairedProgram
     return kind(cpu, bundle, manifest, control)
 
 
@@ -79,8 +83,8 @@ class ViperProgram:
     def _node(self) -> int:
         return self._word(layout.CALL_INDEX)
 
-    def _word(self, index: int) -> int:
-        return int.from_bytes(self._cpu.read(self._control + 4 * index, 4), "little")
+    def _word(self, index: int, offset: int = 0) -> int:
+        return int.from_bytes(self._cpu.read(self._control + offset + 4 * index, 4), "little")
 
     def _fake_function_object(self) -> int:
         """Viper finds its helpers through its function object. Our objects are plain ints."""
@@ -115,6 +119,7 @@ class _SlicedProgram(ViperProgram):
 
     _running: int | None = None
     _since = 0
+    _record = 0  # the arena offset of the next call's record
 
     def _enter(self, is_kernel: bool) -> None:
         if self._running is not None:
@@ -124,7 +129,8 @@ class _SlicedProgram(ViperProgram):
         self._running, self._since = self._node() if is_kernel else None, self._cpu.core.cycles
         if self._running is not None and self._running in self.without_zeros:
             rows, size = self.without_zeros[self._running]
-            for row in filter(None, (self._word(layout.CALL_ROWS + 2 * at) for at in range(rows))):
+            slots = range(layout.CALL_ROWS, layout.CALL_ROWS + 2 * rows, 2)
+            for row in filter(None, (self._word(slot, self._record) for slot in slots)):
                 self._cpu.write(row, self._cpu.read(row, size).replace(b"\0", b"\1"))
 
     def advance(self) -> int:
@@ -145,9 +151,10 @@ class NativeProgram(_SlicedProgram):
 
     def _load(self, bundle: Bundle, manifest: Any) -> None:
         cpu, architecture = self._cpu, CORES[self._cpu.name].architecture
-        code, starts = sequencer_code(architecture)
+        code, starts = sequencer_code(architecture, 1 + ("sequencer" in manifest["native"]))
         self._start = self._advance = cpu.load_code(code)
         base = self._start & ~1
+        self._entries = {name: base + start for name, start in starts.items()}
         cpu.write(base + starts["synchronise"], cpu.core.identity)
         cpu.core.watch(base + starts["synchronise"], self._move_block)
         cpu.core.on_block[base + starts["advance"]] = partial(self._enter, False)
@@ -171,6 +178,37 @@ class NativeProgram(_SlicedProgram):
                     cpu.core.on_block[address + offset] = partial(self._enter, True)
         entry = struct.pack("<I", self._blocks[code])
         cpu.write(self._control + 4 * layout.CONTROL_CODE_ENTRY, entry)
+
+
+class PairedProgram(NativeProgram):
+    """A bundle for two cores. With no worker, it makes a pair's second call and then its first.
+
+    The tally says what two cores would save, since neither call waits for the other.
+    """
+
+    def _load(self, bundle: Bundle, manifest: Any) -> None:
+        super()._load(bundle, manifest)
+        self._second_record = layout.ADDRESS_BYTES * manifest["hooks"][-1][1]
+        self._forked = self._first_core = 0
+        self._cpu.core.on_block[self._entries["fork"]] = self._fork
+        self._cpu.core.on_block[self._entries["join"]] = self._join
+
+    def _fork(self) -> None:
+        self._forked = 0
+
+    def _join(self) -> None:
+        self._enter(False)
+        self._first_core = self._cpu.core.cycles - self._forked
+        self._record = self._second_record
+
+    def _enter(self, is_kernel: bool) -> None:
+        now = self._cpu.core.cycles
+        self._forked = self._forked or now  # The worker starts as the sequencer goes on.
+        if self._record and self._running is not None:
+            self.tally.second_core += now - self._since
+            self.tally.overlap += min(now - self._since, self._first_core)
+            self._record = 0
+        super()._enter(is_kernel)
 
 
 def _routine_offsets(tables: bytes) -> set[int]:

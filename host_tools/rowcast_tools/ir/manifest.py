@@ -18,6 +18,7 @@ class NativeManifest(TypedDict):
     code_bytes: int  # the largest code block; format 1 has `module` and `bytes` instead
     dsp: bool
     chips: NotRequired[Sequence[str]]
+    sequencer: NotRequired[str]  # the module that runs it, if not machine_sequencer
 
 
 class SelfTest(TypedDict):

@@ -79,6 +79,8 @@ class PlanReport(TypedDict):
     reason: str
     tiles: Sequence[TilesReport]
     curve: Sequence[tuple[int, int]]  # arena bytes against cycles
+    cores: NotRequired[int]
+    two_core_cycles: NotRequired[int]  # an estimate, if the plan leaves a second core idle
 
 
 class FramesReport(TypedDict):

@@ -26,6 +26,7 @@ class PlanningOptions(SourceOptions):
     )
     pieces: int | str | None = option("Split the arena into pieces no larger than this.")
     call_ms: int | str = option("Split kernel calls that would last longer than this.", 50)
+    cores: int | str = option("2 shares the work with an RP2040's or RP2350's second core.", 1)
 
     @property
     def caps_arena_alone(self) -> bool:

@@ -10,6 +10,7 @@ from .plan import (
     CodeBlock,
     Extent,
     LongestCall,
+    Pair,
     PlacedSegment,
     Placement,
     Plan,
@@ -18,6 +19,7 @@ from .plan import (
     Step,
 )
 from .schedule import Schedule
+from .sharing import halves, in_pairs
 from .space import Block, Space
 from .workload import MOST_PIECES, MOVE_CYCLES_PER_BYTE, Workload
 
@@ -67,7 +69,7 @@ class _Builder:
             for source in (None, *self.transient_sources(node, segment, schedule))
         )
         if segment.pass_channels:
-            pool = scratches[last] = work.aligned(work.layers[last].scratch(segment.pass_channels))
+            pool = scratches[last] = work.scratch_for(last, segment.pass_channels)
         blocks = {
             # The code lies just below the weights, so that one read brings both.
             ("weights", -1): Block(
@@ -189,20 +191,6 @@ class _Builder:
     def add_steps(
         self, segment: Segment, schedule: Schedule, code: CodeBlock, loads: list[list[bytes]]
     ) -> None:
-        unit: dict[int, list[Step]] = {}
-        for node in range(segment.start, segment.stop):
-            task = self.tasks[node]
-            unit[node] = [Call(task.node)] * self.work.layers[node].hook_units
-            unit[node].append(task.node)
-            unit[node] += [] if segment.pass_channels else self.work.parts[node]
-        units: list[Step] = []
-        made = dict.fromkeys(unit, 0)
-        for node in schedule.order[schedule.order >= segment.start].tolist():
-            task = self.tasks[node]
-            units += unit[node]
-            made[node] += 1
-            if task.delivers and made[node] > task.units - task.shape.height:
-                units.append(Call(task.node, delivers=True))
         assert code.offset is not None
         self.whole.append((code.offset, len(code.data)))
         if code.data and not self.work.rules.mapped:
@@ -214,7 +202,37 @@ class _Builder:
                 self.whole.append((offset, len(data)))
                 offset += len(data)
             self.steps += [code] if code.data and not number else []
-            self.steps += units
+            self.steps += self.units(segment, schedule, number)
+
+    def units(self, segment: Segment, schedule: Schedule, pass_number: int) -> list[Step]:
+        """The steps that make one pass's rows."""
+        work = self.work
+        alone: dict[int, list[Step]] = {}  # for a unit that has no other row to run beside
+        paired = set()
+        for node in range(segment.start, segment.stop):
+            task, layer = self.tasks[node], work.layers[node]
+            parts = [] if segment.pass_channels else work.parts[node]
+            alone[node] = [*[Call(task.node)] * layer.hook_units, task.node, *parts]
+            if work.shared[node]:
+                if task.batch > 1 and not parts:
+                    paired.add(node)
+                left = task.shape.channels - pass_number * segment.pass_channels
+                parts = parts or halves(task, layer, min(left, segment.pass_channels or left))
+                alone[node] = in_pairs(task.node, parts) or alone[node]
+        steps: list[Step] = []
+        made = dict.fromkeys(alone, 0)
+        order = iter(schedule.order[schedule.order >= segment.start].tolist())
+        for node in order:
+            task, count = self.tasks[node], 1
+            if node in paired and made[node] + 1 < task.units:
+                steps += [Pair(), task.node, self.tasks[next(order)].node]
+                count = 2
+            else:
+                steps += alone[node]
+            made[node] += count
+            if task.delivers and made[node] > task.units - task.shape.height:
+                steps += [Call(task.node, delivers=True)] * count
+        return steps
 
     def pieces(self) -> tuple[int, tuple[int, ...]]:
         """Their spacing and their sizes. A piece holds all of whatever starts in it."""

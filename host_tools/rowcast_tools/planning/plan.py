@@ -26,6 +26,8 @@ class Rules:
     code_bytes: int = 1 << 60  # the most that several layers' routines may take in one block
     costs: Costs = REFERENCE
     alignment: int = 4  # every buffer starts at a multiple of this; the planner asks the layers
+    cores: int = 1
+    pairs_rows: bool = False  # rows are made two at a time, so that each core can take one
 
 
 class Segment(NamedTuple):
@@ -84,7 +86,11 @@ class Call(NamedTuple):
     delivers: bool = False
 
 
-Step = int | Read | CodeBlock | Move | Part | Call  # an int makes that node's next unit
+class Pair(NamedTuple):
+    """The next two calls run at once. They are two units of one node, or two parts of one unit."""
+
+
+Step = int | Read | CodeBlock | Move | Part | Call | Pair  # an int makes that node's next unit
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,10 @@ class Task:
                         self.needs[unit].append((source, inside[0] + lag, inside[-1] + lag))
             firsts = np.minimum.accumulate(firsts[::-1])[::-1]
             self.wanted[source] = np.minimum(self.wanted.get(source, firsts), firsts)
+        # It makes this many units at a time, and the first of them waits for what they all need.
+        self.batch = 2 if rules.pairs_rows and not (self.is_frame or self.accumulates) else 1
+        for unit in range(1, self.units * (self.batch - 1), 2):
+            self.needs[unit - 1] += self.needs[unit]
 
 
 class Schedule(NamedTuple):
@@ -92,9 +96,11 @@ def pull_rows(tasks: Sequence[Task], nodes: range, rules: Rules) -> Schedule:
     # Readers finish before their sources, whose rings would otherwise run ahead of them.
     goals += [(1, -n, tasks[n].units - 1) for n in reversed(nodes) if tasks[n].finishes_frame]
     made = [tasks[node].units if tasks[node].in_callers_buffer else 0 for node in nodes]
-    ring_rows = dict.fromkeys(nodes, 1)
+    ring_rows = {node: min(tasks[node].batch, tasks[node].units) for node in nodes}
     lasting = {*pages, *(node for node in nodes if tasks[node].is_frame)}
-    order, progress, latest = [], [], -1
+    order: list[int] = []
+    progress: list[list[int]] = []
+    latest = -1
     for _, goal, goal_unit in goals:
         wanted = [(-goal, goal_unit)]
         while wanted:
@@ -115,10 +121,11 @@ def pull_rows(tasks: Sequence[Task], nodes: range, rules: Rules) -> Schedule:
                             ring_rows[source] = age
                         if source != latest:
                             lasting.add(source)
+                count = min(tasks[node].batch, tasks[node].units - made[node - start])
                 if node == last_node:
-                    progress.append(made.copy())
-                made[node - start] += 1
-                order.append(node)
+                    progress += [made.copy()] * count
+                made[node - start] += count
+                order += [node] * count
                 latest = node
     ring_rows.update({node: tasks[node].shape.height for node in pages})
     refused = _apply_rules(tasks, ring_rows, set(pages), rules)

@@ -107,10 +107,12 @@ def _head_start(work: Workload, schedule: Schedule, source: int, reader: int, la
     if reader == last and not work.parts[last]:
         if page.readers[-1:] == [last] and work.in_place(source, last):
             others = len(page.readers) > 1 and page.readers[-2] >= schedule.start
-            same_rows = page.shape.height == task.units and (first == np.arange(task.units)).all()
+            same_rows = (
+                page.shape.height == task.units and (wanted[:-1] == np.arange(task.units)).all()
+            )
             if same_rows and (not others or _read_early(work, schedule, source, last)):
                 return 0
-        elif layer.overlap_gap is not None:
+        elif layer.overlap_gap is not None and not work.shared[last]:
             # The result may overlap a row that is being read for the last time, by keeping behind.
             later = np.maximum(wanted[1:], first) * source_bytes
             behind = starts + layer.overlap_gap - first * source_bytes
@@ -133,7 +135,10 @@ def _passes(work: Workload, whole: Segment, fixed: int, largest: int) -> Iterato
     """Ways to run one layer in several passes, each with only some of its weights in RAM."""
     layer, blocks = work.layers[whole.start], work.blocks(whole.start)
     costs, units = work.rules.costs, work.tasks[whole.start].units
-    repeated = layer.cycles_per_pass + costs.unit * units + costs.read_cycles(0)
+    repeated = layer.cycles_per_pass + costs.unit * units
+    if work.shared[whole.start]:  # The cores repeat their work side by side.
+        repeated = repeated * -(-units // work.tasks[whole.start].batch) // units
+    repeated += costs.read_cycles(0)
     paid = len(work.parts[whole.start][1:])
     for count in sorted({-(-blocks // passes) for passes in range(2, blocks + 1)} - {blocks}):
         channels, weight_buffer = (
@@ -142,7 +147,7 @@ def _passes(work: Workload, whole: Segment, fixed: int, largest: int) -> Iterato
         )
         if count <= work.blocks_per_call(whole.start) and weight_buffer <= largest:
             cycles = whole.cycles + max(0, (blocks - 1) // count - paid) * repeated
-            size = fixed + weight_buffer + work.aligned(layer.scratch(channels))
+            size = fixed + weight_buffer + work.scratch_for(whole.start, channels)
             yield Segment(whole.start, whole.stop, size, cycles, cycles, channels)
 
 

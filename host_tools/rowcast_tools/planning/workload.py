@@ -9,6 +9,7 @@ from rowcast import layout
 from ..ir.layer import Layer, aligned, padded
 from .plan import Part
 from .routes import Route
+from .sharing import can_share, saved_cycles, split
 
 MOST_PIECES = 24
 MOVE_CYCLES_PER_BYTE = 4
@@ -20,7 +21,10 @@ class Workload:
         self.route, self.tasks, self.rules = route, route.tasks, route.rules
         self.layers = [layers[task.node] for task in route.tasks]
         graph, pairs = route.graph, list(zip(self.tasks, self.layers, strict=True))
-        self.scratch = [self.aligned(layer.scratch(task.shape.channels)) for task, layer in pairs]
+        self.shared = [self.rules.cores > 1 and can_share(task, layer) for task, layer in pairs]
+        self.scratch = [
+            self.scratch_for(n, task.shape.channels) for n, task in enumerate(self.tasks)
+        ]
         # The bytes of weight buffer that each node needs for a single pass.
         self.weights = [
             0 if self.rules.mapped or x.is_held else self.aligned(len(x.weights))
@@ -31,7 +35,8 @@ class Workload:
             layer.cycles
             + self.rules.costs.unit * task.units * max(1, len(parts))
             + layer.cycles_per_pass * len(parts[1:])
-            for (task, layer), parts in zip(pairs, self.parts, strict=True)
+            - (saved_cycles(task, layer, self.rules.pairs_rows, parts) if shared else 0)
+            for (task, layer), parts, shared in zip(pairs, self.parts, self.shared, strict=True)
         ]
         taps = max(sum(span.taps for span in graph.row_spans(node)) for node in graph.nodes)
         # The arena starts with the control block, the addresses of rows and of pieces, the row
@@ -39,6 +44,8 @@ class Workload:
         slots = taps + (MOST_PIECES + 1 if self.rules.piece_bytes else 0)
         self.counters = 4 * layout.CALL_ROWS + layout.ADDRESS_BYTES * slots
         self.base = self.aligned(self.counters + layout.COUNTER_BYTES * len(pairs))
+        if self.rules.cores > 1:  # The second core's call record comes next.
+            self.base = self.aligned(aligned(self.base, layout.ADDRESS_BYTES) + self.counters)
         self.states = {}
         for index, layer in enumerate(self.layers):
             if layer.keeps_scratch == "always":
@@ -47,6 +54,10 @@ class Workload:
 
     def aligned(self, size: int) -> int:
         return aligned(size, self.rules.alignment)
+
+    def scratch_for(self, index: int, channels: int) -> int:
+        """Each core that works on the node has a scratch of its own."""
+        return self.aligned(self.layers[index].scratch(channels)) * (1 + self.shared[index])
 
     def row_bytes(self, index: int, rows: int = 1) -> int:
         return self.aligned(rows * self.tasks[index].shape.row_bytes)
@@ -90,12 +101,8 @@ class Workload:
         calls = -(-blocks // self.blocks_per_call(index))
         if calls == 1:
             return []
-        count, channels = -(-blocks // calls), self.tasks[index].shape.channels
-        width, size = count * layer.block_channels, count * layer.block_bytes
-        return [
-            Part(width * bool(first), min(width, channels - first), size * bool(first))
-            for first in range(0, channels, width)
-        ]
+        calls += calls % 2 * self.shared[index]
+        return split(layer, self.tasks[index].shape.channels, calls)
 
     def call_cycles(self, index: int, pass_channels: int) -> int:
         """The node's longest kernel call."""

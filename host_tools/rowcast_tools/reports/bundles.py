@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _MAP_COLUMNS = 48
 _NAME_COLUMNS = 16
+_WORTH_A_CORE = 1.15
 _PARTS = {"page": ("#", "cyan"), "band": ("=", "green"), "other": (":", "yellow")}
 
 
@@ -50,6 +51,10 @@ def facts(name: str, report: Report) -> dict[str, str]:
             lines["Code"] += (
                 ". Its buffer takes IRAM until a soft reset, so load it before Wi-Fi starts"
             )
+    if report["plan"].get("cores", 1) > 1:
+        lines["Cores"] = "two. If a thread has the second when it loads, it runs on one"
+    elif (gain := _gain_of_two_cores(report)) >= _WORTH_A_CORE:
+        lines["Cores"] = f"one. With --cores 2 it would be about {gain:.1f} times as quick"
     if "taps" in report:
         lines["Taps"] = ", ".join(f"{tap} is output {n}" for tap, n in report["taps"].items())
     if len(report["pieces"]) > 1:
@@ -57,6 +62,11 @@ def facts(name: str, report: Report) -> dict[str, str]:
     if milliseconds(report["longest_call"]["cycles"], report) > report["plan"]["call_ms"]:
         lines["Note"] = f"{_longest_call(report)}, and cannot be split further."
     return lines
+
+
+def _gain_of_two_cores(report: Report) -> float:
+    cycles = report["planned_cycles"]
+    return cycles / max(1, report["plan"].get("two_core_cycles", cycles))
 
 
 def _shares(ram: RamReport) -> str:

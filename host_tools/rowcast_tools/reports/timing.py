@@ -33,8 +33,8 @@ def profile_page(profile: Profile) -> RenderableType:
     )
 
     def figures(cycles: int) -> tuple[str, str, str]:
-        share = cycles / profile["cycles"]
-        return f"{cycles:,}", f"{share * profile['ms']:.2f}", f"{share:.1%}"
+        time = cycles / profile["cycles"] * profile["ms"]
+        return f"{cycles:,}", f"{time:.2f}", f"{cycles / sum(profile['core_cycles']):.1%}"
 
     for layer in profile["layers"]:
         per_mac = f"{layer['cycles'] / layer['macs']:.2f}" if layer["macs"] else ""
@@ -51,6 +51,12 @@ def profile_page(profile: Profile) -> RenderableType:
         "and adder alone, two products at a time."
     )
     lines = [limit, frame_time(profile)]
+    if len(profile["core_cycles"]) > 1:
+        first, second = (f"{x:,} ({x / profile['cycles']:.0%})" for x in profile["core_cycles"])
+        lines.append(
+            f"Of those, core 0 works for {first} and core 1 for {second}. "
+            "The table adds up the work of both."
+        )
     if (worst := profile["worst_cycles"]) and worst > profile["cycles"]:
         lines.append(
             f"The time depends on the input. At worst, with no zeros to skip, it is {worst:,} "

@@ -24,6 +24,7 @@ class Board:
     largest_block_bytes: int = 0  # the most of the heap that one allocation can get
     executable_bytes: int = 0  # the largest block of the only RAM that code can run from
     psram_bytes: int = 0  # if there is any, the heap lies in it
+    cores: int = 1  # 2 on an RP2040 or RP2350, where MicroPython lends out the second
 
     @property
     def architecture(self) -> str:

@@ -19,6 +19,7 @@ from .bytecode_source import bytecode_module
 
 CORE_MODULES = ("__init__",)
 MACHINE_SEQUENCER = "machine_sequencer"  # It has no source of its own, since our compiler makes it.
+PAIR_SEQUENCER = "pair_sequencer"  # the same for two cores
 VIPER_FUNCTIONS: dict[str, Any] = {
     "start": sequencer.start,
     "advance": sequencer.advance,
@@ -40,6 +41,7 @@ MODULES = (
     *CORE_MODULES,
     *(each.name for each in iter_modules(rowcast.__path__) if each.name not in _HOST_ONLY),
     MACHINE_SEQUENCER,
+    PAIR_SEQUENCER,
     *(f"viper_{name}" for name in VIPER_FUNCTIONS),
 )
 
@@ -59,8 +61,8 @@ def module_source(module: str, wide: bool) -> str:
 @cache
 def compiled_module(module: str, architecture: str, source_name: str = "") -> bytes:
     name = source_name or module
-    if module == MACHINE_SEQUENCER:
-        return sequencer_module(architecture, name)
+    if module in (MACHINE_SEQUENCER, PAIR_SEQUENCER):
+        return sequencer_module(architecture, name, 1 + (module == PAIR_SEQUENCER))
     return cross_compile(module_source(module, is_wide(architecture)), name, architecture)
 
 

@@ -85,6 +85,8 @@ class Heap:
         if hasattr(described, "hop_rows"):  # A Feeder keeps the rows of a whole frame.
             objects += self._blocks(manifest["frame_bytes"]) + 32 * self._word
         for name, *arguments in manifest["hooks"]:
+            if name == "second_core":  # The worker's stack and thread, and the mailbox.
+                objects += layout.WORKER_STACK_BYTES + 96 * self._word
             if name == "lasting":  # It keeps a copy of its state, whose size comes last.
                 objects += self._value(bytes(arguments[-1]))
         if manifest["hooks"] or manifest["taps"]:

@@ -23,6 +23,7 @@ from ...targets.isa.thumb2 import Thumb2
 from ..expansion import inline, tidy, tree
 from ..expansion.builder import Builder, generator
 from ..expansion.tree import Expression, Operation, Variable
+from . import pairing
 from .assembly import Routine, compile_routine, link
 from .library import replacements_for
 from .selection import call
@@ -44,12 +45,14 @@ def unit_cost(cycles: int) -> int:
 
 
 @cache
-def sequencer_code(architecture: str) -> tuple[bytes, dict[str, int]]:
+def sequencer_code(architecture: str, cores: int = 1) -> tuple[bytes, dict[str, int]]:
     """The machine code and where each routine starts, or nothing if there is no native back end."""
     natives = (each.native for each in CORES.values() if each.architecture == _least(architecture))
     if not (native := next(natives, None)):
         return b"", {}
     isa = native.isa
+    if cores > 1 and not isinstance(isa, (Thumb, RiscV)):
+        return b"", {}
 
     def routine(function: Callable[..., Any], **arguments: object) -> Routine:
         replacements = {**replacements_for(isa), "UNROLLED_STATEMENTS": 0}
@@ -57,13 +60,17 @@ def sequencer_code(architecture: str) -> tuple[bytes, dict[str, int]]:
         return compile_routine(flat, isa, outermost=function is _entry)
 
     routines = {
-        "entry": routine(_entry, code_bit=int(isinstance(isa, Thumb))),
+        "entry": routine(_entry, code_bit=int(isinstance(isa, Thumb)), cores=cores),
         "start": routine(sequencer.start),
         "advance": routine(sequencer.advance),
         "synchronise": Routine(barrier(isa), ()),
     }
     if isinstance(isa, Thumb2):
         routines |= {"synchronise": routine(_empty_caches), "barrier": routines["synchronise"]}
+    if cores > 1:
+        routines |= {x.__name__: routine(x) for x in (pairing.fork, pairing.join, pairing.serve)}
+        fixed = {**pairing.signals(isa), "refetch": barrier(isa)}
+        routines |= {name: Routine(code, ()) for name, code in fixed.items()}
     return link(routines, isa)
 
 
@@ -71,10 +78,10 @@ def _least(architecture: str) -> str:
     return "armv7m" if architecture.startswith("armv7") else architecture
 
 
-def sequencer_module(architecture: str, name: str) -> bytes:
+def sequencer_module(architecture: str, name: str, cores: int = 1) -> bytes:
     """An .mpy file whose function `run` is that code. `name` is its source's."""
     module = mpy.cross_compile("@micropython.viper\ndef run():\n    pass\n", name, architecture)
-    code, _ = sequencer_code(architecture)
+    code, _ = sequencer_code(architecture, cores)
     return mpy.replace_viper_body(module, code) if code else module
 
 
@@ -98,10 +105,12 @@ def _entry(
     arguments: Expression,
     *,
     code_bit: int,
+    cores: int,
 ) -> Expression:
     """With one argument it advances. With those of `start` it rewinds.
 
-    An ESP32 adds to those a function, whose body is the code buffer.
+    An ESP32 adds to those a function, whose body is the code buffer. For two cores, a mailbox
+    and one more argument make it the worker, and with two more it wakes the worker.
     """
     module = tree.load(4, function, mpy.MODULE_OF_FUNCTION)
     helpers = code.settle(tree.load(4, tree.load(4, module, mpy.CONSTANTS_OF_MODULE), 0))
@@ -113,8 +122,8 @@ def _entry(
         return convert(mpy.FROM_OBJECT, tree.load(4, arguments, index), mpy.POINTER_TYPE)
 
     control, action = address(0), code.variable(0)
-    with code.when(Operation("!=", (count, 1))):
-        given = len(inspect.signature(sequencer.start).parameters)
+    given = len(inspect.signature(sequencer.start).parameters)
+    with code.when(Operation(">=", (count, given))):
         others = [address(index) for index in range(1, given)]
         code.assign(action, code.foreign(call("start"), control, *others, results=1)[0])
         with code.when(Operation("==", (action, 0))):
@@ -124,11 +133,21 @@ def _entry(
                 code.assign(buffer, tree.load(4, holder, mpy.BODY_OF_FUNCTION))
             code.store(4, control, layout.CONTROL_CODE_BUFFER, buffer)
     with code.otherwise():
-        _run_slice(code, control, action, code_bit)
+        if cores == 1:
+            _run_slice(code, control, action, code_bit, cores)
+        else:
+            with code.when(Operation("==", (count, 1))):
+                _run_slice(code, control, action, code_bit, cores)
+            with code.when(Operation("==", (count, 2))):
+                code.foreign(call("serve"), control, results=0)
+            with code.when(Operation("==", (count, 3))):
+                code.foreign(call("wake"), results=0)
     return convert(mpy.TO_OBJECT, action, mpy.INT_TYPE)
 
 
-def _run_slice(code: Builder, control: Expression, action: Variable, code_bit: int) -> None:
+def _run_slice(
+    code: Builder, control: Expression, action: Variable, code_bit: int, cores: int
+) -> None:
     """Leaves in `action` the first that is not a kernel's, or kernel 0 if time is up before."""
     buffer = code.settle(tree.load(4, control, layout.CONTROL_CODE_BUFFER))
     # The buffer's first word names the arena that filled it. A slice holds MicroPython's global
@@ -136,15 +155,29 @@ def _run_slice(code: Builder, control: Expression, action: Variable, code_bit: i
     with code.when(buffer), code.when(Operation("!=", (tree.load(4, buffer, 0), control))):
         code.store(4, control, layout.CONTROL_CODE_ENTRY, 0)
     left = code.variable(SLICE_CYCLES // _COST_CYCLES + 1)
-    with code.repeat(">", left, 0):
+
+    def advance() -> None:
         code.assign(action, code.foreign(call("advance"), control, results=1)[0])
+
+    def routine() -> Expression:
+        block = tree.load(4, control, layout.CONTROL_CODE_ENTRY)
+        with code.when(Operation("==", (block, 0))):
+            _install(code, control)
+        # A kernel's number counts words, so its action is its offset in bytes.
+        return block + action + code_bit
+
+    with code.repeat(">", left, 0):
+        advance()
+        paired = code.settle(Operation("==", (action, layout.ACTION_PAIR))) if cores > 1 else 0
+        with code.when(paired):
+            advance()
+            code.foreign(call("fork"), control, routine(), results=0)
+            advance()
         kind = action & (1 << layout.ACTION_SHIFT) - 1
         with code.when(Operation("==", (kind, layout.ACTION_KERNEL))):
-            block = tree.load(4, control, layout.CONTROL_CODE_ENTRY)
-            with code.when(Operation("==", (block, 0))):
-                _install(code, control)
-            # A kernel's number counts words, so its action is its offset in bytes.
-            code.foreign(call(None), control, block + action + code_bit, results=0)
+            code.foreign(call(None), control, routine(), results=0)
+            with code.when(paired):
+                code.foreign(call("join"), control, results=0)
             record = tree.load(4, control, layout.CALL_NODE)
             code.assign(left, left - tree.load(2, record, layout.NODE_COST))
             code.assign(action, layout.ACTION_KERNEL)

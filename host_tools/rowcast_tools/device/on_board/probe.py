@@ -38,3 +38,8 @@ def system_pools() -> "list[list[tuple[int, int, int, int]]] | None":
 
 def description() -> str:
     return str(getattr(sys.implementation, "_machine", sys.platform))
+
+
+def cores() -> int:
+    """Only on this port does a thread get a core of its own."""
+    return 2 if sys.platform == "rp2" else 1

@@ -1,0 +1,73 @@
+"""Starts the worker on an RP2040's or RP2350's second core, and stops it with the last network.
+
+Without a worker, the first core makes both calls of each pair.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+from array import array
+from typing import Any
+
+from . import hooks, layout
+from .network import Network
+
+# This module may be forgotten while a network still uses it, so what they share is kept there.
+_SHARED = "rowcast_worker"
+
+
+class Hook(hooks.Hook):
+    """`slot` is the address slot where the sequencer looks for the mailbox."""
+
+    def __init__(self, network: Any, manifest: Any, view: Any, slot: int, /) -> None:
+        self._network = network
+        self._slot = slot
+        self._run = network.advance
+        self._mailbox = array("i", (0, 0))
+        self._users: Any = []
+        network.cores = self._cores
+        if sys.platform == "rp2":
+            # Unlike detach(), close() is also reached while a frame is at work in the arena.
+            network.close = self._close
+            modules: Any = sys.modules
+            self._mailbox, self._users = modules.setdefault(_SHARED, (self._mailbox, []))
+            self._users.append(network.serial)
+            if not self._mailbox[layout.MAILBOX_USER]:
+                self._start()
+
+    def _cores(self) -> int:
+        return 2 if self._mailbox[layout.MAILBOX_USER] else 1
+
+    def _start(self) -> None:
+        threads = __import__("_thread")
+        before = threads.stack_size(layout.WORKER_STACK_BYTES)
+        try:
+            threads.start_new_thread(self._run, (self._mailbox, 0))
+            self._mailbox[layout.MAILBOX_USER] = layout.WORKER_FREE
+        except OSError:
+            pass  # The program has a thread of its own there.
+        finally:
+            threads.stack_size(before)
+
+    def prepare(self, kept: bool) -> None:
+        if not kept or self._network.bind:
+            hooks.bind(self._network, self._mailbox, self._slot, 4)
+
+    def _close(self) -> None:
+        network, mailbox = self._network, self._mailbox
+        if network.serial in self._users:
+            self._users.remove(network.serial)
+            if not self._users:
+                del sys.modules[_SHARED]
+                if mailbox[layout.MAILBOX_USER]:
+                    mailbox[layout.MAILBOX_USER] = 0
+                    mailbox[layout.MAILBOX_JOB] = layout.JOB_STOP
+                    self._run(mailbox, 0, 0)
+                    while mailbox[layout.MAILBOX_JOB]:
+                        pass
+                    time.sleep(0.002)  # MicroPython frees the core just after the worker returns.
+        Network.close(network)
+
+    def detach(self, network: Any, /) -> None:
+        self._run = None

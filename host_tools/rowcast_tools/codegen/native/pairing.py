@@ -1,0 +1,103 @@
+"""The machine code that runs the two calls of a pair on two cores.
+
+The first core does all the sequencing. It forks one call to the worker, makes the other itself,
+and joins. So the worker is never at work while Python runs.
+"""
+
+from __future__ import annotations
+
+from rowcast import layout
+
+from ...targets.isa.base import Isa
+from ...targets.isa.thumb import Thumb
+from ..expansion import tree
+from ..expansion.builder import Builder, generator
+from ..expansion.tree import Expression, Operation, Variable
+from .selection import call
+
+# Each routine's instructions, for Arm and for the RP2350's RISC-V.
+_SIGNALS = {
+    "fence": ("bff35f8f", "0f003003"),  # dmb; fence rw, rw
+    "sleep": ("20bf", "33200000"),  # wfe; h3.block
+    "wake": ("bff34f8f 40bf", "0f003003 33201000"),  # dsb, sev; fence, h3.unblock
+}
+
+
+def signals(isa: Isa) -> dict[str, bytes]:
+    """The routines by which the cores order their memory accesses, and wake each other."""
+    back = "7047" if isinstance(isa, Thumb) else "8280"  # bx lr; ret
+    return {
+        name: bytes.fromhex(choices[not isinstance(isa, Thumb)] + back)
+        for name, choices in _SIGNALS.items()
+    }
+
+
+def _second_record(code: Builder, control: Expression) -> tuple[Variable, Variable]:
+    """Its address, and the size of a call record."""
+    tables = code.variable(tree.load(4, control, layout.CONTROL_REGIONS + 2 * layout.REGION_TABLES))
+    size = code.variable(tree.load(4, tables, layout.TABLES_COUNTERS))
+    end = size + tree.load(4, tables, layout.TABLES_NODES) * layout.COUNTER_BYTES
+    return code.variable(control + (end + 7 & -layout.ADDRESS_BYTES)), size
+
+
+def _run(code: Builder, record: Expression) -> None:
+    code.foreign(call(None), record, tree.load(4, record, layout.SECOND_ROUTINE), results=0)
+
+
+@generator
+def fork(code: Builder, control: Expression, routine: Expression) -> None:
+    """Copies the call to the second record, with its own scratch, and offers it to the worker."""
+    record, size = _second_record(code, control)
+    source, target = (code.variable(each + 4 * layout.CALL_NODE) for each in (control, record))
+    end = code.settle(control + size)
+    with code.repeat("!=", source, end):
+        code.store(4, target, 0, tree.load(4, source, 0))  # These are pairs of words.
+        code.store(4, target, 1, tree.load(4, source, 1))
+        code.assign(source, source + 8)
+        code.assign(target, target + 8)
+    for word in (layout.CALL_INDEX, layout.CONTROL_REGIONS + 2 * layout.REGION_SPARE):
+        code.store(4, record, word, tree.load(4, control, word))
+    words = tree.load(2, tree.load(4, control, layout.CALL_NODE), layout.NODE_SECOND_SCRATCH)
+    scratch = tree.load(4, control, layout.CALL_SCRATCH) + words * 4
+    code.store(4, record, layout.CALL_SCRATCH, scratch)
+    code.store(4, record, layout.SECOND_ROUTINE, routine)
+    mailbox = code.variable(tree.load(4, record, layout.SECOND_MAILBOX))
+    # A network that runs in an interrupt may find the worker taken.
+    user = tree.load(4, mailbox, layout.MAILBOX_USER)
+    with code.when(Operation("==", (user, layout.WORKER_FREE))):
+        code.store(4, mailbox, layout.MAILBOX_USER, record)
+        code.foreign(call("fence"), results=0)
+        code.store(4, mailbox, layout.MAILBOX_JOB, record)
+        code.foreign(call("wake"), results=0)
+
+
+@generator
+def join(code: Builder, control: Expression) -> None:
+    """Waits for the forked call, or makes it here if the worker did not take it."""
+    record, _ = _second_record(code, control)
+    mailbox = code.variable(tree.load(4, record, layout.SECOND_MAILBOX))
+    with code.when(Operation("==", (tree.load(4, mailbox, layout.MAILBOX_USER), record))):
+        job = code.variable(0)
+        with code.repeat("!=", job, 0):
+            code.assign(job, tree.load(4, mailbox, layout.MAILBOX_JOB))
+            code.foreign(call("fence"), results=0)
+        code.store(4, mailbox, layout.MAILBOX_USER, layout.WORKER_FREE)
+    with code.otherwise():
+        _run(code, record)
+
+
+@generator
+def serve(code: Builder, mailbox: Expression) -> None:
+    """The worker's whole life. It sleeps whenever it has no call to make."""
+    job = code.variable(0)
+    with code.repeat("!=", job, layout.JOB_STOP):
+        code.assign(job, tree.load(4, mailbox, layout.MAILBOX_JOB))
+        with code.when(job):
+            with code.when(Operation("!=", (job, layout.JOB_STOP))):
+                code.foreign(call("fence"), results=0)
+                code.foreign(call("refetch"), results=0)  # The other core wrote the routine.
+                _run(code, job)
+                code.foreign(call("fence"), results=0)
+            code.store(4, mailbox, layout.MAILBOX_JOB, 0)
+        with code.otherwise():
+            code.foreign(call("sleep"), results=0)

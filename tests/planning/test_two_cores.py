@@ -1,0 +1,181 @@
+"""Two cores share a frame without a race, and the second is borrowed and given back."""
+
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+import rowcast
+from rowcast import layout, second_core
+from rowcast_tools import RowcastError, profile_bundle
+from rowcast_tools.bundle.checker import UnsafePlan, check
+from rowcast_tools.bundle.tables import pack_tables
+from rowcast_tools.codegen.native.backend import NativeBackend, Style
+from rowcast_tools.frontend.tflite import import_tflite
+from rowcast_tools.planning import Pair, Part, Planner, Rules, routes_of
+from rowcast_tools.reports.bundles import facts
+from support.bundles import assert_outputs_match, build
+from support.racing import RacingEngine
+from support.random_layers import conv, dense, depthwise, image
+from support.random_models import inputs_for
+
+MODEL = dense(conv(depthwise(conv(image(9, 12, 4), 16)), 32, stride=2), 40).to_bytes()
+
+
+def raw_outputs(path, engine=None):
+    with rowcast.load(path, engine=engine) as net:
+        net.run(bytes(index * 37 % 251 for index in range(net.frame_bytes)))
+        return net.raw()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"ram": "min"},
+        {"method": "page", "arena": "min", "board": "pico2"},
+        {"method": "band", "board": "pico2-riscv"},
+        {"call_ms": 1},
+        {"rings": ("4",)},
+    ],
+)
+def test_pairs_give_the_answer_of_one_core(tmp_path, options):
+    expected = raw_outputs(build(tmp_path, MODEL).path)
+    bundle, engines = build(tmp_path, MODEL, cores=2, **options), []
+    assert_outputs_match(bundle, MODEL, inputs_for(MODEL)[:1])
+
+    def engine(*arguments):
+        engines.append(RacingEngine(*arguments))
+        return engines[0]
+
+    assert raw_outputs(bundle.path, engine) == expected
+    assert engines[0].pairs > 4
+
+
+def test_the_profile_and_the_summary_say_what_the_second_core_gains(tmp_path):
+    one = build(tmp_path, MODEL)
+    assert "--cores 2" in facts("net", one.report)["Cores"]
+    assert not one.manifest["hooks"]
+    alone = profile_bundle(one.path)
+    assert alone["core_cycles"] == [alone["cycles"]]
+    two = build(tmp_path, MODEL, cores=2)
+    shared = profile_bundle(two.path)
+    assert max(shared["core_cycles"]) <= shared["cycles"] < 0.75 * alone["cycles"]
+    assert two.report["ram"]["tables"] > one.report["ram"]["tables"] + layout.WORKER_STACK_BYTES
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"cores": 3}, "Give 1 or 2"),
+        ({"cores": 2, "board": "esp32c3"}, "RP2040 or RP2350"),
+        ({"cores": 2, "kernels": "viper"}, "only native code"),
+    ],
+)
+def test_a_second_core_that_cannot_be_had_is_refused(tmp_path, options, words):
+    with pytest.raises(RowcastError, match=words):
+        build(tmp_path, MODEL, **options)
+
+
+def with_steps(plan, at, removed, *added):
+    return replace(plan, steps=(*plan.steps[:at], *added, *plan.steps[at + removed :]))
+
+
+def one_row_ring(plan):
+    node = plan.steps[plan.steps.index(Pair()) + 1]
+    placements = [*plan.placements]
+    placements[node] = replace(placements[node], ring_rows=1)
+    return replace(plan, placements=tuple(placements))
+
+
+def pair_shifted(plan):
+    """The second row of one layer now runs beside the next layer's first."""
+    steps = plan.steps
+    starts = (n for n, step in enumerate(steps) if step == Pair() == steps[n + 3])
+    at = next(n for n in starts if steps[n + 1] != steps[n + 4])
+    first, second, _, following = plan.steps[at + 1 : at + 5]
+    return with_steps(plan, at, 5, first, Pair(), second, following)
+
+
+def last_part_paired(plan):
+    at = max(n for n, step in enumerate(plan.steps) if isinstance(step, Part))
+    return with_steps(plan, at, 0, Pair())
+
+
+@pytest.fixture(scope="module")
+def planned():
+    graph = import_tflite(MODEL).graph
+    layers = NativeBackend("cortex-m0plus", Style.TRANSFORMED).lower(graph)
+    rules = Rules(method="band", cores=2, pairs_rows=True, buffered=True)
+    plan = Planner(routes_of(graph, rules), layers).smallest
+    check(graph, layers, pack_tables(graph, layers, plan), plan.pieces)
+    return graph, layers, plan
+
+
+@pytest.mark.parametrize(
+    ("problem", "spoil"),
+    [
+        ("the cores race", one_row_ring),
+        ("mixes two layers", pair_shifted),
+        ("no second call", last_part_paired),
+        ("cannot run on two", lambda plan: replace(plan, rules=replace(plan.rules, cores=1))),
+    ],
+)
+def test_the_checker_refuses_a_bad_pair(planned, problem, spoil):
+    graph, layers, plan = planned
+    with pytest.raises(UnsafePlan, match=problem):
+        check(graph, layers, pack_tables(graph, layers, spoil(plan)), plan.pieces)
+
+
+def test_the_checker_and_the_emulator_both_see_a_shared_scratch(tmp_path, monkeypatch):
+    monkeypatch.setattr("rowcast_tools.bundle.tables._second_scratch", lambda layer, placement: 0)
+    with pytest.raises(UnsafePlan, match="the cores race"):
+        build(tmp_path, MODEL, cores=2)
+    monkeypatch.setattr("rowcast_tools.bundle.checker.races", lambda first, second: False)
+    with pytest.raises(AssertionError, match="both calls wrote"):
+        raw_outputs(build(tmp_path, MODEL, cores=2).path, RacingEngine)
+
+
+class Threads:
+    """Stands in for `_thread` on a board with one spare core, and for the worker."""
+
+    def __init__(self):
+        self.busy, self.stack = False, 0
+
+    def stack_size(self, size):
+        before, self.stack = self.stack, size
+        return before
+
+    def start_new_thread(self, function, arguments):
+        if self.busy:
+            raise OSError("core1 in use")
+        self.busy = True
+
+    def wake(self, mailbox, *_):
+        assert mailbox[layout.MAILBOX_JOB] == layout.JOB_STOP
+        self.busy = mailbox[layout.MAILBOX_JOB] = False
+
+
+def test_networks_share_one_worker_and_the_last_gives_the_core_back(monkeypatch):
+    threads = Threads()
+    monkeypatch.setattr(second_core, "sys", SimpleNamespace(platform="rp2", modules={}))
+    monkeypatch.setattr(second_core, "Network", SimpleNamespace(close=id))
+    monkeypatch.setitem(sys.modules, "_thread", threads)
+
+    def loaded(serial):
+        network = SimpleNamespace(serial=serial, advance=threads.wake)
+        second_core.Hook(network, {}, None, 0)
+        return network
+
+    threads.busy = True
+    first = loaded(1)
+    assert first.cores() == 1
+    threads.busy = False
+    second, third = loaded(3), loaded(5)
+    assert [each.cores() for each in (first, second, third)] == [2, 2, 2]
+    for network in (second, second, first):
+        network.close()
+    assert threads.busy and third.cores() == 2
+    third.close()
+    assert not threads.busy and threads.stack == 0 and not second_core.sys.modules
