@@ -171,9 +171,14 @@ SECOND_ROUTINE = 2
 # The words of the mailbox, which all networks share with the worker.
 MAILBOX_USER = 0  # 0 if there is no worker, WORKER_FREE, or the call record that has taken it
 MAILBOX_JOB = 1  # a call record to run, or JOB_STOP. The worker clears it when it is done
+MAILBOX_STACK = 2  # an address near the top of the worker's stack
 WORKER_FREE = 1
 JOB_STOP = 1
 WORKER_STACK_BYTES = 3072
+# Before MicroPython 1.25, this mark tells the host that the second core has been used. The
+# register is BASE2 of the first core's second interpolator, which only a hard reset clears.
+USED_CORE_REGISTER = 0xD00000D0
+USED_CORE_MARK = 0x12C0DE
 
 # The fields of an output's record in the manifest.
 OUTPUT_PLACE = 0  # its offset in the arena, or else `-1 - node` and then the hook that holds it

@@ -15,6 +15,9 @@ from .network import Network
 
 # This module may be forgotten while a network still uses it, so what they share is kept there.
 _SHARED = "rowcast_worker"
+_STACK = "rowcast_stack"
+# Such firmware interrupts the second core at each flash write, even after its thread has ended.
+_IS_OLD_FIRMWARE = sys.implementation.version < (1, 25)
 
 
 class Hook(hooks.Hook):
@@ -24,7 +27,7 @@ class Hook(hooks.Hook):
         self._network = network
         self._slot = slot
         self._run = network.advance
-        self._mailbox = array("i", (0, 0))
+        self._mailbox = array("i", (0, 0, 0))
         self._users: Any = []
         network.cores = self._cores
         if sys.platform == "rp2":
@@ -45,6 +48,9 @@ class Hook(hooks.Hook):
         try:
             threads.start_new_thread(self._run, (self._mailbox, 0))
             self._mailbox[layout.MAILBOX_USER] = layout.WORKER_FREE
+            sys.modules.pop(_STACK, None)
+            if _IS_OLD_FIRMWARE:
+                __import__("machine").mem32[layout.USED_CORE_REGISTER] = layout.USED_CORE_MARK
         except OSError:
             pass  # The program has a thread of its own there.
         finally:
@@ -61,13 +67,25 @@ class Hook(hooks.Hook):
             if not self._users:
                 del sys.modules[_SHARED]
                 if mailbox[layout.MAILBOX_USER]:
-                    mailbox[layout.MAILBOX_USER] = 0
-                    mailbox[layout.MAILBOX_JOB] = layout.JOB_STOP
-                    self._run(mailbox, 0, 0)
-                    while mailbox[layout.MAILBOX_JOB]:
-                        pass
-                    time.sleep(0.002)  # MicroPython frees the core just after the worker returns.
+                    self._stop()
         Network.close(network)
+
+    def _stop(self) -> None:
+        mailbox = self._mailbox
+        if _IS_OLD_FIRMWARE:
+            # Those interrupts use the dead thread's stack, so the collector must not free it.
+            # It keeps a block whose start it sees, and one of these addresses is that start.
+            while not mailbox[layout.MAILBOX_STACK]:
+                pass
+            lowest = mailbox[layout.MAILBOX_STACK] - layout.WORKER_STACK_BYTES & -16
+            modules: Any = sys.modules
+            modules[_STACK] = array("i", range(lowest, lowest + 1024, 16))
+        mailbox[layout.MAILBOX_USER] = 0
+        mailbox[layout.MAILBOX_JOB] = layout.JOB_STOP
+        self._run(mailbox, 0, 0)
+        while mailbox[layout.MAILBOX_JOB]:
+            pass
+        time.sleep(0.002)  # MicroPython frees the core just after the worker returns.
 
     def detach(self, network: Any, /) -> None:
         self._run = None

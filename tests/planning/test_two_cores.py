@@ -161,6 +161,7 @@ def test_networks_share_one_worker_and_the_last_gives_the_core_back(monkeypatch)
     threads = Threads()
     monkeypatch.setattr(second_core, "sys", SimpleNamespace(platform="rp2", modules={}))
     monkeypatch.setattr(second_core, "Network", SimpleNamespace(close=id))
+    monkeypatch.setattr(second_core, "_IS_OLD_FIRMWARE", False)
     monkeypatch.setitem(sys.modules, "_thread", threads)
 
     def loaded(serial):

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO, TypedDict
 
+from rowcast import layout
+
 from ..errors import RowcastError
 from .micropython_version import QUESTION, firmware_of
 from .ports import resolve_port
@@ -23,6 +25,7 @@ WORK_SECONDS = 60
 _BOOT_SECONDS = 2
 _MAX_CHUNK_BYTES = 12288
 _COMMAND_ENDED, _ENTER_RAW_REPL = b"\x04>", b"\r\x01"
+_WRITE_FLASH = ("storage", "rom")  # the scripts that may do so
 
 _BUSY = (
     "A program is running at {port}, and Ctrl-C does not stop it. If it is main.py, start the "
@@ -111,6 +114,9 @@ class Connection:
         """Defines the functions in those files of on_board/, until the next reset."""
         for name in scripts:
             if name not in self._scripts:
+                if name in _WRITE_FLASH and self.firmware.architecture.startswith(("arm", "rv32")):
+                    mark = layout.USED_CORE_REGISTER, layout.USED_CORE_MARK
+                    self.ask("parking", "park_second_core", *mark)
                 self.execute(script(name))
                 self._scripts.add(name)
 

@@ -20,6 +20,7 @@ _SIGNALS = {
     "fence": ("bff35f8f", "0f003003"),  # dmb; fence rw, rw
     "sleep": ("20bf", "33200000"),  # wfe; h3.block
     "wake": ("bff34f8f 40bf", "0f003003 33201000"),  # dsb, sev; fence, h3.unblock
+    "stack_pointer": ("6846", "0a85"),  # mov r0, sp; mv a0, sp
 }
 
 
@@ -89,6 +90,8 @@ def join(code: Builder, control: Expression) -> None:
 @generator
 def serve(code: Builder, mailbox: Expression) -> None:
     """The worker's whole life. It sleeps whenever it has no call to make."""
+    (stack,) = code.foreign(call("stack_pointer"), results=1)
+    code.store(4, mailbox, layout.MAILBOX_STACK, stack)
     job = code.variable(0)
     with code.repeat("!=", job, layout.JOB_STOP):
         code.assign(job, tree.load(4, mailbox, layout.MAILBOX_JOB))
