@@ -102,7 +102,7 @@ def rules_of(program: Program, graph: Graph, board: Board, options: PlanningOpti
 def cores_of(board: Board, options: PlanningOptions) -> int:
     if str(options.cores) not in ("1", "2"):
         raise RowcastError(f"--cores cannot be {options.cores}. Give 1 or 2.")
-    if int(options.cores) > board.cores:
+    if int(options.cores) > max(board.cores, 1):
         raise RowcastError(
             f"--cores 2 needs an RP2040 or RP2350, and {board.name} offers one core. Leave it "
             "out, or put `cores = 2` in the profile of such a board."
