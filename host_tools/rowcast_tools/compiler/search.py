@@ -16,7 +16,7 @@ from .limits import Budget, budgets_of
 from .tiled_search import fit_in_tiles, least_budget, quicker_in_tiles
 
 _WORTH_MIXING = 1.04  # Styles are mixed if a plan is this much slower than its layers could be.
-_WORTH_RESIDENCE = 0.005  # Code stays in RAM if streaming it takes more than this share of a frame.
+_WORTH_RESIDENCE = 0.02  # Code stays in RAM if streaming it takes more than this share of a frame.
 
 
 def choose_plan(candidates: Candidates) -> tuple[Planned, Budget]:
