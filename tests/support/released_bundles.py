@@ -2,25 +2,46 @@
 
 Run `PYTHONPATH=host_tools:tests python -m support.released_bundles` once, when a format version is
 released. The archive then stays as it is, so that the tests prove that later code still opens it.
+For a dry run, give it another folder to write to.
 """
 
+import re
+import sys
 import tempfile
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+import rowcast
 from rowcast import layout
-from rowcast.bundle import Bundle
 from rowcast.kernels import KERNELS
-from rowcast_tools import Options, compile_model, compile_network, feature_plane, network_input
+from rowcast_tools import (
+    Options,
+    compile_model,
+    compile_network,
+    feature_plane,
+    load_board,
+    network_input,
+)
+from rowcast_tools.bundle.container import open_bundle
+from rowcast_tools.targets.cores import CORES
 from support import TESTS, onnx_cases
 from support import flow_ops as ops
+from support.onnx_models import Net
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import EDGE_MODELS
 
 FOLDER = TESTS / "released"
 FORMATS = ("gray", "rgb888", "rgb565be", "yuyv", "bayer-rggb")
+NATIVE_ONLY = {"quantize_by_guess"}  # no viper bundle uses these kernels
+NATIVE_CORES = [name for name, core in CORES.items() if core.native]
+HOOKS = [
+    path.stem
+    for path in Path(rowcast.__file__).parent.glob("*.py")
+    if re.search(r"^class Hook\(", path.read_text("utf-8"), re.MULTILINE)
+]
 
 
 def _for_kernels():
@@ -43,10 +64,20 @@ def _for_kernels():
         {"arena": "min", "weights": "mapped"},
     )
     yield "average of a map", stem.pool("AVERAGE", (6, 8), padding="VALID").to_bytes(), {}
+    wide = conv(image(16, 32, 1), 6, 1)
+    total = wide.add(conv(wide, 6, 1))
+    yield "add and look up", ops.unary(total, "TANH").to_bytes(), {}
+    for name, flow in (("tables", wide), ("add and tables", total)):
+        shifted = ops.unary(ops.binary("ADD", flow, ops.constant(flow, [-0.3, 0.6] * 3)), "TANH")
+        chain = ops.binary("MUL", shifted, ops.constant(shifted, [0.9, -0.4] * 3))
+        yield f"{name} by channel", chain.to_bytes(), {}
+    floats = image(6, 8, 1, "float32").quantize(quantization=(0.1, 0)).to_bytes()
+    yield "quantize by guess", floats, {"kernels": "native", "ram": "100K"}
     for channels in (1, 3):
         model = conv(image(6, 8, channels), 2).to_bytes()
         cameras = [{"camera": f"{name}:20x14"} for name in FORMATS]
         cameras += [{**camera, "warp": True} for camera in cameras[:3]]
+        cameras += [{"camera": "jpeg:40x30"}, {"camera": "jpeg:40x30", "warp": True}]
         cameras.append({"camera": "int16:8x6", "thermal_range": "0,900"})
         cameras.append({"camera": "gray:8x6", "contrast": "auto"})
         if channels == 3:
@@ -64,8 +95,25 @@ def _for_plans():
     yield "pieces", flow.to_bytes(), {"pieces": 4000, "by_rows": ("output0",)}
     yield "split calls", conv(image(1, 16, 16), 16).to_bytes(), {"call_ms": 1}
     yield "endless", conv(image(9, 1, 3), 2, (3, 1)).to_bytes(), {"source": "endless"}
-    for board in ("pico", "pyboard", "pico2-riscv", "esp32"):
-        yield f"native {board}", classifier, {"board": board, "kernels": "native"}
+    small = dense(conv(depthwise(conv(image(8, 8, 2), 8)), 16, stride=2), 10).to_bytes()
+    for core in NATIVE_CORES:
+        native = {"board": replace(load_board("pico"), core=core), "kernels": "native"}
+        yield f"{core} resident", small, {**native, "ram": "100K", "weights": "mapped"}
+        yield f"{core} streamed", small, {**native, "ram": "min", "method": "page"}
+    jpeg = {"camera": "jpeg:40x30", "pixel_range": "0,1", "kernels": "native", "ram": "min"}
+    yield "native jpeg", conv(image(6, 8, 3), 2).to_bytes(), jpeg
+
+
+def _made(path):
+    """Returns a bundle's bytes, and the names of the kernels, hooks and code that it uses."""
+    bundle = open_bundle(path)
+    manifest = bundle.manifest
+    uses = {*manifest["kernels"], *(f"the {name} hook" for name, *_ in manifest["hooks"])}
+    if native := manifest.get("native"):
+        code = bundle.report["code"]
+        uses |= {name.rpartition("_")[0] for name in code["routines"]} & NATIVE_ONLY
+        uses.add(f"{'resident' if code['resident'] else 'streamed'} {native['core']} code")
+    return path.read_bytes(), uses
 
 
 def _compiled(folder, cases):
@@ -73,31 +121,39 @@ def _compiled(folder, cases):
     for name, model, options in cases:
         source.write_bytes(model)
         compile_model(source, bundle, Options(**{"kernels": "viper", **options}))
-        yield name, bundle.read_bytes()
+        yield name, *_made(bundle)
 
 
 def _beyond_tflite(folder):
-    """Two kinds of layer come only from ONNX or from a network that is written in Python."""
+    """Some layers come only from ONNX, the quantiser, or a network that is written in Python."""
     bundle = folder / "net.rcb"
     net, source = onnx_cases.made("transformer written out", folder)
     compile_model(source, bundle, Options(kernels="viper", calibrate=net.samples()))
-    yield "spatial transformer", bundle.read_bytes()
+    yield "spatial transformer", *_made(bundle)
     rng = np.random.default_rng(0)
     plane = feature_plane([network_input(8, 8, 1)], rng.normal(0, 0.3, (1, 3, 3)))
     samples = list(rng.normal(size=(40, 1, 8, 8, 1)).astype(np.float32))
     compile_network([plane], bundle, Options(kernels="viper", calibrate=samples))
-    yield "feature plane", bundle.read_bytes()
+    yield "feature plane", *_made(bundle)
+    net, gains = Net((1, 3, 4)), np.array([1, 99, 0.1, 5])
+    hidden = net.HardSwish(net.MatMul("x", np.diag(gains / [1, 1000, 0.01, 1])))
+    source = net.save(folder / "net.onnx", net.MatMul(hidden, np.diag(1 / gains)))
+    samples = list(np.float32(rng.uniform(-1, 1, (20, 1, 3, 4)) * [1, 1000, 0.01, 1]))
+    compile_model(source, bundle, Options(kernels="viper", calibrate=samples))
+    yield "uneven features", *_made(bundle)
 
 
 def bundles(folder):
-    """Returns every plan's bundle by name, and the smallest bundle that uses each kernel."""
-    chosen, missing = dict(_compiled(folder, _for_plans())), set(KERNELS)
-    candidates = [*_compiled(folder, _for_kernels()), *_beyond_tflite(folder)]
-    for name, data in sorted(candidates, key=lambda each: len(each[1])):
-        kernels = Bundle(data).manifest()["kernels"]
-        if missing.intersection(kernels):
+    """Returns every plan's bundle by name, and the smallest bundle that uses each other part."""
+    missing = {*KERNELS, *(f"the {name} hook" for name in HOOKS)}
+    missing |= {f"{kind} {core} code" for core in NATIVE_CORES for kind in ("resident", "streamed")}
+    plans, chosen = [*_compiled(folder, _for_plans())], {}
+    others = [*_compiled(folder, _for_kernels()), *_beyond_tflite(folder)]
+    for case in plans + sorted(others, key=lambda each: len(each[1])):
+        name, data, uses = case
+        if case in plans or missing & uses:
             chosen[name] = data
-            missing.difference_update(kernels)
+            missing -= uses
     assert not missing, f"add cases that use {sorted(missing)}"
     return chosen
 
@@ -105,7 +161,8 @@ def bundles(folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         made = bundles(Path(scratch))
-    FOLDER.mkdir(exist_ok=True)
-    with zipfile.ZipFile(FOLDER / f"format{layout.FORMAT_VERSION}.zip", "x") as archive:
+    folder = Path(sys.argv[1]) if sys.argv[1:] else FOLDER
+    folder.mkdir(exist_ok=True)
+    with zipfile.ZipFile(folder / f"format{layout.FORMAT_VERSION}.zip", "x") as archive:
         for name, data in sorted(made.items()):
             archive.writestr(zipfile.ZipInfo(f"{name}.rcb"), data, zipfile.ZIP_DEFLATED, 9)
