@@ -92,3 +92,13 @@ def test_a_profile_opens_with_or_without_its_pools(tmp_path, name):
     assert load_board(path) == board
     path.write_text("".join(profile_text(board).splitlines(keepends=True)[:6]))
     assert load_board(path).largest_block_bytes == 0
+
+
+def test_copied_weights_count_unless_they_alone_pass_the_budget(tmp_path):
+    model, options = layered(), {"board": "pico", "weights": "mapped", "kernels": "viper"}
+    whole = build(tmp_path, model, ram="min", **options).report
+    weights = whole["ram"]["weights"]
+    with pytest.raises(RowcastError, match="--weights file"):
+        build(tmp_path, model, ram=weights + 4000, **options)
+    for_romfs = build(tmp_path, model, ram=weights - 4000, **options).report
+    assert for_romfs["ram_bytes"] - weights <= weights - 4000 < for_romfs["ram_bytes"]

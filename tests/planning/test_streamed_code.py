@@ -92,7 +92,7 @@ class Interrupted(EmulatedEngine):
 
 
 def test_a_block_is_copied_again_after_another_network_used_the_buffer(tmp_path):
-    bundle, tensor = build(tmp_path, MODEL, board="esp32s3"), inputs_for(MODEL)[0]
+    bundle, tensor = build(tmp_path, MODEL, board="esp32s3", method="page"), inputs_for(MODEL)[0]
     assert bundle.report["code"]["resident"]
     answers, copies = [], []
     for kind in (EmulatedEngine, Interrupted):

@@ -12,6 +12,7 @@ from ..bundle.description import Contents, labels_section, manifest_of
 from ..bundle.tables import pack_tables
 from ..codegen.board_package.build import CORE_MODULES, PAIR_SEQUENCER, compiled_module
 from ..codegen.board_package.heap import Heap
+from ..codegen.viper.backend import ViperBackend
 from ..errors import RowcastError
 from ..ir.layer import Layer
 from ..ir.manifest import Manifest
@@ -22,7 +23,7 @@ from ..passes.rewriting.tiles import Tiling
 from ..planning import Plan, Planner, Route
 from ..planning.workload import Workload
 from .forms import Form, Forms, Job
-from .limits import Budget, most_code_bytes
+from .limits import Budget, budgets_of, most_code_bytes
 
 _MOST_RESIDENT_BYTES = 4 << 16  # as far as a node's record can point
 _MOST_BUFFERED_BYTES = 16384  # Executable RAM is scarce, and is never given back.
@@ -36,9 +37,9 @@ class Planned(Contents):
 
     @property
     def budgeted_bytes(self) -> int:
-        """Unless --ram says so, copied weights refuse no plan: the firmware may have a ROMFS."""
-        is_capped = self.candidate.form.job.options.ram is not None
-        return self.ram_bytes - self.ram["weights"] * (self.plan.rules.mapped and not is_capped)
+        """The part of `ram_bytes` that must fit the budget."""
+        copied = self.ram["weights"] * self.plan.rules.mapped
+        return self.ram_bytes - (copied if copied and self.candidate.may_have_romfs else 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,19 @@ class Candidate:
     @cached_property
     def layers(self) -> list[Layer]:
         return self.given_layers or self.backend.lower(self.form.graph)
+
+    @cached_property
+    def may_have_romfs(self) -> bool:
+        """Mapped weights that no budget covers may be meant for firmware with a ROMFS.
+
+        That is so with no --ram, and with one that the weights alone would pass.
+        """
+        program, board, options = self.form.job
+        if options.ram is None:
+            return True
+        compact = ViperBackend(board.architecture).lower(program.graph)
+        cap = budgets_of(program, board, options)[-1].ram
+        return sum(len(layer.weights) for layer in compact) > cap
 
     @cached_property
     def code(self) -> Code:
