@@ -1,4 +1,7 @@
-"""What the decoders share: reading an output in place, and positions in the camera's frame."""
+"""What the decoders share: reading an output in place, and positions in the camera's frame.
+
+`Output` and `in_frame` are public, for those who write a decoder of their own.
+"""
 
 from __future__ import annotations
 
@@ -37,13 +40,39 @@ def best_under(values: ptr8, position: int, stop: int, step: int, limit: int) ->
     return best
 
 
+def reaching(values: Any, position: int, stop: int, step: int, level: int) -> Any:
+    """Yields each position whose value reaches `level`."""
+    while True:
+        position = find(values, position, stop, step, level)
+        if position >= stop:
+            return
+        yield position
+        position += step
+
+
+def exp(value: float) -> float:
+    return math.exp(min(value, 20))  # a board's floats have 32 bits
+
+
+def sigmoid(value: float) -> float:
+    return 1 / (1 + exp(-value))
+
+
+def logit(probability: float) -> float:
+    probability = min(max(probability, 1e-6), 0.999999)
+    return math.log(probability / (1 - probability))
+
+
 class Output:
     """One of a network's outputs. A real value is `(stored - zero) * scale`."""
 
-    def __init__(self, net: Any, index: int) -> None:
+    def __init__(self, net: Any, index: int = 0) -> None:
         if not 0 <= index < len(net.outputs):
             raise Error("there is no output %d: the network has %d" % (index, len(net.outputs)))
         record = net.outputs[index]
+        self._net = net
+        self._index = index
+        self.size = record[layout.OUTPUT_BYTES]
         self.scale = record[layout.OUTPUT_SCALE]
         self.zero = record[layout.OUTPUT_ZERO]
         shape = record[layout.OUTPUT_SHAPE]
@@ -51,6 +80,14 @@ class Output:
         self.recorded = record[layout.OUTPUT_GRID]
         self.region = record[layout.OUTPUT_REGION]
         self._planar = record[layout.OUTPUT_IS_PLANAR]
+
+    def values(self) -> Any:
+        """The stored values in the model's order, each 0 to 255. They last until the next frame."""
+        return self._net.stored(self._index)
+
+    def is_probability(self) -> bool:
+        """Whether it can hold nothing much outside 0 to 1, as after a softmax or a sigmoid."""
+        return self.real(0) > -0.01 and self.real(255) < 1.01
 
     def level(self, real: float) -> int:
         """The least stored value that reaches a real one."""
@@ -90,8 +127,16 @@ def keep_best(entries: list[Any], count: int) -> None:
 def view_of(net: Any) -> Any:
     """The model's width and height, then a to f: its point (x, y) is (ax+by+c, dx+ey+f)."""
     if not hasattr(net, "view"):
-        raise Error("positions need a model that takes a picture")
+        raise Error(
+            "positions need a model that takes a picture. For landmarks, compile with --decode"
+        )
     return net.view
+
+
+def in_frame(net: Any, x: float, y: float) -> tuple[float, float]:
+    """Where a point of the model's input, in its pixels, lay in the latest frame."""
+    _, _, a, b, c, d, e, f = view_of(net)
+    return a * x + b * y + c, d * x + e * y + f
 
 
 def found_at(net: Any, number: int, score: float, x: float, y: float, box: Any) -> Found:
@@ -100,6 +145,12 @@ def found_at(net: Any, number: int, score: float, x: float, y: float, box: Any) 
     xs = _along(a * width, b * height, c, x, y, box)
     ys = _along(d * width, e * height, f, x, y, box)
     return Found(net.label(number), score, xs[0], ys[0], xs[1], ys[1], xs[2], ys[2])
+
+
+def found_in(net: Any, number: int, score: float, box: Any) -> Found:
+    """The box is in fractions of the model's input, and is clipped to it."""
+    box = [min(1, max(0, edge)) for edge in box]
+    return found_at(net, number, score, (box[0] + box[2]) / 2, (box[1] + box[3]) / 2, box)
 
 
 def _along(across: float, down: float, offset: float, x: float, y: float, box: Any) -> Any:

@@ -32,6 +32,7 @@ def finished(*outputs, scale=1 / 256, zero=0):
         outputs=list(map(record_of, entries)),
         stored=lambda index: outputs[index].astype(np.uint8).tobytes(),
         label=int,
+        labels=b"",
         view=VIEW,
     )
 
