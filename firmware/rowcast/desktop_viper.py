@@ -12,15 +12,18 @@ ptr8 = Any
 ptr32 = Any
 
 
-def _as_viper_sees(argument: Any) -> Any:
-    """Viper reads any buffer as unsigned bytes, except arrays of ints, which are words."""
+def _as_viper_sees(argument: Any, kind: str) -> Any:
+    """Viper reads any buffer as unsigned bytes, or as words if it is a `ptr32`."""
     if isinstance(argument, int) or getattr(argument, "typecode", "") == "i":
         return argument
     view = memoryview(argument)
+    if kind == "ptr32":
+        return view.cast("B").cast("I")
     return view.cast("B") if view.c_contiguous else view.tobytes()
 
 
 class micropython:
     @staticmethod
     def viper(function: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *arguments: function(*map(_as_viper_sees, arguments))
+        kinds = list(function.__annotations__.values())
+        return lambda *arguments: function(*map(_as_viper_sees, arguments, kinds))

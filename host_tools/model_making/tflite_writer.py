@@ -39,6 +39,7 @@ class OperatorSpec:
     outputs: list[int]
     options_table: str = ""
     options: dict[str, float] = field(default_factory=dict)
+    custom_options: bytes = b""
 
 
 @dataclass
@@ -136,6 +137,8 @@ class _Serializer:
         if operator.options_table:
             fields["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, operator.options_table)
             fields["BuiltinOptions"] = self.table(operator.options_table, **operator.options)
+        if operator.custom_options:
+            fields["CustomOptions"] = self.data(operator.custom_options)
         inputs, outputs = self.numbers(operator.inputs), self.numbers(operator.outputs)
         return self.table("Operator", OpcodeIndex=code, Inputs=inputs, Outputs=outputs, **fields)
 

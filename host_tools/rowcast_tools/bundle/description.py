@@ -81,7 +81,7 @@ def manifest_of(
         # An output that is not one page in one piece has no offset, so a hook finds it.
         is_page = port.node in plan.outputs and not plan.piece_spacing
         place = plan.outputs[port.node] if is_page else -1 - port.node
-        outputs.append(_output_record(graph, port, place, region))
+        outputs.append(output_record(graph, port, place, region))
     hooks: list[tuple[Any, ...]] = []
     if plan.piece_spacing:
         pages = [(n, at, graph.nodes[n].tensor.shape.row_bytes) for n, at in plan.outputs.items()]
@@ -125,6 +125,7 @@ def manifest_of(
         self_test=program.self_test,
         warp=program.warp and program.warp.plan,
         view=program.view,
+        decoder=program.decoder and program.decoder.stored(),
         no_background=maps_without_background(program.graph, program.labels),
         camera_is_bgr=program.camera_is_bgr,
         hop_rows=program.signal and not program.slides and program.signal.hop_rows,
@@ -136,7 +137,7 @@ def _without_empty(**entries: object) -> dict[str, Any]:
     return {key: value for key, value in entries.items() if value}
 
 
-def _output_record(
+def output_record(
     graph: Graph, port: Port, place: int, region: RegionReport | None
 ) -> tuple[Any, ...]:
     """Its fields are the `OUTPUT_` constants of `rowcast.layout`."""
@@ -236,6 +237,7 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
         code=code.native and _listing(contents),
         taps=program.taps,
         by_rows=program.by_rows,
+        decoder=program.decoder and program.decoder.name,
         region=program.regions,
         warp=warp and {key: getattr(warp, key) for key in WarpReport.__annotations__},
     )

@@ -44,7 +44,8 @@ def _suits(port: Port, count: int) -> bool:
     if len(sizes) < 2 or not count:
         return False
     if port.axes.rows is None or port.axes.columns is None:
-        return count + _BOX_FIELDS in sizes or count + _BOX_FIELDS + 1 in sizes
+        # A list of SSD's scores may open with the background's, which has no label.
+        return any(count + more in sizes for more in (1, _BOX_FIELDS, _BOX_FIELDS + 1))
     return port.size(port.axes.channels) % (count + _BOX_FIELDS + 1) == 0
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..errors import RowcastError
 from ..ir.graph import Graph
+from ..ir.heads import Decoder
 from ..ir.program import OwnPixels, Program
 from ..options.model import ModelOptions
 from ..pictures.tones import normalisation_of, with_own_pixels
@@ -44,6 +45,7 @@ class Source(NamedTuple):
     model: Graph | Network
     metadata: Metadata = Metadata()
     inexact: Sequence[str] = ()  # why its results may not be TFLite Micro's, bit for bit
+    decoder: Decoder | None = None  # what stands in for an op that was taken off its end
 
 
 def import_model(path: Path, options: ModelOptions | None = None) -> Graph:
@@ -56,13 +58,13 @@ def load_program(path: Path, options: ModelOptions) -> Program:
 
 
 def program_from(source: Source, options: ModelOptions) -> Program:
-    name, model, metadata, inexact = source
+    name, model, metadata, inexact, decoder = source
     labels, pixels = metadata.labels, _suited(metadata.pixels, model)
     if isinstance(model, Graph):
         program = Program(model)
     else:
         program = program_of(model, with_own_pixels(options, pixels), name, labels)
-    program = replace(program, inexact=inexact, own_pixels=pixels)
+    program = replace(program, decoder=decoder, inexact=inexact, own_pixels=pixels)
     graph = program.graph
     if options.labels is not None:
         return replace(program, labels=labels_for(graph, options.labels))
@@ -143,11 +145,18 @@ def _read_tflite(data: bytes, name: str, options: ModelOptions) -> Source:
     model = prepared_model(data, name, *_ends(options))
     try:
         if not is_float(model):
-            return Source(name, import_tflite(model, name).graph, inexact=departures(model))
+            return Source(
+                name,
+                import_tflite(model, name).graph,
+                inexact=departures(model),
+                decoder=model.decoder,
+            )
     except ModelError as error:
         if all(finding.cause != IN_FLOATS.cause for finding in error.findings):
             raise
-    return Source(name, read_float_tflite(model, name), inexact=[_FROM_FLOATS])
+    return Source(
+        name, read_float_tflite(model, name), inexact=[_FROM_FLOATS], decoder=model.decoder
+    )
 
 
 def _read_onnx(data: bytes, path: Path, options: ModelOptions) -> tuple[Network, Metadata]:

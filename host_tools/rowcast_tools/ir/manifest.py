@@ -49,6 +49,7 @@ class Manifest(TypedDict):
     native: NotRequired[NativeManifest]
     warp: NotRequired[Mapping[str, Any]]  # what `FrameWarp.plan` returns
     view: NotRequired[Sequence[float]]  # the picture's size, then its affine map to the frame
+    decoder: NotRequired[tuple[str, Sequence[tuple[str, object]]]]  # its name and settings
     no_background: NotRequired[Sequence[int]]  # the outputs in which channel 0 is a class too
     camera_is_bgr: NotRequired[bool]
     steady_row: NotRequired[int]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from .graph import Graph
+from .heads import Decoder
 from .layer import Layer
 from .manifest import NativeManifest, SelfTest
 from .report import FramesReport, QuantizationReport, RegionReport
@@ -51,6 +52,7 @@ class Program:
     quantization: QuantizationReport | None = None
     typical_inputs: Sequence[Int8Array] = ()  # the input node's values for a few samples
     own_pixels: OwnPixels | None = None
+    decoder: Decoder | None = None  # the options may add to it, or name another
     # Attaching the camera sets these.
     frames: FramesReport | None = None
     view: Sequence[float] = ()  # the picture's size, then its affine map to the frame

@@ -195,6 +195,7 @@ class Report(TypedDict):
     warp: NotRequired[WarpReport]
     taps: NotRequired[Mapping[str, int]]
     by_rows: NotRequired[Sequence[int]]
+    decoder: NotRequired[str]
     region: NotRequired[Sequence[RegionReport]]
     hop_rows: NotRequired[int]
     slides: NotRequired[bool]

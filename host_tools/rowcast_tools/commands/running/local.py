@@ -11,6 +11,7 @@ from ...bundle.container import BundleFile
 from ...emulator.engine import EmulatedEngine
 from ...errors import RowcastError
 from ...targets.cores import CORES
+from .aiming import View
 
 # A viper bundle runs on any core, so this one stands in for those that unicorn lacks.
 STAND_IN_CORE = "cortex-m4"
@@ -25,16 +26,18 @@ def emulated_core(bundle: BundleFile) -> str:
     return core if "native" in bundle.manifest or CORES[core].timings else STAND_IN_CORE
 
 
-def run_in_cpython(bundle: BundleFile, frames: Iterable[bytes]) -> Iterator[list[bytes]]:
-    return _run(bundle, frames, None)
+def run_in_cpython(
+    bundle: BundleFile, frames: Iterable[bytes], view: View | None = None
+) -> Iterator[list[bytes]]:
+    return _run(bundle, frames, view, None)
 
 
 def run_in_emulator(
-    bundle: BundleFile, frames: Iterable[bytes], **settings: Any
+    bundle: BundleFile, frames: Iterable[bytes], view: View | None = None, **settings: Any
 ) -> Iterator[list[bytes]]:
     """`settings` are EmulatedEngine's."""
     settings.setdefault("core", emulated_core(bundle))
-    return _run(bundle, frames, lambda *loaded: EmulatedEngine(*loaded, **settings))
+    return _run(bundle, frames, view, lambda *loaded: EmulatedEngine(*loaded, **settings))
 
 
 def run_frame(network: rowcast.Network, frame: bytes) -> None:
@@ -44,8 +47,12 @@ def run_frame(network: rowcast.Network, frame: bytes) -> None:
         raise RefusedFrame(f"The network refuses the frame: {error}.") from None
 
 
-def _run(bundle: BundleFile, frames: Iterable[bytes], engine: Any) -> Iterator[list[bytes]]:
+def _run(
+    bundle: BundleFile, frames: Iterable[bytes], view: View | None, engine: Any
+) -> Iterator[list[bytes]]:
     with rowcast.load(bundle.path, engine=engine) as network:
+        if view:
+            network.warp.set(*view[2:])  # type: ignore[attr-defined]
         for frame in frames:
             run_frame(network, frame)
             yield [network.raw(index).tobytes() for index in range(len(bundle.report["outputs"]))]

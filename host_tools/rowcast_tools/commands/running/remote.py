@@ -18,12 +18,15 @@ from ...device.micropython_version import QUESTION, firmware_of
 from ...device.scripts import CHUNK_REQUEST, call, failure, script
 from ...device.verification import bundle_on_board, frame_seconds
 from ...errors import RowcastError
+from .aiming import View
 
 _CHUNK_BYTES = 768  # small, since the network may have left little RAM
 _UNIX_SPARE_HEAP = 8 << 20
 
 
-def run_on_unix_port(bundle: BundleFile, frames: list[bytes]) -> Iterator[list[bytes]]:
+def run_on_unix_port(
+    bundle: BundleFile, frames: list[bytes], view: View | None = None
+) -> Iterator[list[bytes]]:
     """Uses the `micropython` on PATH."""
     program = shutil.which("micropython")
     if not program:
@@ -32,7 +35,10 @@ def run_on_unix_port(bundle: BundleFile, frames: list[bytes]) -> Iterator[list[b
             "(conda-forge has it), or use --on emulator."
         )
     program = os.path.abspath(program)
-    commands = [_loading(str(bundle.path.resolve())), *(_running(bundle, each) for each in frames)]
+    commands = [
+        _loading(str(bundle.path.resolve()), view),
+        *(_running(bundle, each) for each in frames),
+    ]
     needed = bundle.report["ram_bytes"] + bundle.report["bundle_bytes"]
     heap = _UNIX_SPARE_HEAP + 4 * (needed + bundle.manifest["frame_bytes"])
     with tempfile.TemporaryDirectory() as folder:
@@ -50,17 +56,20 @@ def run_on_unix_port(bundle: BundleFile, frames: list[bytes]) -> Iterator[list[b
         yield outputs[start : start + count]
 
 
-def run_on_port(bundle: BundleFile, frames: list[bytes], port: str) -> Iterator[list[bytes]]:
+def run_on_port(
+    bundle: BundleFile, frames: list[bytes], port: str, view: View | None = None
+) -> Iterator[list[bytes]]:
     """Uses the board's copy of the bundle if that is identical, or else a temporary one."""
     with connect(port) as connection, bundle_on_board(connection, bundle) as path:
-        connection.execute(_loading(path))
+        connection.execute(_loading(path, view))
         for frame in frames:
             source, seconds = _running(bundle, frame), frame_seconds(bundle)
             yield _outputs(connection.feed(source, frame, _CHUNK_BYTES, seconds=seconds))
 
 
-def _loading(path: str) -> str:
-    return f"{script('receiver', 'runner')}net = {call('rowcast.load', path)}"
+def _loading(path: str, view: View | None) -> str:
+    aiming = f"\nnet.warp.set{tuple(view[2:])}" if view else ""
+    return f"{script('receiver', 'runner')}net = {call('rowcast.load', path)}{aiming}"
 
 
 def _running(bundle: BundleFile, frame: bytes) -> str:

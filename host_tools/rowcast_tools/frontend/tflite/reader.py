@@ -15,6 +15,7 @@ import tflite
 from flatbuffers.number_types import Int32Flags
 from numpy.typing import NDArray
 
+from ...ir.heads import Decoder
 from ..layouts import Dimensions
 from ..limits import MAX_OPERATORS, MAX_RANK, MAX_TENSOR_VALUES, MAX_TENSORS
 from ..problems import Problem, printable
@@ -25,6 +26,7 @@ NOT_IN_FILE = -1  # the index of a tensor that a rewrite made
 _SCHEMA_VERSION = 3
 _ABSENT = -1
 _MAX_OPERANDS = 1024
+_MAX_CUSTOM_BYTES = 4096  # The only custom options that are read take a few hundred.
 _MAX_NAME_BYTES = 65_536
 # Where a vtable lists the first field that this schema's QuantizationParameters lacks.
 _FIRST_UNKNOWN_QUANTIZATION_SLOT = 18
@@ -64,6 +66,7 @@ class FileOperator:
     options: Mapping[str, float]
     vectors: Mapping[str, Sequence[int]] = field(default_factory=dict)
     defaults: Mapping[str, float] = field(default_factory=dict)  # of the options
+    custom_options: bytes = b""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,7 @@ class FileModel:
     operators: tuple[FileOperator, ...]
     inputs: tuple[FileTensor, ...]
     outputs: tuple[FileTensor, ...]
+    decoder: Decoder | None = None  # what stands in for an op that was taken off its end
 
 
 def is_tflite(data: bytes) -> bool:
@@ -186,6 +190,7 @@ def _operator(index: int, operator: Any, model: Any, tensors: list[FileTensor]) 
         tuple(None if i == _ABSENT else _at(tensors, i) for i in _operands(operator, "Inputs")),
         tuple(_at(tensors, i) for i in _operands(operator, "Outputs")),
         *_options(operator),
+        _vector(operator, "CustomOptions")[:_MAX_CUSTOM_BYTES].tobytes(),
     )
 
 
