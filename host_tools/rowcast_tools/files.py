@@ -45,6 +45,8 @@ BUNDLE = Kind("a bundle", _starting(layout.MAGIC + rb".\0"))
 PICTURE = Kind("a PNG picture", _starting(rb"\x89PNG\r\n"))
 ARRAYS = Kind("an .npz file", _starting(rb"PK\x03\x04.{26}[^\0]*\.npy"))
 PAGE = Kind("a web page", _starting(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype )?html"))
+# An ONNX file starts with its version, and then the name of the program that wrote it.
+TRAINED_MODEL = Kind("a model from `rowcast train`", _starting(rb"\x08.\x12\x07rowcast"))
 PROGRAM = Kind("a Python program", _is_program)
 
 

@@ -22,6 +22,7 @@ from ..int8.builder import Quantization
 from ..problems import Problem
 from . import arithmetic, shapes, windows
 from .operands import Call, Constant, Operand
+from .tables import gather_elements
 from .views import View, channels_last
 
 _STANDARD = "Quantise the model to 8 bits, or pass the float model with --calibrate."
@@ -98,8 +99,10 @@ def _dequantize(call: Call) -> View | Constant:
 def _cast(call: Call) -> View | Constant:
     view = call.view()
     dtype = helper.tensor_dtype_to_np_dtype(call.attributes.get("to", TensorProto.FLOAT))
-    if dtype.kind == "f" and view.dtype in ("int8", "uint8"):
-        return _dequantize(replace(call, inputs=[view, Constant(np.ones(()))], attributes={}))
+    if view.dtype in ("int8", "uint8") and (dtype.kind == "f" or dtype.name in ("int32", "int64")):
+        real = _dequantize(replace(call, inputs=[view, Constant(np.ones(()))], attributes={}))
+        assert isinstance(real, View)
+        return real if dtype.kind == "f" else replace(real, dtype=dtype.name)
     if view.dtype == dtype.name or (dtype.kind == "f" and view.dtype == "float32"):
         return view
     if view.dtype == "bool" and dtype.kind == "f":
@@ -168,6 +171,7 @@ TRANSLATORS: dict[str, Callable[[Call], Any]] = {
     **{f"QLinear{kind}": partial(_binary, kind) for kind in ("Add", "MatMul", "Mul")},
     "Cast": _cast,
     "DequantizeLinear": _dequantize,
+    "GatherElements": gather_elements,
     "QGemm": _gemm,
     "QLinearConcat": _concat,
     "QLinearConv": _conv,

@@ -1,0 +1,1 @@
+"""`rowcast train`: a new last layer on a pretrained base."""

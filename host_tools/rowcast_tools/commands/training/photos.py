@@ -1,0 +1,114 @@
+"""The photos to learn from: their classes, which are held out, and varied views of the others."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageEnhance
+
+from ...errors import RowcastError
+from ...pictures.files import PICTURE_SUFFIXES, Picture, open_picture
+from ...pictures.inputs import files_in
+
+FEWEST_PER_CLASS = 5
+MOST_PHOTOS = 10_000
+_HELD_OUT_SHARE = 1 / 5
+_THUMBNAIL = 8
+# Two thumbnails are alike if they differ by this share of their contrast, or by mere noise.
+_ALIKE_SHARE, _NOISE, _ALIKE_COLOUR = 0.15, 3, 32
+_ADVICE = "Give a folder that has a subfolder of photos for each class."
+
+
+class Photo(NamedTuple):
+    path: Path
+    truth: int
+
+    def open(self, enough: int | None = None) -> Picture:
+        try:
+            return open_picture(self.path, enough)
+        except RowcastError as error:
+            raise RowcastError(f"{self.path}: {error}") from None
+        except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
+            raise RowcastError(
+                f"Cannot read the photo {self.path}: {error}. Remove it, or save it as a JPEG."
+            ) from None
+
+
+def find_photos(folder: Path) -> tuple[list[str], list[Photo]]:
+    """The labels, which are the subfolders' names, and every photo."""
+    if not folder.is_dir():
+        raise RowcastError(f"{folder} is not a folder. {_ADVICE}")
+    classes: dict[str, list[Path]] = {}
+    for path in files_in(folder):
+        name, *rest = path.relative_to(folder).parts
+        if path.suffix.lower() in PICTURE_SUFFIXES and name != "__MACOSX":
+            if not rest:
+                raise RowcastError(f"{path} is not in a class's folder. {_ADVICE}")
+            classes.setdefault(unicodedata.normalize("NFC", name), []).append(path)
+    if len(classes) < 2:
+        found = f"photos of one class only, {next(iter(classes))}" if classes else "no photos"
+        raise RowcastError(
+            f"{folder} has {found}. A classifier needs a subfolder of photos for each of two "
+            "classes or more. To spot one thing, add a class of photos without it."
+        )
+    if few := [f"{n} has {len(own)}" for n, own in classes.items() if len(own) < FEWEST_PER_CLASS]:
+        raise RowcastError(
+            f"There are too few photos: {', '.join(few)}. "
+            f"Each class needs at least {FEWEST_PER_CLASS}, and 30 are better."
+        )
+    labels = sorted(classes)
+    photos = [Photo(path, truth) for truth, name in enumerate(labels) for path in classes[name]]
+    if len(photos) > MOST_PHOTOS:
+        raise RowcastError(
+            f"{folder} has over {MOST_PHOTOS:,} photos. A few hundred for each class are enough."
+        )
+    return labels, photos
+
+
+def split(photos: Sequence[Photo], step: Callable[[], None]) -> tuple[list[Photo], list[Photo]]:
+    """The photos to learn from, and those held out. Photos that look alike stay together."""
+    random, held = np.random.default_rng(0), set[Photo]()
+    for truth in sorted({photo.truth for photo in photos}):
+        own, thumbnails = [photo for photo in photos if photo.truth == truth], []
+        for photo in own:
+            picture = photo.open(8 * _THUMBNAIL).convert("RGB")
+            thumbnails.append(picture.resize((_THUMBNAIL,) * 2, Image.Resampling.BOX))
+            step()
+        bursts = _bursts(np.array(thumbnails, np.float32).reshape(len(own), -1, 3))
+        chosen: list[int] = []
+        for burst in random.permutation(np.unique(bursts)):
+            members = np.flatnonzero(bursts == burst).tolist()
+            if len(chosen) < _HELD_OUT_SHARE * len(own) and 2 * len(chosen + members) <= len(own):
+                chosen += members
+        held.update(own[place] for place in chosen)
+    return [each for each in photos if each not in held], [each for each in photos if each in held]
+
+
+def _bursts(thumbnails: NDArray[np.float32]) -> NDArray[np.intp]:
+    """A number for each photo. Those that a chain of look-alikes joins have the same one."""
+    colours = thumbnails.mean(axis=1)
+    patterns = (thumbnails - colours[:, None]).reshape(len(thumbnails), -1)
+    contrasts, bursts = np.square(patterns).mean(axis=1), np.arange(len(patterns))
+    for place, pattern in enumerate(patterns):
+        both = contrasts + contrasts[place]
+        distances = both - 2 * (patterns @ pattern) / len(pattern)
+        alike = distances <= _ALIKE_SHARE * both + _NOISE**2
+        alike &= np.abs(colours - colours[place]).max(axis=1) <= _ALIKE_COLOUR
+        bursts[np.isin(bursts, bursts[alike])] = bursts[place]
+    return bursts
+
+
+def varied(picture: Picture, random: np.random.Generator) -> Picture:
+    """Zoomed, moved and lit differently. It is never mirrored, as left and right may be classes."""
+    size = np.array(picture.size)
+    kept = np.ceil(size * random.uniform(0.7, 1)).astype(int)
+    corner = random.integers(size - kept + 1)
+    picture = picture.crop((*corner, *(corner + kept)))
+    for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast):
+        picture = enhancer(picture).enhance(random.uniform(0.8, 1.2))
+    return picture
