@@ -291,7 +291,7 @@ class _Replay:
             in_ram = memoryview(self.tables.weights)[: self.tables.held_bytes or None]
             store = in_ram if region == layout.REGION_WEIGHTS else self.contents
             self.require(
-                store[start : start + size] == layer.weights[first : first + size], problem
+                bytes(store[start : start + size]) == layer.weights[first : first + size], problem
             )
 
     def check_parts(self, index: int, parts: list[list[int]]) -> None:

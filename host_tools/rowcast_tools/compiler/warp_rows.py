@@ -38,7 +38,8 @@ def choose_upper_rows(
 
     rowless = select_outputs(attach_camera(program, options), options)
     endless_heap = replace(board, heap_bytes=layout.MAX_BUNDLE_BYTES)
-    job = Job(rowless, endless_heap, replace(options, ram=None, arena=None))
+    weights = options.weights or board.weights  # The rows come before any weights that are held.
+    job = Job(rowless, endless_heap, replace(options, ram=None, arena=None, weights=weights))
     default, _ = choose_plan(lower(rewrite(job), backends))
     spares = [
         parse_size(cap, flag) - used
