@@ -203,6 +203,8 @@ class PairedProgram(NativeProgram):
 
     def _enter(self, is_kernel: bool) -> None:
         now = self._cpu.core.cycles
+        if is_kernel and self._running is not None:
+            return  # A routine of another code block starts at this offset.
         self._forked = self._forked or now  # The worker starts as the sequencer goes on.
         if self._record and self._running is not None:
             self.tally.second_core += now - self._since
