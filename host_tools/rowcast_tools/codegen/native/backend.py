@@ -109,14 +109,14 @@ class NativeBackend:
 
     def _sliding(self, spec: ConvolutionSpec) -> Layer | None:
         sweeping = sweeping_layer(spec, self._costs, self.spends_weights)
-        return sweeping or sliding_layer(spec, self._costs, self.spends_code)
+        return sweeping or sliding_layer(spec, self._costs)
 
     def convolution(self, spec: ConvolutionSpec) -> Layer:
         if self.style is Style.PORTABLE:
             return self._with_portable_microkernel(self._viper.convolution(spec))
         if 1 < spec.groups == spec.source.channels and (sliding := self._sliding(spec)):
             return sliding
-        layer = convolution_layer(spec, self._costs, self.spends_code, self.spends_weights)
+        layer = convolution_layer(spec, self._costs, self.spends_weights)
         if spec.source.channels == 1:
             sweeping = sweeping_layer(spec, self._costs, self.spends_weights)
             if sweeping and sweeping.cycles < layer.cycles:

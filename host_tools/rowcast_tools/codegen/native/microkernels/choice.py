@@ -42,7 +42,6 @@ class _Chooser:
 
     spec: ConvolutionSpec
     core: NativeCore
-    spends_code: bool  # if not, microkernels are short, and alike so that layers can share them
     spends_weights: bool  # whether the weights may grow, and take more RAM, for speed
     _blocks: dict[tuple[int, int], Blocks] = field(default_factory=dict)
 
@@ -83,8 +82,6 @@ class _Chooser:
         return [(microkernel, whole), (microkernel.narrowed, last)]
 
     def unroll(self, step: int, most: int) -> int:
-        if not self.spends_code:
-            return 1 if step == 4 else 2
         steps: int = -(-self.spec.weights.shape[1] // step)
         return steps if steps <= most * 3 // 2 else _least_waste(steps, most)
 
@@ -93,9 +90,7 @@ class _Chooser:
         if isa.has("set_sum"):
             layer, rows = self.blocks(1, mac16.STEP), self.spec.window.rows.taps
             may_grow = self.spends_weights and self.repays(self.spec.weights.size)
-            yield from mac16.microkernels(
-                layer, rows, self.inputs, pixels, self.spends_code, may_grow
-            )
+            yield from mac16.microkernels(layer, rows, self.inputs, pixels, may_grow)
         if isa.has("dot+"):
             for channels in range(1, min(4, (REGISTERS - 1) // (pixels + 1)) + 1):
                 scaled = may_scale(self.blocks(channels, 4))
@@ -122,12 +117,12 @@ class _Chooser:
                 yield from chained_microkernels(self.blocks(1, 1), core, pixels)
             spare = len(isa.registers) - 6
             # A mark of zero takes no register, but suits only weights that are seldom zero.
-            mark = 0 if self.spends_code and np.mean(self.spec.weights == 0) < 0.025 else -128
+            mark = 0 if np.mean(self.spec.weights == 0) < 0.025 else -128
             for channels in range(1, min(4, (spare + 4) // (pixels + pixels // 2)) + 1):
                 yield GroupedLanes(
                     pixels=pixels,
                     channels=channels,
-                    longest=10 if self.spends_code else 6,
+                    longest=10,
                     mark=mark,
                     spare_registers=spare,
                     product_cycles=core.product_cycles,
@@ -172,7 +167,7 @@ class _Chooser:
         run = self.spec.window.columns.taps * self.inputs
         # Whole words of a row are aligned only if every pixel is.
         whole_steps = (self.inputs if microkernel.step == 4 else run) % microkernel.step == 0
-        ragged = self.outputs % microkernel.channels != 0 or not self.spends_code
+        ragged = self.outputs % microkernel.channels != 0
         return replace(
             microkernel,
             ragged=ragged,
@@ -205,14 +200,14 @@ class _Chooser:
     def rows(self) -> Iterator[list[tuple[Microkernel, int]]]:
         """Lists the ways to cover a row, as microkernels and how many times each runs."""
         width = self.spec.result.width
-        sizes = range(1, min(width, 8) + 1) if self.spends_code else [min(width, 4)]
+        sizes = range(1, min(width, 8) + 1)
         for each in (self.fitted(each) for pixels in sizes for each in self.microkernels(pixels)):
             is_large = each.channels * self.spec.weights.shape[1] > _LARGE_BLOCK
             if each.pixels == 1 < each.channels and is_large and not self.spends_weights:
                 continue
             whole, left = divmod(width, each.pixels)
             yield [(each, whole + bool(left))]
-            if not self.spends_code or isinstance(each, ThumbLanes):
+            if isinstance(each, ThumbLanes):
                 continue
             if left:
                 yield [(each, whole), (replace(each, pixels=left), 1)]
@@ -232,14 +227,12 @@ class _Chooser:
         return float(sum(self.row_cycles(row)) / _WORTH_A_TAIL**copies)
 
 
-def convolution_layer(
-    spec: ConvolutionSpec, core: NativeCore, spends_code: bool, spends_weights: bool
-) -> NativeLayer:
-    chooser = _Chooser(spec, core, spends_code, spends_weights)
+def convolution_layer(spec: ConvolutionSpec, core: NativeCore, spends_weights: bool) -> NativeLayer:
+    chooser = _Chooser(spec, core, spends_weights)
     row = min(chooser.rows(), key=chooser.price)
     microkernel, *tails = (each for each, _ in row)
     layer, parts = chooser.layer_for(microkernel), chooser.parts(microkernel)
-    takes_lines = spends_code and isinstance(microkernel, ThumbLanes | ThumbWinograd)
+    takes_lines = isinstance(microkernel, ThumbLanes | ThumbWinograd)
     if takes_lines and (lines := fit_lines(spec)) is not None:
         microkernel = replace(microkernel, by_line=True)
         padding = [(0, 0), (0, -chooser.outputs % microkernel.channels), (0, 0)]

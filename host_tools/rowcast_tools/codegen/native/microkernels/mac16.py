@@ -37,11 +37,11 @@ def _widened(code: Builder, word: Expression, mask: Expression) -> tuple[Express
 
 
 def microkernels(
-    layer: Blocks, rows: int, inputs: int, pixels: int, spends_code: bool, may_grow: bool
+    layer: Blocks, rows: int, inputs: int, pixels: int, may_grow: bool
 ) -> Iterator[Microkernel]:
     """The choices for that many pixels. If `may_grow`, the weights may double in size."""
     steps = layer.weights.shape[2] // STEP
-    written = steps if spends_code and steps <= _MOST_WRITTEN_STEPS else 1
+    written = steps if steps <= _MOST_WRITTEN_STEPS else 1
     plain = Mac16Microkernel(
         pixels=pixels,
         channels=1,
@@ -56,7 +56,7 @@ def microkernels(
     if pixels > 1:
         yield narrow
     else:
-        unroll = largest_divisor(steps, 4) if spends_code else 1
+        unroll = largest_divisor(steps, 4)
         yield Mac16Dense(**{**vars(narrow), "unroll": unroll, "loops": False})
 
 

@@ -255,7 +255,7 @@ def slide_channels(code: Builder, call: Expression, microkernel: SlidingMicroker
         microkernel.slide(code, record, sources, target, fill, output)
 
 
-def sliding_layer(spec: ConvolutionSpec, core: NativeCore, spends_code: bool) -> NativeLayer | None:
+def sliding_layer(spec: ConvolutionSpec, core: NativeCore) -> NativeLayer | None:
     """Returns None for a window so wide that its sums would not stay in registers."""
     taps, width, isa = spec.window.taps, spec.result.width, core.isa
     window = read_window(getitem, spec.parameters)
@@ -265,10 +265,10 @@ def sliding_layer(spec: ConvolutionSpec, core: NativeCore, spends_code: bool) ->
     weights = "pairs" if isa.has("dot+") else "halves"
     if few_registers:
         weights = "words" if width <= 8 else "bytes"
-    written_out = spends_code and width * taps <= 72
+    written_out = width * taps <= 72
     rows, multiplier = spec.window.rows, spec.result.channels // spec.source.channels
     last_row = rows.positions(spec.result.height - 1)[-1]
-    lines = fit_lines(spec) if spends_code and few_registers else None
+    lines = fit_lines(spec) if few_registers else None
     microkernel = SlidingMicrokernel(
         rows=rows.taps,
         window=window,
@@ -276,7 +276,7 @@ def sliding_layer(spec: ConvolutionSpec, core: NativeCore, spends_code: bool) ->
         width=width,
         padded_rows=rows.padding > 0 or last_row >= spec.source.height,
         weights=weights,
-        unroll=width if written_out else 2 if spends_code and taps <= 9 else 1,
+        unroll=width if written_out else 2 if taps <= 9 else 1,
         indexed=few_registers,
         by_line=lines is not None,
         by_mac16=isa.has("set_sum"),
