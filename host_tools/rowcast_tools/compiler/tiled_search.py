@@ -6,7 +6,7 @@ from ..passes.rewriting.tile_search import Tiles
 from .candidates import Candidate, Candidates, Planned
 from .limits import UNLIMITED, Budget
 
-_TABLE_BYTES_PER_NODE = 48  # the least that a node adds
+_TABLE_BYTES_PER_NODE = 100  # A tile's node has records, and steps that bring its code and weights.
 _WORTH_TILES = 1.25  # how much quicker tiles must be than an untiled plan with slower kernels
 _TRIES_FOR_SPEED = 3
 
@@ -33,6 +33,11 @@ def quicker_in_tiles(untiled: list[Candidate], budget: Budget, slow: Planned) ->
         for _ in range(_TRIES_FOR_SPEED):
             if not (tiles := candidate.tile_search.best(limit)):
                 break
+            # Each tile gets routines of its own, so whatever the estimate rules out is not lowered.
+            excess = tiles.arena_bytes + _besides_arena(candidate, tiles) - budget.ram
+            if budget.ram != UNLIMITED and excess > 0:
+                limit = tiles.arena_bytes - excess
+                continue
             tiled = candidate.in_tiles(tiles.tilings)
             if planned := tiled.within(budget):
                 return planned if budget.cost(planned.plan) <= wanted else None
