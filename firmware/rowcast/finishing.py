@@ -8,34 +8,41 @@ from array import array
 from typing import Any
 
 from . import layout
-from .network import module
 
 
 def run(network: Any, job: Any, /) -> None:
-    if network.windows:
-        network.alone(_take, network, module("weight_checks").check)
     if not sys.platform.startswith("esp"):  # It never frees code, so it must import each only once.
         network.modules = [
             name[8:]
             for name in sys.modules
             if name.startswith("rowcast.") and name not in job[layout.JOB_MODULES]
         ]
+    if network.windows:
+        network.alone(_take, network, network.windows)
 
 
-def _take(network: Any, check: Any) -> None:
+def _take(network: Any, windows: Any) -> None:
     """Makes a frame's reads while the file is known to be whole, for each frame to compare with."""
-    network.arena[4 * layout.CONTROL_OWNER] = 0  # Another thread may have just run a frame there.
-    network.check_read = check
-    file = network.file
+    check, file = network.check_read, network.file
     last = layout.CHECKS_DIGESTS
-    for window in reads(network.tables, network.windows):
-        last += not isinstance(window, int)
+    largest = 0
+    for window in reads(network.tables, windows):
+        if isinstance(window, list):  # There is no arena yet, so this is still a start and a size.
+            largest = max(largest, window[1])
+            last += window[1] > 0
+        else:
+            last += not isinstance(window, int)
     network.checks = checks = array("i", range(last + 1))
     checks[layout.CHECKS_NEXT] = layout.CHECKS_DIGESTS
     checks[layout.CHECKS_HEADER] = last
+    if network.arena:
+        network.arena[4 * layout.CONTROL_OWNER] = 0  # Another thread may have just run a frame.
+    else:
+        scratch = memoryview(bytearray(largest))
+        windows = [scratch[:size] if size else start for start, size in windows]
     header = (layout.HEADER_CHECKSUM, network.spare[0])
-    for windows in (reads(network.tables, network.windows), header):
-        for window in windows:
+    for series in (reads(network.tables, windows), header):
+        for window in series:
             if isinstance(window, int):
                 file.seek(window)
             else:

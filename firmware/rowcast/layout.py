@@ -201,12 +201,16 @@ GUARD_ACQUIRE = 2
 GUARD_CLAIM = 3  # the serial of the network whose frame is being fed or awaited, or 0
 
 # The steps of loading share a job, which is a list of these. Each drops what no later one needs.
-JOB_SOURCE = 0  # the caller's path or buffer, and then its Bundle
+JOB_SOURCE = 0  # the caller's path or buffer
 JOB_ARENA = 1
-JOB_ENGINE = 2
-JOB_MANIFEST = 3
-JOB_NEEDS = 4  # the heap and the arena that the bundle needs, in bytes
-JOB_MODULES = 5  # the names of those that were imported beforehand
+JOB_BUNDLE = 2
+JOB_ENGINE = 3
+JOB_MANIFEST = 4
+JOB_NEEDS = 5  # the heap and the arena that the bundle needs, in bytes
+JOB_MODULES = 6  # the names of those that were imported beforehand
+JOB_LAST_BYTES = 7  # the arena's size if RAM is so short that it is allocated last, or else 0
+JOB_KEPT = 8  # in that case, the names of the modules that will stay imported
+
 
 # What refusals.py has a message for.
 WRONG_FRAME = 0

@@ -10,8 +10,8 @@ from .network import forget, module
 
 
 def run(network: Any, job: Any, /) -> None:
-    bundle, arena, engine, manifest, _, _ = job
-    job[layout.JOB_SOURCE] = job[layout.JOB_MANIFEST] = None
+    bundle, engine, manifest = job[layout.JOB_BUNDLE : layout.JOB_NEEDS]
+    job[layout.JOB_BUNDLE] = job[layout.JOB_MANIFEST] = None
     if sys.implementation.name != "micropython":
         engine = engine or module("desktop").engine_for
     if engine:
@@ -24,7 +24,11 @@ def run(network: Any, job: Any, /) -> None:
             _link(network, bundle, manifest)
         except ValueError as error:  # That is how a board refuses an .mpy file.
             raise module("refusals").error(layout.FOREIGN_RUNTIME, error)
+    if network.windows:
+        network.check_read = module("weight_checks").check
     arena = network.arena
+    if not arena:
+        return  # `load` allocates it last. The heap's own blocks are aligned.
     # Loading takes the arena over from a frame that is paused, though not from one at work.
     guard = network.guard
     release = guard[guard[layout.GUARD_ACQUIRE](0)]

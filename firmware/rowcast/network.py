@@ -93,14 +93,28 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
     forget()
     free = gc.mem_free() if hasattr(gc, "mem_free") else 0
     network = Network()
-    job: Any = [source, arena, engine, None, None, None]
+    job: Any = [source, arena, None, engine, None, None, list(sys.modules), 0, None]
     try:
+        module("bundle")  # A board keeps its names for good. Imported alone, they lie lowest.
+        forget("bundle")
         # Each step is forgotten before the next, which then fits in the heap that it leaves.
         for step in ("opening", "linking", "finishing"):
             try:
                 module(step).run(network, job)
             finally:
                 forget(step)
+            if job[layout.JOB_LAST_BYTES]:  # RAM is short, so it starts again with more care.
+                network = Network()
+                try:
+                    module("packing").import_at_top("packing")
+                    module("packing").run(network, job)
+                finally:
+                    forget("packing")
+                network.arena = arena = memoryview(bytearray(job[layout.JOB_LAST_BYTES]))
+                for extents in (network.windows, network.frame_rows):
+                    for index, (start, size) in enumerate(extents):
+                        extents[index] = arena[start : start + size] if size else start
+                break
         return network
     except BaseException as error:
         if hasattr(network, "guard"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from typing import Any
 
@@ -27,7 +28,6 @@ def run(network: Any, job: Any, /) -> None:
     network.guard = [int, lock.release, lock.acquire, 0]  # From here on, it can be closed.
     network.spare = (bytearray(32), bytearray(1))
     network.checks = [0]
-    job[layout.JOB_MODULES] = list(sys.modules)
     try:
         _read(network, job)
     finally:
@@ -44,6 +44,11 @@ def _read(network: Any, job: Any) -> None:
     manifest = bundle.manifest()
     job[layout.JOB_NEEDS] = manifest["ram"], manifest["arena"]
     manifest.pop("self_test", None)
+    if arena is None and not job[layout.JOB_LAST_BYTES] and _is_short(manifest, job):
+        job[layout.JOB_LAST_BYTES] = manifest["arena"]
+        job[layout.JOB_KEPT] = " ".join(_kept_modules(manifest))
+        bundle.close()
+        return
     if manifest["windows"] and not bundle.file:
         raise Error("this bundle reads its weights from a file: load it by its path")
     if arena is not None or not bundle.file:
@@ -58,7 +63,8 @@ def _read(network: Any, job: Any) -> None:
     if "internal" in manifest and is_free and not network.arena:
         network.modules = ("internal_ram",)  # Closing forgets it, which gives the arena back.
         network.arena = module("internal_ram").arena_for(manifest)
-    network.arena = network.arena or memoryview(bytearray(manifest["arena"]))
+    if not job[layout.JOB_LAST_BYTES]:
+        network.arena = network.arena or memoryview(bytearray(manifest["arena"]))
     network.tables = bytes(bundle.section(layout.SECTION_TABLES))
     network.labels = bytes(bundle.section(layout.SECTION_LABELS))
     start, size, _ = bundle.locate(layout.SECTION_WEIGHTS)
@@ -69,7 +75,28 @@ def _read(network: Any, job: Any) -> None:
     needed = job[layout.JOB_ENGINE] or "module" in manifest.get("native", ())
     if sys.platform == "esp32" and network.windows and not needed:
         network.file = module("flash_blocks").quickest_reader(network.file, source)
-    job[layout.JOB_SOURCE] = bundle if needed or sys.implementation.name != "micropython" else None
+    job[layout.JOB_BUNDLE] = bundle if needed or sys.implementation.name != "micropython" else None
+
+
+def may_take_arena_last(manifest: Any, /) -> bool:
+    """Hooks are built on the arena, and weights in memory are checked through it."""
+    return not (manifest["hooks"] or manifest["mapped"] or "held" in manifest)
+
+
+def _is_short(manifest: Any, job: Any) -> bool:
+    """With RAM to spare the arena comes first, before anything else can split its block."""
+    if job[layout.JOB_ENGINE] or "module" in manifest.get("native", ()):
+        return False
+    free = gc.mem_free() if hasattr(gc, "mem_free") else manifest["ram"]
+    # An ESP32's heap is several blocks, so it has no top or bottom.
+    return free < manifest["ram"] and sys.platform != "esp32" and may_take_arena_last(manifest)
+
+
+def _kept_modules(manifest: Any) -> Any:
+    names = ["weight_checks"] * bool(manifest["windows"])
+    if "native" in manifest:
+        return names + [manifest["native"].get("sequencer", "machine_sequencer")]
+    return names + ["viper_" + name for name in manifest["kernels"] + ["start", "advance"]]
 
 
 def describe(network: Any, manifest: Any, /) -> None:

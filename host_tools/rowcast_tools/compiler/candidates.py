@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..bundle.description import Contents, labels_section, manifest_of
 from ..bundle.tables import pack_tables
 from ..codegen.board_package.build import CORE_MODULES, PAIR_SEQUENCER, compiled_module
-from ..codegen.board_package.heap import Heap
+from ..codegen.board_package.heap import ESP32_ARCHITECTURES, Heap
 from ..codegen.viper.backend import ViperBackend
 from ..errors import RowcastError
 from ..ir.layer import Layer
@@ -98,8 +98,8 @@ class Candidate:
 
     @property
     def _may_need_buffer(self) -> bool:
-        """An ESP32 copies each code block to its code buffer. A profile cannot tell a C3 apart."""
-        return self.form.job.board.architecture in ("xtensawin", "rv32imc")
+        """An ESP32 copies each code block to its code buffer."""
+        return self.form.job.board.architecture in ESP32_ARCHITECTURES
 
     def suiting_the_options(self) -> Candidate:
         """Streamed code takes arena. That may be all that is capped, or too much for a piece."""

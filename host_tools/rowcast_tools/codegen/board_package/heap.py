@@ -13,15 +13,20 @@ from typing import Any
 
 from rowcast import layout
 from rowcast.finishing import reads
-from rowcast.opening import describe
+from rowcast.opening import describe, may_take_arena_last
 
 from ...ir.layer import aligned
 from ...targets import mpy
 from .build import CORE_MODULES, compiled_module, is_wide
 
+ESP32_ARCHITECTURES = ("xtensawin", "rv32imc")  # A profile cannot tell a C3 from an RP2350.
+
 # The network itself, its open file, and the names that the loader leaves behind.
 _OBJECT_WORDS = 580
 _STEP_WORDS = 950  # An import needs a whole block for its file, which the gaps may not offer.
+_GAP_WORDS = 600  # Small gaps stay between what is kept, even when the arena is allocated last.
+_OPENING_WORDS = 1350  # what the first step takes, which then lies where the arena will be
+_FINISHING_WORDS = 600  # the same for the last step, besides its buffer for the largest read
 _WARP_WORDS = 600  # Its modules are large, and are imported while a step is in RAM.
 
 
@@ -43,8 +48,8 @@ class Heap:
 
     @property
     def lending(self) -> int:
-        """What `load` borrows besides, when the caller gives it the arena."""
-        return self._runtime("lending")
+        """What `load` borrows besides, when the caller's arena leaves its steps no place."""
+        return self._runtime("lending") + _STEP_WORDS * self._word
 
     def _runtime(self, *names: str) -> int:
         return self.modules(compiled_module(name, self.architecture) for name in names)
@@ -97,6 +102,10 @@ class Heap:
         return sum(map(self._blocks, manifest["pieces"])) + views + sections + objects
 
     def loading(self, manifest: Mapping[str, Any]) -> int:
-        """What `load` borrows: one step's module, the manifest, and gaps that nothing fills."""
+        """What `load` borrows: gaps that nothing fills, and what cannot use the arena's place."""
+        if may_take_arena_last(manifest) and self.architecture not in ESP32_ARCHITECTURES:
+            read = max((size for _, size in manifest["windows"]), default=0)
+            step = max(_OPENING_WORDS * self._word, _FINISHING_WORDS * self._word + read)
+            return _GAP_WORDS * self._word + max(0, step - manifest["arena"])
         words = _STEP_WORDS + _WARP_WORDS * ("warp" in manifest)
         return words * self._word + self._value([*manifest.values()])
