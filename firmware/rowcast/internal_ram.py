@@ -46,15 +46,15 @@ def _take(size: int, code_bytes: int) -> Any:
         return None
     kept = module("code_buffer").import_zeros(_NAME, size)
     body = uctypes.bytearray_at(id(kept.run) + _BODY_OF_FUNCTION, 4)
-    start = data_address(int.from_bytes(body, "little"), size, sys.implementation._machine)
+    start = data_address(int.from_bytes(body, "little"), size)
     skipped = -start % _ALIGNMENT
     kept.room = memoryview(uctypes.bytearray_at(start + skipped, size - skipped if start else 0))
     return kept
 
 
-def data_address(start: int, size: int, machine: str, /) -> int:
+def data_address(start: int, size: int, /) -> int:
     """Where that stretch of executable RAM starts on the data bus, or 0 if it is not there."""
-    chip = module("native").chip_of(machine)
+    chip = module("native").chip_of(getattr(sys.implementation, "_machine", ""))
     forget("native")
     if chip == "esp32s3" and 0x40378000 <= start <= 0x403E0000 - size:
         return start - 0x6F0000
