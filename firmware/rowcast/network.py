@@ -1,7 +1,7 @@
 """A loaded network: runs frames through it and reads its outputs.
 
-Users call run, start, step, abort, shape, raw, output, top, label and close. The rest of this
-package, and the host's tools, may also use the inner interface, which can change in any release:
+Users call run, start, step, abort, shape, raw, output, top, objects, label and close. The rest of
+this package, and the host's tools, may also use the inner interface, which any release can change:
 
 - The fields that `Network` declares. The steps of `load` fill them in.
 - `stored(index)` gives an output's bytes, and `outputs[index]` describes it.
@@ -19,7 +19,6 @@ from __future__ import annotations
 import gc
 import sys
 import time
-from array import array
 from typing import Any, ClassVar
 
 from . import layout
@@ -31,7 +30,6 @@ if sys.implementation.name == "micropython":
     _ticks = time.ticks_ms  # type: ignore[attr-defined]
     _sink = __import__("io").BytesIO()
     _sink.write(bytes(32))  # With this much room, two threads at once never make it grow.
-    _array_source: Any = memoryview  # array() reads it value by value, with no copy
 
     def has_size(buffer: Any, size: int, head: Any, /) -> Any:
         """It also copies the buffer's first 8 bytes to `head`."""
@@ -50,7 +48,6 @@ if sys.implementation.name == "micropython":
                 delattr(sys.modules["rowcast"], name)
         gc.collect()
 else:
-    _array_source = bytes
 
     def _ticks() -> int:
         return time.monotonic_ns() // 1_000_000
@@ -75,6 +72,11 @@ def module(name: str, /) -> Any:
     """Imports one of this package's modules."""
     forget()  # Garbage among what it keeps would split the heap.
     return __import__("rowcast." + name, None, None, ("run",))
+
+
+def imported(name: str, /) -> Any:
+    """The same, but quick if it is there already."""
+    return sys.modules.get("rowcast." + name) or module(name)
 
 
 def _error(*cause: Any) -> Any:
@@ -133,6 +135,7 @@ class Network:
     on_row: Any  # set it to take the outputs named by --by-rows
     # These are there only if the bundle gives them.
     view: Any  # where the model's input lies in the frame
+    decoder: Any  # its name, and its settings as pairs
     camera_is_bgr: bool
     cores: Any  # of a bundle for two cores: call it to learn how many it has
     hop_rows: int  # an endless model runs on its whole window after this many rows
@@ -359,27 +362,17 @@ class Network:
     def shape(self, index: int = 0) -> tuple[int, ...]:
         return tuple(self.outputs[index][layout.OUTPUT_SHAPE])
 
-    def raw(self, index: int = 0) -> array[int]:
-        """A copy of an output's quantised values: int8, or uint8 if the model's are."""
-        stored = self.stored(index)
-        if self.outputs[index][layout.OUTPUT_TYPE] == "uint8":
-            return array("B", stored)
-        values = array("b", _array_source(stored))
-        for position in range(len(values)):
-            values[position] = stored[position] - 128
-        return values
+    def raw(self, index: int = 0) -> Any:
+        """A new array of an output's quantised values: int8, or uint8 if the model's are."""
+        return imported("copies").raw(self, index)
 
-    def output(self, index: int = 0) -> array[float]:
-        """A copy of an output's real values."""
-        stored = self.stored(index)
-        output = self.outputs[index]
-        zero = output[layout.OUTPUT_ZERO]
-        scale = output[layout.OUTPUT_SCALE]
-        # From a range it is made at its full size. Growing it would hold it twice.
-        values = array("f", range(len(stored)))
-        for position in range(len(values)):
-            values[position] = (stored[position] - zero) * scale
-        return values
+    def output(self, index: int = 0) -> Any:
+        """A new array of an output's real values."""
+        return imported("copies").reals(self, index)
+
+    def objects(self, **settings: Any) -> Any:
+        """What the bundle's decoder finds, best first. `settings` are that decoder's."""
+        return imported("decoding").objects(self, settings)
 
     def top(self, index: int = 0) -> tuple[Any, float]:
         """The best class (its label, or else its number) and its real value."""

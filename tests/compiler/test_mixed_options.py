@@ -66,7 +66,10 @@ def test_a_mix_of_options_gives_the_plain_answer(tmp_path, seed):
         with pytest.raises(RowcastError, match="|".join(refusals)):
             compiled(tmp_path, case.options | dict.fromkeys(CAPS))
         return
-    report = compiled_within_budget(tmp_path, case.options)
+    decoded = seed % 2 and case.gives_maps and not case.by_rows
+    report = compiled_within_budget(
+        tmp_path, case.options | {"decode": "centroids"} if decoded else case.options
+    )
     bundle, reference = tmp_path / "net.rcb", Reference(case, tmp_path)
     mapped = (case.weights or case.board.weights) == "mapped"
     engine = RacingEngine if case.cores else None
@@ -209,6 +212,8 @@ def check_objects(net, reference, frame, rows):
         found = heat_map.objects()
     else:
         found = centroids(net, threshold, limit=EVERY_OBJECT)
+        if hasattr(net, "decoder"):
+            assert net.objects(threshold=threshold, limit=EVERY_OBJECT) == found
     expected = reference.centroids(frame, threshold)
     assert len(found) == len(expected)
     assert [each.score for each in found] == pytest.approx(sorted(e[1] for e in expected)[::-1])

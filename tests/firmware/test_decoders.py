@@ -206,6 +206,6 @@ answers = [[list(each) for each in rows] for rows in answers]
 def test_the_benchmark_runs_every_case_on_a_board(port):
     rows = run_benchmark(parts=["decoders"], port=port)["decoders"]
     assert {row["case"].split()[0].strip(":") for row in rows} == {
-        *("top_k", "centroids", "yolov3", "yolov5", "yolov8", "warp")
+        *("top_k", "raw", "output", "centroids", "yolov3", "yolov5", "yolov8", "warp")
     }
     assert all(row["ms"] > 0 for row in rows)

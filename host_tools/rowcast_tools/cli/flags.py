@@ -15,6 +15,7 @@ import rowcast_tools
 from ..options import Options
 from ..options.camera import CameraOptions
 from ..options.declaration import flag_of
+from ..options.decoding import DecodingOptions
 from ..options.model import ModelOptions
 from ..options.planning import PlanningOptions
 from ..options.tailoring import TailoringOptions
@@ -28,6 +29,7 @@ _HEADINGS = {
     TargetOptions: "The board",
     PlanningOptions: "RAM and speed",
     TailoringOptions: "The network's size and outputs",
+    DecodingOptions: "Finding objects",
     ModelOptions: "The model",
     CameraOptions: "The camera",
 }

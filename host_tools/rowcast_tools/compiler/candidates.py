@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from rowcast.decoding import DECODERS
+
 from ..bundle.description import Contents, labels_section, manifest_of
 from ..bundle.tables import pack_tables
 from ..codegen.board_package.build import CORE_MODULES, PAIR_SEQUENCER, compiled_module
@@ -205,6 +207,9 @@ def _board_modules(program: Program, manifest: Manifest) -> list[str]:
     names |= {name for module, *_ in manifest["hooks"] for name in (module, "hooks")}
     names |= {"warp_store"} if "warp" in names else set()
     names |= {"weight_checks"} if manifest["windows"] else set()
+    if program.decoder:
+        module, _, *others = DECODERS[program.decoder.name]
+        names |= {"decoding", "answers", module, *others}
     return sorted(names)
 
 

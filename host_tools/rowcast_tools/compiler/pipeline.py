@@ -13,6 +13,7 @@ from ..passes.camera.attaching import attach_camera
 from ..passes.rewriting.tailoring import resize_input, select_outputs
 from ..targets.boards import Board, load_board
 from .candidates import lower
+from .decoders import attach_decoder
 from .explanation import explain
 from .forms import Job, rewrite
 from .limits import cores_of
@@ -30,6 +31,7 @@ def compile_program(program: Program, options: Options) -> bytes:
     upper_rows = choose_upper_rows(program, backends, board, options)
     program = attach_camera(program, options, upper_rows)
     program = select_outputs(program, options)
+    program = attach_decoder(program, options)
     program = attach_self_test(program)
 
     # These settle how it runs, and change none of its results.

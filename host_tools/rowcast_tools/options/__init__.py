@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from ..errors import RowcastError
 from .camera import CameraOptions
 from .declaration import flag_of
+from .decoding import DecodingOptions
 from .model import ModelOptions
 from .planning import PlanningOptions
 from .tailoring import TailoringOptions
@@ -14,7 +15,9 @@ from .target import TargetOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(CameraOptions, ModelOptions, TailoringOptions, PlanningOptions, TargetOptions):
+class Options(
+    CameraOptions, ModelOptions, TailoringOptions, DecodingOptions, PlanningOptions, TargetOptions
+):
     """Each field is the `rowcast compile` option of the same name."""
 
     def __post_init__(self) -> None:

@@ -32,6 +32,8 @@ def _decoders() -> Iterator[Case]:
     classes = _head("top_k: 5 of 1,000", rng.integers(0, 256, 1000), "top_k(net)")
     yield classes
     yield classes._replace(name="top_k: 5 of 1,000, with labels", labels=("a class",) * 1000)
+    for call in ("raw", "output"):
+        yield _head(f"{call}: 1,000 values", rng.integers(0, 256, 1000), f"net.{call}()")
     for side in (12, 40):
         heat = rng.integers(0, 60, (side, side, 3))
         for place in range(0, 3 * _OBJECTS, 3):

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import rowcast
 from rowcast.answers import Found
 from rowcast.classes import top_k
-from rowcast.detections import boxes
-from rowcast.heat_maps import centroids
+from rowcast.decoding import DECODERS
 from rowcast.opening import describe
+from rowcast.points import Marked
 
+from ...bundle.container import BundleFile
+from ...compiler.decoders import view_of
 from ...errors import RowcastError
-from ...options.numbers import parse_numbers
-from .results import Result
-
-Anchors = Sequence[Sequence[tuple[float, float]]]
+from ...ir.heads import Decoder
+from ...options.decoding import Anchors, DecodingOptions, decoder_of
+from .results import FoundFields, Result
 
 
 class _Finished(rowcast.Network):
@@ -27,50 +27,70 @@ class _Finished(rowcast.Network):
         describe(self, result.bundle.manifest)
         self._values = result.stored
         self.labels = "".join(f"{label}\n" for label in result.bundle.labels).encode()
+        if view := result.view or getattr(self, "view", view_of(result.bundle.report["frames"])):
+            self.view = view
 
     def stored(self, index: int) -> Any:
         return self._values[index]
 
 
-def best_classes(result: Result, count: int = 5) -> list[tuple[str | int, float]]:
+def best_classes(
+    result: Result, count: int = 5, probabilities: bool = False
+) -> list[tuple[str | int, float]]:
     """The first output's best labels and their scores, best first."""
-    return top_k(_Finished(result), count)
+    try:
+        return top_k(_Finished(result), count, probabilities=probabilities)
+    except rowcast.Error as error:
+        raise RowcastError(f"Cannot list the classes: {error}.") from None
 
 
 def find_objects(
     result: Result,
-    kind: str,
+    kind: str | None = None,
     threshold: float | None = None,
-    overlap: float = 0.45,
+    overlap: float | None = None,
     anchors: str | Anchors | None = None,
     channels_first: bool | None = None,
     background: int | str | None = "auto",
-) -> list[Found]:
-    """Best first, in the frame's pixels. `kind` is centroids, yolov3, yolov5 or yolov8.
+    anchor_units: str | None = None,
+    score_output: int | None = None,
+) -> list[Found | Marked]:
+    """Best first, in the frame's pixels. `kind` is what --decode takes.
 
-    The threshold is by default the decoder's own, and the layout the one in the bundle.
+    Whatever is not given is as the bundle has it, or else is the decoder's own default.
     `background` is the channel of a heat map that is no class. By default the model decides.
     """
-    settings: dict[str, Any] = {"channels_first": channels_first}
-    if threshold is not None:
-        if not math.isfinite(threshold):
-            raise RowcastError(f"--threshold cannot be {threshold}. Give a score, such as 0.5.")
-        settings["threshold"] = threshold
+    if kind is not None and kind not in DECODERS:
+        raise RowcastError(f"There is no decoder {kind}. Choose from {', '.join(DECODERS)}.")
+    if threshold is not None and not math.isfinite(threshold):
+        raise RowcastError(f"--threshold cannot be {threshold}. Give a score, such as 0.5.")
+    options = DecodingOptions(
+        decode=kind, anchors=anchors, anchor_units=anchor_units, score_output=score_output
+    )
+    decoder = decoder_of(options, stored_decoder(result.bundle))
+    if decoder is None:
+        raise RowcastError("The bundle names no decoder. Say how to read its outputs: --decode.")
+    # A setting that means nothing to this decoder is left out.
+    settings: dict[str, object] = {"threshold": threshold}
+    if decoder.name not in ("centroids", "landmarks"):
+        settings["overlap"] = overlap
+    if decoder.name.startswith(("centroids", "yolo")):
+        settings["channels_first"] = channels_first
+    settings = {name: value for name, value in settings.items() if value is not None}
+    if decoder.name == "centroids":
+        settings["background"] = background
+    network = _Finished(result)
+    network.decoder = decoder.stored()
     try:
-        if kind == "centroids":
-            return centroids(_Finished(result), background=background, **settings)
-        return boxes(_Finished(result), kind, _sizes(anchors), overlap=overlap, **settings)
+        return list(network.objects(**settings))
     except rowcast.Error as error:
-        raise RowcastError(f"Cannot decode as {kind}: {error}.") from None
+        raise RowcastError(f"Cannot decode as {decoder.name}: {error}.") from None
 
 
-def _sizes(anchors: str | Anchors | None) -> Anchors | None:
-    if not isinstance(anchors, str):
-        return anchors
-    example = "10,14,23,27/81,82,135,169: widths and heights, with a / between outputs"
-    outputs = [
-        parse_numbers(each, "--anchors", range(2, 64, 2), example) for each in anchors.split("/")
-    ]
-    if min(map(min, outputs)) <= 0:
-        raise RowcastError(f"--anchors must all be above zero. Write them like {example}.")
-    return [list(zip(sizes[::2], sizes[1::2], strict=True)) for sizes in outputs]
+def stored_decoder(bundle: BundleFile) -> Decoder | None:
+    stored = bundle.manifest.get("decoder")
+    return Decoder(stored[0], dict(stored[1])) if stored else None
+
+
+def fields_of(found: Found | Marked) -> FoundFields:
+    return found._asdict() | {"points": [list(point) for point in getattr(found, "points", ())]}

@@ -16,9 +16,10 @@ from rowcast import layout
 from ...bundle.container import BundleFile
 from ...files import ARRAYS, write_whole
 from ...ir.tensors import to_stored
+from .aiming import View
 
-# An object that a decoder found, as JSON: its label, its score and its place.
-FoundFields = dict[str, str | float]
+# An object that a decoder found, as JSON: its label, its score, its place and its points.
+FoundFields = dict[str, str | float | list[list[float]]]
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,10 @@ class Result:
     # The decoders need each output as it lies in the arena, and the bundle that describes it.
     stored: list[bytes] = field(repr=False)
     bundle: BundleFile = field(repr=False)
+    view: View | None = None  # where the warp was aimed, if it was
 
 
-def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
+def result_of(bundle: BundleFile, raw: Sequence[bytes], view: View | None = None) -> Result:
     """`raw` holds the bytes of each `net.raw(index)`."""
     outputs, scores, stored = [], [], []
     for port, data in zip(bundle.report["outputs"], raw, strict=True):
@@ -50,9 +52,9 @@ def result_of(bundle: BundleFile, raw: Sequence[bytes]) -> Result:
     best = int(scores[0].argmax()) // first[layout.OUTPUT_CLASS_STEP] % first[layout.OUTPUT_CLASSES]
     score = float(scores[0].max())
     if first[layout.OUTPUT_IS_INDEX]:
-        return Result(outputs, scores, int(score), 1.0, int(score), stored, bundle)
+        return Result(outputs, scores, int(score), 1.0, int(score), stored, bundle, view)
     label = bundle.labels[best] if best < len(bundle.labels) else best
-    return Result(outputs, scores, label, score, best, stored, bundle)
+    return Result(outputs, scores, label, score, best, stored, bundle, view)
 
 
 def save_results(path: str | Path, results: Sequence[Result]) -> None:

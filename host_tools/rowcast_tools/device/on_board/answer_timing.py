@@ -28,6 +28,7 @@ def time_answer(path: str, size: int, chunk_bytes: int, expression: str) -> None
         names.update({"rowcast": rowcast, "path": path})
         names.update({"top_k": top_k, "boxes": boxes, "centroids": centroids})
         timed = eval("lambda: " + expression, names)
+        net.raw()  # The first call imports a module.
         gc.collect()
         started = timer.ticks_us()
         timed()
