@@ -13,6 +13,10 @@ from support.mixed_models import CLASS_HEADS, MAP_HEADS, Recipe, draw_layers, dr
 
 # The options that are not drawn, and why.
 EXEMPT = {
+    "anchors": "It is for YOLO heads, and only the decoder reads it.",
+    "anchor_units": "It goes with --anchors.",
+    "score_output": "It is for landmark lists, and only the decoder reads it.",
+    "decode": "Each decoder needs its own head, so the test itself stores one for half the maps.",
     "calibrate": "It is for float models, which TFLite Micro cannot judge bit for bit.",
     "accept_poor": "It goes with --calibrate.",
     "box_fractions": "It is for float YOLO models.",
