@@ -115,7 +115,9 @@ def _quickest(candidates: Sequence[Candidate], budget: Budget) -> Planned | None
 def _under_one_cap(candidates: Candidates, all_ram: bool) -> Candidates:
     """The candidates that --ram alone would have, or else --arena alone."""
     job = candidates.job
-    if (job.options.arena is None) if all_ram else job.options.caps_arena_alone:
+    # Whether copied weights count depends on the cap, and the one that is named must count them.
+    is_same_ram = job.options.arena is None and job.options.weights != "mapped"
+    if is_same_ram if all_ram else job.options.caps_arena_alone:
         return candidates
     ram, arena = ("min", None) if all_ram else (None, "min")
     job = job._replace(options=replace(job.options, ram=ram, arena=arena))
