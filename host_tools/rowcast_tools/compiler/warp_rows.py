@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from rowcast import layout
 
+from ..errors import RowcastError
 from ..ir.program import Backend, Program
 from ..options import Options
 from ..options.declaration import parse_size
@@ -52,6 +54,14 @@ def choose_upper_rows(
     spare = min(spares, default=(board.heap_bytes - default.ram_bytes) // 2) - _MARGIN_BYTES
     allowed, height = state_bytes(0) + spare, rowless.graph.frame_shape.height
     # With every row there is no cache, so the size does not rise all the way.
-    if state_bytes(height) <= allowed:
-        return height
-    return bisect_right(range(1, height), allowed, key=state_bytes)
+    rows = height
+    if state_bytes(height) > allowed:
+        rows = bisect_right(range(1, height), allowed, key=state_bytes)
+    # Pieces grow unevenly with the rows, so there only a plan shows that they fit.
+    while rows and options.pieces is not None:
+        with suppress(RowcastError):
+            warped = select_outputs(attach_camera(program, options, rows), options)
+            choose_plan(lower(rewrite(Job(warped, board, options)), backends))
+            break
+        rows //= 2
+    return rows
