@@ -85,6 +85,8 @@ def test_close_gives_the_heap_back(bench, name):
     bundle = bench.build(model, **options)
     with bench.holding(bundle.path.read_bytes()) as connection:
         connection.execute(f"{CYCLE}frame = bytes({bundle.report['frame_bytes']})")
+        if name == "warp" and bench.architecture == "x64":
+            connection.execute("import rowcast.warp")  # The unix port keeps its machine code.
         # A board keeps every name that the first load imports. The closed network is still held.
         first, second = (connection.evaluate("cycle()", seconds=600) for _ in range(2))
     words = 2 if bench.architecture == "x64" else 1
