@@ -73,19 +73,28 @@ class Hook(hooks.Hook):
     def _stop(self) -> None:
         mailbox = self._mailbox
         if _IS_OLD_FIRMWARE:
-            # Those interrupts use the dead thread's stack, so the collector must not free it.
-            # It keeps a block whose start it sees, and one of these addresses is that start.
-            while not mailbox[layout.MAILBOX_STACK]:
-                pass
-            lowest = mailbox[layout.MAILBOX_STACK] - layout.WORKER_STACK_BYTES & -16
-            modules: Any = sys.modules
-            modules[_STACK] = array("i", range(lowest, lowest + 1024, 16))
+            self._keep_stack()
         mailbox[layout.MAILBOX_USER] = 0
         mailbox[layout.MAILBOX_JOB] = layout.JOB_STOP
         self._run(mailbox, 0, 0)
         while mailbox[layout.MAILBOX_JOB]:
             pass
         time.sleep(0.002)  # MicroPython frees the core just after the worker returns.
+
+    def _keep_stack(self) -> None:
+        """Those interrupts use the dead thread's stack, so the collector must never free it.
+
+        It keeps a block whose start it sees. The stack starts within the zeros that lie below its
+        used part, and any other block that starts there holds nothing.
+        """
+        while not self._mailbox[layout.MAILBOX_STACK]:
+            pass
+        words = __import__("machine").mem32
+        end = start = self._mailbox[layout.MAILBOX_STACK] - layout.WORKER_STACK_BYTES + 1024 & -16
+        while end - start < 1024 and not words[start - 4]:
+            start -= 4
+        modules: Any = sys.modules
+        modules[_STACK] = array("i", range(start + 15 & -16, end, 16))
 
     def detach(self, network: Any, /) -> None:
         self._run = None

@@ -11,7 +11,9 @@ from rowcast import layout, second_core
 from rowcast_tools import RowcastError, profile_bundle
 from rowcast_tools.bundle.checker import UnsafePlan, check
 from rowcast_tools.bundle.tables import pack_tables
+from rowcast_tools.bundle.unrolling import steps_of
 from rowcast_tools.codegen.native.backend import NativeBackend, Style
+from rowcast_tools.commands.board_timing import _pausing_tables
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.planning import Pair, Part, Planner, Rules, routes_of
 from rowcast_tools.reports.bundles import facts
@@ -180,3 +182,10 @@ def test_networks_share_one_worker_and_the_last_gives_the_core_back(monkeypatch)
     assert threads.busy and third.cores() == 2
     third.close()
     assert not threads.busy and threads.stack == 0 and not second_core.sys.modules
+
+
+def test_bench_times_each_layer_without_its_pairs(tmp_path):
+    bundle = build(tmp_path, MODEL, cores=2)
+    tables, units = _pausing_tables(bundle)
+    assert units[2] == bundle.report["layers"][2]["units"] == 9
+    assert all(step[:2] != (layout.STEP_ACT, layout.ACTION_PAIR) for step in steps_of(tables))

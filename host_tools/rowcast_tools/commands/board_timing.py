@@ -19,8 +19,8 @@ from ..device.verification import bundle_on_board, frame_seconds
 from .profile import profile_bundle
 
 _IDLE_CALLS = 100
-# The pause is the highest action that a step can name, since no plan uses that one.
-_PAUSE = (1 << layout.STEP_SHIFT) - 1
+# The pause names the highest hook that a step can, since no plan uses that one.
+_PAUSE = layout.ACTION_PAIR - (1 << layout.ACTION_SHIFT)
 
 
 class Times(TypedDict):
