@@ -30,7 +30,9 @@ def python(*arguments):
     return subprocess.run(command, cwd=TESTS, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("kind", ["tflite", "float", "onnx", "zip", "source", "metadata", "bundle"])
+@pytest.mark.parametrize(
+    "kind", ["tflite", "float", "onnx", "zip", "source", "metadata", "samples", "bundle"]
+)
 def test_a_damaged_file_is_refused_or_runs_exactly(kind):
     # Most damage to these leaves a sound model, which is slow to compile and run.
     count = 30 if kind in ("source", "metadata") else 120

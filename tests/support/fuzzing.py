@@ -36,6 +36,8 @@ import rowcast
 from rowcast import layout
 from rowcast.selftest import check
 from rowcast_tools import Options, RowcastError, compile_model, inspect_bundle
+from rowcast_tools.ir.inputs import InputPlace
+from rowcast_tools.pictures.tensors import Inputs
 from support.bundles import build
 from support.model_forms import SPELLINGS, in_floats, with_metadata
 from support.random_layers import conv, dense, depthwise, image
@@ -187,6 +189,22 @@ def fuzz_metadata(rng, folder):
     model = dense(conv(image(4, 4, 3), 2).reshape(1, -1), 2).to_bytes()
     data = with_metadata(model, "cat\ndog", [100, 110, 120], [50], lambda x: mutated(x, rng))
     return compile_and_run(rng, rng.choice([data, mutated(data, rng)]), ".tflite", folder)
+
+
+def fuzz_samples(rng, folder):
+    """Damages a spreadsheet or an .npz file, for a model with two inputs."""
+    inputs = Inputs(
+        [InputPlace("a", (1, 2), "float32"), InputPlace("b", (1,), "int8", start=8)], 16
+    )
+    if rng.random() < 0.3:
+        np.savez(path := folder / "samples.npz", a=np.ones((3, 2)), b=np.ones((3, 1), np.int8))
+        path.write_bytes(mutated(path.read_bytes(), rng))
+    else:
+        text = "time,a,b,c,label\n" + '1,-0.5,"1,013.25",3,cat\n' * rng.randrange(4)
+        path = folder / "samples.csv"
+        path.write_bytes(mutated_text(text.replace(",", rng.choice(",;\t")), rng))
+    assert all(len(each.frame) == 16 for each in inputs.samples_in(path))
+    return "ran"
 
 
 def fuzz_bundle(rng, folder):

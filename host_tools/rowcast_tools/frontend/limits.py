@@ -12,3 +12,4 @@ MAX_FACTOR = 2.0**30
 MAX_SOURCE_BYTES = 64 << 20  # which spells a model of about 10 MB
 MAX_PACKAGE_FILES = 20_000
 MAX_METADATA_BYTES = 1 << 20
+MAX_INPUTS = 64

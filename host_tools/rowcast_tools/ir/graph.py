@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import RowcastError
+from .inputs import InputPlace
 from .layer import Layer, Target
 from .op import Op
 from .spans import Span, Window
@@ -56,6 +57,7 @@ class Port:
     dtype: str
     axes: Axes = CHANNELS_LAST_AXES
     is_map: bool = False
+    places: tuple[InputPlace, ...] = ()  # if it is a frame of bytes that holds several inputs
 
     def size(self, axis: int | None) -> int:
         return 1 if axis is None or -axis > len(self.shape) else self.shape[axis]

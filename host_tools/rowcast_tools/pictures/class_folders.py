@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import RowcastError
+from .tensors import Sample
 
 _NAMES_SHOWN = 12
 _MOST_INDICES = 1 << 16
@@ -81,6 +83,28 @@ class Classes:
         found = labelled | numbered
         return {path: found[name] for path, name in subfolders.items()}
 
+    def truths_of(self, samples: Sequence[Sample], given: Path) -> list[Truth]:
+        """The classes of a file's or folder's samples. They go all by label, or all by number."""
+        names = [sample.class_name(given) for sample in samples]
+        examples = dict(zip(reversed(names), reversed(samples), strict=True))
+        found = {name: self._by_label(given, name) for name in examples}
+        unknown = [name for name in reversed(examples) if not found[name]]
+        if unknown:
+            # A spreadsheet may write class 1 as 1.0.
+            numbers = {name: self._number_in(re.sub(r"[.,]0+$", "", name)) for name in examples}
+            found = {
+                name: None if number is None else Truth((number,), self.name(number))
+                for name, number in numbers.items()
+            }
+        if not all(found.values()):
+            name = next((each for each in unknown if not found[each]), unknown[0])
+            raise RowcastError(
+                f"The class of {examples[name]} is {name[:40]!a}, and not one of {self._shown()}. "
+                "Give each sample's class in a column named `label`, or as the name of its file or "
+                "subfolder. Labels come from `rowcast compile --labels`."
+            )
+        return [truth for name in names if (truth := found[name])]
+
     def _by_label(self, folder: Path, name: str) -> Truth | None:
         for spelling in _SPELLINGS:
             wanted = spelling(name)
@@ -101,7 +125,9 @@ class Classes:
         return Truth((number,), self.name(number))
 
     def _number_in(self, name: str) -> int | None:
-        return int(name) if name.isdecimal() and int(name) < self._count else None
+        return (
+            int(name) if name.isdecimal() and len(name) < 99 and int(name) < self._count else None
+        )
 
     def _advice(self, folder: Path) -> str:
         return (

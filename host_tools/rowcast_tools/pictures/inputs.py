@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from os.path import realpath
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
@@ -28,7 +28,7 @@ _RESAMPLING = {
 }
 
 
-def files_in(folder: Path) -> list[Path]:
+def files_in(folder: Path, suffixes: Collection[str] = INPUT_SUFFIXES) -> list[Path]:
     """Lists the pictures, tensors and raw frames at any depth, in order, except hidden ones.
 
     Links are followed, but no folder is read twice, and none that `folder` itself lies in.
@@ -46,7 +46,7 @@ def files_in(folder: Path) -> list[Path]:
                 if S_ISDIR(mode):
                     # Links are read last, so that a folder is found by its own name first.
                     (pending.append if path.is_symlink() else pending.appendleft)(path)
-                elif S_ISREG(mode) and path.suffix.lower() in INPUT_SUFFIXES:
+                elif S_ISREG(mode) and path.suffix.lower() in suffixes:
                     files.append(path)
         except OSError as error:
             raise RowcastError(

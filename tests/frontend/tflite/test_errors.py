@@ -204,7 +204,7 @@ def test_faulty_edges():
     with pytest.raises(RowcastError, match="no outputs"):
         import_tflite(flow.writer.to_bytes([]))
     flow.writer.inputs.append(WEIGHTS)
-    assert "2 inputs" in refusal(flow)
+    assert "An input is a constant" in refusal(flow)
 
 
 def test_too_many_operators():

@@ -1,9 +1,9 @@
-"""Scores a classifier on labelled pictures, through its whole camera path."""
+"""Scores a classifier on labelled samples, through its whole camera path."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TypedDict
@@ -12,6 +12,7 @@ from ...bundle.container import BundleFile, open_bundle
 from ...errors import RowcastError
 from ...pictures.class_folders import Classes
 from ...pictures.inputs import files_in
+from .intake import Input, inputs_of
 from .run import run_bundle
 
 
@@ -37,25 +38,32 @@ def evaluate_bundle(
     on: str = "emulator",
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Evaluation:
-    """`folder` has a subfolder for each class, named by its label or its number."""
+    """`folder` has a subfolder for each class, named by its label or its number, or is CSV."""
     opened = open_bundle(bundle)
     classes = _classes_of(opened)
-    truths = classes.truths(Path(folder), files_in(Path(folder)))
+    given, inputs = Path(folder), inputs_of(opened.report)
+    sources: Sequence[Input]
+    if tables := inputs.files_of_samples(given):
+        sources = samples = [each for path in tables for each in inputs.samples_in(path)]
+        truths = classes.truths_of(samples, given)
+    else:
+        by_path = classes.truths(given, files_in(given))
+        sources, truths = list(by_path), list(by_path.values())
     if not truths:
         raise RowcastError(f"{folder} holds no pictures. Put them in a subfolder for each class.")
     # Automatic contrast learns from the frame before, which for a still scene is the same one.
     repeats = 2 if opened.report["frames"]["settings"].get("contrast") == "auto" else 1
-    results = run_bundle(bundle, [path for path in truths for _ in range(repeats)], on, progress)
-    answers: dict[str, Counter[str]] = {truth.name: Counter() for truth in sorted(truths.values())}
+    results = run_bundle(bundle, [each for each in sources for _ in range(repeats)], on, progress)
+    answers: dict[str, Counter[str]] = {truth.name: Counter() for truth in sorted(truths)}
     mistakes: list[Mistake] = []
-    pairs = zip(truths.items(), islice(results, repeats - 1, None, repeats), strict=True)
-    for (path, truth), result in pairs:
+    pairs = zip(sources, truths, islice(results, repeats - 1, None, repeats), strict=True)
+    for source, truth, result in pairs:
         answer = classes.answer(result.class_number, float(result.scores[0].max()))
         label = truth.name if answer in truth.numbers else classes.name(answer)
         answers[truth.name][label] += 1
         if answer not in truth.numbers:
             mistakes.append(
-                {"input": str(path), "truth": truth.name, "label": label, "score": result.score}
+                {"input": str(source), "truth": truth.name, "label": label, "score": result.score}
             )
     return {
         "on": on,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ...errors import RowcastError
+from ...ir.inputs import InputPlace
 from ...ir.ops.elementwise import quantize
 from ...ir.ops.pixels import levels, stored
 from ...ir.report import Report
@@ -31,15 +32,30 @@ from ...pictures.files import (
 from ...pictures.formats import THERMAL_TYPES, Camera, parse_camera
 from ...pictures.geometry import geometry_of
 from ...pictures.inputs import INPUT_SUFFIXES, files_in, fitted, read_frame, read_raw_frame
+from ...pictures.tensors import Inputs, Sample, Tensors
 from ...pictures.tones import ASK_FOR_RANGE, normalisation_of
 
-Input = str | Path | Picture | bytes | bytearray | NDArray[Any]
+Input = str | Path | Picture | bytes | bytearray | NDArray[Any] | Sample | Tensors
 
 
-def expand_inputs(inputs: Iterable[Input]) -> list[Input]:
+def inputs_of(report: Report) -> Inputs:
+    port = report["input"]
+    whole = port["name"], port["shape"], port["dtype"], port["scale"], port["zero_point"]
+    places = report["frames"].get("inputs") or [whole]
+    return Inputs(
+        [InputPlace(name, tuple(shape), *rest) for name, shape, *rest in places],
+        InputPlace(*whole).size if len(places) == 1 else report["frame_bytes"],
+    )
+
+
+def expand_inputs(inputs: Iterable[Input], report: Report) -> list[Input]:
+    """A folder stands for its files, and a spreadsheet or an .npz file for its samples."""
+    model = inputs_of(report)
     expanded: list[Input] = []
     for source in [inputs] if isinstance(inputs, (str, Path)) else inputs:
-        if not isinstance(source, (str, Path)) or not Path(source).is_dir():
+        if isinstance(source, (str, Path)) and (files := model.files_of_samples(Path(source))):
+            expanded += [sample for path in files for sample in model.samples_in(path)]
+        elif not isinstance(source, (str, Path)) or not Path(source).is_dir():
             expanded.append(source)
         elif files := files_in(Path(source)):
             expanded += files
@@ -71,12 +87,15 @@ class Intake:
     def __init__(self, report: Report) -> None:
         self._frames, self._port = report["frames"], report["input"]
         self._frame_bytes = report["frame_bytes"]
+        self._inputs = inputs_of(report)
         self.options = Options(**self._frames["settings"])
         self.camera = parse_camera(self._frames["camera"]) if self._frames["camera"] else None
 
     @property
     def shape(self) -> Shape:
         """The shape of the picture that the model takes."""
+        if len(self._inputs.places) > 1:
+            raise self._several_inputs()
         if not self._frames["picture"]:
             raise RowcastError("the model's input is not a picture. Give it as a .npy tensor.")
         return Shape(*self._frames["picture"])
@@ -89,14 +108,22 @@ class Intake:
         """Returns the bytes that `net.run` takes."""
         if isinstance(source, (str, Path)):
             return self._read(Path(source))
+        if isinstance(source, Sample):
+            tensor = source.frame.view(self._port["dtype"]).reshape(self._port["shape"])
+            return self.frame_of_tensor(tensor)
+        if isinstance(source, Mapping | tuple):
+            frame, *others = self._inputs.frames_of(source)
+            if others:
+                raise RowcastError("The tensors are stacks of samples. Give one sample at a time.")
+            return self.frame_of(Sample(Path(), 1, frame))
         if isinstance(source, Picture):
             return self.frame_of_picture(eight_bit_picture(source))
         if isinstance(source, np.ndarray):
             return self.frame_of_tensor(source)
-        frame, size = bytes(memoryview(source)), self._frame_bytes
-        if len(frame) != size and not self._takes_jpeg:
-            raise RowcastError(f"A frame has {size:,} bytes, not {len(frame):,}. Check its format.")
-        return frame
+        data, size = bytes(memoryview(source)), self._frame_bytes
+        if len(data) != size and not self._takes_jpeg:
+            raise RowcastError(f"A frame has {size:,} bytes, not {len(data):,}. Check its format.")
+        return data
 
     def _read(self, path: Path) -> bytes:
         try:
@@ -142,12 +169,19 @@ class Intake:
             return self._frame_showing(self._pixels_of(tensor), camera)
         if is_input:
             return tensor.astype(tensor.dtype.newbyteorder("<")).tobytes()
+        if len(self._inputs.places) > 1:
+            raise self._several_inputs()
         if camera and (frame := _frame_of_array(tensor, camera)):
             return frame
         raise RowcastError(
             f"the tensor is {tensor.dtype.name} of shape {tensor.shape}, but the model takes "
             f"{port['dtype']} of shape {tuple(port['shape'])}. Save it that way"
             + (f", or as a frame of {camera}." if camera else ".")
+        )
+
+    def _several_inputs(self) -> RowcastError:
+        return RowcastError(
+            f"the model has several inputs: {self._inputs.describe()}. Give them in an .npz file."
         )
 
     def pictures_seen(self, frames: Iterable[bytes]) -> Iterator[Picture]:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...ir.inputs import InputPlace
 from ...ir.ops.elementwise import quantize
 from ...ir.tensors import STORED_OFFSET, Shape, Tensor
 from ..int8.activations import real_function
@@ -68,6 +69,7 @@ class Input(Operation):
     dtype: str = "float32"
     channels_first: bool = False
     is_scaled: bool = False  # an integer input whose values mean more than those integers
+    places: tuple[InputPlace, ...] = ()  # if it is a frame that holds several inputs
 
     def evaluate(self, *values: Floats) -> Any:
         raise TypeError("an input is given, not computed")

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...ir.axes import axes_of
 from ...ir.graph import CHANNELS_FIRST_AXES, Graph, Node, Port
+from ...ir.inputs import InputPlace
 from ...ir.op import Op
 from ...ir.ops.elementwise import Frame, Lookup, Planes, QuantizeFloats, Reshape
 from ...ir.ops.features import QuantizeFeatures
@@ -38,14 +39,16 @@ class GraphBuilder:
         dtype: str,
         quantization: Quantization,
         channels_first: bool = False,
+        places: tuple[InputPlace, ...] = (),
     ) -> None:
         self.frame = Value(FRAME_NODE, dimensions, quantization, dtype)
-        self._input = Port(name, INPUT_NODE, dimensions, dtype)
+        self._input = Port(name, INPUT_NODE, dimensions, dtype, places=places)
+        self.places = places
         self._nodes: list[Node] = []
         self._names: set[str] = set()
         self._copies: dict[tuple[object, ...], Value] = {}
         self._channels_first = channels_first
-        self._input_shape_is_fixed = channels_first
+        self._input_shape_is_fixed = channels_first or bool(places)
         self.add("frame", Frame(), [], self._frame_shape(natural_shape(dimensions)), Quantization())
 
     def add(

@@ -61,15 +61,15 @@ def value_of(attribute: onnx.AttributeProto) -> Any:
     return printable(value) if isinstance(value, bytes) else value
 
 
-def input_of(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> onnx.ValueInfoProto:
+def inputs_of(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> list[onnx.ValueInfoProto]:
     constants = {tensor.name for tensor in graph.initializer}
     read = {name for node in nodes for name in _reads(node)}
     inputs: list[onnx.ValueInfoProto] = [
         each for each in graph.input if each.name in read - constants
     ]
-    if len(inputs) != 1:
-        raise Problem(f"The model has {len(inputs)} inputs", "Export it with one input.")
-    return inputs[0]
+    if not inputs:
+        raise Problem("The model has no input")
+    return inputs
 
 
 def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.NodeProto]:

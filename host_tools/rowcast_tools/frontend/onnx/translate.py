@@ -12,7 +12,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from ...ir.inputs import InputPlace
 from ..cuts import Visit, advice_to_cut
+from ..floats.inputs import FIXED_SHAPES_ONLY, sketch_of
 from ..floats.steps import Input, Network, Output, Sketch, Step
 from ..layouts import Dimensions, check_size, settled_input
 from ..metadata import Metadata, from_properties
@@ -22,7 +24,7 @@ from ..settings import Settings
 from . import arithmetic, grids, normalizing, quantized, shapes, windows
 from .attributes import refuse_unread
 from .operands import Call, Constant, Operand
-from .reader import attributes_of, input_of, needed_nodes, read_model
+from .reader import attributes_of, inputs_of, needed_nodes, read_model
 from .remedies import unsupported
 from .views import View, channels_last, held
 
@@ -99,23 +101,21 @@ class _Translation:
         return Output(printable(name), held(self.sketch, view), view.dtype)
 
     def _start(self, nodes: Sequence[onnx.NodeProto], input_shape: Dimensions | None) -> None:
-        tensor = input_of(self._model.graph, nodes)
-        dtype = helper.tensor_dtype_to_np_dtype(tensor.type.tensor_type.elem_type).name
-        stated = [max(0, axis.dim_value) for axis in tensor.type.tensor_type.shape.dim]
-        # Half and double precision mean the same real values.
-        dtype = "float32" if dtype in ("float16", "float64") else dtype
-        dimensions = settled_input(stated, input_shape)
-        channels_first = _is_channels_first(tensor.name, nodes)
-        self.sketch = Sketch(printable(tensor.name), dimensions, dtype, channels_first)
-        view = View.of(self.sketch.input)
-        if channels_first:
-            # The input becomes channels-last at once, so any normalisation streams by rows too.
-            order = channels_last(len(dimensions))
-            view = View.of(held(self.sketch, view, order), order)
-        self._operands[tensor.name] = replace(view, dtype=dtype)
-        tensor.type.CopyFrom(
-            helper.make_tensor_type_proto(tensor.type.tensor_type.elem_type, dimensions)
-        )
+        tensors = inputs_of(self._model.graph, nodes)
+        places = [_settle(each, input_shape, len(tensors) == 1) for each in tensors]
+        planar = [_is_channels_first(each.name, nodes) for each in tensors]
+        if len(places) == 1:
+            self.sketch = Sketch(*places[0][:3], planar[0])
+            steps = [self.sketch.input]
+        else:
+            self.sketch, steps = sketch_of(places)
+        for tensor, place, step, channels_first in zip(tensors, places, steps, planar, strict=True):
+            view = View.of(step)
+            if channels_first:
+                # It becomes channels-last at once, so any normalisation streams by rows too.
+                order = channels_last(len(place.shape))
+                view = View.of(held(self.sketch, view, order), order)
+            self._operands[tensor.name] = replace(view, dtype=place.dtype)
 
     def _walk(self, graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> None:
         for tensor in graph.initializer:
@@ -220,6 +220,20 @@ class _Translation:
         except onnx.shape_inference.InferenceError:
             return {}
         return {each.name: each.type.tensor_type for each in graph.value_info}
+
+
+def _settle(tensor: onnx.ValueInfoProto, given: Dimensions | None, is_alone: bool) -> InputPlace:
+    """Fixes the input's shape, in the model too."""
+    kind = tensor.type.tensor_type.elem_type
+    dtype = helper.tensor_dtype_to_np_dtype(kind).name
+    stated = [max(0, axis.dim_value) for axis in tensor.type.tensor_type.shape.dim]
+    if not is_alone and (given or not stated or not all(stated[1:])):
+        raise FIXED_SHAPES_ONLY
+    # Half and double precision mean the same real values.
+    dtype = "float32" if dtype in ("float16", "float64") else dtype
+    dimensions = settled_input(stated, given)
+    tensor.type.CopyFrom(helper.make_tensor_type_proto(kind, dimensions))
+    return InputPlace(printable(tensor.name), dimensions, dtype, 1.0, -128 * (dtype == "uint8"))
 
 
 def _is_channels_first(name: str, nodes: Iterable[onnx.NodeProto]) -> bool:

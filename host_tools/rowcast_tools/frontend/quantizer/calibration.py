@@ -55,7 +55,7 @@ def calibrate(network: Network, samples: Samples) -> Calibration:
     # Only inner steps may be clipped: an output's rare extremes are often the very answers.
     outer = [step for step in network.steps[1:] if _reaches_caller(step, readers)]
     ranges = extremes | with_headroom(outer, extremes)
-    has_features = not samples.pixel_range and ends.has_mixed_units(network, observed)
+    mixed = [] if samples.pixel_range else ends.in_mixed_units(network, observed)
     offsets = ends.offset_outputs(network, observed) if len(samples) > 1 else {}
     ranges |= {step: own for step, (_, own) in offsets.items()}
     scales = {
@@ -67,12 +67,12 @@ def calibrate(network: Network, samples: Samples) -> Calibration:
     normalisation = None
     if len(samples) >= _FEWEST_FOR_CHANNELS:
         intervals = {step: _expected(step, observed, readers[step]) for step in network.steps}
-        free = []
-        if has_features:
-            seen = ends.feature_interval(observed.interval(network.input))
-            intervals[network.input] = seen.widened(_MARGIN / math.sqrt(len(samples)))
+        for step in mixed:
+            seen = ends.feature_interval(observed.interval(step))
+            intervals[step] = seen.widened(_MARGIN / math.sqrt(len(samples)))
+        if network.input in mixed:
             normalisation = ends.leading_normalisation(network)
-            free = [network.input, *filter(None, [normalisation])]
+        free = [*mixed, *filter(None, [normalisation])]
         if normalisation:
             intervals[normalisation] = Interval(
                 *(

@@ -10,8 +10,9 @@ import numpy as np
 
 from ...ir.ops.grouped_tables import GroupedLookup
 from ..floats.arithmetic import Affine
+from ..floats.inputs import TakeInput
 from ..floats.moves import Concatenate
-from ..floats.steps import UNBOUNDED, Floats, Network, Operation, Step
+from ..floats.steps import UNBOUNDED, Floats, Input, Network, Operation, Step
 from ..floats.weighted import Reals, Weighted
 from ..int8.builder import GraphBuilder, Value
 from ..int8.layers import Result, held_as_pixels
@@ -61,7 +62,8 @@ def codings_for(
     for step in steps:
         if _has_own_range(step, readers[step]):
             needs = _needs(Coding(shift=shifts[ties.of[step]]).stored_interval(intervals[step]))
-            is_input = step is network.input  # its features' units say nothing about each other
+            # The units of an input's features say nothing about each other.
+            is_input = isinstance(step.operation, Input | TakeInput)
             wanted = needs if is_input else needs.clip(_LEAST_GAIN) ** _STRETCH
             np.maximum.at(gains, ties.of[step], wanted)
     gains[PLAIN] = gains[gains == 0] = 1
@@ -113,6 +115,8 @@ def recoded(step: Step, codings: Mapping[Step, Coding]) -> Step:
     source, result = (codings.get(each, AS_IT_IS) for each in (step.sources[0], step))
     if source is result is AS_IT_IS:
         return step
+    if isinstance(operation, TakeInput):
+        return replace(step, operation=replace(operation, coding=result))
     if isinstance(operation, Weighted):
         if source is not AS_IT_IS:
             operation = operation.after(source.gain, source.shift)

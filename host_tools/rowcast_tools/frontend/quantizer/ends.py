@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..floats.arithmetic import Affine
-from ..floats.steps import UNBOUNDED, Network, Range, Step
+from ..floats.inputs import TakeInput
+from ..floats.steps import UNBOUNDED, Input, Network, Range, Step
 from ..floats.weighted import Weighted
 from ..int8.values import quantization_for
 from .coding import Coding
@@ -16,11 +17,18 @@ _PIXEL_RANGES = ((0, 1), (-1, 1), (0, 255), (-128, 127))
 _OFFSET_MARGIN = 0.25  # of the samples' span, on each side
 
 
-def has_mixed_units(network: Network, observed: Observed) -> bool:
-    """Whether one range for the whole input would lose some of its features."""
-    given, interval = network.given, observed.interval(network.input)
-    if given.dtype != "float32" or given.channels_first or network.input.quantization:
-        return False
+def in_mixed_units(network: Network, observed: Observed) -> list[Step]:
+    """The float inputs that would lose some of their features under one range."""
+    inputs = [step for step in network.steps if isinstance(step.operation, Input | TakeInput)]
+    return [
+        step
+        for step in inputs
+        if not (step.quantization or network.given.channels_first)
+        and _is_mixed(observed.interval(step))
+    ]
+
+
+def _is_mixed(interval: Interval) -> bool:
     low, high = interval.whole
     # Some pixels of a flattened picture hardly vary, but they are all in one unit.
     if any(np.allclose((low, high), usual, atol=(high - low) / 255) for usual in _PIXEL_RANGES):

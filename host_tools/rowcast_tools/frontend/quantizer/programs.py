@@ -12,6 +12,7 @@ from ...ir.program import Program
 from ...ir.report import QuantizationReport
 from ...options.model import ModelOptions
 from ...pictures.class_folders import Classes
+from ...pictures.tensors import Inputs
 from ..floats.joins import check_joins
 from ..floats.steps import Network, Range
 from ..labels import class_counts, labels_for
@@ -115,9 +116,14 @@ def samples_needed(network: Network) -> str | None:
     if any(step.quantization for step in network.steps[1:]):
         names = ", ".join(step.name for step in steps[:_LAYERS_SHOWN])
         kind = f"has layers in float, such as {names}"
+    if places := network.given.places:
+        return (
+            f"{kind}. Rowcast quantises it from samples: add --calibrate FILE.npz, with a stack of "
+            f"about 100 typical tensors for each input: {Inputs(places, 0).describe()}."
+        )
     return (
         f"{kind}. Rowcast quantises it from samples: add --calibrate DIR, a folder of about 100 "
-        f"typical inputs. They are .npy tensors of {network.given.dtype} "
+        f"typical inputs. They are CSV, .npy tensors of {network.given.dtype} "
         f"{network.input.dimensions}, or pictures with the --pixel-range used in training."
     )
 

@@ -86,7 +86,8 @@ def _start(
     step, dtype = network.input, network.given.dtype
     channels_first = network.given.channels_first and len(step.dimensions) == 4
     given = Quantization() if dtype == "float32" else wanted
-    builder = GraphBuilder(step.name, step.dimensions, dtype, given, channels_first)
+    places = network.given.places
+    builder = GraphBuilder(step.name, step.dimensions, dtype, given, channels_first, places)
     if coding:
         ends = (np.array([[-128], [127]]) - wanted.zero_point) * wanted.scale
         op = QuantizeFeatures(*coding.real(ends + np.zeros(step.dimensions[-1:])))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,11 +15,13 @@ from rich.console import Console
 from rich.progress import track
 
 from ...errors import RowcastError
+from ...ir.inputs import InputPlace
 from ...ir.tensors import Shape
 from ...options.model import CalibrationOptions
 from ...pictures.class_folders import Classes, Truth
 from ...pictures.files import PICTURE_SUFFIXES, open_picture, picture_of
 from ...pictures.inputs import files_in, fitted, read_raw_frame
+from ...pictures.tensors import Inputs, Sample
 from ...pictures.tones import ASK_FOR_RANGE, Normalisation, stated_normalisation
 from ..floats.steps import Network, Range
 from .rescaling import own_normalisation
@@ -45,6 +47,8 @@ def pixel_range(network: Network, options: CalibrationOptions) -> Range | None:
 
 
 def picture_shape(network: Network) -> Shape | None:
+    if network.given.places:
+        return None
     sizes = list(network.input.dimensions)
     if network.given.channels_first:
         sizes.append(sizes.pop(1))
@@ -66,7 +70,22 @@ class Samples:
         self._files: list[Path] = []
         self._paths: list[Path] = []  # where each sample that is used comes from
         given = options.calibrate
-        if isinstance(given, str | Path):
+        readers: Sequence[Callable[[], NDArray[Any]]]
+        inputs = _inputs_of(network)
+        self._rows: list[Sample] = []  # the samples of spreadsheets and .npz files
+        if isinstance(given, str | Path) and (tables := inputs.files_of_samples(Path(given))):
+            self._rows = [each for path in tables for each in inputs.samples_in(path)]
+            readers = [partial(self._tensor_in, each.frame) for each in self._rows]
+        elif network.given.places:
+            if isinstance(given, str | Path):
+                raise RowcastError(
+                    f"--calibrate {given} has no .npz or CSV file. "
+                    f"Save a stack of samples for each input: {inputs.describe()}."
+                )
+            groups = [given] if isinstance(given, Mapping) else given or ()
+            frames = (frame for each in groups for frame in inputs.frames_of(each))
+            readers = [partial(self._tensor_in, frame) for frame in frames]
+        elif isinstance(given, str | Path):
             files = {path: self._readers_of(path) for path in _files(Path(given))}
             readers = [each for in_file in files.values() for each in in_file]
             self._paths = evenly([path for path in files for _ in files[path]], MAX_SAMPLES)
@@ -78,7 +97,7 @@ class Samples:
             ]
         if not readers:
             raise RowcastError(
-                "--calibrate has no pictures or .npy tensors. Give a folder of typical inputs."
+                "--calibrate has no pictures, .npy tensors or CSV. Give a folder of typical inputs."
             )
         self.found = len(readers)
         self._readers = evenly(readers, MAX_SAMPLES)
@@ -99,6 +118,8 @@ class Samples:
     def truths(self, classes: Classes, limit: int) -> list[Truth]:
         """The class of each sample that `each` gives. Without subfolders there are none."""
         folder = Path(str(self._options.calibrate))
+        if any(each.label is not None or each.path != folder for each in self._rows):
+            return evenly(evenly(classes.truths_of(self._rows, folder), MAX_SAMPLES), limit)
         if not any(folder in path.parent.parents for path in self._files):
             return []
         truths = classes.truths(folder, self._files)
@@ -111,6 +132,9 @@ class Samples:
             readers, description, console=errors, transient=True, disable=not errors.is_terminal
         )
         return (read() for read in shown)
+
+    def _tensor_in(self, frame: NDArray[np.uint8]) -> NDArray[Any]:
+        return frame.view(self._dtype).reshape(self._dimensions)
 
     def _readers_of(self, path: Path) -> list[Callable[[], NDArray[Any]]]:
         if path.suffix.lower() == ".npy":
@@ -177,6 +201,12 @@ class Samples:
         if self._network.given.channels_first:
             reals = reals.transpose(2, 0, 1)
         return self._network.tensor_of(reals.reshape(self._dimensions))
+
+
+def _inputs_of(network: Network) -> Inputs:
+    step, given = network.input, network.given
+    whole = InputPlace(step.name, step.dimensions, given.dtype, *step.quantization or ())
+    return Inputs(given.places or [whole], whole.size)
 
 
 def _files(given: Path) -> list[Path]:

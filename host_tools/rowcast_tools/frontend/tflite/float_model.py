@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ..floats.inputs import sketch_of
 from ..floats.steps import UNBOUNDED, Identity, Input, Network, Output, Sketch, Step
 from ..layouts import Dimensions
 from ..problems import Problems
 from ..quantizer.fusion import fused
 from .float_form import FloatForm
-from .inputs import is_planar
+from .inputs import is_planar, place_of
 from .operators import OPERATORS
 from .reader import FileModel, FileOperator, FileTensor
 from .remedies import unsupported
@@ -22,7 +23,9 @@ _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"
 def is_float(model: FileModel) -> bool:
     """Whether the input is float, and nothing is ever quantised."""
     dtypes = {each.dtype for op in model.operators for each in op.outputs}
-    return model.inputs[0].dtype == "float32" and dtypes.isdisjoint((*QUANTIZED_DTYPES, "int16"))
+    return all(each.dtype == "float32" for each in model.inputs) and dtypes.isdisjoint(
+        (*QUANTIZED_DTYPES, "int16")
+    )
 
 
 def read_float_tflite(model: FileModel, name: str) -> Network:
@@ -38,7 +41,11 @@ def read_float_tflite(model: FileModel, name: str) -> Network:
 class _Translation(Walk):
     def __init__(self, model: FileModel, problems: Problems) -> None:
         super().__init__(model, problems)
-        (tensor,) = model.inputs
+        tensor, *others = model.inputs
+        if others:
+            self._sketch, steps = sketch_of([place_of(model, each) for each in model.inputs])
+            self._steps = dict(zip(model.inputs, steps, strict=True))
+            return
         self._sketch = Sketch(
             tensor.name or "input", tensor.dimensions, tensor.dtype, is_planar(model)
         )

@@ -59,9 +59,10 @@ class _Conversion(Walk):
         self._stretches = FloatStretches()
         self._builder = GraphBuilder("", (1,), "int8", Quantization())
         with problems.noting("the input"):
-            self._builder, value = inputs.start(model)
-            if value:
-                self._values[model.inputs[0]] = replace(value, dtype=model.inputs[0].dtype)
+            self._builder, values = inputs.start(model)
+            for tensor, value in zip(model.inputs, values, strict=True):
+                if value:
+                    self._values[tensor] = replace(value, dtype=tensor.dtype)
 
     def finish(self) -> Imported:
         outputs = self.named_outputs()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..floats.inputs import FIXED_SHAPES_ONLY
 from ..layouts import Dimensions, settled_input
 from ..problems import Problem
 from .reader import NOT_IN_FILE, FileModel, FileTensor
@@ -41,12 +42,16 @@ def handle_of(tensor: FileTensor) -> str:
 
 def with_input(model: FileModel, given: Dimensions | None) -> FileModel:
     """Fixes the input's shape. If that changes it, the file's other shapes no longer hold."""
-    if len(model.inputs) != 1:
-        raise Problem(f"The model has {len(model.inputs)} inputs", "Export it with one input.")
-    (tensor,) = model.inputs
-    stated = [0 if at in tensor.free_axes else n for at, n in enumerate(tensor.dimensions)]
-    if not (given or tensor.free_axes):
+    if not model.inputs or len(set(model.inputs)) < len(model.inputs):
+        raise Problem("The model has no input, or lists one twice")
+    if any(each.data for each in model.inputs[1:]):
+        raise Problem("An input is a constant")
+    tensor, *others = model.inputs
+    if not (given or any(each.free_axes for each in model.inputs)):
         return model
+    if others:
+        raise FIXED_SHAPES_ONLY
+    stated = [0 if at in tensor.free_axes else n for at, n in enumerate(tensor.dimensions)]
     changed: dict[FileTensor | None, FileTensor] = {
         each: replace(each, is_loose=True) for op in model.operators for each in op.outputs
     }

@@ -43,7 +43,12 @@ def attach_camera(program: Program, options: CameraOptions, upper_rows: int = 0)
     """A warp keeps `upper_rows` of the frame in the arena, unless the options say how many."""
     model, options = program.graph, with_own_pixels(options, program.own_pixels)
     camera = None if options.camera is None else parse_camera(options.camera)
-    tensor = _picture_tensor(model, camera)
+    if model.input.places and (camera or options.source == "endless"):
+        raise RowcastError(
+            "The model has several inputs, and --camera and --source endless are for one. "
+            "Leave them out, and pass each input's tensor."
+        )
+    tensor = None if model.input.places else _picture_tensor(model, camera)
     normalisation = normalisation_of(options, tensor) if tensor else None
     frames = FramesReport(
         camera=str(camera) if camera else None,
@@ -54,6 +59,8 @@ def attach_camera(program: Program, options: CameraOptions, upper_rows: int = 0)
         planes=isinstance(model.nodes[model.input.node].op, Planes),
         settings=_settings(options, camera),
     )
+    if model.input.places:
+        frames["inputs"] = model.input.places
     if tensor and normalisation:
         height, width, channels = tensor.shape
         frames["pixels"] = f"{_NATIVE_FORMATS[channels]}:{width}x{height}"

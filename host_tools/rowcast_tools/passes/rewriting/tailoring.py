@@ -25,6 +25,8 @@ def resize_input(program: Program, options: TailoringOptions) -> Program:
     """Applies --input-size. This precedes the camera, which scales frames to the input's size."""
     if options.input_size is None:
         return program
+    if program.graph.input.places:
+        raise RowcastError("The model has several inputs, and --input-size is for one. Drop it.")
     match = re.fullmatch(r"(\d{1,9})[xX](\d{1,9})", options.input_size.strip())
     if not match or not all(0 < int(side) <= _LONGEST_SIDE for side in match.groups()):
         raise RowcastError(
