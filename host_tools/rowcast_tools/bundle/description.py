@@ -29,6 +29,7 @@ from ..ir.report import (
 from ..ir.tensors import STORED_OFFSET
 from ..planning import Plan
 from ..targets.boards import Board
+from . import nibbles
 from .container import join_sections, json_section
 from .tables import Tables, ring_rows
 
@@ -54,14 +55,17 @@ class Contents:
 
 
 def pack_bundle(contents: Contents, units_made: Sequence[int], explained: PlanReport) -> bytes:
-    rules = contents.plan.rules
+    rules, tables, manifest = contents.plan.rules, contents.tables, contents.manifest
+    if (nibbles.HOOK,) in manifest["hooks"]:
+        tables = nibbles.narrowed(tables)
+        manifest = {**manifest, "windows": tables.weight_buffers}
     return join_sections(
         {
-            layout.SECTION_MANIFEST: json_section({**contents.manifest, "ram": contents.ram_bytes}),
+            layout.SECTION_MANIFEST: json_section({**manifest, "ram": contents.ram_bytes}),
             layout.SECTION_TABLES: contents.tables.data,
             layout.SECTION_LABELS: labels_section(contents.program),
             layout.SECTION_CODE: b"",
-            layout.SECTION_WEIGHTS: contents.tables.weights,
+            layout.SECTION_WEIGHTS: tables.weights,
             layout.SECTION_REPORT: json_section(_report(contents, units_made, explained)),
         },
         rules.alignment if rules.mapped or contents.tables.held_bytes else 4,
@@ -96,6 +100,10 @@ def manifest_of(
             if delivers
             else (layer.hook or "lasting", node, plan.placements[node].scratch + state - kept, kept)
         )
+    if inputs := graph.input.places:
+        hooks.append(("inputs", *((each.name, each.start, each.size) for each in inputs)))
+    if nibbles.wants_nibbles(graph, tables):
+        hooks.append((nibbles.HOOK,))
     if plan.rules.cores > 1:
         counters_end = plan.counters + layout.COUNTER_BYTES * len(layers)
         hooks.append(("second_core", -(-counters_end // layout.ADDRESS_BYTES)))

@@ -50,6 +50,7 @@ class Checked(TypedDict):
     error: NotRequired[str]  # the problems, as one message
     # The rest come only if there are no problems.
     input: NotRequired[PortSummary]
+    inputs: NotRequired[list[PortSummary]]  # If there are several, `input` is their frame.
     outputs: NotRequired[list[PortSummary]]
     macs: NotRequired[int]
     inexact: NotRequired[Sequence[str]]
@@ -79,6 +80,9 @@ def check_model(model: str | Path, options: Options | None = None) -> Checked:
     ports: list[PortSummary] = [
         {"name": p.name, "shape": p.shape, "dtype": p.dtype} for p in (graph.input, *graph.outputs)
     ]
+    inputs: list[PortSummary] = [
+        {"name": p.name, "shape": p.shape, "dtype": p.dtype} for p in graph.input.places
+    ]
     boards = [load_board(name) for name in board_names()]
     if (asked := load_board(options.board)) not in boards:
         boards.append(asked)
@@ -89,6 +93,7 @@ def check_model(model: str | Path, options: Options | None = None) -> Checked:
         **report,
         "inexact": list(program.inexact),
         "input": ports[0],
+        "inputs": inputs or ports[:1],
         "outputs": ports[1:],
         "macs": graph.macs,
         "boards": [sizes.verdict(board) for board in boards],

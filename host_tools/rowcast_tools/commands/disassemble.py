@@ -8,6 +8,7 @@ from pathlib import Path
 from rowcast import layout
 from rowcast.bundle import Bundle
 
+from ..bundle import nibbles
 from ..bundle.container import open_bundle
 from ..errors import RowcastError
 from ..targets import mpy
@@ -32,6 +33,8 @@ def disassemble_layer(bundle: str | Path, layer: int) -> list[str]:
         image = sections.section(
             layout.SECTION_TABLES if code["resident"] else layout.SECTION_WEIGHTS
         )
+        if [nibbles.HOOK] in opened.manifest["hooks"] and not code["resident"]:
+            image = nibbles.widened(bytes(image), opened.manifest.get("held", 0))
     else:
         image = mpy.parse(bytes(sections.section(layout.SECTION_CODE))).viper.body
     routine = bytes(image[start : start + size])

@@ -92,6 +92,7 @@ class FramesReport(TypedDict):
     normalisation: str | None
     picture: Sequence[int] | None
     planes: bool
+    inputs: NotRequired[Sequence[Sequence[Any]]]  # an `InputPlace` each, if there are several
     settings: Mapping[str, Any]  # the camera's options that were given
 
 

@@ -14,7 +14,7 @@ from .shared import PixelOptions
 @dataclass(frozen=True, kw_only=True)
 class CalibrationOptions(PixelOptions):
     calibrate: str | Path | Iterable[Any] | None = option(
-        "A file or folder of typical pictures, tensors or CSV, from which to quantise a float model."
+        "A file or folder of typical pictures, tensors or CSV, to quantise a float model from."
     )
     accept_poor: bool = option(
         "Use a quantised model even if it follows the original poorly, or scores near chance.",

@@ -23,7 +23,7 @@ MAX_SPREADSHEET_BYTES = 32 << 20
 _LINES_TRIED = 200
 _LABEL = re.compile(r"(?i)(label|class|target|category|activity|gesture)([ _]?(id|name|s))?")
 _ORDINAL = re.compile(
-    r"(?i)((time ?stamp|datetime|date|time|millis|index|id|sample)([ _(\[].*)?|t|#|unnamed: \d+)"
+    r"(?i)((time ?stamp|datetime|date|time|millis|index|id|sample)([ _(\[].*)?|#|unnamed: \d+)"
 )
 _DATE = re.compile(r"\d+([-/.]\d+[-/.]|:)\d")
 _NUMBER = re.compile(r"[-+]?(?=[.,]?\d)[\d.,]+([eE][-+]?\d+)?")
@@ -158,11 +158,15 @@ class _Table:
             )
         label = named[0] if named else words[0] if len(words) == 1 else None
         plain, size = [at for at in numeric if at not in ordinals], math.prod(shape)
-        if len(numeric) == size:
-            return numeric, label
+        # A column named t may be a time or a temperature.
+        timeless = [at for at in plain if self._names[at].lower() != "t"]
+        for columns in (numeric, plain, timeless):
+            if len(columns) == size:
+                return columns, label
         sides = [side for side in shape if side > 1]
-        if plain and (_fills_rows(len(plain), shape) or sides[:-1] == [len(plain)]):
-            return plain, label
+        for columns in filter(None, (timeless, plain)):
+            if _fills_rows(len(columns), shape) or sides[:-1] == [len(columns)]:
+                return columns, label
         raise RowcastError(
             f"it has {len(plain)} columns of values ({self._shown(plain)}), which do not fill the "
             f"model's input of {tuple(shape)}. In a row of headings, name the answers' column "

@@ -209,6 +209,11 @@ def _frames(report: Report) -> str:
         warp = None if _takes_jpeg(report) else report.get("warp")
         held = f". The warp keeps {warp['upper_rows']} rows in the arena" if warp else ""
         return f"{frames['camera']} pixels, {seen}{held}"
+    if inputs := frames.get("inputs"):
+        return f"{report['frame_bytes']:,} bytes, with " + ", ".join(
+            f"{name} ({dtype} {dimensions(shape)}) from byte {start:,}"
+            for name, shape, dtype, *_, start in inputs
+        )
     text = f"the model's own {port['dtype']} {dimensions(port['shape'])} tensor"
     if frames["pixels"]:
         return f"{text}. For a camera's pixels, {seen}, add --camera {frames['pixels']}"

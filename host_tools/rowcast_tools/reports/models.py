@@ -65,7 +65,7 @@ def check_page(report: Checked) -> RenderableType:
 
     lines = {
         "Model": f"{report['model']}: every layer is supported",
-        "Input": ports(report["input"]),
+        "Input": ports(*report["inputs"]),
         "Outputs": ports(*report["outputs"]),
         "Work": f"{report['macs']:,} MACs per frame",
         **({"Needs": report["needs"]} if report["needs"] else {}),

@@ -13,6 +13,7 @@ from typing import Any
 
 from rowcast import layout
 from rowcast.finishing import reads
+from rowcast.nibbles import BLOCK_BYTES
 from rowcast.opening import describe, may_take_arena_last
 
 from ...ir.layer import aligned
@@ -92,6 +93,8 @@ class Heap:
         for name, *arguments in manifest["hooks"]:
             if name == "second_core":  # The worker's stack and thread, and the mailbox.
                 objects += layout.WORKER_STACK_BYTES + 96 * self._word
+            if name == "nibbles":
+                objects += self._value(bytes(BLOCK_BYTES))
             if name == "lasting":  # It keeps a copy of its state, whose size comes last.
                 objects += self._value(bytes(arguments[-1]))
         if manifest["hooks"] or manifest["taps"]:
