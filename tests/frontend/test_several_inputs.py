@@ -58,10 +58,10 @@ def test_they_run_as_in_tflite_micro(tmp_path, dtypes, options):
     (tmp_path / "net.tflite").write_bytes(model := last.to_bytes())
     compile_model(tmp_path / "net.tflite", bundle := tmp_path / "net.rcb", Options(**options))
     pictures, readings = map(tensors_of, inputs)
-    np.savez(tmp_path / "in.npz", readings=readings, input=pictures)
+    np.savez(tmp_path / "in.npz", readings=readings[0], input=pictures[0])
     samples = list(zip(pictures, readings, strict=True))
     found = [
-        each.outputs[0].tolist() for each in run_bundle(bundle, [tmp_path / "in.npz", samples[0]])
+        each.outputs[0].tolist() for each in run_bundle(bundle, [*samples, tmp_path / "in.npz"])
     ]
     assert found == [micro(model, each) for each in (*samples, samples[0])]
     check(bundle)

@@ -28,7 +28,7 @@ def read(tmp_path, text, shape=(1, 3), encoding="utf-8"):
         ('sep=,\nclass,p,t,n,,\na,"1,013.25",-0.5,3,,\n b , 998 , 0.125 , 4 ,,\n', "utf-8-sig"),
         (",timestamp,p,t,n,label\r0,10,1013.25,-0.5,3,a\r1,20,998,0.125,4,b\r", "utf-8"),
         ("Ready\np,t,n,label\n1013.25,-0.5,3,a\nReady\np,t,n,label\n998,0.125,4,b\n", "utf-8"),
-        ("2024-01-02 10:00,1013.25,-0.5,3,a\n2024-01-02 10:01,998,0.125,4,b\n", "utf-8"),
+        ("2024-01-02 10:00,1013.25,-0.5,3,a\n2024-01-02 10:01,998,0.125,4,b\nTotal,9,9,9", "utf-8"),
     ],
     ids=range(7),
 )
@@ -92,8 +92,10 @@ def test_calibrating_scoring_and_running(tmp_path, is_float):
     assert mistake["input"].endswith("right.7f3a.csv:4")
     (table := tmp_path / "all.csv").write_text("a,b,label\n0.9,0.1,0\n0.2,0.6,1.0\n")
     assert evaluate_bundle(bundle, table)["accuracy"] == 1
+    assert "holds 2 samples" in invoke("run", bundle, table).stderr
+    table.write_text("a,b\n0.2,0.6\n")
     results = json.loads(invoke("run", bundle, table, "--json").stdout)["results"]
-    assert [each["label"] for each in results] == ["left", "right"]
+    assert [each["label"] for each in results] == ["right"]
     table.write_text("a,b,label\n230,20,up\n")
     with pytest.raises(RowcastError, match="is 'up'" if is_float else "Scale them as in training"):
         evaluate_bundle(bundle, table)

@@ -25,6 +25,7 @@ _LABEL = re.compile(r"(?i)(label|class|target|category|activity|gesture)([ _]?(i
 _ORDINAL = re.compile(
     r"(?i)((time ?stamp|datetime|date|time|millis|index|id|sample)([ _(\[].*)?|#|unnamed: \d+)"
 )
+_SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|average|mean):?")
 _DATE = re.compile(r"\d+([-/.]\d+[-/.]|:)\d")
 _NUMBER = re.compile(r"[-+]?(?=[.,]?\d)[\d.,]+([eE][-+]?\d+)?")
 _LOOKS_NUMERIC = re.compile(r"[-+($€£]*[.,]?\d")
@@ -103,6 +104,12 @@ class _Table:
         # A second row of headings holds units.
         header = max((row.cells for row in rows[:start]), key=_headings, default=[])
         self._rows = [row for row in rows[start:] if row.cells != header]
+        # A spreadsheet's last rows may sum the others up. A class of such a name has more rows.
+        words = Counter(row.cells[0] for row in self._rows)
+        while _SUMMARY.fullmatch(last := self._rows[-1].cells[0]) and words[last] == 1 < len(
+            self._rows
+        ):
+            self._rows.pop()
         self._has_header = bool(header)
         width = max(usual, _width(_Row(0, header)) if header else 0)
         for row in self._rows:

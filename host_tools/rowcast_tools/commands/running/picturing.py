@@ -22,8 +22,7 @@ _MARK = "#ff2d55"
 
 def save_inputs(bundle: str | Path, inputs: Iterable[Input], folder: str | Path) -> list[Path]:
     """Writes the pixels that the model gets from each input, as NAME.input.png."""
-    report = inspect_bundle(bundle)
-    intake, sources = Intake(report), expand_inputs(inputs, report)
+    intake, sources = Intake(inspect_bundle(bundle)), expand_inputs(inputs)
     frames = map(intake.frame_of, sources)
     paths = picture_paths(bundle, sources, folder, "input")
     return _save_all(intake.pictures_seen(frames), paths)
@@ -33,8 +32,7 @@ def draw_objects(
     bundle: str | Path, inputs: Iterable[Input], found: Sequence[list[Found]], folder: str | Path
 ) -> list[Path]:
     """Writes each input's frame with its objects marked, as NAME.found.png."""
-    report = inspect_bundle(bundle)
-    intake, sources = Intake(report), expand_inputs(inputs, report)
+    intake, sources = Intake(inspect_bundle(bundle)), expand_inputs(inputs)
     if len(found) != len(sources):
         raise RowcastError(f"There are {len(sources)} inputs. Give a list of objects for each.")
     frames = map(intake.frame_of, sources)
