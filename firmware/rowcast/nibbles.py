@@ -47,7 +47,7 @@ def widen(window: ptr8, size: int, block: ptr8, places: ptr32, /) -> int:
             target += 1
     places[0] = source
     places[1] = target
-    return size - target
+    return size - int(target)
 
 
 class Hook(hooks.Hook):

@@ -68,7 +68,7 @@ class Inputs(NamedTuple):
         sheet = read_spreadsheet(path, self.places[0].shape if len(sizes) == 1 else [sum(sizes)])
         split = np.split(sheet.samples.reshape(-1, sum(sizes)), np.cumsum(sizes)[:-1], axis=1)
         stacks = [_tensors(path, *each) for each in zip(self.places, split, strict=True)]
-        labels = sheet.labels or [None] * len(sheet.lines)
+        labels: Sequence[str | None] = sheet.labels or [None] * len(sheet.lines)
         rows = zip(sheet.lines, self._joined(stacks), labels, strict=True)
         return [Sample(path, *each) for each in rows]
 

@@ -40,7 +40,7 @@ Input = str | Path | Picture | bytes | bytearray | NDArray[Any] | Sample | Tenso
 
 def inputs_of(report: Report) -> Inputs:
     port = report["input"]
-    whole = port["name"], port["shape"], port["dtype"], port["scale"], port["zero_point"]
+    whole = port["name"], tuple(port["shape"]), port["dtype"], port["scale"], port["zero_point"]
     places = report["frames"].get("inputs") or [whole]
     return Inputs(
         [InputPlace(name, tuple(shape), *rest) for name, shape, *rest in places],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -82,7 +82,7 @@ class Samples:
                     f"--calibrate {given} has no .npz or CSV file. "
                     f"Save a stack of samples for each input: {inputs.describe()}."
                 )
-            groups = [given] if isinstance(given, Mapping) else given or ()
+            groups: Iterable[Any] = [given] if isinstance(given, Mapping) else given or ()
             frames = (frame for each in groups for frame in inputs.frames_of(each))
             readers = [partial(self._tensor_in, frame) for frame in frames]
         elif isinstance(given, str | Path):
@@ -100,7 +100,7 @@ class Samples:
                 "--calibrate has no pictures, .npy tensors or CSV. Give a folder of typical inputs."
             )
         self.found = len(readers)
-        self._readers = evenly(readers, MAX_SAMPLES)
+        self._readers: list[Callable[[], NDArray[Any]]] = evenly(readers, MAX_SAMPLES)
 
     @property
     def pixel_range(self) -> Range | None:
