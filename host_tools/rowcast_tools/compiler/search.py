@@ -132,11 +132,7 @@ def _refusal(candidates: Candidates, budget: Budget) -> RowcastError:
         if budget.block < budget.ram:
             asked += f", whose largest block has {budget.block:,}"
     arena, candidate = least_budget(_under_one_cap(candidates, all_ram=False), all_ram=False)
-    ram, least = least_budget(_under_one_cap(candidates, all_ram=True), all_ram=True)
-    if least.smallest.budgeted_bytes < least.smallest.ram_bytes:
-        # That figure leaves the mapped weights out, but a --ram of that size may count them.
-        job = candidates.job._replace(options=replace(options, ram=ram, arena=None))
-        ram, _ = least_budget(lower(rewrite(job), candidates.backends), all_ram=True)
+    ram, _ = least_budget(_under_one_cap(candidates, all_ram=True), all_ram=True)
     hints = ["--weights file"] if candidate.smallest.ram["weights"] else []
     hints += ["--weights mapped"] if board.weights == "mapped" and not rules.mapped else []
     hints += [] if options.method == "auto" else ["--method auto"]
