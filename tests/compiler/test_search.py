@@ -12,6 +12,7 @@ from rowcast import layout
 from rowcast.bundle import Bundle
 from rowcast_tools import RowcastError, load_board
 from rowcast_tools.bundle import sequence
+from rowcast_tools.compiler.limits import CALLER_BYTES
 from rowcast_tools.emulator.engine import EmulatedEngine
 from support import corpus
 from support.bundles import assert_outputs_match, build
@@ -123,7 +124,7 @@ def test_quick_kernels_in_tiles_beat_slow_ones_without(tmp_path):
 def test_a_default_plan_leaves_room_for_its_frame(tmp_path):
     model = conv(depthwise(conv(image(32, 96, 3), 96, 1), stride=4), 2, 1).to_bytes()
     unhindered = build(tmp_path, model).report
-    board = replace(load_board("pico"), heap_bytes=unhindered["ram_bytes"])
+    board = replace(load_board("pico"), heap_bytes=unhindered["ram_bytes"] + CALLER_BYTES)
     assert build(tmp_path, model, board=board).report["ram_bytes"] < unhindered["ram_bytes"] - 3000
     streamed = build(tmp_path, model, board=board, source="stream").report
     assert streamed["ram_bytes"] == unhindered["ram_bytes"]
