@@ -7,14 +7,16 @@ from typing import Any
 import click
 
 import rowcast_tools
+from rowcast.decoding import DECODERS
 
 from ..files import ARRAYS, guard
+from ..options.decoding import ANCHOR_UNITS
 from ..reports.runs import (
     demo_page,
     evaluation_page,
     preview_page,
     result_entry,
-    result_table,
+    result_page,
     two_stage_page,
 )
 from .output import json_option, progress, show
@@ -38,14 +40,26 @@ def _channel(_context: click.Context, _parameter: click.Parameter, text: str) ->
 @click.option("--save", help="Write the outputs to this .npz file.")
 @click.option("--save-input", metavar="FOLDER", help="Write what the model saw, as PNG files.")
 @click.option("--top", type=click.IntRange(1), help="List this many classes.")
+@click.option("--probabilities", is_flag=True, help="Turn a classifier's logits into these.")
+@click.option(
+    "--aim",
+    metavar="X,Y,W[,H[,ANGLE]]",
+    help="Aim the warp at the rectangle with this middle and size, in the frame's pixels.",
+)
 @click.option(
     "--decode",
-    type=click.Choice(("centroids", "yolov3", "yolov5", "yolov8")),
-    help="Find objects in a heat map (FOMO), or in a YOLO head.",
+    type=click.Choice(tuple(DECODERS)),
+    help="The decoder that finds objects. [default: the bundle's]",
 )
-@click.option("--threshold", type=float, help="The least score. [default: 0.5; boxes, 0.25]")
-@click.option("--overlap", type=_SHARE, default=0.45, help="Boxes with a higher IoU are one.")
-@click.option("--anchors", help="W,H,W,H,... in the model's pixels, with a / between outputs.")
+@click.option("--threshold", type=float, help="The least score. [default: 0.5; YOLO, SSD 0.25]")
+@click.option(
+    "--overlap", type=_SHARE, help="Boxes with a higher IoU are one. [default: 0.45 for YOLO]"
+)
+@click.option("--anchors", help="A YOLO head's W,H,W,H,..., with a / between outputs.")
+@click.option(
+    "--anchor-units", type=click.Choice(ANCHOR_UNITS), help="[default: as their sizes suggest]"
+)
+@click.option("--score-output", type=click.IntRange(0), help="The output that scores landmarks.")
 @click.option(
     "--channels-first/--channels-last",
     default=None,
@@ -58,7 +72,9 @@ def _channel(_context: click.Context, _parameter: click.Parameter, text: str) ->
     metavar="CHANNEL|none|auto",
     help="The channel of a heat map that is no class. [default: as the model shows]",
 )
-@click.option("--draw", metavar="FOLDER", help="Write each frame with its objects marked.")
+@click.option(
+    "--draw", metavar="FOLDER", help="Write each frame with its objects and region marked."
+)
 @json_option
 def run_command(
     bundle: str,
@@ -67,15 +83,22 @@ def run_command(
     save: str | None,
     save_input: str | None,
     top: int | None,
+    probabilities: bool,
+    aim: str | None,
     decode: str | None,
     draw: str | None,
     **decoding: Any,
 ) -> None:
     """Run BUNDLE on pictures, raw frames, .npy tensors, or folders of them."""
+    from ..commands.running.aiming import corners_of
+    from ..commands.running.decoding import fields_of
     from ..commands.running.intake import expand_inputs
     from ..commands.running.picturing import picture_paths
 
-    if not decode and (draw or decoding["anchors"] or decoding["threshold"] is not None):
+    decode = decode or rowcast_tools.inspect_bundle(bundle).get("decoder")
+    if not decode and (
+        (draw and not aim) or decoding["anchors"] or decoding["threshold"] is not None
+    ):
         raise rowcast_tools.RowcastError(
             "--draw, --threshold and --anchors need --decode. Say how to read the outputs."
         )
@@ -89,26 +112,28 @@ def run_command(
     results, entries, found = [], [], []
     with progress("Running") as update:
         for source, result in zip(
-            sources, rowcast_tools.run_bundle(bundle, sources, on, update), strict=True
+            sources, rowcast_tools.run_bundle(bundle, sources, on, update, aim), strict=True
         ):
             results.append(result)
             entries.append(result_entry(str(source), result))
-            if top:
-                entries[-1]["top"] = rowcast_tools.best_classes(result, top)
+            if top or probabilities:
+                entries[-1]["top"] = rowcast_tools.best_classes(result, top or 1, probabilities)
+            if result.view:
+                entries[-1]["region"] = corners_of(result.view)
+            found.append(rowcast_tools.find_objects(result, decode, **decoding) if decode else [])
             if decode:
-                found.append(rowcast_tools.find_objects(result, decode, **decoding))
-                entries[-1]["objects"] = [each._asdict() for each in found[-1]]
+                entries[-1]["objects"] = [fields_of(each) for each in found[-1]]
     if save_input:
-        paths = rowcast_tools.save_inputs(bundle, sources, save_input)
+        paths = rowcast_tools.save_inputs(bundle, sources, save_input, aim)
         for entry, path in zip(entries, paths, strict=True):
             entry["saved_input"] = str(path)
     if draw:
-        paths = rowcast_tools.draw_objects(bundle, sources, found, draw)
+        paths = rowcast_tools.draw_objects(bundle, sources, found, draw, aim)
         for entry, path in zip(entries, paths, strict=True):
             entry["drawn"] = str(path)
     if save:
         rowcast_tools.save_results(save, results)
-    show({"on": on, "results": entries}, result_table(entries, results))
+    show({"on": on, "results": entries}, result_page(entries, results))
 
 
 @click.command("eval")

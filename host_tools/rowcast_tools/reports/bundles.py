@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from ..ir.report import LayerReport, MethodReport, RamReport, Report
+from .heads import known_head
 from .models import quantization_lines
 from .tables import dimensions, grid, table
 
@@ -55,6 +56,10 @@ def facts(name: str, report: Report) -> dict[str, str]:
         lines["Cores"] = "two. If a thread has the second when it loads, it runs on one"
     elif (gain := _gain_of_two_cores(report)) >= _WORTH_A_CORE:
         lines["Cores"] = f"one. With --cores 2 it would be about {gain:.1f} times as quick"
+    if "decoder" in report:
+        lines["Decoder"] = f"{report['decoder']}. On a board, call net.objects()"
+    elif head := known_head(report):
+        lines["Decoder"] = head.advice
     if "taps" in report:
         lines["Taps"] = ", ".join(f"{tap} is output {n}" for tap, n in report["taps"].items())
     if len(report["pieces"]) > 1:

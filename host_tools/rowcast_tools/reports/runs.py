@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NotRequired, TypedDict
 from rich.console import Group, RenderableType
 
 from .bundles import ram_map, summary
+from .heads import known_head, may_be_logits
 from .tables import dimensions, table
 from .timing import frame_time
 
@@ -29,6 +30,7 @@ class Entry(TypedDict):
     outputs: list[object]
     top: NotRequired[list[tuple[str | int, float]]]
     objects: NotRequired[list[FoundFields]]
+    region: NotRequired[list[tuple[float, float]]]
     saved_input: NotRequired[str]
     drawn: NotRequired[str]
 
@@ -38,21 +40,46 @@ def result_entry(name: str, result: Result) -> Entry:
     return {"input": name, "label": result.label, "score": result.score, "outputs": outputs}
 
 
-def result_table(entries: Sequence[Entry], results: Sequence[Result]) -> RenderableType:
+def result_page(entries: Sequence[Entry], results: Sequence[Result]) -> RenderableType:
+    report, notes = results[0].bundle.report, []
     if "objects" in entries[0]:
-        return _object_table((entry["input"], entry["objects"]) for entry in entries)
+        rows = _object_table((entry["input"], entry["objects"]) for entry in entries)
+    elif "top" not in entries[0] and (head := known_head(report)):
+        rows = _output_table(entries, results)
+        notes.append(head.advice)
+    else:
+        rows = _class_table(entries, results)
+        if "top" not in entries[0] and may_be_logits(report["outputs"][0]):
+            notes.append("If these scores are logits, add --probabilities.")
+    if region := entries[0].get("region"):
+        corners = ", ".join(f"({x:.1f}, {y:.1f})" for x, y in region)
+        notes.append(f"The model saw the region with corners {corners}.")
+    return Group(rows, "", *notes) if notes else rows
+
+
+def _outputs(result: Result) -> str:
+    return "; ".join(
+        " ".join(f"{value:.3g}" for value in each.flat)
+        if each.size <= _VALUES_SHOWN
+        else f"{dimensions(each.shape)} values"
+        for each in result.scores
+    )
+
+
+def _output_table(entries: Sequence[Entry], results: Sequence[Result]) -> RenderableType:
+    rows = table("Input", "Outputs", text_columns=2)
+    for entry, result in zip(entries, results, strict=True):
+        rows.add_row(entry["input"], _outputs(result))
+    return rows
+
+
+def _class_table(entries: Sequence[Entry], results: Sequence[Result]) -> RenderableType:
     rows = table("Input", "Top", "Score", "Outputs", text_columns=4)
     for entry, result in zip(entries, results, strict=True):
-        outputs = (
-            " ".join(f"{value:.3g}" for value in each.flat)
-            if each.size <= _VALUES_SHOWN
-            else f"{dimensions(each.shape)} values"
-            for each in result.scores
-        )
         best = entry.get("top", [(result.label, result.score)])
         labels = "\n".join(str(label) for label, _ in best)
         scores = "\n".join(f"{score:.3f}" for _, score in best)
-        rows.add_row(entry["input"], labels, scores, "; ".join(outputs))
+        rows.add_row(entry["input"], labels, scores, _outputs(result))
     return rows
 
 

@@ -34,6 +34,7 @@ from ...pictures.geometry import geometry_of
 from ...pictures.inputs import INPUT_SUFFIXES, files_in, fitted, read_frame, read_raw_frame
 from ...pictures.tensors import Inputs, Sample, Tensors
 from ...pictures.tones import ASK_FOR_RANGE, normalisation_of
+from .aiming import View
 
 Input = str | Path | Picture | bytes | bytearray | NDArray[Any] | Sample | Tensors
 
@@ -188,10 +189,10 @@ class Intake:
             f"the model has several inputs: {self._inputs.describe()}. Give them in an .npz file."
         )
 
-    def pictures_seen(self, frames: Iterable[bytes]) -> Iterator[Picture]:
+    def pictures_seen(self, frames: Iterable[bytes], view: View | None = None) -> Iterator[Picture]:
         """What the model sees of each frame in turn, before its normalisation."""
         if self.camera:
-            seen = pixels_seen(frames, self.camera, self.shape, self.options)
+            seen = pixels_seen(frames, self.camera, self.shape, self.options, view and view[2:])
         else:
             seen = (self._pixels_of(np.frombuffer(each, self._port["dtype"])) for each in frames)
         return (picture_of(self._reordered(pixels)) for pixels in seen)

@@ -9,30 +9,42 @@ from pathlib import Path
 from PIL import ImageDraw
 
 from rowcast.answers import Found
+from rowcast.points import Marked
 
 from ...bundle.container import inspect_bundle
 from ...errors import RowcastError
 from ...files import PICTURE, guard
 from ...pictures.files import Picture, enlarged, save_picture
 from ..preview import frame_picture
+from .aiming import Aim, View, aimed_view, corners_of
 from .intake import Input, Intake, expand_inputs
 
 _MARK = "#ff2d55"
+_POINT = "#30e070"
+_REGION = "#ffd60a"
 
 
-def save_inputs(bundle: str | Path, inputs: Iterable[Input], folder: str | Path) -> list[Path]:
+def save_inputs(
+    bundle: str | Path, inputs: Iterable[Input], folder: str | Path, aim: Aim | None = None
+) -> list[Path]:
     """Writes the pixels that the model gets from each input, as NAME.input.png."""
-    intake, sources = Intake(inspect_bundle(bundle)), expand_inputs(inputs)
+    report = inspect_bundle(bundle)
+    intake, sources = Intake(report), expand_inputs(inputs)
     frames = map(intake.frame_of, sources)
     paths = picture_paths(bundle, sources, folder, "input")
-    return _save_all(intake.pictures_seen(frames), paths)
+    return _save_all(intake.pictures_seen(frames, aimed_view(report, aim)), paths)
 
 
 def draw_objects(
-    bundle: str | Path, inputs: Iterable[Input], found: Sequence[list[Found]], folder: str | Path
+    bundle: str | Path,
+    inputs: Iterable[Input],
+    found: Sequence[Sequence[Found | Marked]],
+    folder: str | Path,
+    aim: Aim | None = None,
 ) -> list[Path]:
-    """Writes each input's frame with its objects marked, as NAME.found.png."""
-    intake, sources = Intake(inspect_bundle(bundle)), expand_inputs(inputs)
+    """Writes each input's frame with its objects and the region of `aim`, as NAME.found.png."""
+    report = inspect_bundle(bundle)
+    intake, sources, view = Intake(report), expand_inputs(inputs), aimed_view(report, aim)
     if len(found) != len(sources):
         raise RowcastError(f"There are {len(sources)} inputs. Give a list of objects for each.")
     frames = map(intake.frame_of, sources)
@@ -40,16 +52,23 @@ def draw_objects(
         scenes = (frame_picture(frame, camera, intake.options) for frame in frames)
     else:
         scenes = (picture for picture in intake.pictures_seen(frames))
-    return _save_all(map(_marked, scenes, found), picture_paths(bundle, sources, folder, "found"))
+    marked = (_marked(scene, objects, view) for scene, objects in zip(scenes, found, strict=True))
+    return _save_all(marked, picture_paths(bundle, sources, folder, "found"))
 
 
-def _marked(scene: Picture, objects: list[Found]) -> Picture:
+def _marked(scene: Picture, objects: Sequence[Found | Marked], view: View | None) -> Picture:
     picture = enlarged(scene).convert("RGB")
     zoom, draw = picture.width / scene.width, ImageDraw.Draw(picture)
+    if view:
+        draw.polygon([(zoom * x, zoom * y) for x, y in corners_of(view)], outline=_REGION, width=2)
     for each in reversed(objects):
-        x, y, left, top, right, bottom = (zoom * value for value in each[2:])
+        x, y, left, top, right, bottom = (zoom * value for value in each[2:8])
         draw.rectangle((left, top, right, bottom), outline=_MARK, width=2)
-        draw.circle((x, y), 3, _MARK)
+        points = getattr(each, "points", ())
+        for point in points:
+            draw.circle([zoom * value for value in point], 3 if len(points) < 30 else 1, _POINT)
+        if not points:
+            draw.circle((x, y), 3, _MARK)
         text, place = f"{each.label} {each.score:.2f}", (max(0, left), max(0, top - 13))
         draw.text(place, text, "white", stroke_width=2, stroke_fill="black")
     return picture

@@ -14,6 +14,7 @@ from .dilations import restore_dilations
 from .float_stretches import SOFTMAXES, FloatStretches
 from .int8_form import Int8Form
 from .operators import OPERATORS
+from .post_processing import without_post_processing
 from .reader import NOT_IN_FILE, FileModel, FileOperator, FileTensor, read_model
 from .remedies import unsupported
 from .selecting import ending_at, with_input
@@ -36,7 +37,8 @@ def prepared_model(
 ) -> FileModel:
     problems = Problems()
     with problems.noting("the model"):
-        return with_input(ending_at(restore_dilations(read_model(data)), outputs), input_shape)
+        model = without_post_processing(ending_at(restore_dilations(read_model(data)), outputs))
+        return replace(with_input(model, input_shape), decoder=model.decoder)
     raise problems.error(name)
 
 
