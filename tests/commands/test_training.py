@@ -17,6 +17,7 @@ import rowcast_tools
 from rowcast_tools import Options, RowcastError, train_model
 from rowcast_tools.cli import main
 from rowcast_tools.commands.training.base import load_base
+from rowcast_tools.commands.training.head import fit, narrowed
 from rowcast_tools.commands.training.onnx_writer import onnx_file
 from rowcast_tools.commands.training.photos import find_photos, split
 from rowcast_tools.frontend.reading import import_model
@@ -143,6 +144,36 @@ def test_a_trained_model_is_the_same_base_again(base, photos, tmp_path):
     frame = np.random.default_rng(0).random(3 * 16 * 16).astype("<f4").tobytes()
     features = [graph.evaluate(frame)[-3] for graph in graphs]
     assert features[0].size == 16 and (features[0] == features[1]).all()
+
+
+def test_a_wide_base_loses_the_filters_that_the_new_layer_can_do_without(photos, tmp_path):
+    def wide(net):
+        x = net.GlobalAveragePool(net.Relu(net.conv("x", 3, 8, strides=[4, 4])))
+        uneven = net.weights(400, 8, 1, 1) * np.geomspace(0.05, 8, 400)[:, None, None, None]
+        return net.Gemm(net.Flatten(net.HardSwish(net.Conv(x, uneven))), net.weights(400, 4) * 9)
+
+    model, bundle = tmp_path / "m.onnx", tmp_path / "m.rcb"
+    train_model(photos, model, saved(wide, tmp_path), pixels=PixelOptions(**PIXELS))
+    graph = import_model(model)
+    assert isinstance(graph.nodes[-3].op, GroupedLookup)
+    layers = rowcast_tools.compile_model(model, bundle)["layers"]
+    assert max(layer["shape"][-1] for layer in layers) == 256
+    frame = np.random.default_rng(0).random((1, 3, 16, 16)).astype("<f4")
+    (result,) = rowcast_tools.run_bundle(bundle, [frame])
+    wanted = graph.evaluate(frame.tobytes())[-1].ravel().astype(int)
+    assert (256 * result.scores[0].ravel() == wanted + 128).all()
+
+
+def test_a_narrowed_layer_gives_much_the_same_scores():
+    random = np.random.default_rng(0)
+    causes = random.normal(size=(300, 20))
+    features = (causes @ random.normal(size=(20, 600)) + 5).astype(np.float32)
+    truths = causes[:, :3].argmax(axis=1)
+    whole = fit(features[:200], truths[:200], 200)
+    narrow, unseen = narrowed(whole, features[:200]), features[200:]
+    assert np.count_nonzero(narrow.weights.any(axis=0)) == 256
+    assert np.abs(narrow.evaluate(unseen) - whole.evaluate(unseen)).max() < 0.1
+    assert np.mean(narrow.evaluate(unseen).argmax(axis=1) == truths[200:]) > 0.8
 
 
 def test_a_burst_is_never_split(tmp_path):

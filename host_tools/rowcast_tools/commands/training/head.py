@@ -21,13 +21,13 @@ from ...ir.tensors import Shape, Tensor
 _STEPS, _MOMENTUM = 400, 0.95
 _PENALTY = 10  # on the squared weights, against the summed loss of the photos
 _POWER_STEPS = 20
+_FEATURES_KEPT, _KEPT_PER_CLASS = 256, 16
+_RIDGE = 0.01
 
 
 def fit(features: Floats, truths: NDArray[np.intp], photos: int) -> Dense:
     """`features` has a row for each view of that many photos. Each class counts alike."""
-    mean, deviation = features.mean(axis=0), features.std(axis=0)
-    # A feature that hardly varies is mostly rounding, so it is not stretched all the way.
-    spread = deviation + (deviation.mean() or 1) / 2
+    mean, spread = features.mean(axis=0), _spread(features)
     inputs = np.column_stack([(features - mean) / spread, np.ones(len(features), np.float32)])
     wanted = np.eye(truths.max() + 1, dtype=np.float32)[truths]
     shares = wanted @ (1 / wanted.sum(axis=0, keepdims=True).T) / wanted.shape[1]
@@ -43,6 +43,29 @@ def fit(features: Floats, truths: NDArray[np.intp], photos: int) -> Dense:
         weights = weights + velocity
     filters = weights[:-1].T / spread
     return Dense(filters, weights[-1] - filters @ mean, None)
+
+
+def narrowed(head: Dense, features: Floats) -> Dense:
+    """Much the same layer, from the features that matter most. The others get weights of zero.
+
+    The compiler drops the filters that made those, which are often half of a base's weights.
+    """
+    count = max(_FEATURES_KEPT, _KEPT_PER_CLASS * len(head.weights))
+    if features.shape[1] <= count:
+        return head
+    kept = np.argsort(-np.linalg.norm(head.weights, axis=0) * features.std(axis=0))[:count]
+    mean, spread, logits = features.mean(axis=0), _spread(features)[kept], head.evaluate(features)
+    inputs = ((features - mean)[:, kept] / spread).astype(np.float64)
+    products = inputs.T @ inputs + _RIDGE * len(inputs) * np.eye(count)
+    weights = np.zeros_like(head.weights)
+    weights[:, kept] = np.linalg.solve(products, inputs.T @ logits).T / spread
+    return Dense(weights, logits.mean(axis=0) - weights @ mean, None)
+
+
+def _spread(features: Floats) -> Any:
+    """A feature that hardly varies is mostly rounding, so it is not stretched all the way."""
+    deviation = features.std(axis=0)
+    return deviation + (deviation.mean() or 1) / 2
 
 
 def _largest_variance(inputs: NDArray[Any]) -> float:

@@ -20,7 +20,7 @@ from ...options.shared import PixelOptions
 from ...pictures.files import Picture
 from ...pictures.inputs import fitted
 from ..running.evaluating import Evaluation, Mistake
-from .head import fit, with_head
+from .head import fit, narrowed, with_head
 from .photos import Photo, find_photos, split, varied
 
 SMALLEST_SIDE, LARGEST_SIDE = 16, 512
@@ -79,6 +79,8 @@ def train_model(
         np.reshape(rows, (len(rows), -1, height * width)).swapaxes(1, 2).reshape(len(rows), -1)
     )
     head = fit(features, np.repeat([photo.truth for photo in learned], views), len(learned))
+    if height * width == 1:
+        head = narrowed(head, features)
     data = onnx_file(with_head(nodes, head, features), is_bgr, labels)
     evaluation = _score(_read(data), held, labels) if held else None
     write_whole(output, data, TRAINED_MODEL)
@@ -133,7 +135,7 @@ def _score(graph: Graph, photos: Sequence[Photo], labels: Sequence[str]) -> Eval
     mistakes: list[Mistake] = []
     for photo in photos:
         scores = _run(graph, photo.open(2 * max(shape)))
-        truth, label, score = labels[photo.truth], labels[scores.argmax()], float(scores.max())
+        truth, label, score = labels[photo.truth], labels[int(scores.argmax())], float(scores.max())
         answers.setdefault(truth, Counter())[label] += 1
         if label != truth:
             mistakes.append(

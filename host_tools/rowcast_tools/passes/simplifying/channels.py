@@ -18,6 +18,7 @@ from ...ir.graph import Graph, Node
 from ...ir.op import Op
 from ...ir.ops.convolution import Convolution
 from ...ir.ops.elementwise import Lookup, Reshape
+from ...ir.ops.grouped_tables import GroupedLookup
 from ...ir.ops.movement import Join
 from ...ir.ops.pairwise import Pairwise
 from ...ir.ops.pooling import Pool
@@ -70,7 +71,7 @@ def _ties(graph: Graph, node: Node) -> list[_Tie]:
         ]
     if isinstance(op, Convolution) and 1 < op.groups == depths[0]:
         return [_Tie(node.sources[0], every, every // (count // op.groups))]
-    if isinstance(op, Lookup | Reshape | Pairwise | Pool) and depths[0] == count:
+    if isinstance(op, Lookup | GroupedLookup | Reshape | Pairwise | Pool) and depths[0] == count:
         pairs = zip(node.sources, depths, strict=True)
         return [_Tie(source, every, every) for source, depth in pairs if depth == count]
     return []
@@ -150,6 +151,9 @@ def _with_only(op: Op, kept: Mask) -> Op:
         return replace(op, weights=weights, bias=bias, factors=factors, groups=groups)
     if isinstance(op, Lookup) and op.table.ndim == 2:
         return replace(op, table=op.table[kept])
+    if isinstance(op, GroupedLookup):
+        used, places = np.unique(op.groups[kept], return_inverse=True)
+        return GroupedLookup(op.tables[used], places.astype(np.uint8))
     if isinstance(op, Pairwise) and op.constant and op.constant[1].shape.channels > 1:
         values, tensor = op.constant
         return replace(op, constant=(values[..., kept], _narrowed(tensor, kept)))
