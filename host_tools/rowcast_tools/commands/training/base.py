@@ -19,10 +19,10 @@ from ...frontend.reading import Source, program_from, read_source
 from ...ir.graph import Graph, Node, Port
 from ...ir.ops.convolution import Convolution
 from ...ir.ops.elementwise import Lookup
-from ...ir.ops.pooling import Mean, Pool
+from ...ir.ops.pooling import Mean
 from ...ir.ops.wide_channels import WideChannels
 from ...ir.program import Program
-from ...ir.spans import Padding, Span, Window
+from ...ir.spans import Span, Window
 from ...ir.tensors import Tensor
 from ...options.model import ModelOptions
 from ...passes.rewriting.resizing import resized
@@ -52,13 +52,11 @@ def load_base(
             path.write_bytes(default_base.mobilenet(weights, side or default_base.SIDE))
             options = ModelOptions(mean=default_base.MEAN, std=default_base.STD)
         program = _quantized(_source(path, side, options), options, photos, Path(name))
-    graph, options = (
-        _without_head(program.graph, path),
-        with_own_pixels(options, program.own_pixels),
-    )
+    graph, options = program.graph, with_own_pixels(options, program.own_pixels)
     if side and graph.nodes[graph.input.node].tensor.shape[:2] != (side, side):
         with _at_size(path, side):
-            graph = resized(replace(graph, nodes=tuple(map(_growing, graph.nodes))), side, side)
+            graph = resized(graph, side, side)
+    graph = _without_head(graph, path)
     entry = graph.input.node
     tensor = graph.nodes[entry].tensor
     if not (normalisation := normalisation_of(options, tensor)):
@@ -129,15 +127,6 @@ def _whole(node: Node) -> Node:
     if not isinstance(node.op, WideChannels):
         return node
     return replace(node, op=node.op.whole, sources=node.sources[:1])
-
-
-def _growing(node: Node) -> Node:
-    """A file gives the pool of a whole map a fixed window. At another size, it must grow."""
-    if not isinstance(node.op, Pool) or node.tensor.shape[:2] != (1, 1):
-        return node
-    spans = node.op.window.rows, node.op.window.columns
-    window = Window(*(replace(span, rule=Padding("whole")) for span in spans))
-    return replace(node, op=replace(node.op, window=window))
 
 
 def _not_a_classifier(path: str | Path) -> RowcastError:
