@@ -58,10 +58,10 @@ def test_they_run_as_in_tflite_micro(tmp_path, dtypes, options):
     (tmp_path / "net.tflite").write_bytes(model := last.to_bytes())
     compile_model(tmp_path / "net.tflite", bundle := tmp_path / "net.rcb", Options(**options))
     pictures, readings = map(tensors_of, inputs)
-    np.savez(tmp_path / "in.npz", readings=readings[0], input=pictures[0])
+    np.savez(tmp_path / "in.npz", readings=readings, input=pictures)
     samples = list(zip(pictures, readings, strict=True))
     found = [
-        each.outputs[0].tolist() for each in run_bundle(bundle, [*samples, tmp_path / "in.npz"])
+        each.outputs[0].tolist() for each in run_bundle(bundle, [tmp_path / "in.npz", samples[0]])
     ]
     assert found == [micro(model, each) for each in (*samples, samples[0])]
     check(bundle)
@@ -95,6 +95,8 @@ def test_what_is_refused(compiled):
     ):
         with pytest.raises(RowcastError, match=message):
             list(run_bundle(folder / "net.rcb", [given]))
+    np.savez(given := folder / "in.npz", picture, readings)
+    assert "overwrite the input" in invoke("run", folder / "net.rcb", given, "--save", given).stderr
     for option in ("--camera=gray:5x6", "--input-size=8x8", "--input-shape=1x6x5x3"):
         result = invoke("compile", folder / "net.tflite", "-o", folder / "other.rcb", option)
         assert result.exit_code == 1 and "several inputs" in result.stderr

@@ -92,10 +92,8 @@ def test_calibrating_scoring_and_running(tmp_path, is_float):
     assert mistake["input"].endswith("right.7f3a.csv:4")
     (table := tmp_path / "all.csv").write_text("a,b,label\n0.9,0.1,0\n0.2,0.6,1.0\n")
     assert evaluate_bundle(bundle, table)["accuracy"] == 1
-    assert "holds 2 samples" in invoke("run", bundle, table).stderr
-    table.write_text("a,b\n0.2,0.6\n")
     results = json.loads(invoke("run", bundle, table, "--json").stdout)["results"]
-    assert [each["label"] for each in results] == ["right"]
+    assert [each["label"] for each in results] == ["left", "right"]
     table.write_text("a,b,label\n230,20,up\n")
     with pytest.raises(RowcastError, match="is 'up'" if is_float else "Scale them as in training"):
         evaluate_bundle(bundle, table)

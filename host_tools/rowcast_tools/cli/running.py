@@ -89,7 +89,7 @@ def run_command(
     draw: str | None,
     **decoding: Any,
 ) -> None:
-    """Run BUNDLE on pictures, raw frames, .npy tensors, or folders of them."""
+    """Run BUNDLE on pictures, raw frames, tensors, CSV, or folders of them."""
     from ..commands.running.aiming import corners_of
     from ..commands.running.decoding import fields_of
     from ..commands.running.intake import expand_inputs
@@ -102,13 +102,13 @@ def run_command(
         raise rowcast_tools.RowcastError(
             "--draw, --threshold and --anchors need --decode. Say how to read the outputs."
         )
-    sources = expand_inputs(inputs)
+    sources = expand_inputs(inputs, rowcast_tools.inspect_bundle(bundle))
     # Whatever would be refused after the run is refused now.
     for folder, ending in ((save_input, "input"), (draw, "found")):
         if folder:
             picture_paths(bundle, sources, folder, ending)
     if save:
-        guard(ARRAYS, save, inputs=[bundle, *sources])
+        guard(ARRAYS, save, inputs=[bundle, *(getattr(each, "path", each) for each in sources)])
     results, entries, found = [], [], []
     with progress("Running") as update:
         for source, result in zip(
@@ -142,7 +142,7 @@ def run_command(
 @on_option
 @json_option
 def eval_command(bundle: str, folder: str, on: str) -> None:
-    """Score BUNDLE on FOLDER, which has a subfolder of pictures for each label."""
+    """Score BUNDLE on FOLDER, which has a subfolder of pictures for each label, or on CSV."""
     with progress("Scoring") as update:
         evaluation = rowcast_tools.evaluate_bundle(bundle, folder, on, update)
     show(evaluation, evaluation_page(evaluation))

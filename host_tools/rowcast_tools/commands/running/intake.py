@@ -49,10 +49,14 @@ def inputs_of(report: Report) -> Inputs:
     )
 
 
-def expand_inputs(inputs: Iterable[Input]) -> list[Input]:
+def expand_inputs(inputs: Iterable[Input], report: Report) -> list[Input]:
+    """A folder stands for its files, and a spreadsheet or an .npz file for its samples."""
+    model = inputs_of(report)
     expanded: list[Input] = []
     for source in [inputs] if isinstance(inputs, (str, Path)) else inputs:
-        if not isinstance(source, (str, Path)) or not Path(source).is_dir():
+        if isinstance(source, (str, Path)) and (files := model.files_of_samples(Path(source))):
+            expanded += [sample for path in files for sample in model.samples_in(path)]
+        elif not isinstance(source, (str, Path)) or not Path(source).is_dir():
             expanded.append(source)
         elif files := files_in(Path(source)):
             expanded += files
@@ -123,14 +127,6 @@ class Intake:
         return data
 
     def _read(self, path: Path) -> bytes:
-        if self._inputs.files_of_samples(path):
-            sample, *others = self._inputs.samples_in(path)
-            if others:
-                raise RowcastError(
-                    f"{path} holds {len(others) + 1} samples, and `run` takes one from each file. "
-                    "Split it, or score it with `rowcast eval`."
-                )
-            return self.frame_of(sample)
         try:
             if path.suffix.lower() == ".npy":
                 return self.frame_of_tensor(np.load(path, allow_pickle=False))

@@ -29,7 +29,7 @@ def save_inputs(
 ) -> list[Path]:
     """Writes the pixels that the model gets from each input, as NAME.input.png."""
     report = inspect_bundle(bundle)
-    intake, sources = Intake(report), expand_inputs(inputs)
+    intake, sources = Intake(report), expand_inputs(inputs, report)
     frames = map(intake.frame_of, sources)
     paths = picture_paths(bundle, sources, folder, "input")
     return _save_all(intake.pictures_seen(frames, aimed_view(report, aim)), paths)
@@ -44,7 +44,7 @@ def draw_objects(
 ) -> list[Path]:
     """Writes each input's frame with its objects and the region of `aim`, as NAME.found.png."""
     report = inspect_bundle(bundle)
-    intake, sources, view = Intake(report), expand_inputs(inputs), aimed_view(report, aim)
+    intake, sources, view = Intake(report), expand_inputs(inputs, report), aimed_view(report, aim)
     if len(found) != len(sources):
         raise RowcastError(f"There are {len(sources)} inputs. Give a list of objects for each.")
     frames = map(intake.frame_of, sources)

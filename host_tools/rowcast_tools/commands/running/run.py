@@ -25,12 +25,12 @@ def run_bundle(
 ) -> Iterator[Result]:
     """Yields a result for each input: a path, a Pillow picture, a frame's bytes or a tensor.
 
-    Several inputs come as a tuple or a dict of tensors. A folder stands for its files.
-    For `progress`, reading an input and running it are a step each.
+    Several inputs come as a tuple or a dict of tensors. A folder stands for its files, and a
+    spreadsheet for its samples. For `progress`, reading an input and running it are a step each.
     `aim` holds the arguments of `net.warp.crop`.
     """
     opened = open_bundle(bundle)
-    intake, sources = Intake(opened.report), expand_inputs(inputs)
+    intake, sources = Intake(opened.report), expand_inputs(inputs, opened.report)
     view = aimed_view(opened.report, aim)
     count, steps = max(1, _BATCH_BYTES // opened.manifest["frame_bytes"]), itertools.count(1)
     for start in range(0, len(sources), count):
