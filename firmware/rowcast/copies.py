@@ -25,6 +25,10 @@ def reals(net: Any, index: int, /) -> Any:
     scale, zero = net.outputs[index][layout.OUTPUT_SCALE], net.outputs[index][layout.OUTPUT_ZERO]
     count = len(stored)
     values = _blank("f", 4, count)
+    if zero >> 8:  # An output that lies far from zero would overflow the product in _scale.
+        for position in range(count):
+            values[position] = (stored[position] - zero) * scale
+        return values
     if count > 600:  # The first 256 values serve the others as a table, and are then replaced.
         values[0] = scale
         _scale(values, _EVERY_BYTE, 256, zero, _BIT_LENGTHS)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import rowcast
 from rowcast_tools import Options, RowcastError, compile_model, run_bundle
 from rowcast_tools.frontend.reading import import_model
 from rowcast_tools.ir.ops.features import QuantizeFeatures
@@ -53,6 +54,9 @@ def test_an_output_far_from_zero_keeps_its_precision():
     compile_model(path, "net.rcb", Options(calibrate=tensors))
     found = [each.outputs[0].item() for each in run_bundle("net.rcb", tensors)]
     np.testing.assert_allclose(found, np.linspace(100_500, 101_500, 20), atol=6)
+    with rowcast.load("net.rcb") as board:
+        board.run(tensors[3].tobytes())
+        assert board.output()[0] == pytest.approx(found[3])
 
 
 def test_a_leading_rescaling_settles_the_pixel_range():
