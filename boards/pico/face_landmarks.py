@@ -1,8 +1,8 @@
 """Finds faces, then cuts each out upright and finds its landmarks. Both networks share an arena.
 
 SAME="--camera rgb565be:160x120 --arena 104000"
-rowcast compile blazeface.tflite -o faces.rcb --decode blazeface $SAME
-rowcast compile landmarks.tflite -o marks.rcb --decode landmarks --warp $SAME
+rowcast compile blazeface.tflite -o faces.rcb --decode blazeface --ram 125K $SAME
+rowcast compile landmarks.tflite -o marks.rcb --decode landmarks --warp --ram 160K $SAME
 """
 
 import math
