@@ -25,7 +25,7 @@ ESP32_ARCHITECTURES = ("xtensawin", "rv32imc")  # A profile cannot tell a C3 fro
 # The network itself, its open file, and the names that the loader leaves behind.
 _OBJECT_WORDS = 580
 _STEP_WORDS = 950  # An import needs a whole block for its file, which the gaps may not offer.
-_GAP_WORDS = 600  # Small gaps stay between what is kept, even when the arena is allocated last.
+_GAP_WORDS = 500  # Small gaps stay between what is kept, even when the arena is allocated last.
 _OPENING_WORDS = 1350  # what the first step takes, which then lies where the arena will be
 _FINISHING_WORDS = 600  # the same for the last step, besides its buffer for the largest read
 _WARP_WORDS = 600  # Its modules are large, and are imported while a step is in RAM.
@@ -106,9 +106,10 @@ class Heap:
 
     def loading(self, manifest: Mapping[str, Any]) -> int:
         """What `load` borrows: gaps that nothing fills, and what cannot use the arena's place."""
+        parsed = self._value([*manifest.values()])
         if may_take_arena_last(manifest) and self.architecture not in ESP32_ARCHITECTURES:
             read = max((size for _, size in manifest["windows"]), default=0)
             step = max(_OPENING_WORDS * self._word, _FINISHING_WORDS * self._word + read)
-            return _GAP_WORDS * self._word + max(0, step - manifest["arena"])
+            return _GAP_WORDS * self._word + parsed + max(0, step - manifest["arena"])
         words = _STEP_WORDS + _WARP_WORDS * ("warp" in manifest)
-        return words * self._word + self._value([*manifest.values()])
+        return words * self._word + parsed
