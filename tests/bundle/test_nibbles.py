@@ -11,17 +11,9 @@ from rowcast_tools import Options, compile_model, run_bundle
 from rowcast_tools.commands.disassemble import disassemble_layer
 from support.oracle import Oracle
 from support.random_layers import image
+from support.special_models import four_bits
 
 WEIGHTS = 32 * 3 * 3 * 8 + 40 * 512
-
-
-def four_bits(flow, layer, shape):
-    values = np.random.default_rng(0).integers(-8, 8, shape, np.int8)
-    result = getattr(flow, layer)(values, np.zeros(len(values)), weight_scale=0.01)
-    tensor = flow.writer.tensors[flow.writer.operators[-1].inputs[1]]
-    nibbles = (values.ravel() & 15).astype(np.uint8)
-    tensor.dtype, tensor.data = "int4", (nibbles[::2] | nibbles[1::2] << 4).tobytes()
-    return result
 
 
 def model():

@@ -6,28 +6,14 @@ import pytest
 from onnx import helper
 
 import rowcast
-from model_making.flow import Flow, activation_tensor
 from rowcast.selftest import check
 from rowcast_tools import Options, RowcastError, compile_model, run_bundle
-from support import flow_ops as ops
 from support.command_line import invoke
 from support.model_forms import in_floats
 from support.onnx_models import Net, session
 from support.oracle import Oracle
-from support.random_layers import SAMPLES, conv, dense, image
-
-
-def two_inputs(dtypes=("int8", "int8")):
-    """A picture and five readings. Returns the inputs and the last layer."""
-    picture = image(6, 5, 3, dtypes[0])
-    readings = np.random.default_rng(1).uniform(-9, 30, (SAMPLES, 1, 5))
-    tensor = activation_tensor(picture.writer, readings, dtypes[1], None)
-    tensor.name = "serving_default_readings:0"
-    picture.writer.inputs.append(tensor.index)
-    inputs = [picture, Flow(picture.writer, tensor, readings)]
-    first, second = (each if each.tensor.dtype == "int8" else each.quantize() for each in inputs)
-    branches = dense(conv(first, 2).reshape(1, -1), 4), dense(second, 4)
-    return inputs, dense(ops.binary("ADD", *branches), 3)
+from support.random_layers import SAMPLES
+from support.special_models import two_inputs
 
 
 def tensors_of(flow):

@@ -32,6 +32,7 @@ from support import flow_ops as ops
 from support.onnx_models import Net
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import EDGE_MODELS
+from support.special_models import four_bits, two_inputs
 
 FOLDER = TESTS / "released"
 FORMATS = ("gray", "rgb888", "rgb565be", "yuyv", "bayer-rggb")
@@ -100,6 +101,11 @@ def _for_plans():
         native = {"board": replace(load_board("pico"), core=core), "kernels": "native"}
         yield f"{core} resident", small, {**native, "ram": "100K", "weights": "mapped"}
         yield f"{core} streamed", small, {**native, "ram": "min", "method": "page"}
+    yield "two cores", small, {"kernels": "native", "cores": 2}
+    yield "held weights", small, {"kernels": "native", "ram": "100K", "weights": "file"}
+    yield "two inputs", two_inputs()[1].to_bytes(), {}
+    nibbles = four_bits(image(1, 1, 512).reshape(1, -1), "dense", (24, 512))
+    yield "4-bit weights", nibbles.to_bytes(), {"weights": "file"}
     jpeg = {"camera": "jpeg:40x30", "pixel_range": "0,1", "kernels": "native", "ram": "min"}
     yield "native jpeg", conv(image(6, 8, 3), 2).to_bytes(), jpeg
 

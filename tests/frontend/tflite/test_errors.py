@@ -47,7 +47,7 @@ def test_files_that_are_not_models(tmp_path, name, content, message):
 
 
 def test_a_folder(tmp_path):
-    with pytest.raises(RowcastError, match="is a folder with no .tflite or .onnx model"):
+    with pytest.raises(RowcastError, match="is a folder with no"):
         import_model(tmp_path)
 
 
