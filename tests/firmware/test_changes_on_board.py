@@ -205,6 +205,7 @@ def test_reading_an_output_takes_no_more_than_its_result(bench, call, room):
     with bench.loaded(bench.build(conv(image(32, 32, 1), 8).to_bytes())) as connection:
         connection.execute(
             f"{LEAVE}net.run(bytes(1024))\n"
+            "import rowcast.copies\n"  # The first call would import it.
             "def read():\n"
             f"    room = bytearray({room + 64})\n"
             "    leave(3000)\n"
