@@ -103,7 +103,7 @@ def test_pictures_raw_frames_and_tensors_give_one_result(tmp_path, colour_model)
 @pytest.mark.parametrize(
     ("name", "content", "pixel_range", "message"),
     [
-        ("notes.txt", b"", None, "no pictures or .npy tensors"),
+        ("notes.txt", b"", None, "no pictures, .npy tensors or CSV"),
         ("a.png", Image.new("RGB", (8, 6)), None, "--pixel-range 0,1"),
         ("a.png", b"\x89PNG", "0,1", "Cannot read the sample .*a.png"),
         ("a.raw", bytes(5), "0,1", "a.raw: the frame has 5 bytes"),
