@@ -42,7 +42,8 @@ class BlockReader:
         # Before block n lie 8 bytes of links for each block, less 4 for each 1 in n - 1 and 8.
         index = position // (_BLOCK_BYTES - 8)
         while index:
-            start, bits = (_BLOCK_BYTES - 8) * index + 8, index - 1
+            start = (_BLOCK_BYTES - 8) * index + 8
+            bits = index - 1
             while bits:
                 start += 4
                 bits &= bits - 1

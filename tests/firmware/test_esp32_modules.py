@@ -1,4 +1,4 @@
-"""An ESP32's reads by blocks, against real littlefs on the unix port."""
+"""The runtime's modules for an ESP32, on the unix port with real littlefs."""
 
 import re
 
@@ -7,7 +7,7 @@ from support.cameras import on_micropython
 
 # The unix port's words are twice as wide, so a plain slice stands in for the viper function.
 PROGRAM = """
-import random, sys, vfs
+import micropython, random, sys, vfs
 from rowcast import block_reader, flash_blocks
 
 class Partition:
@@ -48,7 +48,9 @@ for size in (40, 4096, 4097, 8188, 8189, 140_000):
     for start in [0] + [random.randrange(size) for _ in range(50)] + [size - 1]:
         first, rest = bytearray(min(size - start, 100)), bytearray(max(0, size - start - 100))
         flash.reads = 0
+        micropython.heap_lock()
         reader.seek(start)
+        micropython.heap_unlock()
         reader.readinto(first)
         reader.readinto(rest)
         assert first + rest == data[start:] and flash.reads <= size // 4000 + 3
@@ -63,3 +65,17 @@ def test_a_file_is_read_whole_in_few_reads_and_nothing_is_written(tmp_path):
     aim = re.search(r"viper\ndef (\w+)", module_source("block_reader", True))[1]
     printed = on_micropython(tmp_path, f"AIM = {aim!r}\n{PROGRAM}").split()
     assert printed[1:] == ["BlockReader"] * 5 + ["True"]  # The first file lies in its folder.
+
+
+def test_the_built_runtime_finds_executable_ram_on_the_data_bus(tmp_path):
+    program = """
+from rowcast import internal_ram
+for chip in ("esp32", "esp32s3", "esp32s2"):
+    internal_ram.module = lambda name: type("Native", (), {"chip_of": lambda machine: chip})
+    print([hex(internal_ram.data_address(at, 256)) for at in (0x400A0000, 0x40378000, 0x40090000)])
+"""
+    assert on_micropython(tmp_path, program).splitlines() == [
+        "['0x3fffff00', '0x0', '0x0']",
+        "['0x0', '0x3fc88000', '0x0']",
+        "['0x0', '0x0', '0x0']",
+    ]
