@@ -13,7 +13,7 @@ from . import layout
 def run(network: Any, job: Any, /) -> None:
     if not sys.platform.startswith("esp"):  # It never frees code, so it must import each only once.
         # Nor does the unix port, so it keeps the modules that have a function of machine code.
-        kept = sys.platform in ("linux", "darwin") and type(network.rewind)
+        kept: Any = sys.platform in ("linux", "darwin") and type(network.rewind)
         network.modules = [
             name[8:]
             for name in sys.modules
