@@ -147,7 +147,9 @@ class Candidate:
         if budget.priority == "ram":
             return smallest
         # Tables vary with the plan, so a first choice may pass the budget by a little.
-        limit = min(budget.arena, budget.ram - smallest.budgeted_bytes + smallest.plan.arena_bytes)
+        # A larger arena may also leave `load` less to borrow.
+        besides = smallest.budgeted_bytes - smallest.plan.arena_bytes - smallest.ram["loading"]
+        limit = min(budget.arena, budget.ram - besides)
         limit = min(limit, budget.block - smallest.tables.held_bytes)
         while plan := self.planner.within(limit, budget.tolerance, budget.priority == "latency"):
             planned = self._with_plan(plan)
