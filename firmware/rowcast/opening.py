@@ -80,7 +80,9 @@ def _read(network: Any, job: Any) -> None:
 
 def may_take_arena_last(manifest: Any, /) -> bool:
     """Hooks are built on the arena, and weights in memory are checked through it."""
-    return not (manifest["hooks"] or manifest["mapped"] or "held" in manifest)
+    if manifest["hooks"] or manifest["mapped"] or "held" in manifest:
+        return False
+    return bool(manifest["arena"] >= 12288)  # A smaller one has no room for the steps.
 
 
 def _is_short(manifest: Any, job: Any) -> bool:
