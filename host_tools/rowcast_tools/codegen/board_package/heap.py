@@ -24,7 +24,7 @@ ESP32_ARCHITECTURES = ("xtensawin", "rv32imc")  # A profile cannot tell a C3 fro
 
 # The network itself, its open file, and the names that the loader leaves behind.
 _OBJECT_WORDS = 580
-_STEP_WORDS = 950  # An import needs a whole block for its file, which the gaps may not offer.
+_STEP_WORDS = 1450  # An import needs a whole block for its file, which the gaps may not offer.
 _GAP_WORDS = 500  # Small gaps stay between what is kept, even when the arena is allocated last.
 _OPENING_WORDS = 1350  # what the first step takes, which then lies where the arena will be
 _FINISHING_WORDS = 600  # the same for the last step, besides its buffer for the largest read
