@@ -1,7 +1,7 @@
 """What a frame spends outside machine code: the bytecode loop, calls, file reads and bus waits.
 
-The firmware's work was counted in emulators, as docs/reference/benchmarks.md describes. The waits
-come from the width and the clock of each bus, and were not measured.
+The Pico's costs were counted in an emulator. The ESP32 family's are estimates, checked only against
+whole frames there. The waits come from the width and the clock of each bus, and were not measured.
 """
 
 from __future__ import annotations
