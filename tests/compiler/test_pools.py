@@ -94,11 +94,14 @@ def test_a_profile_opens_with_or_without_its_pools(tmp_path, name):
     assert load_board(path).largest_block_bytes == 0
 
 
-def test_copied_weights_count_unless_they_alone_pass_the_budget(tmp_path):
-    model, options = layered(), {"board": "pico", "weights": "mapped", "kernels": "viper"}
-    whole = build(tmp_path, model, ram="min", **options).report
-    weights = whole["ram"]["weights"]
+def test_copied_weights_count_unless_they_are_what_passes_the_budget(tmp_path):
+    options = {"board": "pico", "weights": "mapped", "kernels": "viper"}
+    heavy, light = layered(), conv(image(8, 8, 4), 16, 3).to_bytes()
+    least = build(tmp_path, light, ram="min", **options).report
     with pytest.raises(RowcastError, match="--weights file"):
-        build(tmp_path, model, ram=weights + 4000, **options)
-    for_romfs = build(tmp_path, model, ram=weights - 4000, **options).report
-    assert for_romfs["ram_bytes"] - weights <= weights - 4000 < for_romfs["ram_bytes"]
+        build(tmp_path, light, ram=least["ram_bytes"] - least["ram"]["weights"], **options)
+    least = build(tmp_path, heavy, ram="min", **options).report
+    cap, weights = least["ram_bytes"] + 100, least["ram"]["weights"]
+    assert build(tmp_path, heavy, ram=cap, **options).report["ram_bytes"] <= cap
+    for_romfs = build(tmp_path, heavy, ram=weights, **options).report
+    assert for_romfs["ram_bytes"] - weights <= weights < for_romfs["ram_bytes"]

@@ -62,14 +62,16 @@ class Candidate:
     def may_have_romfs(self) -> bool:
         """Mapped weights that no budget covers may be meant for firmware with a ROMFS.
 
-        That is so with no --ram, and with one that the weights alone would pass.
+        That is so with no --ram, and with one that cannot hold them because they are most of it.
         """
         program, board, options = self.form.job
         if options.ram is None:
             return True
         compact = ViperBackend(board.architecture).lower(program.graph)
         cap = budgets_of(program, board, options)[-1].ram
-        return sum(len(layer.weights) for layer in compact) > cap
+        weights = sum(len(layer.weights) for layer in compact)
+        rest = self.smallest.ram_bytes - self.smallest.ram["weights"]
+        return weights > cap - min(rest, cap // 2)
 
     @cached_property
     def code(self) -> Code:
