@@ -171,6 +171,8 @@ def with_zeros_skipped(
     Some packings make the weights larger. Mapped weights may grow until all of them take `room`
     bytes. If that is None, they are read from a file, and each byte costs its reading.
     """
+    if core.isa.has("dot+"):
+        return list(layers)  # Two products in one instruction are quicker than finding the zeros.
     choosers = {
         index: _Chooser(spec, core, _largest_unit(layer, spends_ram, room is not None))
         for index, layer in enumerate(layers)
