@@ -19,7 +19,6 @@ RELEASED = [
 ]
 
 
-@pytest.mark.xfail(strict=True, reason="Format 2 is not released yet. Its archive is made then.")
 def test_the_current_format_has_its_archive():
     assert (FOLDER / f"format{layout.FORMAT_VERSION}.zip").is_file()
 

@@ -27,7 +27,7 @@ THERMAL = ("int16", "uint16", "float32")
 _YUV = ("yuyv", "yvyu", "uyvy")
 _GRAY_OR_RGB = ("gray", "rgb565be", "rgb565le", "rgb888", "bgr888")
 _BAYER = ("bayer-rggb", "bayer-grbg", "bayer-gbrg", "bayer-bggr")
-_BOARDS = ("pico", "pico", "pyboard", "pico2", "pico2-riscv", "esp32", "unix")
+_BOARDS = ("pico", "pico", "esp32s3", "pico2", "pico2-riscv", "esp32", "unix")
 _CONTRASTS = ("auto",) * 4 + ("gamma:2.2", "levels:30,200", "curve:0,160,255")
 _FIELDS = {field.name: field for field in fields(Options)}
 
