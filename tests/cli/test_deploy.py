@@ -66,7 +66,7 @@ def test_deploy_says_what_it_did_and_then_sends_nothing(board):
 def test_deploy_installs_only_the_kernels_in_use_and_later_commands_add_theirs(
     board, new_board, tmp_path
 ):
-    small = new_board(flash_blocks=64)
+    small = new_board(flash_blocks=96)
     port = ("--port", small.port)
     assert "bytes of flash" in rowcast("flash", *port, status=1)
     rowcast("deploy", "net.tflite", *port)
@@ -75,7 +75,13 @@ def test_deploy_installs_only_the_kernels_in_use_and_later_commands_add_theirs(
     scores = build(tmp_path, image(1, 1, 4).softmax().to_bytes(), "scores.rcb", board="unix")
     rowcast("verify", scores.path, *port)
     assert rowcast("deploy", "net.tflite", "--json", *port)["sent_bytes"] == 0
-    for path in ("/net.rcb", "/pool.rcb"):
+    camera = {"board": "unix", "camera": "jpeg:16x16", "pixel_range": "-1,1"}
+    rowcast(
+        "push",
+        build(tmp_path, image(4, 4, 1).pool("MAX", 2, 2).to_bytes(), "jpeg.rcb", **camera).path,
+        *port,
+    )
+    for path in ("/net.rcb", "/pool.rcb", "/jpeg.rcb"):
         self_test(small, path)
 
 

@@ -14,12 +14,14 @@ from typing import NamedTuple
 import rowcast
 
 from ..bundle.container import BundleFile
-from ..codegen.board_package.build import MODULES, runtime_files
+from ..codegen.board_package.build import MACHINE_SEQUENCER, MODULES, runtime_files
 from ..errors import RowcastError
 from .scripts import script
 from .storage import Change, Storage, staged_path
 
 _PACKAGE, _KERNEL = "rowcast", "viper_"
+# No program imports modules that start like this, so they are needed only if a bundle uses them.
+_ON_DEMAND = (_KERNEL, "jpeg", "nibbles", "pair_sequencer", "second_core")
 _STAMP, _MAX_STAMP_BYTES = f"{_PACKAGE}/stamp.py", 4096
 
 
@@ -58,11 +60,15 @@ def stamped_runtime(architecture: str, modules: Iterable[str] = MODULES) -> dict
     return runtime_files(architecture, modules) | stamp_file()
 
 
-def _kernels_of(bundle: BundleFile) -> set[str]:
-    """The runtime's viper modules that the bundle loads."""
+def _used_by(bundle: BundleFile) -> set[str]:
+    """The runtime's modules that the bundle names: its kernels, its sequencer and its hooks."""
     manifest = bundle.manifest
-    names = () if "native" in manifest else ("start", "advance", *manifest["kernels"])
-    return {_KERNEL + name for name in names}
+    names = {hook[0] for hook in manifest["hooks"]}
+    if "jpeg" in names:
+        names |= {name for name in MODULES if name.startswith("jpeg")}
+    if "native" in manifest:
+        return names | {manifest["native"].get("sequencer", MACHINE_SEQUENCER)}
+    return names | {_KERNEL + name for name in ("start", "advance", *manifest["kernels"])}
 
 
 def _modules_in(storage: Storage, folder: str) -> set[str]:
@@ -85,7 +91,7 @@ def imported_runtime(storage: Storage) -> Imported:
 
 
 def require_runtime(storage: Storage, bundle: BundleFile) -> None:
-    """Refuses a runtime of another version, and adds any kernels that the bundle needs."""
+    """Refuses a runtime of another version, and adds any modules that the bundle needs."""
     found = imported_runtime(storage)
     if not found.is_current:
         problem = (
@@ -98,7 +104,7 @@ def require_runtime(storage: Storage, bundle: BundleFile) -> None:
     folder, change = posixpath.dirname(found.path or ""), Change()
     present = _modules_in(storage, folder)
     if "stamp.py" in present:  # a frozen runtime has no folder to add to
-        missing = sorted((_kernels_of(bundle) - present) & set(MODULES))
+        missing = sorted((_used_by(bundle) - present) & set(MODULES))
         for name, data in runtime_files(storage.connection.firmware.architecture, missing).items():
             change.replace(posixpath.join(folder, posixpath.basename(name)), data)
     if change.sends:
@@ -111,7 +117,7 @@ class RuntimeUpdate:
     """Adds to a change what it takes to make the board's runtime current, if anything.
 
     The new package is built whole beside the old one, since a mix of the two might not run.
-    With `only_for`, it has only the viper kernels that this bundle uses or the board has now.
+    With `only_for`, it has only the on-demand modules that this bundle uses or the board has now.
     """
 
     def __init__(self, storage: Storage, change: Change, only_for: BundleFile | None) -> None:
@@ -121,8 +127,8 @@ class RuntimeUpdate:
         self.folder = posixpath.join(self._library, _PACKAGE)
         self.found = imported_runtime(storage)
         self.staged_root: str | None = None  # the folder to put on sys.path to try the new one
-        kept = _kernels_of(only_for) | _modules_in(storage, self.folder) if only_for else MODULES
-        modules = [name for name in MODULES if name in kept or not name.startswith(_KERNEL)]
+        kept = _used_by(only_for) | _modules_in(storage, self.folder) if only_for else MODULES
+        modules = [name for name in MODULES if name in kept or not name.startswith(_ON_DEMAND)]
         files = stamped_runtime(firmware.architecture, modules)
         self.size = sum(map(len, files.values()))
         if self.found.path and posixpath.dirname(self.found.path) != self.folder:

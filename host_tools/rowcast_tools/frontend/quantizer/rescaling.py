@@ -36,7 +36,8 @@ def rescaling_layer(network: Network) -> Step | None:
             step if _RESCALING[0] < layer.scale.min() <= layer.scale.max() < _RESCALING[1] else None
         )
     if isinstance(layer, Weighted):
-        lengths = np.linalg.norm(layer.weights.reshape(len(layer.weights), -1), axis=1)
+        filters = layer.weights.reshape(len(layer.weights), -1)
+        lengths = np.linalg.norm(filters.astype(np.float64), axis=1)  # float32 could overflow
         return step if 0 < np.quantile(lengths, 0.9) < _SHORT_FILTER else None
     return None
 
