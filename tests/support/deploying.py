@@ -1,5 +1,6 @@
 """What the deployment tests share."""
 
+from ast import literal_eval
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -11,7 +12,8 @@ from rowcast_tools.device.connection import connect
 from support.bundles import build
 from support.random_layers import dense, image
 
-WALK = """
+# Each file gets a line of its own: a cut can leave too many for the board to hold them all.
+_LIST_FILES = """
 import os
 from binascii import crc32
 
@@ -26,13 +28,15 @@ def walk(folder):
                 while data := file.read(4096):
                     checksum = crc32(data, checksum)
             yield path, checksum
+
+for found in walk("/"):
+    print(found)
 """
 
 
 def checksums(board):
     with connect(board.port) as connection:
-        connection.execute(WALK)
-        return connection.evaluate("dict(walk('/'))")
+        return dict(map(literal_eval, connection.execute(_LIST_FILES).splitlines()))
 
 
 def write(board, path, text):
