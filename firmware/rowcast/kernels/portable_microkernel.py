@@ -6,10 +6,13 @@ operands into variables, applies it to every channel, and keeps the sums in scra
 Weights are stored plus 128.
 """
 
+from typing import Any
+
 from .. import layout
 from ..viper import ptr8, ptr32, registers, unrolled, viper
 from .memory import fill_words, load_address, load_signed, parameter
 from .scaling import Output, bias_of, requantize
+from .wide_sums import is_wide, store_wide
 
 pixels = 1
 packs_rows = False
@@ -118,12 +121,15 @@ def _multiply_taps(entry: int, size: int, first: int, count: int, plane: int, su
 
 
 @viper
-def _finish(sums: int, channels: int, record: int, stride: int, pixel: int, output: Output) -> None:
-    """Writes each sum as a byte, and clears it for the next pixel."""
+def _finish(sums: int, channels: int, record: int, stride: int, pixel: int, output: Any) -> None:
+    """Writes each sum as a result, and clears it for the next pixel."""
     for cursor in range(pixel, pixel + channels):
         total = load_signed(sums, 0)
         total += bias_of(record)
         ptr32(sums)[0] = 0
-        ptr8(cursor)[0] = requantize(total, record, output)
+        if is_wide(output):
+            store_wide(cursor, 0, total, record, output)
+        else:
+            ptr8(cursor)[0] = requantize(total, record, output)
         sums += 4
         record += stride

@@ -47,6 +47,9 @@ class Target(Protocol):
 
     def depthwise(self, spec: ConvolutionSpec) -> Layer: ...
 
+    def products(self, spec: ConvolutionSpec) -> Layer:
+        """Like a 1x1 `convolution`, with a microkernel that another kernel can drive."""
+
 
 @dataclass(frozen=True)
 class Layer:

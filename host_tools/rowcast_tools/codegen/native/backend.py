@@ -123,6 +123,11 @@ class NativeBackend:
                 return sweeping
         return replace(layer, spec=spec)
 
+    def products(self, spec: ConvolutionSpec) -> Layer:
+        if self.style is Style.PORTABLE:
+            return self._with_portable_microkernel(self._viper.convolution(spec))
+        return convolution_layer(spec, self._costs, self.spends_weights)
+
     def depthwise(self, spec: ConvolutionSpec) -> Layer:
         layer = self.style is not Style.PORTABLE and self._sliding(spec)
         return layer or self._with_portable_microkernel(self._viper.depthwise(spec))

@@ -71,6 +71,9 @@ class ViperBackend:
             cycles_per_pass=gathering if spec.groups == 1 else 0,
         )
 
+    def products(self, spec: ConvolutionSpec) -> Layer:
+        return self.convolution(spec)
+
     def depthwise(self, spec: ConvolutionSpec) -> Layer:
         channels, taps = spec.weights.shape
         records, block = spec.scaling.records(spec.bias), layout.DEPTHWISE_BLOCK

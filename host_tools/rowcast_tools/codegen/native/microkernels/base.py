@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from rowcast import layout
 from rowcast.kernels.memory import parameter
 from rowcast.kernels.scaling import LINE_BYTES, Factor, Output, factor_of, requantize_by
+from rowcast.kernels.wide_sums import is_wide, store_wide
 
 from ....ir.ops.scaling_lines import line_records
 from ....ir.scaling import Scaling
@@ -155,6 +156,7 @@ class Microkernel(ABC):
             code.settle(code.call(parameter, call, name))
             for name in (layout.CONV_DEPTH, layout.NODE_CHANNELS, BLOCK_WORDS)
         )
+        step = step >> 1 if is_wide(output) else step
         block, cursor, end = map(code.variable, (weights, pixel, pixel + channels))
         work = Work(patch, depth, block, cursor, end, step, output)
         stop = code.variable(end - self.rest) if self.rest else end
@@ -200,9 +202,9 @@ class Microkernel(ABC):
         step: Expression,
         output: Output,
     ) -> None:
-        requantize = requantizer(code, record, output, self.by_line)
+        store = result_writer(code, record, output, self.by_line)
         for pixel, total in enumerate(sums[: self.pixels]):
-            code.store(1, address, step * pixel, requantize(*self.split(total)))
+            store(address, step * pixel, *self.split(total))
 
     @staticmethod
     def bias(weights: Expression, channel: int) -> Expression:
@@ -219,6 +221,21 @@ def requantizer(
     ]
     factor = Factor._make((record, by_line, *kept))
     return lambda total, quadruple: code.call(requantize_by, total, quadruple, factor, output)
+
+
+def result_writer(
+    code: Builder, record: Expression, output: Output, by_line: bool
+) -> Callable[[Expression, Expression, Expression, Expression], None]:
+    """Returns what stores a channel's result, given an address, an index, a sum and four times it.
+
+    A microkernel that stores its results through this serves recurrent layers too.
+    """
+    if is_wide(output):
+        return lambda at, index, total, _: code.call(store_wide, at, index, total, record, output)
+    requantize = requantizer(code, record, output, by_line)
+    return lambda at, index, total, quadruple: code.store(
+        1, at, index, requantize(total, quadruple)
+    )
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from ...expansion import tree
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression
 from ..library import held, intrinsic, nearby
-from .base import WORD_BYTES, Blocks, Microkernel, Work, largest_divisor, requantizer, stepping
+from .base import WORD_BYTES, Blocks, Microkernel, Work, largest_divisor, result_writer, stepping
 from .packings import NARROWEST_LANE, WORD_BITS, Chain, splits_chains
 
 _CENTRE = 128  # taken from each input, so that every channel's sums lie evenly around zero
@@ -115,10 +115,10 @@ class ChainedPixels(Microkernel):
             ):
                 record = records + channel * self.record_bytes
                 bias = code.settle(self.bias(record, 0))
-                requantize = requantizer(code, record, output, self.by_line)
+                store = result_writer(code, record, output, self.by_line)
                 for index, lane in self.chain.split(code, chain):
                     total = code.settle(lane + bias)
-                    code.store(1, pixel + channel, step * index, requantize(*self.split(total)))
+                    store(pixel + channel, step * index, *self.split(total))
         code.assign(cursor, pixel + self.channels)
 
 

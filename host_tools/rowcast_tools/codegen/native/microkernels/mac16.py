@@ -23,7 +23,7 @@ from ...expansion.tree import Expression
 from ..library import held, nearby
 from ..loops import counted
 from ..selection import Selector
-from .base import Blocks, Microkernel, Work, largest_divisor, requantizer, stepping
+from .base import Blocks, Microkernel, Work, largest_divisor, result_writer, stepping
 from .mac16_unit import add_product, first_factors, inline, read_sum, set_sum
 
 STEP = 4
@@ -149,13 +149,13 @@ class Mac16Microkernel(Microkernel):
         inputs, factors = first_factors(code, patch, M0, M1), first_factors(code, weights, M2)
         start = code.variable(weights - 4)
         bias = code.settle(code.call(bias_of, block))
-        requantize = requantizer(code, block, output, by_line=False)
+        store = result_writer(code, block, output, by_line=False)
         rounds = [nearby(code, (depth >> 2) - self.unroll)] if self.loops else []
         with stepping(code, self.pixels, [(0, 1), (cursor, step)]) as (_, target):
             self._begin(code, bias)
             inline(code, self._products, [inputs, factors], start, *rounds)
             quadruple = self._quadruple(code, bias)
-            code.store(1, target, 0, requantize(quadruple >> 2, quadruple))
+            store(target, 0, quadruple >> 2, quadruple)
         code.assign(cursor, cursor + 1)
 
     def sums(
@@ -227,8 +227,8 @@ class Mac16Dense(Mac16Microkernel):
             for index in range(self.unroll):
                 inline(code, self._step, [inputs], *_widened(code, tree.load(4, at, index), mask))
         quadruple = self._quadruple(code, bias)
-        requantize = requantizer(code, block, output, by_line=False)
-        code.store(1, cursor, 0, requantize(quadruple >> 2, quadruple))
+        store = result_writer(code, block, output, by_line=False)
+        store(cursor, 0, quadruple >> 2, quadruple)
         code.assign(cursor, cursor + 1)
 
     def _step(self, selector: Selector, inputs: int, *words: int) -> None:
