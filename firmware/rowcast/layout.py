@@ -18,10 +18,15 @@ SECTION_BYTES = 12
 SECTION_MANIFEST = 0
 SECTION_TABLES = 1
 SECTION_LABELS = 2
-SECTION_CODE = 3
+SECTION_CODE = 3  # in format 1
+SECTION_IDENTITY = 3  # in later formats: a name and a version, straight after the directory
 SECTION_WEIGHTS = 4
 SECTION_REPORT = 5
 SECTIONS = 6
+BODY_START = HEADER_BYTES + SECTIONS * SECTION_BYTES
+MAX_IDENTITY_BYTES = 256
+# An update is received under the bundle's name with this added.
+SPARE_SUFFIX = ".rowcast-new"
 
 # The tables open with these 32-bit words; offsets are bytes from the start of the tables.
 TABLES_NODES = 0

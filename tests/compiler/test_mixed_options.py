@@ -71,6 +71,8 @@ def test_a_mix_of_options_gives_the_plain_answer(tmp_path, seed):
         tmp_path, case.options | {"decode": "centroids"} if decoded else case.options
     )
     bundle, reference = tmp_path / "net.rcb", Reference(case, tmp_path)
+    assert report["name"] == (case.name or "net")
+    assert report["version"] == (case.version or bundle.read_bytes()[15:11:-1].hex())
     mapped = (case.weights or case.board.weights) == "mapped"
     engine = RacingEngine if case.cores else None
     with rowcast.load(bundle.read_bytes() if mapped else bundle, engine=engine) as net:

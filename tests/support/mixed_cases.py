@@ -209,6 +209,8 @@ DRAWS = {
     "board": lambda d, c: replace(load_board(d.choice(_BOARDS)), clock_mhz=d.choice([1, 125])),
     "kernels": lambda d, c: d.maybe(0.6, "viper", "viper", "viper", "native"),
     "weights": lambda d, c: d.maybe(0.7, "file", "mapped"),
+    "name": lambda d, c: d.maybe(0.3, "door", "é" * d.randint(1, 60)),
+    "version": lambda d, c: d.maybe(0.3, "1.2", "2027-01-02 rc 1"),
     # The plan.
     "method": lambda d, c: d.maybe(0.3, "band", "band" if c.endless else "page", when=not c.tight),
     "priority": lambda d, c: d.maybe(0.4, "latency", "ram"),

@@ -13,26 +13,47 @@ from zlib import crc32
 import rowcast
 from rowcast import layout
 from rowcast.bundle import Bundle
+from rowcast.identity import head_of_file, identity_in
 
 from ..errors import RowcastError
 from ..ir.manifest import Manifest
 from ..ir.report import Report
+from ..options.identity import IdentityOptions
 from ..targets.boards import Board
 
 _FORMAT_1_LOADING_BYTES = 12288  # the most that `load` borrows for a bundle of format 1
+_MAX_TEXT_BYTES = 120  # A name and a version together stay within layout.MAX_IDENTITY_BYTES.
 
 
 def json_section(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":"), sort_keys=True).encode()
 
 
+def identity_section(options: IdentityOptions) -> bytes:
+    """It is empty by default, so that a bundle's bytes do not depend on any file's name."""
+    texts = {"--name": options.name, "--version": options.version}
+    for flag, text in texts.items():
+        if text is not None and not (
+            isinstance(text, str)
+            and text.isprintable()
+            and 0 < len(text.encode()) <= _MAX_TEXT_BYTES
+        ):
+            raise RowcastError(
+                f"{flag} must be one line of printable text, of 1 to {_MAX_TEXT_BYTES} bytes."
+            )
+    lines = "".join(f"{text or ''}\n" for text in texts.values())
+    return lines.encode() if any(texts.values()) else b""
+
+
 def join_sections(sections: Mapping[int, bytes], alignment: int = 4) -> bytes:
     """The weights start at a multiple of `alignment`."""
-    start = layout.HEADER_BYTES + layout.SECTIONS * layout.SECTION_BYTES
+    start = layout.BODY_START
     entries, body = {}, b""
     # The weights come first. Each frame ends by reading the header, so the next need not seek far.
     # Only the manifest, which spaces do not change, can go before them to align them.
-    leading = [layout.SECTION_MANIFEST] * bool(start % alignment) + [layout.SECTION_WEIGHTS]
+    leading = [layout.SECTION_MANIFEST] * (alignment > 4) + [layout.SECTION_WEIGHTS]
+    if sections.get(layout.SECTION_IDENTITY):  # A board reads it before it takes an update.
+        leading.insert(0, layout.SECTION_IDENTITY)
     for index in dict.fromkeys([*leading, *range(layout.SECTIONS)]):
         data = sections.get(index, b"")
         # Padding would be the only bytes that no checksum covers, so it belongs to the section.
@@ -74,6 +95,7 @@ def open_bundle(path: str | Path) -> BundleFile:
             manifest = bundle.manifest()
             report = json.loads(bundle.section(layout.SECTION_REPORT))
             labels = bundle.section(layout.SECTION_LABELS).decode().split("\n")[:-1]
+        report["name"], report["version"] = identity_in(head_of_file(str(path)), Path(path).name)
     except rowcast.Error as error:
         raise RowcastError(f"{path}: {error}.") from None
     report["bundle_bytes"] = Path(path).stat().st_size

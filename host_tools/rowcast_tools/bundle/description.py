@@ -54,7 +54,9 @@ class Contents:
         return sum(cast(dict[str, int], self.ram).values())
 
 
-def pack_bundle(contents: Contents, units_made: Sequence[int], explained: PlanReport) -> bytes:
+def pack_bundle(
+    contents: Contents, units_made: Sequence[int], explained: PlanReport, identity: bytes
+) -> bytes:
     rules, tables, manifest = contents.plan.rules, contents.tables, contents.manifest
     if (nibbles.HOOK,) in manifest["hooks"]:
         tables = nibbles.narrowed(tables)
@@ -64,7 +66,7 @@ def pack_bundle(contents: Contents, units_made: Sequence[int], explained: PlanRe
             layout.SECTION_MANIFEST: json_section({**manifest, "ram": contents.ram_bytes}),
             layout.SECTION_TABLES: contents.tables.data,
             layout.SECTION_LABELS: labels_section(contents.program),
-            layout.SECTION_CODE: b"",
+            layout.SECTION_IDENTITY: identity,
             layout.SECTION_WEIGHTS: tables.weights,
             layout.SECTION_REPORT: json_section(_report(contents, units_made, explained)),
         },

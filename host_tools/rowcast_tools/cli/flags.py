@@ -16,6 +16,7 @@ from ..options import Options
 from ..options.camera import CameraOptions
 from ..options.declaration import flag_of
 from ..options.decoding import DecodingOptions
+from ..options.identity import IdentityOptions
 from ..options.model import ModelOptions
 from ..options.planning import PlanningOptions
 from ..options.tailoring import TailoringOptions
@@ -32,6 +33,7 @@ _HEADINGS = {
     DecodingOptions: "Finding objects",
     ModelOptions: "The model",
     CameraOptions: "The camera",
+    IdentityOptions: "Telling bundles apart",
 }
 
 output_option = click.option(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..bundle.checker import check
+from ..bundle.container import identity_section
 from ..bundle.description import pack_bundle
 from ..codegen.backends import backends_for
 from ..ir.program import Program
@@ -23,7 +24,7 @@ from .warp_rows import choose_upper_rows
 
 
 def compile_program(program: Program, options: Options) -> bytes:
-    board = load_board(options.board)
+    board, identity = load_board(options.board), identity_section(options)
     backends = backends_for(board, options.kernels, options.weights, cores_of(board, options))
 
     # These settle what the network takes and gives.
@@ -42,7 +43,7 @@ def compile_program(program: Program, options: Options) -> bytes:
         if chosen.ram_bytes <= budget.ram:
             break
     units = check(chosen.graph, chosen.layers, chosen.tables, chosen.plan.pieces)
-    return pack_bundle(chosen, units, explain(candidates, chosen, budget))
+    return pack_bundle(chosen, units, explain(candidates, chosen, budget), identity)
 
 
 def _with_weights_in_psram(board: Board, options: Options) -> list[Options]:

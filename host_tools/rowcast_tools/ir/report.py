@@ -168,6 +168,8 @@ class QuantizationReport(Agreement):
 
 
 class Report(TypedDict):
+    name: str  # This and the version are not stored here, but in a section of their own.
+    version: str
     board: Mapping[str, Any]  # the fields of its profile
     kernels: str
     weights: str

@@ -8,6 +8,7 @@ from ..errors import RowcastError
 from .camera import CameraOptions
 from .declaration import flag_of
 from .decoding import DecodingOptions
+from .identity import IdentityOptions
 from .model import ModelOptions
 from .planning import PlanningOptions
 from .tailoring import TailoringOptions
@@ -16,7 +17,13 @@ from .target import TargetOptions
 
 @dataclass(frozen=True, kw_only=True)
 class Options(
-    CameraOptions, ModelOptions, TailoringOptions, DecodingOptions, PlanningOptions, TargetOptions
+    IdentityOptions,
+    CameraOptions,
+    ModelOptions,
+    TailoringOptions,
+    DecodingOptions,
+    PlanningOptions,
+    TargetOptions,
 ):
     """Each field is the `rowcast compile` option of the same name."""
 
