@@ -2,13 +2,16 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from zlib import crc32
 
 import pytest
 
 from rowcast_tools import load_board
+from rowcast_tools.bundle.container import open_bundle
 from rowcast_tools.codegen.native.vectors.backend import VectorBackend
-from rowcast_tools.device import install, micropython_images, verify_bundle
+from rowcast_tools.device import connection, install, micropython_images, verify_bundle
+from rowcast_tools.device.connection import Connection
 from rowcast_tools.device.detection import core_of
 from rowcast_tools.device.runtime_update import stamped_runtime
 from rowcast_tools.targets.cores import CORES
@@ -92,7 +95,7 @@ def test_deploy_falls_back_to_viper_if_native_code_fails_there(board, monkeypatc
     assert "another CPU" in rowcast(*arguments, "--kernels", "native", status=1)
     assert not checksums(board)
     outcome = rowcast(*arguments, "--json")
-    assert outcome["notes"] == ["Native code failed its self-test here, so the bundle uses viper."]
+    assert outcome["notes"] == ["Native code could not be loaded here, so the bundle uses viper."]
     self_test(board)
 
 
@@ -102,6 +105,39 @@ def test_deploy_tries_scalar_code_after_vector_code_and_before_viper(board, monk
     outcome = rowcast("deploy", "net.tflite", "--board", "esp32s3", "--json")
     assert [note.split()[0] for note in outcome["notes"]] == ["Vector", "Native"]
     self_test(board)
+
+
+def test_deploy_falls_back_if_the_self_test_crashes_an_esp32(board, monkeypatch):
+    execute, recover = Connection.execute, Connection.recover
+    symptoms = ["print('Guru Meditation Error')"]
+
+    def stopping(self, source, seconds=None):
+        if "rowcast.selftest" in source and symptoms:
+            source = symptoms.pop()
+        return execute(self, source, seconds)
+
+    def as_an_esp32(self):
+        with monkeypatch.context() as patch:
+            patch.setattr(self, "firmware", replace(self.firmware, architecture="xtensawin"))
+            return recover(self)
+
+    monkeypatch.setattr(Connection, "execute", stopping)
+    monkeypatch.setattr(Connection, "recover", as_an_esp32)
+    monkeypatch.setattr(connection, "_BOOT_SECONDS", 0)
+    monkeypatch.setattr(install, "core_at", lambda connection: "xtensa-esp32s3")
+    monkeypatch.setattr(VectorBackend, "_quicker", lambda _, layer, scalar, __: layer or scalar())
+    outcome = rowcast("deploy", "net.tflite", "--board", "esp32s3", "--json")
+    assert outcome["notes"][0].startswith("Vector code crashed or hung in its self-test")
+    self_test(board)
+
+
+def test_other_kernels_are_not_tried_for_a_bundle_that_cannot_be_opened(board, monkeypatch):
+    test = install.self_test_failure
+    monkeypatch.setattr(install, "self_test_failure", lambda at, _, *rest: test(at, "gone", *rest))
+    monkeypatch.setattr(install, "core_at", lambda connection: "cortex-m0plus")
+    printed = rowcast("deploy", "net.tflite", "--board", "pico", status=1)
+    assert "could not be loaded" in printed and "cannot open" in printed
+    assert open_bundle("net.rcb").report["kernels"] == "native"
 
 
 def test_deploy_replaces_main_py_only_when_told_to(board, tmp_path):

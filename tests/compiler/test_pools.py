@@ -6,8 +6,9 @@ import pytest
 
 from rowcast_tools.commands.profile import profile_bundle
 from rowcast_tools.device.detection import with_pools
-from rowcast_tools.device.verification import SelfTestError, refusal
+from rowcast_tools.device.verification import KernelsError, refusal
 from rowcast_tools.errors import RowcastError
+from rowcast_tools.reports.bundles import facts
 from rowcast_tools.targets.boards import board_names, load_board, profile_text
 from support.bundles import assert_outputs_match, build
 from support.random_layers import conv, dense, image
@@ -61,6 +62,23 @@ def test_the_arena_fits_the_largest_block(tmp_path):
         build(tmp_path, model, board=replace(board, largest_block_bytes=256))
 
 
+def test_the_default_plan_leaves_a_block_for_the_frame(tmp_path):
+    flow = conv(image(8, 8, 1), 8, 3).reshape(1, -1)
+    model, frame = dense(dense(flow, 40), 8).to_bytes(), 160 * 160
+    camera = {"camera": "gray:160x160", "scaler": "nearest", "pixel_range": "-1,1"}
+
+    def report_for(block):
+        """The heap as a whole has room for the frame, but only its largest block can take it."""
+        board = replace(load_board("esp32"), largest_block_bytes=block, heap_bytes=block + 45_000)
+        return build(tmp_path, model, board=board, **camera).report
+
+    roomy = report_for(100_000)["arena_bytes"]
+    report = report_for(frame + roomy - 16)
+    assert report["arena_bytes"] < roomy
+    assert "A frame takes" in facts("net.rcb", report)["RAM"]
+    assert "does not fit beside it" in facts("net.rcb", report_for(frame - 16))["RAM"]
+
+
 def test_only_expected_time_depends_on_the_boards_buses(tmp_path):
     pico = profile_bundle(build(tmp_path, layered(), board="pico").path)
     assert pico["expected_ms"] == pico["ms"]
@@ -81,8 +99,8 @@ def test_wifi_keeps_its_share_of_the_pools():
 
 def test_a_lack_of_ram_is_not_a_failed_self_test():
     for failure in ("out of memory: it needs", "out of executable RAM: the code needs"):
-        assert not isinstance(refusal("net.rcb", f"On the board: {failure}"), SelfTestError)
-    assert isinstance(refusal("net.rcb", "the self-test failed at output 0"), SelfTestError)
+        assert not isinstance(refusal("net.rcb", f"On the board: {failure}"), KernelsError)
+    assert isinstance(refusal("net.rcb", "the self-test failed at output 0"), KernelsError)
 
 
 @pytest.mark.parametrize("name", board_names())

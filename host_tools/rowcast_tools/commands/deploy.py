@@ -12,7 +12,7 @@ from ..device.install import Confirm, Installation, Pushed
 from ..device.romfs import NoRoomInRom
 from ..device.storage import Progress
 from ..device.user_program import check_program, read_program
-from ..device.verification import SelfTestError
+from ..device.verification import KernelsError
 from ..files import BUNDLE, guard
 from ..ir.report import Report
 from ..options import Options
@@ -67,17 +67,15 @@ def deploy_model(
                     raise
                 notes.append("The bundle does not fit the ROMFS, so it reads weights from a file.")
                 options = replace(options, weights="file")
-            except SelfTestError:
+            except KernelsError as error:
                 scalar = CORES[bundle.board.core].without_vectors
                 if scalar and "alignment" in bundle.manifest:  # Only vector code asks for one.
-                    notes.append(
-                        "Vector code failed its self-test here, so scalar code replaced it."
-                    )
+                    notes.append(f"Vector code {error.finding} here, so scalar code replaced it.")
                     options = replace(options, board=replace(bundle.board, core=scalar))
                     continue
                 if options.kernels or "native" not in bundle.manifest:
                     raise
-                notes.append("Native code failed its self-test here, so the bundle uses viper.")
+                notes.append(f"Native code {error.finding} here, so the bundle uses viper.")
                 options = replace(options, kernels="viper")
     if not options.kernels and "native" not in bundle.manifest:
         notes.append("This CPU has no native back end, so the bundle uses viper.")

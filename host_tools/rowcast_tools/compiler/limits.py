@@ -52,9 +52,11 @@ def budgets_of(program: Program, board: Board, options: PlanningOptions) -> list
         tolerance = _PSRAM_TOLERANCE if board.psram_bytes else _DEFAULT_TOLERANCE
         tolerance = _TWO_CORE_TOLERANCE if cores_of(board, options) > 1 else tolerance
         frame = program.graph.frame_shape.size * (options.source == "buffer")
+        beside = block if block == UNLIMITED else board.block_beside(frame)
+        roomy = board.heap_bytes - frame - CALLER_BYTES
         return [
-            Budget(ram, block, options.priority, tolerance, block)
-            for ram in (board.heap_bytes - frame - CALLER_BYTES, board.heap_bytes)
+            Budget(ram, each, options.priority, tolerance, each)
+            for ram, each in ((roomy, beside), (board.heap_bytes, block))
         ]
     priority = "ram" if "min" in (options.ram, options.arena) else options.priority
     ram, arena = cap(options.ram, "--ram"), min(cap(options.arena, "--arena"), UNLIMITED)

@@ -8,7 +8,7 @@ import sys
 import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any, TextIO, TypedDict
 
 from rowcast import layout
@@ -25,6 +25,7 @@ WORK_SECONDS = 60
 _BOOT_SECONDS = 2
 _MAX_CHUNK_BYTES = 12288
 _COMMAND_ENDED, _ENTER_RAW_REPL = b"\x04>", b"\r\x01"
+_ESP32_CRASHED = (b"Guru Meditation Error", b"\nrst:0x")  # from its panic handler, and its ROM
 _WRITE_FLASH = ("storage", "rom")  # the scripts that may do so
 
 _BUSY = (
@@ -98,6 +99,20 @@ class Connection:
         finally:
             del serial.read
 
+    def recover(self) -> bool:
+        """Tries to regain an ESP32, which restarts after a crash, and may be reset after a hang."""
+        if not self.firmware.architecture.startswith(("xtensa", "rv32")):
+            return False
+        transport = self._transport
+        # A port on the chip's own USB goes away while it restarts.
+        for step in (lambda: None, transport.reopen, transport.pulse_reset, transport.reopen):
+            with suppress(RowcastError, OSError):
+                step()
+                time.sleep(_BOOT_SECONDS)
+                self.reset()
+                return True
+        return False
+
     def execute(self, source: str, seconds: float | None = None) -> str:
         """Returns what the board printed."""
         return self.feed(source, b"", 1, seconds=seconds)
@@ -161,6 +176,8 @@ class Connection:
             nonlocal sent
             if byte != CHUNK_REQUEST:
                 printed.extend(byte)
+                if printed.endswith(_ESP32_CRASHED):
+                    raise ConnectionResetError("it crashed or restarted")
                 return
             self._transport.serial.write(b64encode(b"".join(chunks[sent : sent + 1])))
             sent += 1

@@ -14,7 +14,9 @@ CHUNK_REQUEST = b"\x06"
 
 _FULL = "The board's filesystem is full. Remove files with `mpremote rm`, and try again."
 _REMEDIES = {
-    r"MemoryError": "The board ran out of memory. Compile with a lower --ram and --weights file.",
+    r"MemoryError": (
+        "The board ran out of memory in its heap. Compile with a lower --ram and --weights file."
+    ),
     r"ValueError: (incompatible \.mpy|native code in \.mpy)": (
         "This firmware cannot load the machine code. Run `rowcast flash`, "
         "or compile with --kernels viper."

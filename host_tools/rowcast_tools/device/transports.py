@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import time
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,8 @@ from mpremote.transport import TransportError
 
 from ..errors import RowcastError
 from .ports import device_of, why_closed
+
+_PULSE_SECONDS = 0.1
 
 
 class Transport:
@@ -44,6 +47,18 @@ class Transport:
         except OSError:
             return False
         return True
+
+    def pulse_reset(self) -> None:
+        """RTS without DTR resets an ESP32, on the usual USB bridges and on its own USB port."""
+        serial = self.serial
+        dtr, rts = serial.dtr, serial.rts
+        serial.dtr, serial.rts = False, True
+        time.sleep(_PULSE_SECONDS)
+        serial.rts, serial.dtr = rts, dtr
+
+    def reopen(self) -> None:
+        self.serial.close()
+        self.serial.open()
 
     def close(self) -> None:
         for step in (self._repl.exit_raw_repl, self._repl.close):

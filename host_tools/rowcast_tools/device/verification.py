@@ -20,8 +20,15 @@ _SLOWEST_MACS_PER_SECOND = 50_000
 _UNKNOWN_BUNDLE_SECONDS = 600
 
 
-class SelfTestError(RowcastError):
-    """The board computed something else than the compiler did."""
+# A failure opens with one of these, unless the bundle ran and was wrong.
+_NOT_LOADED, _STOPPED = "It could not be loaded.", "It crashed or hung the board."
+_FOREIGN_CODE = ("for another CPU", "cannot load native code", "cannot load the machine code")
+
+
+class KernelsError(RowcastError):
+    """Other kernels may work where these did not. `finding` says what these did."""
+
+    finding = ""
 
 
 class Verified(BoardSummary):
@@ -30,10 +37,20 @@ class Verified(BoardSummary):
 
 
 def refusal(name: str, failure: str) -> RowcastError:
-    """A bundle that could not be loaded has not failed its self-test: other kernels are no cure."""
+    """Other kernels are no cure for a lack of RAM, or for most other reasons not to load."""
     if "out of memory" in failure or "out of executable RAM" in failure:
         return RowcastError(f"{name} does not fit in the board's RAM. {failure}")
-    return SelfTestError(f"{name} failed its self-test. {failure}")
+    if failure.startswith(_NOT_LOADED):
+        finding, details = "could not be loaded", failure.removeprefix(_NOT_LOADED)
+        if not any(each in failure for each in _FOREIGN_CODE):
+            return RowcastError(f"{name} {finding}.{details}")
+    elif failure.startswith(_STOPPED):
+        finding, details = "crashed or hung in its self-test", failure.removeprefix(_STOPPED)
+    else:
+        finding, details = "failed its self-test", f" {failure}"
+    error = KernelsError(f"{name} {finding}.{details}")
+    error.finding = finding
+    return error
 
 
 def frame_seconds(bundle: BundleFile) -> float:
@@ -51,23 +68,33 @@ def self_test_failure(
 
     `runtime_root` is a folder with a runtime to try in place of the installed one.
     """
-    connection.reset()  # the network gets the heap that a program would
-    steps = [f"import sys\n{call('sys.path.insert', 0, runtime_root)}"] if runtime_root else []
-    steps.append("from rowcast.selftest import check")
+    source = ascii(place)
     if isinstance(place, Extent):
         rom = "memoryview(__import__('vfs').rom_ioctl(2, 0))"
-        steps.append(f"check({rom}[{place.offset}:{place.offset + place.size}])")
-    else:
-        steps.append(call("check", place))
+        source = f"{rom}[{place.offset}:{place.offset + place.size}]"
+    steps = [f"import sys\n{call('sys.path.insert', 0, runtime_root)}"] if runtime_root else []
+
+    def attempt(module: str, function: str) -> str | None:
+        connection.reset()  # the network gets the heap that a program would
+        lines = [*steps, f"from {module} import {function}", f"{function}({source})"]
+        try:
+            connection.execute("\n".join(lines), seconds)
+        except BoardError as error:
+            return str(error)
+        return None
+
     try:
-        connection.execute("\n".join(steps), seconds)
-        failure = None
-    except BoardError as error:
-        failure = str(error)
+        failure = attempt("rowcast.selftest", "check")
+        if failure and (unloaded := attempt("rowcast", "load")):
+            failure = f"{_NOT_LOADED} {unloaded}"
     except RowcastError as error:
+        remedy = "If it stops there again, compile with --kernels viper."
+        if connection.recover():
+            return f"{_STOPPED} {remedy}"
+        if connection.firmware.architecture == "xtensawin":
+            remedy += ' On an S3, first try a profile whose core is "xtensa-esp32".'
         raise RowcastError(
-            f"{error} It was running a self-test, and nothing was replaced. "
-            "If it stops there again, compile with --kernels viper."
+            f"{error} It was running a self-test, and nothing was replaced. {remedy}"
         ) from None
     connection.reset()
     return failure

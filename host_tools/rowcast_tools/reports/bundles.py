@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from ..ir.report import LayerReport, MethodReport, RamReport, Report
+from ..targets.boards import Board
 from .heads import known_head
 from .models import quantization_lines
 from .tables import dimensions, grid, table
@@ -103,7 +104,9 @@ def _beside_frame(report: Report) -> str:
     spare, frame = report["board"]["heap_bytes"] - report["ram_bytes"], report["frame_bytes"]
     if _takes_jpeg(report):
         return f" A usual frame takes up to {frame:,}, unless it is a stream."
-    if not 0 <= spare < frame:
+    board = Board(**report["board"])
+    has_block = not board.largest_block_bytes or max(report["pieces"]) <= board.block_beside(frame)
+    if spare < 0 or (frame <= spare and has_block):
         return f" A frame takes {frame:,}."
     remedy = "keep it outside the heap" if report["source"] == "buffer" else "pass a stream"
     return f" A whole frame ({frame:,}) does not fit beside it, so {remedy}."

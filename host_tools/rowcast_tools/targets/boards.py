@@ -11,6 +11,8 @@ from typing import Any
 
 from ..errors import RowcastError
 
+_SMALL_OBJECTS_BYTES = 24 << 10  # what the runtime and a program take of the heap's first block
+
 
 @dataclass(frozen=True)
 class Board:
@@ -35,6 +37,14 @@ class Board:
     @property
     def is_esp32(self) -> bool:
         return self.core.startswith("xtensa") or self.executable_bytes > 0
+
+    def block_beside(self, size: int) -> int:
+        """The most that one allocation can get, if another takes `size` bytes."""
+        largest = self.largest_block_bytes or self.heap_bytes
+        other = self.heap_bytes - largest - _SMALL_OBJECTS_BYTES
+        if size > largest:
+            return 0
+        return largest if size <= other else max(largest - size, other)
 
 
 def board_names() -> list[str]:
