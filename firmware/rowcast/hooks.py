@@ -37,6 +37,9 @@ class Hook:
     def finish(self) -> None:
         """Called when a frame has run to its end."""
 
+    def reset(self) -> None:
+        """Called by the network's reset(), to forget all earlier frames."""
+
     def detach(self, network: Any, /) -> None:
         """Called by close(). Whatever the network has of this hook's would keep the arena alive."""
         for index in self.outputs:

@@ -72,6 +72,12 @@ SOURCE_ROWS = 6
 SOURCE_RING = 7  # a place, in two fields: pages may move between their readers
 SOURCE_FIELDS = 9
 PADDING_BIAS = 0x8000
+# A node with state has two more fields before its sources: the bytes from its record to its state.
+STATE_FIELDS = 2
+# The tables end with the initial state, as runs. Each has a count of bytes, the size that they
+# fill by repeating, and then those bytes.
+STATE_RUN_FORMAT = "<II"
+STATE_RUN_BYTES = 8
 
 # Parameters of every kernel that clamps its result.
 OUT_ZERO = 7
@@ -144,6 +150,7 @@ CONTROL_WORDS = 17
 # A call record describes one unit, and is what a kernel is given. The sequencer fills in whichever
 # record it is handed. Its fields start at word CONTROL_WORDS, so format 1 lays its one record over
 # the control block. Of the words below that, a kernel reads only the address of REGION_SPARE.
+# A node with state always gets the first record, so it can reach the control block.
 CALL_INDEX = 17  # the node's number
 CALL_NODE = 18
 CALL_OUTPUT = 20

@@ -1,7 +1,8 @@
 """A loaded network: runs frames through it and reads its outputs.
 
-Users call run, start, step, abort, shape, raw, output, top, objects, label and close. The rest of
-this package, and the host's tools, may also use the inner interface, which any release can change:
+Users call run, start, step, abort, reset, shape, raw, output, top, objects, label and close. The
+rest of this package, and the host's tools, may also use the inner interface, which any release can
+change:
 
 - The fields that `Network` declares. The steps of `load` fill them in.
 - `stored(index)` gives an output's bytes, and `outputs[index]` describes it.
@@ -141,7 +142,7 @@ class Network:
     hop_rows: int  # an endless model runs on its whole window after this many rows
 
     arena: Any
-    tables: bytes
+    tables: Any  # any state lies at their end
     labels: bytes
     weights: Any  # the mapped weights, or 0 if they are read from the file
     outputs: Any  # a record for each, whose fields are layout's OUTPUT_ constants
@@ -219,6 +220,15 @@ class Network:
             self.guard[layout.GUARD_CLAIM] = 0
         self._frame = self.driver = None
         self.finished = False
+
+    def reset(self) -> None:
+        """Does as abort(), and also puts the state back to what it was after load()."""
+        self.abort()
+        self.alone(Network._reset_hooks, self, self.hooks)
+
+    def _reset_hooks(self, hooks: Any, /) -> None:
+        for hook in hooks:
+            hook.reset()
 
     def claim(self, driver: Any, whole_arena: bool, /) -> None:
         """Reserves this network for a driver until its frame ends, and the arena too if asked."""

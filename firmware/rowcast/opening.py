@@ -65,7 +65,10 @@ def _read(network: Any, job: Any) -> None:
         network.arena = module("internal_ram").arena_for(manifest)
     if not job[layout.JOB_LAST_BYTES]:
         network.arena = network.arena or memoryview(bytearray(manifest["arena"]))
-    network.tables = bytes(bundle.section(layout.SECTION_TABLES))
+    if "state" in manifest:
+        network.tables = _with_room(bundle, manifest["state"])
+    else:
+        network.tables = bytes(bundle.section(layout.SECTION_TABLES))
     network.labels = bytes(bundle.section(layout.SECTION_LABELS))
     start, size, _ = bundle.locate(layout.SECTION_WEIGHTS)
     size = size if manifest["mapped"] else manifest.get("held")
@@ -76,6 +79,16 @@ def _read(network: Any, job: Any) -> None:
     if sys.platform == "esp32" and network.windows and not needed:
         network.file = module("flash_blocks").quickest_reader(network.file, source)
     job[layout.JOB_BUNDLE] = bundle if needed or sys.implementation.name != "micropython" else None
+
+
+def _with_room(bundle: Any, end: int) -> bytearray:
+    """The tables, at the start of a block that has room for the state too."""
+    tables = bytearray(end)
+    start, size, _ = bundle.locate(layout.SECTION_TABLES)
+    for at in range(0, size, 256):  # A copy of them all would double their heap.
+        part = bundle.read(start + at, min(256, size - at))
+        tables[at : at + len(part)] = part
+    return tables
 
 
 def may_take_arena_last(manifest: Any, /) -> bool:

@@ -56,17 +56,22 @@ def check(source: Any, arena: Any = None) -> None:
     """Loads a bundle, as `rowcast.load` does. Raises `Error` unless its outputs are exact."""
     vector, takes_stream = _instructions(source)
     with load(source, arena) as network:
-        network.run(frame_for(network, vector, takes_stream))
+        found = [0] * len(vector["checksums"])
+        for run in range(vector.get("runs", 1)):
+            network.run(frame_for(network, vector, takes_stream, run))
+            for index, before in enumerate(found):
+                found[index] = crc32(network.stored(index), before)
         for index, checksum in enumerate(vector["checksums"]):
-            if crc32(network.stored(index)) != checksum:
+            if found[index] != checksum:
                 raise Error(
                     "the self-test failed at output %d: run `rowcast flash`, check --board, "
                     "or compile with --kernels viper" % index
                 )
 
 
-def frame_for(network: Any, vector: Any, as_stream: bool) -> Any:
-    return seeded(vector["seed"], vector["readings"], None if as_stream else network.frame_bytes)
+def frame_for(network: Any, vector: Any, as_stream: bool, run: int = 0) -> Any:
+    size = None if as_stream else network.frame_bytes
+    return seeded(vector["seed"] + run, vector["readings"], size)
 
 
 def seeded(seed: int, readings: Any, size: int | None) -> Any:

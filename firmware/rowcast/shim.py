@@ -20,6 +20,7 @@ from .kernels import KERNELS
 _HALF = 1 << 31
 # Buffers sit above 2**31, where signed comparisons of addresses would go wrong.
 _FIRST_BUFFER = -_HALF >> viper.BUFFER_SHIFT
+_TABLES = _FIRST_BUFFER + 1
 _FIRST_BOUND = 4
 _LOCK = threading.Lock()
 
@@ -80,7 +81,9 @@ class Engine:
             if isinstance(buffer, int):
                 addresses.append(0)
             else:
-                self._buffers[number] = as_bytes(buffer).toreadonly()
+                # Tables that hold state are a bytearray, and no other of these is written to.
+                view = as_bytes(buffer)
+                self._buffers[number] = view if number == _TABLES else view.toreadonly()
                 addresses.append(number << viper.BUFFER_SHIFT)
         return self._call(sequencer.start, arena, *addresses)
 

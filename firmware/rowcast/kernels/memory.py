@@ -43,6 +43,15 @@ def source_row(call: int, index: int) -> int:
 
 
 @viper
+def state_address(call: int) -> int:
+    """Where the node's state lies. Only a node with state may ask."""
+    record = load_address(call, layout.CALL_NODE)
+    sources = layout.SOURCE_FIELDS * parameter(call, layout.NODE_SOURCES)
+    fields = record - 2 * (sources + layout.STATE_FIELDS)
+    return record + (ptr16(fields)[1] << 16 | ptr16(fields)[0])
+
+
+@viper
 def output_row(call: int) -> tuple[int, int]:
     """The address and the length of the row to write."""
     length = parameter(call, layout.NODE_WIDTH) * parameter(call, layout.NODE_CHANNELS)

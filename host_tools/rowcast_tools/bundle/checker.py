@@ -6,6 +6,7 @@ what each row needs: source rows, code, weights and scratch.
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -39,6 +40,21 @@ def check(
         raise UnsafePlan("a table points outside the tables") from None
     except BadSequence as error:
         raise UnsafePlan(str(error)) from None
+
+
+def _initial_state(runs: bytes, size: int) -> bytes:
+    """What the board makes of the runs at the end of the tables."""
+    state = b""
+    while len(state) < size and len(runs) > layout.STATE_RUN_BYTES:
+        given, length = struct.unpack_from(layout.STATE_RUN_FORMAT, runs)
+        pattern, runs = (
+            runs[layout.STATE_RUN_BYTES :][:given],
+            runs[layout.STATE_RUN_BYTES + given :],
+        )
+        _Replay.require(0 < len(pattern) == given <= length <= size, "a run of state is malformed")
+        state += (pattern * -(-length // given))[:length]
+    _Replay.require(len(state) == size, "the initial values do not fill the state")
+    return state
 
 
 class _Replay:
@@ -85,8 +101,9 @@ class _Replay:
         self.units = [graph.units(n) for n in graph.nodes]
         for index in range(len(layers)):
             self.check_record(index)
-        self.states = [n for n, layer in enumerate(layers) if layer.keeps_scratch == "always"]
-        for index in self.states:
+        self.state_starts = self.check_state()
+        self.keepers = [n for n, layer in enumerate(layers) if layer.keeps_scratch == "always"]
+        for index in self.keepers:
             self.owners[self.scratch_extent(index)] = self.tag("scratch", index)
 
     @staticmethod
@@ -101,6 +118,10 @@ class _Replay:
 
     def field(self, index: int, field: int) -> int:
         return self.fields[self.buffer(index, layout.BUFFER_RECORD) // 2 + field]
+
+    def number(self, index: int, field: int) -> int:
+        """One that takes two fields."""
+        return self.field(index, field) | self.field(index, field + 1) << 16
 
     def check_record(self, index: int) -> None:
         node, layer, spans = self.graph.nodes[index], self.layers[index], self.spans[index]
@@ -135,6 +156,36 @@ class _Replay:
             f"the record of {node.name} does not describe it",
         )
 
+    def check_state(self) -> dict[int, int]:
+        """Each node's state must be its own, and start as it should. Returns where each lies."""
+        place, data, starts = self.tables.state, self.tables.data, {}
+        if place is None:
+            self.require(not self.graph.has_state, "the state has no place")
+            return {}
+        self.require(len(data) <= place.start, "the state overlaps the tables")
+        loaded = _initial_state(data[place.runs :], place.stop - place.start)
+        extents = set()
+        for index, (key, state) in self.graph.states.items():
+            node = self.graph.nodes[index]
+            at = -len(node.sources) * layout.SOURCE_FIELDS - layout.STATE_FIELDS
+            start = self.buffer(index, layout.BUFFER_RECORD) + self.number(index, at)
+            self.require(not start % self.layers[index].alignment, "a buffer is not aligned")
+            is_set = start >= place.start and loaded.startswith(state.initial, start - place.start)
+            self.require(is_set, f"the state of {node.name} starts with the wrong values")
+            extents.add((start, start + len(state.initial), str(key)))
+            starts[index] = start
+        apart = all(low[1] <= high[0] for low, high in pairwise(sorted(extents)))
+        whole = len(extents) == len({key for *_, key in extents})
+        self.require(apart and whole, "a layer has another's state")
+        return starts
+
+    def expect_ring_in_state(self, index: int, ring: int, reader: str) -> None:
+        node, place = self.graph.nodes[index], layout.REGION_TABLES << layout.REGION_SHIFT
+        is_whole = self.field(index, layout.NODE_RING_ROWS) == node.tensor.shape.height
+        is_found = is_whole and ring == place | self.state_starts[index]
+        self.require(is_found, f"{reader} misses the ring of {node.name}")
+        self.require(self.made[index], f"{reader} reads {node.name} before it is made")
+
     def run(self) -> list[int]:
         for kind, operand, numbers in steps_of(self.tables.data):
             number, action = divmod(operand, 1 << layout.ACTION_SHIFT)
@@ -156,7 +207,8 @@ class _Replay:
         self.require(self.pair is None, "a pair has no second call")
         self.require(self.unfinished is None, "a layer's last pass is missing")
         # The next frame starts from what these leave behind: a place in a stream, or their state.
-        for index in [self.frame] * bool(self.tables.frame_rows) + self.states:
+        lasting = [*self.keepers, *self.state_starts]
+        for index in [self.frame] * bool(self.tables.frame_rows) + lasting:
             finished = self.made[index] == self.units[index]
             self.require(finished, f"{self.graph.nodes[index].name} stops before the frame's end")
         for port in self.graph.outputs:
@@ -165,7 +217,7 @@ class _Replay:
                 self.require(port.node in self.tables.outputs, "an output's rows are not delivered")
                 for row in range(height):
                     self.expect_row(port.node, self.tables.outputs[port.node], row, "the caller")
-        for index in self.states:
+        for index in self.keepers:
             self.expect_scratch(index)
         return self.made
 
@@ -315,9 +367,10 @@ class _Replay:
             if source == self.frame and not self.tables.frame_rows:
                 continue  # the caller's buffer
             base = (number - len(spans)) * layout.SOURCE_FIELDS + layout.SOURCE_RING
-            ring = self.aligned(
-                index, self.field(index, base) + (self.field(index, base + 1) << 16)
-            )
+            ring = self.aligned(index, self.number(index, base))
+            if self.graph.nodes[source].op.lies_in_state:
+                self.expect_ring_in_state(source, ring, node.name)
+                continue
             height = self.graph.nodes[source].tensor.shape.height
             for row in span.positions(unit):
                 if not 0 <= row < height:
@@ -338,7 +391,8 @@ class _Replay:
     def second_scratch(self, index: int, first: slice) -> slice:
         """Where the second core's scratch lies, for a node that may run there."""
         layer, name = self.layers[index], self.graph.nodes[index].name
-        stands_alone = layer.code and not (layer.keeps_scratch or layer.hook_units)
+        carries = layer.keeps_scratch or index in self.state_starts
+        stands_alone = layer.code and not (carries or layer.hook_units)
         self.require(self.tables.cores > 1 and stands_alone, f"{name} cannot run on two cores")
         size, gap = first.stop - first.start, 4 * self.field(index, layout.NODE_SECOND_SCRATCH)
         self.extent(first.start, gap + size)  # Both must lie in one piece.
@@ -356,7 +410,9 @@ class _Replay:
         self.called = None
         channels = self.field(index, layout.NODE_PASS_CHANNELS)
         is_last = (done + 1) * channels >= node.tensor.shape.channels
-        output = self.row_extent(index, self.aligned_buffer(index, layout.BUFFER_RING), unit)
+        output = slice(0, 0)
+        if not node.op.lies_in_state:
+            output = self.row_extent(index, self.aligned_buffer(index, layout.BUFFER_RING), unit)
         if index == self.frame:
             start, size = self.tables.frame_rows[unit % self.field(index, layout.NODE_RING_ROWS)]
             self.require(output == slice(start, start + size), "a frame's row misses its ring")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,10 +11,11 @@ from rowcast import layout
 
 from ..errors import RowcastError
 from ..ir.graph import Graph, Node
-from ..ir.layer import Layer, padded
+from ..ir.layer import Layer, aligned, padded
 from ..planning import Call, CodeBlock, Move, Pair, Part, Placement, Plan, Read
 from ..planning.workload import MOST_PIECES
 from . import sequence
+from .state import StateImage, StatePlace
 
 _CODE_AT = 4 * layout.TABLES_HEADER_WORDS  # where resident code lies in the tables
 _WORTH_A_SEEK = 512  # shorter weights are stored twice, which costs less than a seek
@@ -33,6 +34,7 @@ class Tables:
     piecing: tuple[int, int]  # the pieces' spacing, and the first one's address slot
     held_bytes: int = 0  # the start of `weights`, which stays in RAM while the rest is read
     cores: int = 1
+    state: StatePlace | None = None
 
 
 def node_fields(node: Node, layer: Layer) -> dict[int, int]:
@@ -93,13 +95,31 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
 
     buffers_at = _CODE_AT + len(resident)
     records_at = buffers_at + 4 * layout.BUFFER_WORDS * len(layers)
+    fields = sequence.encode(steps)
+    order = struct.pack(f"<{len(fields)}H", *fields)
+    nodes = list(zip(graph.nodes, layers, plan.placements, strict=True))
+    own_records = [_node_record(*each, kernels, plan.rules.cores) for each in nodes]
+    image = StateImage.of(graph, plan.rules.alignment)
+    runs = padded(image.runs(), 2)
+    sources = layout.SOURCE_FIELDS * sum(len(node.sources) for node in graph.nodes)
+    runs_at = records_at + sum(map(len, own_records)) + len(order)
+    runs_at += 2 * (sources + layout.STATE_FIELDS * len(image.offsets))
+    state_at = aligned(runs_at + len(runs), plan.rules.alignment)
+    rings = {
+        index: layout.REGION_TABLES << layout.REGION_SHIFT | state_at + offset
+        for index, offset in image.offsets.items()
+        if graph.nodes[index].op.lies_in_state
+    }
     buffers, records = bytearray(), bytearray()
-    nodes = zip(graph.nodes, layers, plan.placements, stored, strict=True)
-    for node, layer, placement, data in nodes:
-        records += _source_records(graph, node, placement)
+    for index, ((node, layer, placement), data) in enumerate(zip(nodes, stored, strict=True)):
+        before = _source_records(graph, node, placement, rings)
+        if index in image.offsets:
+            record_at = records_at + len(records) + 2 * layout.STATE_FIELDS + len(before)
+            records += struct.pack("<I", state_at + image.offsets[index] - record_at)
+        records += before
         entry = {
             layout.BUFFER_RECORD: records_at + len(records),
-            layout.BUFFER_RING: placement.ring,
+            layout.BUFFER_RING: rings.get(index, placement.ring),
             layout.BUFFER_WEIGHTS: placement.weights,
             layout.BUFFER_SCRATCH: placement.scratch,
         }
@@ -107,7 +127,7 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
             position = held[data] if layer.is_held else weights.position(data)
             entry[layout.BUFFER_WEIGHTS] = layout.REGION_WEIGHTS << layout.REGION_SHIFT | position
         buffers += _pack(node, "I", entry)
-        records += _node_record(node, layer, placement, kernels, plan.rules.cores)
+        records += own_records[index]
     slot = plan.counters // layout.ADDRESS_BYTES - MOST_PIECES if plan.piece_spacing else 0
     header = {
         layout.TABLES_NODES: len(layers),
@@ -117,12 +137,10 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
         layout.TABLES_PIECE_BYTES: plan.piece_spacing,
         layout.TABLES_PIECES: slot,
     }
-    fields = sequence.encode(steps)
-    order = struct.pack(f"<{len(fields)}H", *fields)
     data = _pack(graph.nodes[graph.frame], "I", header) + resident + buffers + records + order
     frame_rows = [] if plan.rules.buffered else ring_rows(graph, plan, graph.frame)
     return Tables(
-        data,
+        data + runs,
         bytes(weights.data),
         kernels,
         list(weight_buffers),
@@ -132,6 +150,7 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
         (plan.piece_spacing, slot),
         held_bytes,
         plan.rules.cores,
+        StatePlace(runs_at, state_at, state_at + len(image.initial)) if image.offsets else None,
     )
 
 
@@ -216,7 +235,9 @@ def _second_scratch(layer: Layer, placement: Placement) -> int:
     return layer.scratch(placement.pass_channels) // 4
 
 
-def _source_records(graph: Graph, node: Node, placement: Placement) -> bytes:
+def _source_records(
+    graph: Graph, node: Node, placement: Placement, in_state: Mapping[int, int]
+) -> bytes:
     spans = graph.row_spans(node)
     records = (
         {
@@ -227,7 +248,7 @@ def _source_records(graph: Graph, node: Node, placement: Placement) -> bytes:
             layout.SOURCE_PADDING: span.padding + layout.PADDING_BIAS,
             layout.SOURCE_DIVISOR: span.divisor,
             layout.SOURCE_ROWS: graph.nodes[source].tensor.shape.height,
-            **dict(enumerate(sequence.halves(ring), layout.SOURCE_RING)),
+            **dict(enumerate(sequence.halves(in_state.get(source, ring)), layout.SOURCE_RING)),
         }
         for source, span, ring in zip(node.sources, spans, placement.sources, strict=True)
     )

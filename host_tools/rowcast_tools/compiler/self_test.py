@@ -24,6 +24,8 @@ _SEARCH_MACS = 200_000_000  # bounds the time that the search adds to a compile
 _MACS_PER_FRAME_BYTE = 20  # as much time as it takes to make and scale one
 _MACS_PER_JPEG_PIXEL = 200
 _ENOUGH_LEVELS = 8
+_SPARE_RUNS, _MOST_RUNS = 4, 32
+_BOARD_MACS = 10_000_000  # bounds the time that several runs take on a board
 _FLOAT_BITS = 20  # some ports keep only 22
 
 
@@ -40,16 +42,32 @@ def attach_self_test(program: Program) -> Program:
     trials = []
     work = graph.macs + _MACS_PER_FRAME_BYTE * graph.frame_shape.size
     work += _MACS_PER_JPEG_PIXEL * readings[1] * readings[2] * (readings[0] == "jpeg")
-    for seed in range(max(2, min(_MOST_SEEDS, _SEARCH_MACS // work))):
-        computed = graph.evaluate(seeded_frame(graph, seed, readings))
-        outputs = [port.ordered(computed[port.node]) for port in graph.outputs]
+    runs = _runs(graph, work)
+    for seed in range(0, runs * max(2, min(_MOST_SEEDS, _SEARCH_MACS // work) // runs), runs):
+        states = graph.initial_states()
+        frames = (seeded_frame(graph, seed + run, readings) for run in range(runs))
+        computed = [graph.evaluate(frame, states) for frame in frames]
+        outputs = [
+            np.stack([port.ordered(each[port.node]) for each in computed]) for port in graph.outputs
+        ]
         trials.append(_Trial(sum(map(_free_levels, outputs)), seed, outputs))
         if trials[-1].levels >= min(values, _ENOUGH_LEVELS):
             break
     best = max(trials, key=lambda trial: trial.levels)
     checksums = [crc32(to_stored(output)) for output in best.outputs]
     test = SelfTest(seed=best.seed, readings=readings, checksums=checksums)
+    if runs > 1:
+        test["runs"] = runs
     return replace(program, self_test=test)
+
+
+def _runs(graph: Graph, work: int) -> int:
+    """With state, there are enough runs for every ring to wrap, if a board can make them soon."""
+    if not graph.has_state:
+        return 1
+    rings = (node for node in graph.nodes if node.op.lies_in_state)
+    turns = (n.tensor.shape.height // graph.source_tensors(n)[0].shape.height for n in rings)
+    return max(2, min(max(turns, default=0) + _SPARE_RUNS, _MOST_RUNS, _BOARD_MACS // work))
 
 
 def seeded_frame(graph: Graph, seed: int, readings: Readings) -> bytes:

@@ -13,6 +13,7 @@ from .processor import PAGE, Fault, Processor
 from .programs import Tally, program_for
 
 _CANARY = b"\xa5"
+_TABLES = -1  # It is neither a slot nor another buffer's role.
 # Checking every access from Python is slow, so only small networks get it unasked.
 _ALWAYS_CHECKED_BYTES = 4096
 
@@ -75,11 +76,13 @@ class EmulatedEngine:
         for address, view in [(self._arena_at, arena), *self._bound.values()]:
             self._cpu.write(address, bytes(view))
 
-    def start(self, arena: memoryview, *others: Any) -> int:
+    def start(self, arena: memoryview, tables: Any, *others: Any) -> int:
         self._arena = arena
+        has_state = isinstance(tables, bytearray)
+        addresses = [self.bind(_TABLES, tables) if has_state else self._copy_in(_TABLES, tables)]
         self._write_shared(arena)
         self._host_wrote = True
-        addresses = [self._copy_in(role, buffer) for role, buffer in enumerate(others)]
+        addresses += [self._copy_in(role, buffer) for role, buffer in enumerate(others)]
         result = self._program.start(*addresses)
         self._copy_out(arena)
         return result

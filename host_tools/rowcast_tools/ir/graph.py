@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .inputs import InputPlace
 from .layer import Layer, Target
 from .op import Op
 from .spans import Span, Window
+from .state import State, StatefulOp, StateKey, States
 from .tensors import Int8Array, Shape, Tensor, from_stored
 
 
@@ -131,12 +133,38 @@ class Graph:
     def macs(self) -> int:
         return sum(node.op.macs(node.tensor) for node in self.nodes)
 
+    @cached_property
+    def states(self) -> dict[int, tuple[StateKey, State]]:
+        """The state of each node that has one, with the key under which `evaluate` finds it."""
+        found = {
+            index: node.op.state(self.source_tensors(node), node.tensor)
+            for index, node in enumerate(self.nodes)
+            if isinstance(node.op, StatefulOp)
+        }
+        return {index: (state.shared_name or index, state) for index, state in found.items()}
+
+    @property
+    def has_state(self) -> bool:
+        return bool(self.states)
+
+    def initial_states(self) -> States:
+        return {key: state.fresh() for key, state in self.states.values()}
+
+    @property
+    def feedback(self) -> list[int]:
+        """The nodes that need no reader, since the next run uses their values."""
+        return [index for index, node in enumerate(self.nodes) if node.op.feeds_back]
+
     def pruned(self) -> Graph:
-        """The graph without the nodes that no output needs."""
-        live = {self.input.node, *(port.node for port in self.outputs)}
-        for index in reversed(range(len(self.nodes))):
-            if index in live:
-                live.update(self.nodes[index].sources)
+        """The graph without the nodes that no output needs, in this run or a later one."""
+        live: set[int] = set()
+        wanted = {self.input.node, *(port.node for port in self.outputs)}
+        while wanted:
+            live |= wanted
+            for index in reversed(range(len(self.nodes))):
+                if index in live:
+                    live.update(self.nodes[index].sources)
+            wanted = {n for n in self.feedback if self.nodes[n].sources[-1] in live} - live
         places = {old: new for new, old in enumerate(sorted(live))}
         nodes = (self.nodes[old] for old in places)
         return Graph(
@@ -154,10 +182,14 @@ class Graph:
                 raise RowcastError(f"Layer {node.name!r} cannot run: {error}") from None
         return layers
 
-    def evaluate(self, frame: bytes) -> list[Int8Array]:
-        """Every node's values for one frame."""
+    def evaluate(self, frame: bytes, states: States | None = None) -> list[Int8Array]:
+        """Every node's values for one frame. It advances `states`, or else makes the first run."""
         values: list[Int8Array] = []
-        for node in self.nodes:
+        for index, node in enumerate(self.nodes):
             inputs = [values[source] for source in node.sources] or [from_stored(frame)]
-            values.append(node.op.evaluate(inputs, self.source_tensors(node), node.tensor))
+            operands = inputs, self.source_tensors(node), node.tensor
+            if states and isinstance(node.op, StatefulOp):
+                values.append(node.op.advance(*operands, states[self.states[index][0]]))
+            else:
+                values.append(node.op.evaluate(*operands))
         return values

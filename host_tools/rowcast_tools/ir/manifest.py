@@ -27,6 +27,7 @@ class SelfTest(TypedDict):
     seed: int
     readings: Readings
     checksums: Sequence[int]
+    runs: NotRequired[int]  # with state, each run has the next seed, and the checksums cover all
 
 
 class Manifest(TypedDict):
@@ -43,6 +44,7 @@ class Manifest(TypedDict):
     hooks: Sequence[Sequence[Any]]  # each is a board module's name, then its hook's arguments
     taps: Mapping[str, int]  # the number of the output that each --tap or --by-rows became
     held: NotRequired[int]  # the bytes at the start of the weights that `load` keeps in RAM
+    state: NotRequired[int]  # the size of the tables together with the state that follows them
     internal: NotRequired[bool]  # the heap is in PSRAM, so `load` seeks other RAM for the arena
     alignment: NotRequired[int]  # of the arena's pieces and of mapped weights, if more than 4
     self_test: NotRequired[SelfTest]

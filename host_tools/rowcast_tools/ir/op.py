@@ -16,6 +16,10 @@ class Op(ABC):
     reads_anywhere = False
     # It has work to do at the end of a frame, so it makes every row, even those that nothing reads.
     finishes_frame = False
+    # Its result is a ring within its state, which readers use in place. It takes no arena.
+    lies_in_state = False
+    # It keeps a value for its last source to give in the next run, so it needs no reader.
+    feeds_back = False
 
     @property
     def label(self) -> str:

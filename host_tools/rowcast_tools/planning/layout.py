@@ -80,7 +80,7 @@ class _Builder:
         for node in nodes:
             task = tasks[node]
             blocks["scratch", node] = Block(work.own_scratch(node), -1)
-            if node not in schedule.transient and not task.in_callers_buffer:
+            if node not in schedule.transient and task.in_arena:
                 size = work.row_bytes(node, schedule.ring_rows[node])
                 until = task.last_reader if task.last_reader > last else -1
                 blocks["ring", node] = Block(size, until)
@@ -98,7 +98,7 @@ class _Builder:
             scratch = work.states.get(node, own or pool_end - high[node] - scratches[node])
             self.placements[task.node] = Placement(
                 rings.get(node, 0),
-                task.shape.height if task.in_callers_buffer else schedule.ring_rows[node],
+                schedule.ring_rows[node] if task.in_arena else task.shape.height,
                 weight_buffer,
                 scratch,
                 segment.pass_channels or task.shape.channels,
@@ -108,7 +108,7 @@ class _Builder:
             weight_buffer += work.weights[node]
             call = work.call_cycles(node, segment.pass_channels)
             self.longest_call = max(self.longest_call, LongestCall(call, task.node))
-            if work.rules.piece_bytes and not task.in_callers_buffer:
+            if work.rules.piece_bytes and task.in_arena:
                 size, rows = task.shape.row_bytes, range(schedule.ring_rows[node])
                 self.whole += [(rings[node] + row * size, size) for row in rows]
                 self.whole.append((scratch, scratches[node] or work.scratch[node]))

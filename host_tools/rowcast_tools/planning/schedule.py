@@ -31,14 +31,14 @@ class Task:
         op, tensor = graph.nodes[node].op, graph.nodes[node].tensor
         self.shape = tensor.shape
         self.units = graph.units(graph.nodes[node])
-        self.accumulates = self.units != tensor.shape.height
+        self.accumulates = self.units != tensor.shape.height or op.lies_in_state
+        self.has_state = node in graph.states
         self.finishes_frame = op.finishes_frame
         self.is_frame = node == graph.frame  # the caller sends its rows, and no kernel makes them
         self.delivers = node in rules.by_rows
         self.in_callers_buffer = rules.buffered and self.is_frame
-        self.page_bytes = (
-            0 if self.in_callers_buffer else aligned(tensor.shape.size, rules.alignment)
-        )
+        self.in_arena = not (self.in_callers_buffer or op.lies_in_state)
+        self.page_bytes = aligned(tensor.shape.size, rules.alignment) * self.in_arena
         self.depth: int = max((earlier[source].depth + 1 for source in sources), default=0)
         # For each unit: each source that it reads, with the first and last unit wanted there.
         self.needs: list[list[tuple[int, int, int]]] = [[] for _ in range(self.units)]
@@ -58,8 +58,10 @@ class Task:
                     inside = range(inside.start, min(inside.stop, height), inside.step)
                 if inside:
                     firsts[unit] = inside[0]
-                    if not other.in_callers_buffer:
+                    if other.in_arena:
                         self.needs[unit].append((source, inside[0] + lag, inside[-1] + lag))
+                    elif other.has_state:  # Its one unit makes all its rows.
+                        self.needs[unit].append((source, 0, 0))
             firsts = np.minimum.accumulate(firsts[::-1])[::-1]
             self.wanted[source] = np.minimum(self.wanted.get(source, firsts), firsts)
         # It makes this many units at a time, and the first of them waits for what they all need.
@@ -151,6 +153,8 @@ def _apply_rules(
     refused = {}
     for node, needed in ring_rows.items():
         task, rows = tasks[node], needed
+        if task.has_state and not task.in_arena:
+            continue
         if node not in pages:
             rows = by_depth[task.depth] if rules.rings_by_layer else rules.band_rows or needed
         ring_rows[node] = min(rules.ring_rows.get(task.node, rows), task.shape.height)

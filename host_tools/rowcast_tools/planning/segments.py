@@ -49,7 +49,7 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
             need = work.pool_need(task.readers[0], start, transient)
             pool = max(pool, need)
             last_need = max(last_need, need if task.readers[0] == last else 0)
-        elif not task.in_callers_buffer:
+        elif task.in_arena:
             rings += work.row_bytes(start, schedule.ring_rows[start])
         rings += work.own_scratch(start)
         weights += work.weights[start]

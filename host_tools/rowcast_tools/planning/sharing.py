@@ -13,8 +13,9 @@ _PAIR_CYCLES = 1_500  # to hand a call to the second core
 
 
 def can_share(task: Task, layer: Layer) -> bool:
-    """A layer that keeps its scratch carries something from each unit to the next."""
-    return not (task.is_frame or task.accumulates or layer.keeps_scratch or layer.hook_units)
+    """A layer with state, or that keeps its scratch, carries something from unit to unit."""
+    carries = task.accumulates or task.has_state or layer.keeps_scratch
+    return not (task.is_frame or carries or layer.hook_units)
 
 
 def split(layer: Layer, channels: int, calls: int) -> list[Part]:

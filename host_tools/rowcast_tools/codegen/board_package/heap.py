@@ -81,7 +81,7 @@ class Heap:
     def network(self, manifest: Mapping[str, Any], tables: bytes, labels: bytes) -> int:
         """Everything that `load` allocates, given the sections that stay in RAM."""
         views = sum(self._value([0.0] * len(manifest[key])) for key in ("windows", "frame_rows"))
-        sections = self._value(tables) + self._value(labels)
+        sections = self._value(tables.ljust(manifest.get("state", 0))) + self._value(labels)
         if manifest["windows"]:
             count = sum(size > 0 for _, size in reads(tables, manifest["windows"]))
             sections += 4 * self._word + self._blocks(4 * (layout.CHECKS_DIGESTS + count + 1))

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 clock: "Any" = time
+_HEADER_BYTES = 8  # of the tables, as far as the sequence's offset
 
 
 class Stopwatch:
@@ -32,7 +33,7 @@ class Stopwatch:
 
 
 def time_layers(
-    path: str, vector: "Any", tables: bytes, layers: int, idle_calls: int, *settings: int
+    path: str, vector: "Any", tables: "Any", layers: int, idle_calls: int, *settings: int
 ) -> "Any":
     """`tables` make the sequencer return the action `pause` between layers."""
     with rowcast.load(path) as net:
@@ -44,6 +45,9 @@ def time_layers(
         net.run(frame)
         whole = clock.ticks_diff(clock.ticks_us(), started)
         tally, idle = ([[0, 0] for _ in range(layers)] for _ in range(2))
+        if isinstance(net.tables, bytearray):  # They hold state, which comes along.
+            size, tables = len(net.tables), bytearray(tables)
+            tables[_HEADER_BYTES:size] = memoryview(net.tables)[_HEADER_BYTES:]
         net.tables, advance = tables, net.advance
         net.advance = Stopwatch(advance, tally, *settings)
         if net.kernels[0] is not len:  # native code has no separate kernels

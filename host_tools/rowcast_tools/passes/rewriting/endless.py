@@ -26,6 +26,11 @@ class Endless(NamedTuple):
 
 
 def endless(graph: Graph) -> Endless:
+    if graph.has_state:
+        raise RowcastError(
+            "The model has state of its own, so it already follows a signal from run to run. "
+            "Drop --source endless, and run it on each new step."
+        )
     if len(graph.outputs) != 1:
         raise RowcastError("An endless source needs a model with one output, and no --tap.")
     for node in graph.nodes:

@@ -52,6 +52,7 @@ def in_order(graph: Graph, by_rows: Container[int] = ()) -> Graph:
         shape = node.tensor.shape
         positions = np.arange(shape.size).reshape(shape)
         # A node whose rows go to the caller can serve only one output, so a shared one is copied.
+        # So is a ring in the state, whose rows are not in order.
         is_shared = sum(each.node == port.node for each in graph.outputs) > 1
         ports[index] = replace(port, is_map=port.is_map and not port.is_channels_last)
         if ports[index].is_map and not keeps_rows:
@@ -59,7 +60,7 @@ def in_order(graph: Graph, by_rows: Container[int] = ()) -> Graph:
             shape = Shape(first, shape.size // (first * last), last)
             positions = port.ordered(positions).reshape(shape)
             ports[index] = replace(port, is_map=False)
-        elif not (keeps_rows and is_shared):
+        elif not ((keeps_rows and is_shared) or node.op.lies_in_state):
             continue
         op = _moving(positions, node.tensor.shape, "transpose")
         tensor = replace(node.tensor, shape=shape)

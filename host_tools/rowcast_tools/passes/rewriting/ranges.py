@@ -137,8 +137,8 @@ def whole_outputs(graph: Graph) -> dict[int, Box]:
 
 def narrowed(graph: Graph, wanted: Mapping[int, Box], whole: Container[int] = ()) -> Graph:
     """The graph that makes only those boxes of its outputs. The input is always made whole."""
-    entry = graph.input.node
-    goals = {**wanted, entry: Box.of(graph.nodes[entry].tensor.shape)}
+    roots = (graph.input.node, *graph.feedback)
+    goals = {**wanted, **{node: Box.of(graph.nodes[node].tensor.shape) for node in roots}}
     builder = Builder(graph)
     for index, box in sorted(boxes_for(graph, range(len(graph.nodes)), goals, whole).items()):
         builder.copy(index, box)

@@ -75,7 +75,8 @@ class TileSearch:
         for last in range(start, min(len(self._tasks), start + _LONGEST_RUN)):
             task, layer = self._tasks[last], self._work.layers[last]
             inputs |= {source for source in task.sources if source < start}
-            if layer.hook or layer.keeps_scratch or len(inputs) != 1 or ends == _ENDS_PER_START:
+            stays_whole = layer.hook or layer.keeps_scratch or task.has_state
+            if stays_whole or len(inputs) != 1 or ends == _ENDS_PER_START:
                 return
             if start < last and reach <= last and self._is_narrow(last + 1):
                 ends += 1
