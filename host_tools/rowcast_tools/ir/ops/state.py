@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rowcast import layout
 from rowcast.kernels.state import APPENDED_ROWS, RING_ROWS
 
 from ..layer import Layer, Target, padded
@@ -45,7 +46,11 @@ class History(StatefulOp):
         return from_stored(np.roll(ring, -oldest[0], axis=0).tobytes()).reshape(shape)
 
     def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
-        parameters = {APPENDED_ROWS: sources[0].shape.height, RING_ROWS: result.shape.height}
+        parameters = {
+            layout.NODE_ROWS: 1,
+            APPENDED_ROWS: sources[0].shape.height,
+            RING_ROWS: result.shape.height,
+        }
         return Layer("append_rows", parameters, cycles=_copying_cycles(sources[0], target))
 
 
