@@ -83,7 +83,7 @@ class Flow:
         result = activation_tensor(self.writer, samples, dtype or self.tensor.dtype, quantization)
         result.name = f"{kind.lower()}_{len(self.writer.operators)}"
         inputs = [each.index for each in (self.tensor, *operands)]
-        self.writer.operators.append(OperatorSpec(kind, inputs, [result.index], table, options))
+        self.writer.operators.append(OperatorSpec(kind, inputs, [result.index], table, {**options}))
         return Flow(self.writer, result, samples)
 
     def conv(

@@ -38,7 +38,7 @@ class OperatorSpec:
     inputs: list[int]
     outputs: list[int]
     options_table: str = ""
-    options: dict[str, float] = field(default_factory=dict)
+    options: dict[str, float | str] = field(default_factory=dict)
     custom_options: bytes = b""
 
 
@@ -48,6 +48,8 @@ class ModelWriter:
     operators: list[OperatorSpec] = field(default_factory=list)
     inputs: list[int] = field(default_factory=list)
     fills_old_opcodes: bool = True
+    # Further subgraphs with their outputs. Operators call them by number, from 1 on.
+    subgraphs: list[tuple[ModelWriter, Sequence[int]]] = field(default_factory=list)
 
     def tensor(
         self, shape: Sequence[int], dtype: str, scale: ArrayLike = (), zero_point: ArrayLike = 0
@@ -62,26 +64,32 @@ class ModelWriter:
 
     def to_bytes(self, outputs: Sequence[int]) -> bytes:
         out = _Serializer()
-        kinds = sorted({operator.kind for operator in self.operators})
-        constants = [tensor for tensor in self.tensors if tensor.data]
+        graphs = [(self, outputs), *self.subgraphs]
+        kinds = sorted({operator.kind for graph, _ in graphs for operator in graph.operators})
+        constants = [tensor for graph, _ in graphs for tensor in graph.tensors if tensor.data]
         # By convention buffer 0 is empty, and every activation points at it.
         buffer_of = {tensor: place for place, tensor in enumerate(constants, 1)}
         buffers = [out.table("Buffer")]
         buffers += [out.table("Buffer", Data=out.data(tensor.data)) for tensor in constants]
-        graph = out.table(
-            "SubGraph",
-            Tensors=out.tables([out.tensor(each, buffer_of.get(each, 0)) for each in self.tensors]),
-            Operators=out.tables([out.operator(op, kinds.index(op.kind)) for op in self.operators]),
-            Inputs=out.numbers(self.inputs),
-            Outputs=out.numbers(outputs),
-        )
+        subgraphs = [
+            out.table(
+                "SubGraph",
+                Tensors=out.tables([out.tensor(t, buffer_of.get(t, 0)) for t in each.tensors]),
+                Operators=out.tables(
+                    [out.operator(o, kinds.index(o.kind)) for o in each.operators]
+                ),
+                Inputs=out.numbers(each.inputs),
+                Outputs=out.numbers(ends),
+            )
+            for each, ends in graphs
+        ]
         model = out.table(
             "Model",
             Version=3,
             OperatorCodes=out.tables(
                 [out.operator_code(kind, self.fills_old_opcodes) for kind in kinds]
             ),
-            Subgraphs=out.tables([graph]),
+            Subgraphs=out.tables(subgraphs),
             Buffers=out.tables(buffers),
         )
         out.builder.Finish(model, b"TFL3")
@@ -136,7 +144,11 @@ class _Serializer:
         fields = {}
         if operator.options_table:
             fields["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, operator.options_table)
-            fields["BuiltinOptions"] = self.table(operator.options_table, **operator.options)
+            options = {
+                name: self.builder.CreateString(value) if isinstance(value, str) else value
+                for name, value in operator.options.items()
+            }
+            fields["BuiltinOptions"] = self.table(operator.options_table, **options)
         if operator.custom_options:
             fields["CustomOptions"] = self.data(operator.custom_options)
         inputs, outputs = self.numbers(operator.inputs), self.numbers(operator.outputs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -33,6 +33,9 @@ _FIRST_UNKNOWN_QUANTIZATION_SLOT = 18
 _SLOTS_CHECKED = 16
 _BUILTIN_CODE_SLOT = 10
 _VECTOR_OPTIONS = ("NewShape", "SqueezeDims")
+_TEXT_OPTIONS = ("Container", "SharedName")
+_SUBGRAPH_OPTION = "SubgraphIndex"  # how the name of each option that refers to a subgraph ends
+_MAX_SUBGRAPHS, _MAX_NESTING = 256, 8
 _DAMAGED = "The file is truncated or damaged"
 _FETCH_AGAIN = "Download or export the model again."
 
@@ -67,6 +70,8 @@ class FileOperator:
     vectors: Mapping[str, Sequence[int]] = field(default_factory=dict)
     defaults: Mapping[str, float] = field(default_factory=dict)  # of the options
     custom_options: bytes = b""
+    texts: Mapping[str, bytes] = field(default_factory=dict)  # the options that are strings
+    subgraphs: Mapping[str, FileModel] = field(default_factory=dict)  # by the option that names it
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,15 +103,37 @@ def enum_names(enum: type) -> dict[int, str]:
 def _model(model: Any, data: memoryview) -> FileModel:
     if model.Version() != _SCHEMA_VERSION:
         raise Problem(f"The schema version is {model.Version()}, not {_SCHEMA_VERSION}")
-    graph = model.Subgraphs(_index(0, model.SubgraphsLength(), "subgraph"))
+    return _subgraph(0, model, data, {}, 0)
+
+
+def _subgraph(
+    number: int, model: Any, data: memoryview, known: dict[int, FileModel], depth: int
+) -> FileModel:
+    """Its operators hold the subgraphs that they call. `known` has those that have been read."""
+    if number in known:
+        return known[number]
+    _limited(depth, _MAX_NESTING, "subgraphs within each other")
+    _limited(len(known), _MAX_SUBGRAPHS, "subgraphs")
+
+    def with_subgraphs(operator: FileOperator) -> FileOperator:
+        called = {
+            name: _subgraph(int(index), model, data, known, depth + 1)
+            for name, index in operator.options.items()
+            if name.endswith(_SUBGRAPH_OPTION)
+        }
+        return replace(operator, subgraphs=called) if called else operator
+
+    graph = model.Subgraphs(_index(number, model.SubgraphsLength(), "subgraph"))
     tensor_count = _limited(graph.TensorsLength(), MAX_TENSORS, "tensors")
     operator_count = _limited(graph.OperatorsLength(), MAX_OPERATORS, "operators")
     tensors = [_tensor(index, graph.Tensors(index), model, data) for index in range(tensor_count)]
-    return FileModel(
-        tuple(_operator(i, graph.Operators(i), model, tensors) for i in range(operator_count)),
+    operators = (_operator(i, graph.Operators(i), model, tensors) for i in range(operator_count))
+    known[number] = FileModel(
+        tuple(map(with_subgraphs, operators)),
         tuple(_at(tensors, index) for index in _operands(graph, "Inputs")),
         tuple(_at(tensors, index) for index in _operands(graph, "Outputs")),
     )
+    return known[number]
 
 
 def _tensor(index: int, tensor: Any, model: Any, data: memoryview) -> FileTensor:
@@ -191,7 +218,17 @@ def _operator(index: int, operator: Any, model: Any, tensors: list[FileTensor]) 
         tuple(_at(tensors, i) for i in _operands(operator, "Outputs")),
         *_options(operator),
         _vector(operator, "CustomOptions")[:_MAX_CUSTOM_BYTES].tobytes(),
+        _texts(operator),
     )
+
+
+def _texts(operator: Any) -> dict[str, bytes]:
+    table = operator.BuiltinOptions()
+    if table is None or operator.BuiltinOptionsType() != tflite.BuiltinOptions.VarHandleOptions:
+        return {}
+    options = tflite.VarHandleOptions()
+    options.Init(table.Bytes, table.Pos)
+    return {each: (getattr(options, each)() or b"")[:_MAX_NAME_BYTES] for each in _TEXT_OPTIONS}
 
 
 def _options(operator: Any) -> tuple[dict[str, float], dict[str, list[int]], dict[str, float]]:
