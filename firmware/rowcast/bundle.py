@@ -26,7 +26,7 @@ def _open(path: Any) -> Any:
 class Bundle:
     """`source` is a path, or a buffer that holds the file's bytes."""
 
-    def __init__(self, source: Any, /) -> None:
+    def __init__(self, source: Any, suffix: str = layout.SPARE_SUFFIX, /) -> None:
         self.file: Any = None
         self.view: Any = None
         if not isinstance(source, str) and not hasattr(source, "__fspath__"):
@@ -39,9 +39,14 @@ class Bundle:
                 pass
         try:
             self._check()
-        except BaseException:
+        except BaseException as error:
             self.close()
-            raise
+            if not (suffix and self.file and isinstance(error, Error)):
+                raise
+            try:  # If the power failed while update.py was copying, its spare file is whole.
+                Bundle.__init__(self, "%s%s" % (source, suffix), "")
+            except Error:
+                raise error
 
     def _check(self) -> None:
         header = self.read(0, layout.HEADER_BYTES)

@@ -40,7 +40,7 @@ def survives_cuts(board, operation, fault, path="/net.rcb", cuts=CUTS, last_writ
         self_test(board, path)
         found = checksums(board)
         # A cut may leave temporary files behind, which the next transfer removes.
-        found = {n: found[n] for n in found if "/.rowcast-" not in n and n != "/lib/rowcast.py"}
+        found = {n: found[n] for n in found if ".rowcast-" not in n and n != "/lib/rowcast.py"}
         assert found in (old, new), point
     assert failures >= min(cuts, total) - 1
     operation()
