@@ -48,7 +48,7 @@ class Target(Protocol):
     def depthwise(self, spec: ConvolutionSpec) -> Layer: ...
 
     def products(self, spec: ConvolutionSpec) -> Layer:
-        """Like a 1x1 `convolution`, with a microkernel that another kernel can drive."""
+        """Like a 1x1 `convolution`, for `kernels/recurrent.py` to drive its microkernel."""
 
 
 @dataclass(frozen=True)

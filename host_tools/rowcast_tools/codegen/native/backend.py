@@ -126,7 +126,10 @@ class NativeBackend:
     def products(self, spec: ConvolutionSpec) -> Layer:
         if self.style is Style.PORTABLE:
             return self._with_portable_microkernel(self._viper.convolution(spec))
-        return convolution_layer(spec, self._costs, self.spends_weights)
+        layer = convolution_layer(spec, self._costs, self.spends_weights)
+        # The inputs may have to be lined up even for a microkernel that could pack rows in place.
+        lines = spec.result.width * layer.parameters[layout.CONV_DEPTH]
+        return replace(layer, scratch_bytes=layer.scratch_bytes + lines)
 
     def depthwise(self, spec: ConvolutionSpec) -> Layer:
         layer = self.style is not Style.PORTABLE and self._sliding(spec)

@@ -12,6 +12,7 @@ from ...ir.ops.grouped_tables import GroupedLookup
 from ..floats.arithmetic import Affine
 from ..floats.inputs import TakeInput
 from ..floats.moves import Concatenate
+from ..floats.recurrent import Recurrent
 from ..floats.steps import UNBOUNDED, Floats, Input, Network, Operation, Step
 from ..floats.weighted import Reals, Weighted
 from ..int8.builder import GraphBuilder, Value
@@ -117,6 +118,8 @@ def recoded(step: Step, codings: Mapping[Step, Coding]) -> Step:
         return step
     if isinstance(operation, TakeInput):
         return replace(step, operation=replace(operation, coding=result))
+    if isinstance(operation, Recurrent):
+        return replace(step, operation=replace(operation, inputs=operation.inputs.after(*source)))
     if isinstance(operation, Weighted):
         if source is not AS_IT_IS:
             operation = operation.after(source.gain, source.shift)

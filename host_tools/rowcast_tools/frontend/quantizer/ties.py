@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from ..floats.arithmetic import Affine, Binary, WithConstant
 from ..floats.moves import Concatenate, Interpolate, Pad, Rearrange, Reshape, Take, Transpose
+from ..floats.recurrent import Recurrent
 from ..floats.reductions import Pool, Reduce
 from ..floats.steps import UNBOUNDED, Network, Step
 from ..floats.weighted import Conv, Dense, Weighted
@@ -85,6 +86,8 @@ class Ties:
                     self._make_plain(*sources)
                 if not isinstance(operation, Dense) and not _is_unpadded(operation):
                     self._keep_zero(*sources)
+            case Recurrent():
+                self._make_plain(step, *sources[operation.inputs.scales is None :])
             case Affine() if not operation.is_per_value:
                 pass
             case Reshape() | Transpose() | Rearrange() | Take() | Concatenate():

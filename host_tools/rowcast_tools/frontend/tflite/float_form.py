@@ -53,7 +53,7 @@ class FloatForm(Form[Step]):
         value = self._reals(fill).item() if fill else 0
         return self.apply(moves.Pad(tuple(amounts), value), source)
 
-    def _filters(self, filters: FileFilters) -> tuple[Reals, Reals, Reals | None]:
+    def filters(self, filters: FileFilters) -> tuple[Reals, Reals, Reals | None]:
         """The weights, the bias and the scales. Scales let int8 weights keep their integers."""
         tensor, axis = filters.weights, filters.axis
         weights, scales = self._reals(tensor).swapaxes(0, axis), None
@@ -64,7 +64,7 @@ class FloatForm(Form[Step]):
         return weights, bias, scales
 
     def convolution(self, source: Step, filters: FileFilters, rows: Slide, columns: Slide) -> Step:
-        return self.apply(Conv(*self._filters(filters), rows, columns), source)
+        return self.apply(Conv(*self.filters(filters), rows, columns), source)
 
     def transposed_convolution(
         self, source: Step, filters: FileFilters, rows: Spread, columns: Spread
@@ -75,11 +75,11 @@ class FloatForm(Form[Step]):
             after = uncropped - spread.padding - spread.outputs
             return Slide(taps, spread.stride, before=spread.padding, after=after)
 
-        operation = TransposedConv(*self._filters(filters), slide(rows, 1), slide(columns, 2))
+        operation = TransposedConv(*self.filters(filters), slide(rows, 1), slide(columns, 2))
         return self.apply(operation, source)
 
     def dense(self, source: Step, filters: FileFilters, dimensions: Dimensions) -> Step:
-        weights, bias, scales = self._filters(filters)
+        weights, bias, scales = self.filters(filters)
         weights = weights.reshape(len(weights), -1)
         if source.dimensions != (vectors := (*dimensions[:-1], weights.shape[1])):
             source = self.reshape(source, vectors)

@@ -55,7 +55,7 @@ class _Translation(Walk):
 
     def convert(self, operator: FileOperator) -> None:
         for tensor in filter(None, operator.inputs):
-            check_tensor(tensor)
+            check_tensor(replace(tensor, is_variable=False))
         if operator.is_custom or operator.kind not in OPERATORS:
             raise unsupported(operator)
         form = FloatForm(operator, self._sketch, self._step_of)

@@ -51,6 +51,8 @@ class Operands:
     @property
     def bounds(self) -> tuple[float, float]:
         """The range of real values that the fused activation leaves."""
+        if self.kind.endswith("LSTM"):  # Its activation is applied inside its cell.
+            return UNBOUNDED
         activation = self.choice("FusedActivationFunction", tflite.ActivationFunctionType)
         if activation != "NONE" and activation not in ACTIVATION_RANGES:
             raise Problem(

@@ -19,6 +19,8 @@ _IDLE_OPTIONS = (
     # These repeat what the tensors' shapes and types say.
     *("DepthMultiplier", "Num", "NumSplits", "ValuesCount"),
     *("InDataType", "OutDataType", "OutType", "OutputType", "QuantizedBiasType"),
+    # The reader has followed these.
+    *("BodySubgraphIndex", "CondSubgraphIndex"),
     # These are for int16 kernels, and for those that quantise as they run. Rowcast uses neither.
     *("PotScaleInt16", "AsymmetricQuantizeInputs"),
 )

@@ -3,6 +3,12 @@
 docs/reference/operators.md is generated from this table.
 """
 
-from . import axes, moves, per_value, windows
+from . import axes, moves, per_value, recurrent, windows
 
-OPERATORS = {**axes.OPERATORS, **moves.OPERATORS, **per_value.OPERATORS, **windows.OPERATORS}
+OPERATORS = {
+    **axes.OPERATORS,
+    **moves.OPERATORS,
+    **per_value.OPERATORS,
+    **recurrent.OPERATORS,
+    **windows.OPERATORS,
+}
