@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from .commands.running.run import run_bundle as run_bundle
     from .commands.starter import write_starter as write_starter
     from .commands.training.train import train_model as train_model
+    from .commands.watching.watch import Watch as Watch
+    from .commands.watching.watch import watch_camera as watch_camera
     from .device.detection import detect_board as detect_board
     from .device.install import flash_runtime as flash_runtime
     from .device.install import push_bundle as push_bundle

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import huggingface_hub
@@ -19,7 +20,7 @@ from rowcast_tools.cli import main
 from rowcast_tools.commands.training.base import load_base
 from rowcast_tools.commands.training.head import fit, narrowed
 from rowcast_tools.commands.training.onnx_writer import onnx_file
-from rowcast_tools.commands.training.photos import find_photos, split
+from rowcast_tools.commands.training.photos import burst_name, find_photos, split
 from rowcast_tools.frontend.reading import import_model
 from rowcast_tools.ir.graph import Graph
 from rowcast_tools.ir.ops.grouped_tables import GroupedLookup
@@ -184,6 +185,16 @@ def test_a_burst_is_never_split(tmp_path):
     learned, held = split(find_photos(tmp_path)[1], lambda: None)
     bursts = [{(p.truth, p.path.stem[-1]) for p in each} for each in (learned, held)]
     assert not bursts[0] & bursts[1] and [len(each) for each in bursts] == [12, 6]
+
+
+def test_a_burst_is_known_by_its_names_however_it_looks(tmp_path):
+    for name, colour in COLOURS.items():
+        for each in range(18):
+            stem = burst_name(datetime(2026, 1, 1, minute=each // 3), each % 3 + 1)
+            draw(tmp_path / name / f"{stem}.png", colour, each)
+    learned, held = split(find_photos(tmp_path)[1], lambda: None)
+    bursts = [{(p.truth, p.path.stem[:-4]) for p in each} for each in (learned, held)]
+    assert bursts[1] and not bursts[0] & bursts[1]
 
 
 def test_a_class_of_one_burst_is_learned_but_not_scored(base, tmp_path):

@@ -9,12 +9,13 @@ from typing import Any
 import click
 
 from ..errors import RowcastError
-from . import compiling, deploying, measuring, running
+from . import compiling, deploying, measuring, running, watching
 from .output import print_json, wants_json
 
 _TASKS = {
     heading: [each for each in vars(module).values() if isinstance(each, click.Command)]
     for heading, module in (
+        ("Start from a camera", watching),
         ("Make a bundle from a model", compiling),
         ("Try it out", running),
         ("Put it on a board", deploying),

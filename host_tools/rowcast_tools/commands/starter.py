@@ -85,6 +85,15 @@ print(*net.top())
 """
 
 
+_FILL_IT_YOURSELF = "leave --camera out and fill the frame yourself"
+
+
+class CameraProgram(NamedTuple):
+    text: str  # It loads a network, opens the camera, and gives each frame to `net.run`.
+    camera: str  # the --camera for its frames, with their size
+    flags: tuple[str, ...]  # any other flags that they need
+
+
 class Starter(TypedDict):
     path: str
     command: str  # the command that deploys a model to suit the program
@@ -100,7 +109,10 @@ def write_starter(
 ) -> Starter:
     """Writes a program that runs `bundle` on each frame from `camera`."""
     profile, bundle = load_board(board), Path(bundle).name
-    body, flags = _adapted(camera, profile.name) if camera else (_WITHOUT_CAMERA, ())
+    body, flags = _WITHOUT_CAMERA, list[str]()
+    if camera:
+        adapted = camera_program(camera, profile.name, _FILL_IT_YOURSELF)
+        body, flags = adapted.text, ["--camera", adapted.camera, *adapted.flags]
     body = body.lstrip().replace(_EXAMPLES_LOAD, f"net = {call('rowcast.load', bundle)}")
     command = shlex.join(
         ["rowcast", "deploy", "MODEL", "-o", bundle, *flags, "--main", str(output)]
@@ -113,8 +125,8 @@ def write_starter(
     return {"path": str(output), "command": command, "spare_core": profile.cores > 1}
 
 
-def _adapted(camera: str, board: str) -> tuple[str, tuple[str, ...]]:
-    """Returns the adapted example, without its docstring, and the flags for its frames."""
+def camera_program(camera: str, board: str, other_way: str) -> CameraProgram:
+    """Adapts an example. If none suits, the error offers `other_way`."""
     mode, size = split_camera(camera)
     offered = [recipe for recipe in _RECIPES if board.startswith(recipe.boards)]
     # A profile of the user's own could have any driver, on any pins.
@@ -126,7 +138,7 @@ def _adapted(camera: str, board: str) -> tuple[str, tuple[str, ...]]:
         modes = ", ".join({name: 0 for each in offered for name in each.modes}) or "none"
         raise RowcastError(
             f"There is no example of --camera {mode} on {board} (it has: {modes}). "
-            "Choose one of those, or leave --camera out and fill the frame yourself."
+            f"Choose one of those, or {other_way}."
         )
     size = SIZES.get(size, size) or next(iter(recipe.sizes))
     if size not in recipe.sizes:
@@ -139,4 +151,4 @@ def _adapted(camera: str, board: str) -> tuple[str, tuple[str, ...]]:
     text = (files("rowcast_boards") / recipe.example).read_text("utf-8").split('"""', 2)[2]
     for choices, chosen in ((recipe.modes, mode), (recipe.sizes, size)):
         text = text.replace(next(iter(choices.values())), choices[chosen])
-    return text, ("--camera", f"{mode}:{size}", *recipe.flags)
+    return CameraProgram(text, f"{mode}:{size}", recipe.flags)

@@ -23,6 +23,8 @@ from .transports import TRANSPORTS, Transport
 REPLY_SECONDS = 10
 WORK_SECONDS = 60
 _BOOT_SECONDS = 2
+_LISTEN_SECONDS, _LISTEN_BYTES = 0.01, 1 << 16
+_LEAVE_AND_RESTART, _RESTARTED = b"\r\x02\x04", b"soft reboot"
 _MAX_CHUNK_BYTES = 12288
 _COMMAND_ENDED, _ENTER_RAW_REPL = b"\x04>", b"\r\x01"
 _ESP32_CRASHED = (b"Guru Meditation Error", b"\nrst:0x")  # from its panic handler, and its ROM
@@ -191,13 +193,41 @@ class Connection:
             raise failure(traceback.decode(errors="replace"))
         return printed.removesuffix(b"\x04").decode(errors="replace")
 
+    def begin(self, source: str) -> None:
+        """Starts a program that goes on until `start_main`, and answers `listen` and `tell`."""
+        with self._talking():
+            self._transport.begin(source)
+            self._transport.serial.timeout = _LISTEN_SECONDS
+
+    def listen(self) -> bytes:
+        """Returns whatever the program prints within a moment, which may be nothing."""
+        with self._guarded():
+            return bytes(self._transport.serial.read(_LISTEN_BYTES))
+
+    def tell(self, data: bytes) -> None:
+        with self._guarded():
+            self._transport.serial.write(data)
+
+    def start_main(self) -> None:
+        """Stops whatever is running, and restarts the board so that its main.py runs."""
+        with self._guarded():
+            serial = self._transport.serial
+            serial.timeout = REPLY_SECONDS
+            self.reset()
+            serial.write(_LEAVE_AND_RESTART)
+            serial.read_until(_RESTARTED)
+
     @contextmanager
     def _talking(self, message: Callable[[], str] = lambda: _LOST) -> Iterator[TextIO]:
         stdout = sys.stdout
+        # Both libraries print any reply that they did not expect, which would spoil --json.
+        with self._guarded(message), redirect_stdout(io.StringIO()):
+            yield stdout
+
+    @contextmanager
+    def _guarded(self, message: Callable[[], str] = lambda: _LOST) -> Iterator[None]:
         try:
-            # Both libraries print any reply that they did not expect, which would spoil --json.
-            with redirect_stdout(io.StringIO()):
-                yield stdout
+            yield
         except self._transport.failures as error:
             raise RowcastError(message().format(port=self.port, error=error)) from None
 

@@ -5,7 +5,7 @@ Nothing is written to the board's flash. The program runs from RAM, beside on_bo
 
 from __future__ import annotations
 
-import ast
+import json
 import posixpath
 import struct
 import time
@@ -79,7 +79,7 @@ def read_file(connection: Connection, path: str, offset: int, size: int) -> byte
 
 
 def describe_bundle(connection: Connection, path: str, head: bytes) -> BundleFile:
-    """Fetches all that describes a board's bundle. Its weights stay behind, so it cannot run here."""
+    """Fetches what describes a board's bundle. The weights stay behind, so it cannot run here."""
     sections = {}
     for index in (layout.SECTION_MANIFEST, layout.SECTION_LABELS, layout.SECTION_REPORT):
         at = layout.HEADER_BYTES + index * layout.SECTION_BYTES
@@ -177,7 +177,7 @@ class Relay:
             if pending.count(_PROGRAM_ENDED) > 1:
                 raise _ending(pending.split(_PROGRAM_ENDED)[1].decode(errors="replace"))
             # A traceback lies between two marks, and is kept until it is whole.
-            while 0 <= (end := pending.find(b"\n")) and _PROGRAM_ENDED not in pending[:end]:
+            while (end := pending.find(b"\n")) >= 0 and _PROGRAM_ENDED not in pending[:end]:
                 line, pending = pending[:end].rstrip(b"\r"), pending[end + 1 :]
                 if line.startswith(_RESTARTED):
                     raise RowcastError("The board restarted. Check its power supply.")
@@ -192,9 +192,9 @@ class Relay:
     ) -> Capture | str:
         try:
             data = b"".join(map(a2b_base64, lines))
-            taken, sizes, checksum, spent, busy, view, refusal = ast.literal_eval(ending.decode())
+            taken, sizes, checksum, spent, busy, view, refusal = json.loads(ending)
             is_intact = crc32(data) == checksum and sum(sizes) == len(data)
-        except (ValueError, SyntaxError, TypeError):
+        except (ValueError, TypeError):
             is_intact = False
         if not is_intact:
             return "A frame was damaged on its way from the board. Check the cable."
@@ -233,4 +233,6 @@ def _ending(traceback: str) -> BoardError:
             "Check the camera's wiring. For other pins, give --board, or your own program as "
             "--main. `rowcast new` writes one to start from."
         )
-    return BoardError(f"The camera's program {f'failed with {cause}' if cause else 'ended'}. {remedy}")
+    return BoardError(
+        f"The camera's program {f'failed with {cause}' if cause else 'ended'}. {remedy}"
+    )

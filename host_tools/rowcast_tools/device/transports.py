@@ -37,6 +37,10 @@ class Transport:
         """Returns the traceback, if there is one."""
         return bytes(self._repl.exec_raw(source, seconds, on_byte)[1])
 
+    def begin(self, source: str) -> None:
+        """Starts source, and does not wait for it to end."""
+        self._repl.exec_raw_no_follow(source)
+
     def release_lines(self) -> bool:
         """Drops DTR and RTS, and returns whether the port has them."""
         if "://" in self.port and not self.port.startswith("rfc2217"):

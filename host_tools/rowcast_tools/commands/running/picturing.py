@@ -52,11 +52,12 @@ def draw_objects(
         scenes = (frame_picture(frame, camera, intake.options) for frame in frames)
     else:
         scenes = (picture for picture in intake.pictures_seen(frames))
-    marked = (_marked(scene, objects, view) for scene, objects in zip(scenes, found, strict=True))
-    return _save_all(marked, picture_paths(bundle, sources, folder, "found"))
+    drawn = (marked(scene, objects, view) for scene, objects in zip(scenes, found, strict=True))
+    return _save_all(drawn, picture_paths(bundle, sources, folder, "found"))
 
 
-def _marked(scene: Picture, objects: Sequence[Found | Marked], view: View | None) -> Picture:
+def marked(scene: Picture, objects: Sequence[Found | Marked], view: View | None) -> Picture:
+    """An enlarged copy, with the objects and the outline of the view drawn on it."""
     picture = enlarged(scene).convert("RGB")
     zoom, draw = picture.width / scene.width, ImageDraw.Draw(picture)
     if view:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,8 @@ from ...pictures.inputs import files_in
 
 FEWEST_PER_CLASS = 5
 MOST_PHOTOS = 10_000
+ARCHIVERS_FOLDER = "__MACOSX"  # A Mac adds it to a zip file, and it is no class.
+_BURST = re.compile(r"burst-[\d-]+(?=_\d+)")
 _HELD_OUT_SHARE = 1 / 5
 _THUMBNAIL = 8
 # Two thumbnails are alike if they differ by this share of their contrast, or by mere noise.
@@ -39,6 +43,11 @@ class Photo(NamedTuple):
             ) from None
 
 
+def burst_name(start: datetime, number: int) -> str:
+    """Names a photo of a burst, so that `split` keeps the burst together."""
+    return f"burst-{start:%Y%m%d-%H%M%S}_{number:03}"
+
+
 def find_photos(folder: Path) -> tuple[list[str], list[Photo]]:
     """The labels, which are the subfolders' names, and every photo."""
     if not folder.is_dir():
@@ -46,7 +55,7 @@ def find_photos(folder: Path) -> tuple[list[str], list[Photo]]:
     classes: dict[str, list[Path]] = {}
     for path in files_in(folder):
         name, *rest = path.relative_to(folder).parts
-        if path.suffix.lower() in PICTURE_SUFFIXES and name != "__MACOSX":
+        if path.suffix.lower() in PICTURE_SUFFIXES and name != ARCHIVERS_FOLDER:
             if not rest:
                 raise RowcastError(f"{path} is not in a class's folder. {_ADVICE}")
             classes.setdefault(unicodedata.normalize("NFC", name), []).append(path)
@@ -71,7 +80,7 @@ def find_photos(folder: Path) -> tuple[list[str], list[Photo]]:
 
 
 def split(photos: Sequence[Photo], step: Callable[[], None]) -> tuple[list[Photo], list[Photo]]:
-    """The photos to learn from, and those held out. Photos that look alike stay together."""
+    """The photos to learn from, and those held out. A burst stays together."""
     random, held = np.random.default_rng(0), set[Photo]()
     for truth in sorted({photo.truth for photo in photos}):
         own, thumbnails = [photo for photo in photos if photo.truth == truth], []
@@ -79,7 +88,9 @@ def split(photos: Sequence[Photo], step: Callable[[], None]) -> tuple[list[Photo
             picture = photo.open(8 * _THUMBNAIL).convert("RGB")
             thumbnails.append(picture.resize((_THUMBNAIL,) * 2, Image.Resampling.BOX))
             step()
-        bursts = _bursts(np.array(thumbnails, np.float32).reshape(len(own), -1, 3))
+        named = [_BURST.match(photo.path.name) for photo in own]
+        names = np.array([each[0] if each else str(at) for at, each in enumerate(named)])
+        bursts = _bursts(np.array(thumbnails, np.float32).reshape(len(own), -1, 3), names)
         chosen: list[int] = []
         for burst in random.permutation(np.unique(bursts)):
             members = np.flatnonzero(bursts == burst).tolist()
@@ -89,8 +100,8 @@ def split(photos: Sequence[Photo], step: Callable[[], None]) -> tuple[list[Photo
     return [each for each in photos if each not in held], [each for each in photos if each in held]
 
 
-def _bursts(thumbnails: NDArray[np.float32]) -> NDArray[np.intp]:
-    """A number for each photo. Those that a chain of look-alikes joins have the same one."""
+def _bursts(thumbnails: NDArray[np.float32], names: NDArray[np.str_]) -> NDArray[np.intp]:
+    """A number for each photo, shared by those that a chain of like looks or names joins."""
     colours = thumbnails.mean(axis=1)
     patterns = (thumbnails - colours[:, None]).reshape(len(thumbnails), -1)
     contrasts, bursts = np.square(patterns).mean(axis=1), np.arange(len(patterns))
@@ -99,6 +110,7 @@ def _bursts(thumbnails: NDArray[np.float32]) -> NDArray[np.intp]:
         distances = both - 2 * (patterns @ pattern) / len(pattern)
         alike = distances <= _ALIKE_SHARE * both + _NOISE**2
         alike &= np.abs(colours - colours[place]).max(axis=1) <= _ALIKE_COLOUR
+        alike |= names == names[place]
         bursts[np.isin(bursts, bursts[alike])] = bursts[place]
     return bursts
 

@@ -102,14 +102,17 @@ class Artist:
                 objects = find_objects(result, threshold=self._threshold)
                 drawing["kind"], drawing["found"] = "objects", len(objects)
                 drawing["answers"] = [
-                    _answer(each.label, each.score, each.score) for each in objects[:_OBJECTS_LISTED]
+                    _answer(each.label, each.score, each.score)
+                    for each in objects[:_OBJECTS_LISTED]
                 ]
             elif math.prod(shape) == max(shape, default=1):
                 drawing["kind"], drawing["answers"] = "classes", _classes(result)
             else:
                 drawing["remark"] = _NO_DECODER
         has_region = bundle and bundle.report["frames"]["camera"]
-        region = capture.view or (view_of(bundle.report["frames"]) if bundle and has_region else None)
+        region = capture.view or (
+            view_of(bundle.report["frames"]) if bundle and has_region else None
+        )
         drawing["frame"] = _data_url(marked(scene, objects, region), "jpeg")
         return drawing
 

@@ -80,7 +80,11 @@ def camera_of(bundle: BundleFile) -> Camera | None:
 def _mismatch(bundle: BundleFile, camera: Camera) -> str | None:
     """The order of bytes may differ, since a preset's own can be wrong."""
     own = camera_of(bundle)
-    if own and own.pixels.family == camera.pixels.family and own == replace(camera, format=own.format):
+    if (
+        own
+        and own.pixels.family == camera.pixels.family
+        and own == replace(camera, format=own.format)
+    ):
         return None
     return (
         f"{bundle.path.name} takes {own or 'no camera frames'}, and the camera sends {camera}. "
@@ -181,11 +185,15 @@ class BoardFeed:
             data = self.bundle.path.read_bytes()
             copies = (path for path, head in heads.items() if head and data.startswith(head))
             return self.bundle, next(copies, None), ""
-        program = (self.program or "").encode() or read_file(connection, "main.py", 0, _PROGRAM_BYTES)
+        program = (self.program or "").encode() or read_file(
+            connection, "main.py", 0, _PROGRAM_BYTES
+        )
         camera = self._camera_and_program(None)[0] if self.camera_name else None
         notes = []
         # The one that the program names comes first.
-        for path in sorted(heads, key=lambda path: posixpath.basename(path).encode() not in program):
+        for path in sorted(
+            heads, key=lambda path: posixpath.basename(path).encode() not in program
+        ):
             try:
                 if heads[path] not in self._described:
                     self._described[heads[path]] = describe_bundle(connection, path, heads[path])

@@ -46,29 +46,24 @@ class _QuietHandler(WSGIRequestHandler):
 class Server:
     """Every path starts with a secret, so neither another site nor another user can guess one."""
 
-    def __init__(self, http_port: int) -> None:
+    def __init__(self, session: Session, http_port: int) -> None:
         try:
-            self._socket = socket.create_server((_LOOPBACK, http_port))
+            listener = socket.create_server((_LOOPBACK, http_port))
         except (OSError, OverflowError):
             raise RowcastError(
                 f"Cannot serve the page on port {http_port}. Choose another --http-port, or none."
             ) from None
-        self._port, self._token = self._socket.getsockname()[1], secrets.token_urlsafe(16)
-        self.url = f"http://{_LOOPBACK}:{self._port}/{self._token}/"
-        self._server: Any = None
-
-    def start(self, session: Session) -> None:
-        app, number = _app(session, self._port, self._token), self._socket.fileno()
-        server = make_server(_LOOPBACK, self._port, app, True, 1, _QuietHandler, fd=number)
-        Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-        self._server = server
+        with listener:  # The server keeps a copy.
+            port, token = listener.getsockname()[1], secrets.token_urlsafe(16)
+            app, number = _app(session, port, token), listener.fileno()
+            self._server = make_server(_LOOPBACK, port, app, True, 1, _QuietHandler, fd=number)
+        self.url = f"http://{_LOOPBACK}:{port}/{token}/"
+        self._thread = Thread(target=self._server.serve_forever, args=(0.1,), daemon=True)
+        self._thread.start()
 
     def stop(self) -> None:
-        if self._server:
-            self._server.shutdown()
-            self._server.server_close()
-        self._server = None
-        self._socket.close()
+        self._server.shutdown()
+        self._thread.join()
 
 
 def _field(name: str, kind: type[Value]) -> Value:

@@ -19,7 +19,7 @@ from .feeds import Controls, Feed, Shot, camera_of
 
 _RETRY_SECONDS = 1
 _SAVE_SECONDS = 300  # A whole VGA frame takes over a minute at 115,200 baud.
-_FRAMES_AVERAGED = 8
+_FRAMES_AVERAGED, _MOST_FRAMES_A_SECOND = 8, 30
 
 
 class Live(TypedDict):
@@ -93,11 +93,14 @@ class Session:
         return self._controls.stopped.is_set()
 
     def _follow(self) -> None:
+        due = 0.0
         while not self.is_stopped:
             try:
                 with closing(self._feed(self._controls)) as events:
                     for event in events:
                         self._record(event, True)
+                        self._controls.stopped.wait(max(0, due - time.monotonic()))
+                        due = time.monotonic() + 1 / _MOST_FRAMES_A_SECOND
             except Exception as error:
                 if not (self._version and isinstance(error, RowcastError)):
                     self._failure = error
@@ -126,7 +129,7 @@ class Session:
         return self._order if self._order and self._order in _orders_of(shot) else in_use
 
     def state(self, after: int = 0, seconds: float = 0) -> State:
-        """Waits that long for a version later than `after`. Frames are drawn only when asked for."""
+        """Waits that long for a version later than `after`. A frame is drawn only if asked for."""
         with self._changed:
             self._changed.wait_for(lambda: self._version > after or self.is_stopped, seconds)
             if not after:

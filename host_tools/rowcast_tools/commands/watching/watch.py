@@ -78,11 +78,10 @@ def watch_camera(
         name = "this board" if board in (None, "auto") else load_board(board or "").name
         program = read_program(main) if main else None
         feed = BoardFeed(str(port) if port else None, transport, opened, camera, name, program)
-    session, server = Session(feed, Album(Path(photos)), threshold), Server(http_port)
-    watch = Watch(session, server)
+    session = Session(feed, Album(Path(photos)), threshold)
+    watch = Watch(session, Server(session, http_port))
     try:
         session.start()
-        server.start(session)
     except BaseException:
         watch.close()
         raise

@@ -1,6 +1,7 @@
 """The board's half of device.relay. It stands in for the network in a camera's program."""
 
 import gc
+import json
 import os
 import struct
 import sys
@@ -118,7 +119,8 @@ class Relay:
                 for start in range(0, len(values), 384):
                     self._send(values[start : start + 384])
         busy = clock.ticks_diff(clock.ticks_us(), self._asked) - self._sending
-        print("\x1f" + repr((self._taken, sizes, self._checksum, spent, busy, view, str(failure or ""))))
+        ending = self._taken, sizes, self._checksum, spent, busy, view, str(failure or "")
+        print("\x1f" + json.dumps(ending))
         gc.collect()
         # Waiting here, before the next capture, keeps the frames fresh.
         self._expect(ord(sys.stdin.read(1)) - 48)

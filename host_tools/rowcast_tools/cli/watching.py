@@ -1,0 +1,46 @@
+"""The command that shows a board's camera in a browser."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import webbrowser
+from contextlib import suppress
+from typing import Any
+
+import click
+
+import rowcast_tools
+
+from .flags import connection_options
+from .output import show
+
+
+@click.command()
+@click.argument("bundle", required=False)
+@click.option(
+    "--camera",
+    help="A driver's preset and a size, such as esp32-jpeg:qvga. [default: the bundle's]",
+)
+@click.option(
+    "--photos", default="photos", show_default=True, metavar="FOLDER", help="Where to save photos."
+)
+@click.option("--board", help="For its camera's pins: esp32-cam or xiao-esp32s3-sense.")
+@click.option("--main", metavar="FILE", help="Take frames from this program, not the preset's.")
+@click.option("--threshold", type=float, help="The least score of an object that is drawn.")
+@click.option("--http-port", type=int, default=0, help="The page's port. [default: any free one]")
+@click.option("--no-browser", is_flag=True, help="Only print the page's address.")
+@connection_options
+def watch(no_browser: bool, **settings: Any) -> None:
+    """Show a board's camera and its answers in a browser, and save photos.
+
+    Without BUNDLE, one that is on the board answers. PORT may be a folder of pictures.
+    """
+    # Being told to end is the same as Ctrl-C, so that the board's own program starts again.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), rowcast_tools.watch_camera(**settings) as page:
+        show({"url": page.url}, f"Watching at {page.url}\nPress Ctrl-C to stop.")
+        if not no_browser:
+            # Some browsers do not return until they are closed.
+            threading.Thread(target=webbrowser.open, args=(page.url,), daemon=True).start()
+        page.wait()
