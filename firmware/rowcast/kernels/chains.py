@@ -21,12 +21,18 @@ SLOPE_POINT = 16
 
 @viper
 def _chain(call: int, adds: bool, mapped: Any, channel_bytes: int) -> None:
+    weights = load_address(call, layout.CALL_WEIGHTS)
+    chain_row(call, source_row(call, 0), weights, adds, mapped, channel_bytes)
+
+
+@viper
+def chain_row(
+    call: int, first: int, shared: int, adds: bool, mapped: Any, channel_bytes: int
+) -> None:
     """`mapped` finds its tables at `shared`, and `channel_bytes` for each channel at `own`."""
     row, length = output_row(call)
     block = parameter(call, CHAIN_BLOCK) if NATIVE else 1
     together = parameter(call, CHAIN_TOGETHER) if NATIVE else 1
-    shared = load_address(call, layout.CALL_WEIGHTS)
-    first = source_row(call, 0)
     if adds:
         second = source_row(call, 1)
         first_factor, second_factor = load_signed(shared, 0), load_signed(shared, 1)
@@ -82,9 +88,14 @@ def _rectified(value: int, shared: int, own: int, channel: int) -> int:
     return leaked + clamp(ptr8(shared)[value] - leaked, 0, 255)
 
 
+# What each kernel does after its addition: the last two arguments of `chain_row`.
+AFTER_SUM = {
+    "add_and_look_up": (_by_table, 0),
+    "add_and_map_channels": (_by_own_table, TABLE_BYTES),
+    "add_and_rectify": (_rectified, SLOPE_BYTES),
+}
 variant("add_along_line", _chain, True, _unchanged, 0)
-variant("add_and_look_up", _chain, True, _by_table, 0)
-variant("add_and_map_channels", _chain, True, _by_own_table, TABLE_BYTES)
-variant("add_and_rectify", _chain, True, _rectified, SLOPE_BYTES)
+for _name, _mapping in AFTER_SUM.items():
+    variant(_name, _chain, True, *_mapping)
 variant("map_channels", _chain, False, _by_own_table, TABLE_BYTES)
 variant("rectify", _chain, False, _rectified, SLOPE_BYTES)

@@ -23,13 +23,11 @@ _SATURATING_SUM = 1024  # under any scaling that shifts left
 @viper
 def _accumulate(call: int, include: Any, finish: Any) -> None:
     """Adds one source row to the totals in scratch. The final row turns them into results."""
-    cursor, length = output_row(call)
-    totals = load_address(call, layout.CALL_SCRATCH)
-    end = totals + 4 * length
-    rows = parameter(call, layout.NODE_ROWS)
-    columns = parameter(call, layout.WINDOW_COLUMNS)
-    if not ptr32(call)[layout.CALL_ROW]:
-        fill_words(totals, 4 * length, 0)
+    accumulate(call, _include_row, include, finish)
+
+
+@viper
+def _include_row(call: int, totals: int, end: int, length: int, columns: int, include: Any) -> None:
     source = source_row(call, 0)
     for total in range(totals, end, 4):
         running = ptr32(total)[0]
@@ -37,6 +35,18 @@ def _accumulate(call: int, include: Any, finish: Any) -> None:
             running = include(running, ptr8(value)[0])
         ptr32(total)[0] = running
         source += 1
+
+
+@viper
+def accumulate(call: int, include_row: Any, include: Any, finish: Any) -> None:
+    cursor, length = output_row(call)
+    totals = load_address(call, layout.CALL_SCRATCH)
+    end = totals + 4 * length
+    rows = parameter(call, layout.NODE_ROWS)
+    columns = parameter(call, layout.WINDOW_COLUMNS)
+    if not ptr32(call)[layout.CALL_ROW]:
+        fill_words(totals, 4 * length, 0)
+    include_row(call, totals, end, length, columns, include)
     if ptr32(call)[layout.CALL_ROW] == rows - 1:
         output = output_of(call)
         for total in range(totals, end, 4):
@@ -150,7 +160,8 @@ def _scaled(call: int, total: int, count: int, output: Output) -> int:
     return requantize(total, record, output)
 
 
-for _prefix, _function in (("", _pool), ("running_", _accumulate)):
-    variant(f"{_prefix}max_pool", _function, _larger, _as_is)
-    variant(f"{_prefix}average_pool", _function, _sum, _divided)
-    variant(f"{_prefix}mean", _function, _sum, _scaled)
+# How each kind of pool takes a value into its total, and how it makes a result of that.
+POOLS = {"max_pool": (_larger, _as_is), "average_pool": (_sum, _divided), "mean": (_sum, _scaled)}
+for _name, _steps in POOLS.items():
+    variant(_name, _pool, *_steps)
+    variant(f"running_{_name}", _accumulate, *_steps)
