@@ -12,6 +12,7 @@ from pathlib import Path
 from rowcast_tools.frontend.onnx import TRANSLATORS as ONNX_TRANSLATORS
 from rowcast_tools.frontend.tflite.folding import FOLDED
 from rowcast_tools.frontend.tflite.operators import OPERATORS
+from rowcast_tools.frontend.tflite.variables import LATEST
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "reference" / "operators.md"
 
@@ -22,14 +23,15 @@ def _listed(kinds: Iterable[str]) -> str:
 
 def updated(page: str) -> str:
     """Each list lies between two HTML comments."""
-    int8 = {kind: each for kind, each in sorted(OPERATORS.items()) if each.runs_as}
+    listed = {kind: each for kind, each in OPERATORS.items() if kind != LATEST}
+    int8 = {kind: each for kind, each in sorted(listed.items()) if each.runs_as}
     alike = defaultdict(list)  # Operators that are described alike share a row.
     for kind, each in int8.items():
         alike[each.runs_as, each.notes].append(f"`{kind}`")
     rows = (f"| {', '.join(kinds)} | {how} | {notes} |" for (how, notes), kinds in alike.items())
     lists = {
         "int8": "\n".join(["| Operator | Runs as | Notes |", "|---|---|---|", *rows]),
-        "float": _listed(OPERATORS.keys() - int8.keys()),
+        "float": _listed(listed.keys() - int8.keys()),
         "folded": _listed(FOLDED),
         "onnx": _listed(ONNX_TRANSLATORS),
     }

@@ -44,7 +44,8 @@ class Oracle:
         interpreter.set_input(tensor, 0)
         interpreter.invoke()
         operators = map(file.Operators, range(file.OperatorsLength()))
-        results = (index for each in operators for index in each.OutputsAsNumpy().tolist())
+        made = (each.Outputs(at) for each in operators for at in range(each.OutputsLength()))
+        results = (i for i in made if file.Tensors(i).Type() != tflite.TensorType.RESOURCE)
         return Expected(
             [interpreter.get_output(i).copy() for i in range(file.OutputsLength())],
             {i: interpreter.GetTensor(i, 0)["tensor_data"].copy() for i in results},

@@ -110,7 +110,7 @@ SOURCE, WEIGHTS, BIAS, RESULT = range(4)
         (SOURCE, {"shape": (1, 1, 1, 2), "signature": (1, -1, -1, 2)}, "size is not fixed"),
         (SOURCE, {"shape": (1, 1 << 20, 1 << 20, 2)}, "values in one tensor"),
         (SOURCE, {"shape": (1,) * 9}, "9 axes"),
-        (SOURCE, {"fields": {"IsVariable": True}}, "stateful"),
+        (SOURCE, {"fields": {"IsVariable": True}}, "variable tensor"),
         (WEIGHTS, {"zero_point": 3}, "zero point other than 0"),
         (WEIGHTS, {"axis": 3}, "one per output channel"),
         (WEIGHTS, {"scale": [1.0, 1.0]}, "one per output channel"),
@@ -233,7 +233,6 @@ def test_damage_never_escapes_as_another_exception(seed):
     [
         ("mlperf_resnet8_f32", "float model"),
         ("mlperf_kws_hybrid", "hybrid model"),
-        ("esphome_okay_nabu", "stateful"),
     ],
 )
 def test_real_models_of_other_kinds(name, message):

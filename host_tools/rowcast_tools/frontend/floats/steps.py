@@ -33,6 +33,9 @@ class Operation(ABC):
     """One operation: its meaning in floats, and the int8 nodes that stand for it."""
 
     clamps: ClassVar[bool] = False  # its node can also clip the result to a step's bounds
+    feeds_back: ClassVar[bool] = (
+        False  # it keeps a value that its last source gives in the next run
+    )
 
     @property
     def is_per_value(self) -> bool:
@@ -188,6 +191,8 @@ class Network:
         for step in self.steps:
             for source in step.sources:
                 readers[source].append(step)
+            if step.operation.feeds_back:
+                readers[step].append(step.sources[-1])
         for output in self.outputs:
             readers[output.step].append(None)
         return readers
@@ -196,10 +201,14 @@ class Network:
 def network_of(steps: Sequence[Step], outputs: Iterable[Output]) -> Network:
     """Leaves out the steps that no output needs."""
     outputs = tuple(outputs)
-    live = {output.step for output in outputs}
-    for step in reversed(steps):
-        if step in live:
-            live.update(step.sources)
+    live: set[Step] = set()
+    wanted = {output.step for output in outputs}
+    while wanted:
+        live |= wanted
+        for step in reversed(steps):
+            if step in live:
+                live.update(step.sources)
+        wanted = {s for s in steps if s.operation.feeds_back and s.sources[-1] in live} - live
     return Network(tuple(step for step in steps if step in live), outputs)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -133,8 +133,12 @@ def agreement(
     quantized: Quantized,
     samples: Iterable[NDArray[Any]],
     labelled: Labelled | None,
+    starts: Container[int] = (),
 ) -> Agreement:
-    """Runs both on the samples. The int8 side has the board's exact arithmetic."""
+    """Runs both on the samples. The int8 side has the board's exact arithmetic.
+
+    With state, `starts` are the numbers of the samples that begin a sequence.
+    """
     graph = quantized.graph
     layers = {step: _Tally() for step in quantized.nodes}
     outputs = [
@@ -142,10 +146,12 @@ def agreement(
     ]
     readers = network.readers()
     blame, count = Blame(network, calibration.scales), 0
+    states = graph.initial_states()
     for sample in samples:
+        states = graph.initial_states() if count in starts else states
         count += 1
         wanted = network.evaluate(sample)
-        levels = graph.evaluate(sample.astype(sample.dtype.newbyteorder("<")).tobytes())
+        levels = graph.evaluate(sample.astype(sample.dtype.newbyteorder("<")).tobytes(), states)
 
         def real(node: int, step: Step, levels: Any = levels) -> Any:
             tensor = graph.nodes[node].tensor

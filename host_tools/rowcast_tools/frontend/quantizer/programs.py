@@ -51,8 +51,8 @@ def program_of(
     except RowcastError as error:
         # Subfolders need not be classes, so this is no reason to stop.
         labelled, unlabelled = None, str(error)
-    compared = samples.each("Comparing", _SAMPLES_COMPARED)
-    found = agreement(network, calibration, result, compared, labelled)
+    compared = samples.each("Comparing", len(samples) if samples.starts else _SAMPLES_COMPARED)
+    found = agreement(network, calibration, result, compared, labelled, samples.starts)
     accuracy = found["accuracy"]
     if labelled and accuracy and samples.are_pictures and accuracy["float"] <= 1 - CLEARLY_BETTER:
         accuracy["float_by_pixel_range"] = _by_pixel_range(network, options, labelled)

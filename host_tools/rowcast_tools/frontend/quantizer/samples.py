@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,11 +24,13 @@ from ...pictures.files import PICTURE_SUFFIXES, open_picture, picture_of
 from ...pictures.inputs import files_in, fitted, read_raw_frame
 from ...pictures.tensors import Inputs, Sample
 from ...pictures.tones import ASK_FOR_RANGE, Normalisation, stated_normalisation
+from ..floats import state
 from ..floats.steps import Network, Range
 from .rescaling import own_normalisation
 
 Item = TypeVar("Item")
 MAX_SAMPLES = 500
+_STRETCH = 100  # the runs in each part of a sequence, where the whole has too many
 
 
 def evenly(items: Sequence[Item], limit: int) -> list[Item]:
@@ -71,11 +74,13 @@ class Samples:
         self._paths: list[Path] = []  # where each sample that is used comes from
         given = options.calibrate
         readers: Sequence[Callable[[], NDArray[Any]]]
+        origins: list[object] = []  # with state, samples of one origin in a row are a sequence
         inputs = _inputs_of(network)
         self._rows: list[Sample] = []  # the samples of spreadsheets and .npz files
         if isinstance(given, str | Path) and (tables := inputs.files_of_samples(Path(given))):
             self._rows = [each for path in tables for each in inputs.samples_in(path)]
             readers = [partial(self._tensor_in, each.frame) for each in self._rows]
+            origins = [each.path for each in self._rows]
         elif network.given.places:
             if isinstance(given, str | Path):
                 raise RowcastError(
@@ -90,17 +95,26 @@ class Samples:
             readers = [each for in_file in files.values() for each in in_file]
             self._paths = evenly([path for path in files for _ in files[path]], MAX_SAMPLES)
             self._files = list(files)
+            # A picture is one frame, so a folder of pictures is a sequence.
+            origins = [
+                p if p.suffix.lower() == ".npy" else p.parent for p in files for _ in files[p]
+            ]
         else:
             tensors = () if given is None else given
-            readers = [
-                each for one in tensors for each in self._tensors(np.asarray(one), "A sample")
-            ]
+            stacks = [self._tensors(np.asarray(one), "A sample") for one in tensors]
+            readers = [each for stack in stacks for each in stack]
+            origins = [at * (len(stack) > 1) for at, stack in enumerate(stacks) for _ in stack]
         if not readers:
             raise RowcastError(
                 "--calibrate has no pictures, .npy tensors or CSV. Give a folder of typical inputs."
             )
         self.found = len(readers)
         self._readers: list[Callable[[], NDArray[Any]]] = evenly(readers, MAX_SAMPLES)
+        self.starts: Collection[int] = ()  # with state, the samples that begin a sequence
+        if state.has_state(network):
+            sequences = _sequences(origins or [None] * len(readers))
+            self._readers = [readers[at] for sequence in sequences for at in sequence]
+            self.starts = set(accumulate(map(len, sequences), initial=0))
 
     @property
     def pixel_range(self) -> Range | None:
@@ -118,6 +132,8 @@ class Samples:
     def truths(self, classes: Classes, limit: int) -> list[Truth]:
         """The class of each sample that `each` gives. Without subfolders there are none."""
         folder = Path(str(self._options.calibrate))
+        if self.starts:
+            return []  # A class is that of a whole sequence, and not of each run.
         if any(each.label is not None or each.path != folder for each in self._rows):
             return evenly(evenly(classes.truths_of(self._rows, folder), MAX_SAMPLES), limit)
         if not any(folder in path.parent.parents for path in self._files):
@@ -126,12 +142,18 @@ class Samples:
         return [truths[path] for path in evenly(self._paths, limit)]
 
     def each(self, description: str, limit: int = MAX_SAMPLES) -> Iterator[NDArray[Any]]:
-        """Shows a progress bar on a terminal."""
-        errors, readers = Console(stderr=True), evenly(self._readers, limit)
+        """Shows a progress bar on a terminal. Any state is as the earlier samples leave it."""
+        errors = Console(stderr=True)
+        readers = self._readers[:limit] if self.starts else evenly(self._readers, limit)
         shown = track(
             readers, description, console=errors, transient=True, disable=not errors.is_terminal
         )
-        return (read() for read in shown)
+        for number, read in enumerate(shown):
+            if number in self.starts:
+                state.reset(self._network)
+            yield (tensor := read())
+            if self.starts:
+                state.advance(self._network, tensor)
 
     def _tensor_in(self, frame: NDArray[np.uint8]) -> NDArray[Any]:
         return frame.view(self._dtype).reshape(self._dimensions)
@@ -201,6 +223,16 @@ class Samples:
         if self._network.given.channels_first:
             reals = reals.transpose(2, 0, 1)
         return self._network.tensor_of(reals.reshape(self._dimensions))
+
+
+def _sequences(origins: Sequence[object]) -> list[range]:
+    """The samples to run, in order. Too many are cut into stretches, of which some are taken."""
+    ends = accumulate((len(list(run)) for _, run in groupby(origins)), initial=0)
+    sequences = [range(*pair) for pair in pairwise(ends)]
+    if len(origins) <= MAX_SAMPLES:
+        return sequences
+    parts = [each[at : at + _STRETCH] for each in sequences for at in range(0, len(each), _STRETCH)]
+    return evenly(parts, MAX_SAMPLES // max(map(len, parts)))
 
 
 def _inputs_of(network: Network) -> Inputs:

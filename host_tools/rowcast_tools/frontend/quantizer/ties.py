@@ -18,6 +18,7 @@ from ..floats.arithmetic import Affine, Binary, WithConstant
 from ..floats.moves import Concatenate, Interpolate, Pad, Rearrange, Reshape, Take, Transpose
 from ..floats.recurrent import Recurrent
 from ..floats.reductions import Pool, Reduce
+from ..floats.state import Latest, Recalled
 from ..floats.steps import UNBOUNDED, Network, Step
 from ..floats.weighted import Conv, Dense, Weighted
 
@@ -92,6 +93,10 @@ class Ties:
                 pass
             case Reshape() | Transpose() | Rearrange() | Take() | Concatenate():
                 self._follow_moves(step)
+            case Latest() if operation.only_selects and operation.axis < len(step.dimensions) - 1:
+                self._scale_alike(step, *sources)
+            case Recalled():
+                self._make_plain(step)
             case Pool() | Interpolate() | Reduce():
                 self._tie(self.of[step], self.of[sources[0]])
             case Pad(value=0) if operation.amounts[-1] == (0, 0):

@@ -19,6 +19,7 @@ from .reader import NOT_IN_FILE, FileModel, FileOperator, FileTensor, read_model
 from .remedies import unsupported
 from .selecting import ending_at, with_input
 from .tensors import IN_FLOATS, QUANTIZED_DTYPES, activation_quantization, dtype_problem
+from .variables import without_variables
 from .walking import Walk
 
 
@@ -37,7 +38,8 @@ def prepared_model(
 ) -> FileModel:
     problems = Problems()
     with problems.noting("the model"):
-        model = without_post_processing(ending_at(restore_dilations(read_model(data)), outputs))
+        model = restore_dilations(without_variables(read_model(data)))
+        model = without_post_processing(ending_at(model, outputs))
         return replace(with_input(model, input_shape), decoder=model.decoder)
     raise problems.error(name)
 

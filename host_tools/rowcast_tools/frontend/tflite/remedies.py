@@ -2,12 +2,9 @@
 
 from ..problems import Problem
 from .reader import FileOperator
-from .tensors import STATELESS
 
-_STATEFUL = (
-    "CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE SVDF RNN LSTM "
-    "UNIDIRECTIONAL_SEQUENCE_RNN "
-    "BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN"
+_RECURRENT = (
+    "RNN LSTM UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN"
 )
 _REMEDIES = {
     "TOPK_V2": "Remove it: net.top() finds the best class on the board.",
@@ -18,7 +15,7 @@ _REMEDIES = {
     "SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND": (
         "Only a pair around one convolution is. Export with a batch size of 1."
     ),
-    _STATEFUL: f"It makes the model stateful. {STATELESS}",
+    _RECURRENT: "Export it from Keras as an LSTM, GRU or SimpleRNN layer of fixed length.",
 }
 _REMEDY_OF = {kind: remedy for kinds, remedy in _REMEDIES.items() for kind in kinds.split()}
 _NPU_OPS = ("ethos-u", "edgetpu-custom-op", "NeutronGraph")

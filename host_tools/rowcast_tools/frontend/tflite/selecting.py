@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..floats.inputs import FIXED_SHAPES_ONLY
 from ..layouts import Dimensions, settled_input
 from ..problems import Problem
-from .reader import NOT_IN_FILE, FileModel, FileTensor
+from .reader import NOT_IN_FILE, FileModel, FileOperator, FileTensor
 
 _LONGEST_NAME_SHOWN = 40
 
@@ -26,13 +26,16 @@ def ending_at(model: FileModel, names: Sequence[str]) -> FileModel:
                 "Give --output-tensor the name or number of an op's output, as Netron shows it.",
             )
     outputs = tuple(known[name] for name in names)
-    needed, operators = set(outputs), []
-    for operator in reversed(model.operators):
-        if not needed.isdisjoint(operator.outputs):
-            needed.update(filter(None, operator.inputs))
-            operators.append(operator)
+    needed, kept, count = set(outputs), set[FileOperator](), -1
+    while count != (count := len(kept)):
+        for operator in reversed(model.operators):
+            # A variable that is read must also be assigned, and that may need more.
+            gives = operator.inputs[2:] if operator.kind == "ASSIGN_VARIABLE" else operator.outputs
+            if not needed.isdisjoint(gives):
+                needed.update(filter(None, operator.inputs))
+                kept.add(operator)
     inputs = tuple(each for each in model.inputs if each in needed)
-    return FileModel(tuple(operators[::-1]), inputs, outputs)
+    return FileModel(tuple(each for each in model.operators if each in kept), inputs, outputs)
 
 
 def handle_of(tensor: FileTensor) -> str:

@@ -15,7 +15,6 @@ from .reader import FileTensor
 QUANTIZED_DTYPES = ("int8", "uint8")
 EDGE_DTYPES = (*QUANTIZED_DTYPES, "float32")
 INDEX_DTYPES = ("int32", "int64")
-STATELESS = "Export a model that keeps no state between frames."
 _FULL_INT8 = (
     "Convert it with full int8 quantisation: set the converter's representative_dataset, "
     "and set target_spec.supported_ops to [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]."
@@ -27,7 +26,10 @@ ON_INDICES = Problem("An op computes on int32 or int64 values", "End the model b
 
 def check_tensor(tensor: FileTensor) -> None:
     if tensor.is_variable:
-        raise Problem("The model is stateful: it has variable tensors", STATELESS)
+        raise Problem(
+            "A variable tensor is used outside the LSTM or SVDF that owns it",
+            "Keep that state in a resource variable, such as a tf.Variable.",
+        )
     if tensor.has_unknown_quantization:
         raise Problem("A tensor has quantisation fields that Rowcast does not know", REQUANTIZE)
 

@@ -3,12 +3,13 @@
 docs/reference/operators.md is generated from this table.
 """
 
-from . import axes, moves, per_value, recurrent, windows
+from . import axes, moves, per_value, recurrent, state, windows
 
 OPERATORS = {
     **axes.OPERATORS,
     **moves.OPERATORS,
     **per_value.OPERATORS,
     **recurrent.OPERATORS,
+    **state.OPERATORS,
     **windows.OPERATORS,
 }
