@@ -12,7 +12,7 @@ ROWS = """
     ir
     targets
     options
-    pictures planning bundle
+    pictures sounds planning bundle
     frontend
     passes
     codegen

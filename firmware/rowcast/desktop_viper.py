@@ -9,16 +9,17 @@ from collections.abc import Callable
 from typing import Any
 
 ptr8 = Any
+ptr16 = Any
 ptr32 = Any
 
 
 def _as_viper_sees(argument: Any, kind: str) -> Any:
-    """Viper reads any buffer as unsigned bytes, or as words if it is a `ptr32`."""
-    if isinstance(argument, int) or getattr(argument, "typecode", "") == "i":
+    """Viper reads any buffer as unsigned bytes, or wider values for a wider pointer."""
+    if isinstance(argument, int) or (kind == "ptr32" and getattr(argument, "typecode", "") == "i"):
         return argument
     view = memoryview(argument)
-    if kind == "ptr32":
-        return view.cast("B").cast("I")
+    if kind in ("ptr16", "ptr32"):
+        return view.cast("B").cast("H") if kind == "ptr16" else view.cast("B").cast("I")
     return view.cast("B") if view.c_contiguous else view.tobytes()
 
 

@@ -139,6 +139,7 @@ class Network:
     decoder: Any  # its name, and its settings as pairs
     camera_is_bgr: bool
     cores: Any  # of a bundle for two cores: call it to learn how many it has
+    listener: Any  # of a bundle with a microphone: push samples to it
     hop_rows: int  # an endless model runs on its whole window after this many rows
 
     arena: Any

@@ -19,6 +19,9 @@ EXEMPT = {
     "decode": "Each decoder needs its own head, so the test itself stores one for half the maps.",
     "calibrate": "It is for float models, which TFLite Micro cannot judge bit for bit.",
     "accept_poor": "It goes with --calibrate.",
+    "microphone": "It needs a model of sound.",
+    "hop_ms": "It goes with --microphone.",
+    "wake_manifest": "It goes with --microphone.",
     "box_fractions": "It is for float YOLO models.",
     "input_shape": "It settles a file's symbolic dimensions, and no later stage sees it.",
 }

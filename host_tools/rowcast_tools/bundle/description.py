@@ -104,6 +104,8 @@ def manifest_of(
         )
     if inputs := graph.input.places:
         hooks.append(("inputs", *((each.name, each.start, each.size) for each in inputs)))
+    if listening := program.frames and program.frames.get("listening"):
+        hooks.append(("listening", *listening))
     if tables.state:
         hooks.append((state.HOOK, tables.state.runs, tables.state.start))
     if nibbles.wants_nibbles(graph, tables):

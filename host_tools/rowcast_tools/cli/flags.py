@@ -17,6 +17,7 @@ from ..options.camera import CameraOptions
 from ..options.declaration import flag_of
 from ..options.decoding import DecodingOptions
 from ..options.identity import IdentityOptions
+from ..options.microphone import MicrophoneOptions
 from ..options.model import ModelOptions
 from ..options.planning import PlanningOptions
 from ..options.tailoring import TailoringOptions
@@ -31,6 +32,7 @@ _HEADINGS = {
     PlanningOptions: "RAM and speed",
     TailoringOptions: "The network's size and outputs",
     DecodingOptions: "Finding objects",
+    MicrophoneOptions: "The microphone",
     ModelOptions: "The model",
     CameraOptions: "The camera",
     IdentityOptions: "Telling bundles apart",

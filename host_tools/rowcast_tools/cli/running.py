@@ -51,7 +51,11 @@ def _channel(_context: click.Context, _parameter: click.Parameter, text: str) ->
     type=click.Choice(tuple(DECODERS)),
     help="The decoder that finds objects. [default: the bundle's]",
 )
-@click.option("--threshold", type=float, help="The least score. [default: 0.5; YOLO, SSD 0.25]")
+@click.option(
+    "--threshold",
+    type=float,
+    help="The least score. [default: 0.5; YOLO, SSD 0.25; for sound, the bundle's cutoff]",
+)
 @click.option(
     "--overlap", type=_SHARE, help="Boxes with a higher IoU are one. [default: 0.45 for YOLO]"
 )
@@ -89,20 +93,22 @@ def run_command(
     draw: str | None,
     **decoding: Any,
 ) -> None:
-    """Run BUNDLE on pictures, raw frames, tensors, CSV, or folders of them."""
+    """Run BUNDLE on pictures, sounds, raw frames, tensors, CSV, or folders of them."""
     from ..commands.running.aiming import corners_of
     from ..commands.running.decoding import fields_of
     from ..commands.running.intake import expand_inputs
     from ..commands.running.picturing import picture_paths
 
-    decode = decode or rowcast_tools.inspect_bundle(bundle).get("decoder")
+    report = rowcast_tools.inspect_bundle(bundle)
+    decode = decode or report.get("decoder")
+    cutoff = decoding["threshold"] if "microphone" in report["frames"] else None
     if not decode and (
-        (draw and not aim) or decoding["anchors"] or decoding["threshold"] is not None
+        (draw and not aim) or decoding["anchors"] or decoding["threshold"] != cutoff
     ):
         raise rowcast_tools.RowcastError(
             "--draw, --threshold and --anchors need --decode. Say how to read the outputs."
         )
-    sources = expand_inputs(inputs, rowcast_tools.inspect_bundle(bundle))
+    sources = expand_inputs(inputs, report)
     # Whatever would be refused after the run is refused now.
     for folder, ending in ((save_input, "input"), (draw, "found")):
         if folder:
@@ -112,7 +118,7 @@ def run_command(
     results, entries, found = [], [], []
     with progress("Running") as update:
         for source, result in zip(
-            sources, rowcast_tools.run_bundle(bundle, sources, on, update, aim), strict=True
+            sources, rowcast_tools.run_bundle(bundle, sources, on, update, aim, cutoff), strict=True
         ):
             results.append(result)
             entries.append(result_entry(str(source), result))
@@ -142,7 +148,7 @@ def run_command(
 @on_option
 @json_option
 def eval_command(bundle: str, folder: str, on: str) -> None:
-    """Score BUNDLE on FOLDER, which has a subfolder of pictures for each label, or on CSV."""
+    """Score BUNDLE on FOLDER, which has a subfolder of samples for each label, or on CSV."""
     with progress("Scoring") as update:
         evaluation = rowcast_tools.evaluate_bundle(bundle, folder, on, update)
     show(evaluation, evaluation_page(evaluation))

@@ -11,6 +11,7 @@ from ..codegen.backends import backends_for
 from ..ir.program import Program
 from ..options import Options
 from ..passes.camera.attaching import attach_camera
+from ..passes.microphone import attach_microphone
 from ..passes.rewriting.tailoring import resize_input, select_outputs
 from ..targets.boards import Board, load_board
 from .candidates import lower
@@ -31,6 +32,7 @@ def compile_program(program: Program, options: Options) -> bytes:
     program = resize_input(program, options)
     upper_rows = choose_upper_rows(program, backends, board, options)
     program = attach_camera(program, options, upper_rows)
+    program = attach_microphone(program, options)
     program = select_outputs(program, options)
     program = attach_decoder(program, options)
     program = attach_self_test(program)

@@ -21,7 +21,7 @@ from .storage import Change, Storage, staged_path
 
 _PACKAGE, _KERNEL = "rowcast", "viper_"
 # No program imports modules that start like this, so they are needed only if a bundle uses them.
-_ON_DEMAND = (_KERNEL, "jpeg", "nibbles", "pair_sequencer", "second_core", "state")
+_ON_DEMAND = (_KERNEL, "jpeg", "listening", "nibbles", "pair_sequencer", "second_core", "state")
 _STAMP, _MAX_STAMP_BYTES = f"{_PACKAGE}/stamp.py", 4096
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -154,6 +155,16 @@ class Graph:
     def feedback(self) -> list[int]:
         """The nodes that need no reader, since the next run uses their values."""
         return [index for index, node in enumerate(self.nodes) if node.op.feeds_back]
+
+    def after(self, front: Sequence[Node]) -> Graph:
+        """The graph with these nodes in place of those that make its input."""
+        shift = len(front) - 1 - self.input.node
+        rest = (
+            replace(node, sources=tuple(source + shift for source in node.sources))
+            for node in self.nodes[self.input.node + 1 :]
+        )
+        ports = [replace(port, node=port.node + shift) for port in (self.input, *self.outputs)]
+        return replace(self, nodes=(*front, *rest), input=ports[0], outputs=tuple(ports[1:]))
 
     def pruned(self) -> Graph:
         """The graph without the nodes that no output needs, in this run or a later one."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 
 class PortReport(TypedDict):
@@ -83,6 +83,18 @@ class PlanReport(TypedDict):
     two_core_cycles: NotRequired[int]  # an estimate, if the plan leaves a second core idle
 
 
+class Listening(NamedTuple):
+    """When a step's scores count as a word. These are the arguments of the board's `Trigger`."""
+
+    hop_ms: int
+    words: Sequence[int]  # the classes that may fire
+    zero: int
+    unit: float
+    cutoff: float
+    mean_ms: int
+    rest_ms: int
+
+
 class FramesReport(TypedDict):
     """The frames that the bundle takes. From this the host turns pictures into frames."""
 
@@ -93,6 +105,8 @@ class FramesReport(TypedDict):
     picture: Sequence[int] | None
     planes: bool
     inputs: NotRequired[Sequence[Sequence[Any]]]  # an `InputPlace` each, if there are several
+    microphone: NotRequired[str]
+    listening: NotRequired[Listening]  # a plain list, once it is stored
     settings: Mapping[str, Any]  # the camera's options that were given
 
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from .declaration import option
+from .microphone import MicrophoneOptions
 from .shared import PixelOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class CalibrationOptions(PixelOptions):
+class CalibrationOptions(PixelOptions, MicrophoneOptions):
     calibrate: str | Path | Iterable[Any] | None = option(
-        "A file or folder of typical pictures, tensors or CSV, to quantise a float model from."
+        "A file or folder of typical pictures, sounds, tensors or CSV, to quantise a float model."
     )
     accept_poor: bool = option(
         "Use a quantised model even if it follows the original poorly, or scores near chance.",

@@ -29,6 +29,7 @@ def summary(name: str, report: Report) -> RenderableType:
 def facts(name: str, report: Report) -> dict[str, str]:
     board = report["board"]
     needs_buffer = report["source"] == "buffer" and "warp" not in report
+    needs_buffer &= "microphone" not in report["frames"]
     lines = {
         "Bundle": f"{name}, for {board['name']}, with {report['kernels']} kernels",
         "RAM": f"{report['ram_bytes']:,} bytes must be free: {_shares(report['ram'])}. "
@@ -102,6 +103,8 @@ def _in_one_block(report: Report) -> str:
 
 def _beside_frame(report: Report) -> str:
     spare, frame = report["board"]["heap_bytes"] - report["ram_bytes"], report["frame_bytes"]
+    if "microphone" in report["frames"]:  # The listener's frame is counted already.
+        return ""
     if _takes_jpeg(report):
         return f" A usual frame takes up to {frame:,}, unless it is a stream."
     board = Board(**report["board"])
@@ -116,10 +119,19 @@ def _work(report: Report) -> str:
     text = f"{report['macs_executed']:,} MACs per frame"
     if "hop_rows" in report:
         return f"an output for every {report['hop_rows']} rows of an endless signal"
+    if listening := report["frames"].get("listening"):
+        share = milliseconds(report["planned_cycles"], report) / listening[0]
+        text = f"{report['macs_executed']:,} MACs every {listening[0]} ms. "
+        return f"{text}The planner estimates {core_share(share)}"
     if report["plan"]["tiles"]:
         share = report["macs_executed"] / max(1, report["macs"])
         text += f", in tiles: {share:.1%} of the model's"
     return f"{text}. The planner estimates {milliseconds(report['planned_cycles'], report):,.0f} ms"
+
+
+def core_share(share: float) -> str:
+    remedy = ", so it CANNOT keep up. Give a longer --hop-ms, or use a quicker board or model"
+    return f"{share:.1%} of one core" + remedy * (share >= 1)
 
 
 def milliseconds(cycles: float, report: Report) -> float:
@@ -212,6 +224,8 @@ def _weights(report: Report) -> str:
 
 def _frames(report: Report) -> str:
     frames, port = report["frames"], report["input"]
+    if microphone := frames.get("microphone"):
+        return f"16 kHz sound, as {microphone} features. On a board, call net.listener.push()"
     seen = f"which the model sees as {frames['normalisation']}"
     if frames["camera"]:
         warp = None if _takes_jpeg(report) else report.get("warp")

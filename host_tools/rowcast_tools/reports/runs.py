@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..commands.demo import Demo, TwoStageDemo
     from ..commands.preview import Preview
     from ..commands.running.evaluating import Evaluation
-    from ..commands.running.results import FoundFields, Result
+    from ..commands.running.results import FoundFields, Moment, Result
 
 _VALUES_SHOWN = 12
 
@@ -31,18 +31,30 @@ class Entry(TypedDict):
     top: NotRequired[list[tuple[str | int, float]]]
     objects: NotRequired[list[FoundFields]]
     region: NotRequired[list[tuple[float, float]]]
+    steps: NotRequired[int]
+    fired: NotRequired[list[Moment]]
+    peak: NotRequired[Moment | None]
     saved_input: NotRequired[str]
     drawn: NotRequired[str]
 
 
 def result_entry(name: str, result: Result) -> Entry:
     outputs = [output.tolist() for output in result.outputs]
-    return {"input": name, "label": result.label, "score": result.score, "outputs": outputs}
+    entry = Entry(input=name, label=result.label, score=result.score, outputs=outputs)
+    if heard := result.hearing:
+        entry["steps"], entry["fired"], entry["peak"] = (
+            heard["steps"],
+            heard["fired"],
+            heard["peak"],
+        )
+    return entry
 
 
 def result_page(entries: Sequence[Entry], results: Sequence[Result]) -> RenderableType:
     report, notes = results[0].bundle.report, []
-    if "objects" in entries[0]:
+    if entries[0].get("peak") and "top" not in entries[0]:
+        rows = _hearing_table(entries)
+    elif "objects" in entries[0]:
         rows = _object_table((entry["input"], entry["objects"]) for entry in entries)
     elif "top" not in entries[0] and (head := known_head(report)):
         rows = _output_table(entries, results)
@@ -83,6 +95,21 @@ def _class_table(entries: Sequence[Entry], results: Sequence[Result]) -> Rendera
     return rows
 
 
+def _hearing_table(entries: Sequence[Entry]) -> RenderableType:
+    def word(moment: Moment) -> str:
+        label = moment["label"]
+        return (
+            f"{label if isinstance(label, str) else f'class {label}'} at {moment['seconds']:.2f} s"
+        )
+
+    rows = table("Input", "Fired", "Peak", "Score", text_columns=3)
+    for entry in entries:
+        assert entry["peak"]
+        fired, peak = "\n".join(map(word, entry["fired"])) or "never", entry["peak"]
+        rows.add_row(entry["input"], fired, word(peak), f"{peak['score']:.3f}")
+    return rows
+
+
 def _object_table(found: Iterable[tuple[str, list[FoundFields]]]) -> RenderableType:
     places = ("x", "y", "left", "top", "right", "bottom")
     rows = table("Input", "Object", "Score", *map(str.title, places), text_columns=2)
@@ -96,7 +123,7 @@ def _object_table(found: Iterable[tuple[str, list[FoundFields]]]) -> RenderableT
 
 
 def evaluation_page(evaluation: Evaluation) -> RenderableType:
-    rows = table("Class", "Taken for", "Right", "Pictures", text_columns=2)
+    rows = table("Class", "Taken for", "Right", "Samples", text_columns=2)
     for name, answers in evaluation["confusion"].items():
         wrong = [f"{other} ({count})" for other, count in answers.items() if other != name]
         count = sum(answers.values())

@@ -17,6 +17,7 @@ from rowcast.nibbles import BLOCK_BYTES
 from rowcast.opening import describe, may_take_arena_last
 
 from ...ir.layer import aligned
+from ...ir.report import Listening
 from ...targets import mpy
 from .build import CORE_MODULES, compiled_module, is_wide
 
@@ -28,6 +29,7 @@ _STEP_WORDS = 1450  # An import needs a whole block for its file, which the gaps
 _GAP_WORDS = 500  # Small gaps stay between what is kept, even when the arena is allocated last.
 _OPENING_WORDS = 1350  # what the first step takes, which then lies where the arena will be
 _FINISHING_WORDS = 600  # the same for the last step, besides its buffer for the largest read
+_LISTENER_WORDS = 160
 _WARP_WORDS = 600  # Its modules are large, and are imported while a step is in RAM.
 
 
@@ -95,6 +97,11 @@ class Heap:
                 objects += layout.WORKER_STACK_BYTES + 96 * self._word
             if name == "nibbles":
                 objects += self._value(bytes(BLOCK_BYTES))
+            if name == "listening":  # It keeps a frame, and the latest scores of each word.
+                given = Listening(*arguments)
+                scores = bytes(len(given.words) * (given.mean_ms // given.hop_ms + 12 * self._word))
+                objects += sum(map(self._value, (bytes(manifest["frame_bytes"]), scores)))
+                objects += _LISTENER_WORDS * self._word
             if name == "lasting":  # It keeps a copy of its state, whose size comes last.
                 objects += self._value(bytes(arguments[-1]))
         if manifest["hooks"] or manifest["taps"]:

@@ -12,7 +12,8 @@ from ...bundle.container import BundleFile, open_bundle
 from ...errors import RowcastError
 from ...pictures.class_folders import Classes
 from ...pictures.inputs import files_in
-from .intake import Input, inputs_of
+from .hearing import takes_sound
+from .intake import Input, inputs_of, suffixes_of, tables_in
 from .run import run_bundle
 
 
@@ -43,14 +44,15 @@ def evaluate_bundle(
     classes = _classes_of(opened)
     given, inputs = Path(folder), inputs_of(opened.report)
     sources: Sequence[Input]
-    if tables := inputs.files_of_samples(given):
+    if tables := tables_in(given, opened.report):
         sources = samples = [each for path in tables for each in inputs.samples_in(path)]
         truths = classes.truths_of(samples, given)
     else:
-        by_path = classes.truths(given, files_in(given))
+        by_path = classes.truths(given, files_in(given, suffixes_of(opened.report)))
         sources, truths = list(by_path), list(by_path.values())
     if not truths:
-        raise RowcastError(f"{folder} holds no pictures. Put them in a subfolder for each class.")
+        kind = "sounds" if takes_sound(opened.report) else "pictures"
+        raise RowcastError(f"{folder} holds no {kind}. Put them in a subfolder for each class.")
     # Automatic contrast learns from the frame before, which for a still scene is the same one.
     repeats = 2 if opened.report["frames"]["settings"].get("contrast") == "auto" else 1
     results = run_bundle(bundle, [each for each in sources for _ in range(repeats)], on, progress)
@@ -59,6 +61,8 @@ def evaluate_bundle(
     pairs = zip(sources, truths, islice(results, repeats - 1, None, repeats), strict=True)
     for source, truth, result in pairs:
         answer = classes.answer(result.class_number, float(result.scores[0].max()))
+        if result.hearing and result.scores[0][0].size == 1:
+            answer = int(bool(result.hearing["fired"]))
         label = truth.name if answer in truth.numbers else classes.name(answer)
         answers[truth.name][label] += 1
         if answer not in truth.numbers:

@@ -34,7 +34,9 @@ from ...pictures.geometry import geometry_of
 from ...pictures.inputs import INPUT_SUFFIXES, files_in, fitted, read_frame, read_raw_frame
 from ...pictures.tensors import Inputs, Sample, Tensors
 from ...pictures.tones import ASK_FOR_RANGE, normalisation_of
+from ...sounds.files import SOUND_SUFFIXES
 from .aiming import View
+from .hearing import frames_of_clip, takes_sound
 
 Input = str | Path | Picture | bytes | bytearray | NDArray[Any] | Sample | Tensors
 
@@ -49,21 +51,31 @@ def inputs_of(report: Report) -> Inputs:
     )
 
 
+def suffixes_of(report: Report) -> tuple[str, ...]:
+    """The kinds of file that count in a folder of inputs."""
+    return (*SOUND_SUFFIXES, ".npy", ".raw") if takes_sound(report) else INPUT_SUFFIXES
+
+
+def tables_in(path: Path, report: Report) -> list[Path]:
+    """The spreadsheets and .npz files at that path. They never hold sound."""
+    return [] if takes_sound(report) else inputs_of(report).files_of_samples(path)
+
+
 def expand_inputs(inputs: Iterable[Input], report: Report) -> list[Input]:
     """A folder stands for its files, and a spreadsheet or an .npz file for its samples."""
     model = inputs_of(report)
     expanded: list[Input] = []
     for source in [inputs] if isinstance(inputs, (str, Path)) else inputs:
-        if isinstance(source, (str, Path)) and (files := model.files_of_samples(Path(source))):
+        if isinstance(source, (str, Path)) and (files := tables_in(Path(source), report)):
             expanded += [sample for path in files for sample in model.samples_in(path)]
         elif not isinstance(source, (str, Path)) or not Path(source).is_dir():
             expanded.append(source)
-        elif files := files_in(Path(source)):
+        elif files := files_in(Path(source), suffixes_of(report)):
             expanded += files
         else:
             raise RowcastError(
                 f"{source} holds nothing to run. "
-                f"Give a folder of {', '.join(INPUT_SUFFIXES)} files."
+                f"Give a folder of {', '.join(suffixes_of(report))} files."
             )
     return expanded
 
@@ -87,7 +99,7 @@ class Intake:
 
     def __init__(self, report: Report) -> None:
         self._frames, self._port = report["frames"], report["input"]
-        self._frame_bytes = report["frame_bytes"]
+        self._report, self._frame_bytes = report, report["frame_bytes"]
         self._inputs = inputs_of(report)
         self.options = Options(**self._frames["settings"])
         self.camera = parse_camera(self._frames["camera"]) if self._frames["camera"] else None
@@ -97,6 +109,10 @@ class Intake:
         """The shape of the picture that the model takes."""
         if len(self._inputs.places) > 1:
             raise self._several_inputs()
+        if takes_sound(self._report):
+            raise RowcastError(
+                "This network takes sound, so it has no pictures. Give it WAV files."
+            )
         if not self._frames["picture"]:
             raise RowcastError("the model's input is not a picture. Give it as a .npy tensor.")
         return Shape(*self._frames["picture"])
@@ -106,7 +122,10 @@ class Intake:
         return self.camera is not None and self.camera.is_jpeg
 
     def frame_of(self, source: Input) -> bytes:
-        """Returns the bytes that `net.run` takes."""
+        """Returns the bytes that `net.run` takes. Of a clip, they are its loudest step's."""
+        if takes_sound(self._report):
+            frames = frames_of_clip(self._report, source)
+            return max(frames, key=lambda frame: float(np.frombuffer(frame, "<i2").std()))
         if isinstance(source, (str, Path)):
             return self._read(Path(source))
         if isinstance(source, Sample):
@@ -130,6 +149,8 @@ class Intake:
         try:
             if path.suffix.lower() == ".npy":
                 return self.frame_of_tensor(np.load(path, allow_pickle=False))
+            if path.suffix.lower() in SOUND_SUFFIXES:
+                raise RowcastError("this is sound. Compile the model with --microphone to hear it.")
             if path.suffix.lower() in PICTURE_SUFFIXES:
                 if self.camera and self.camera.is_jpeg and is_jpeg_frame(path, self.camera):
                     return read_frame(path, self.camera)

@@ -15,6 +15,7 @@ from .aiming import View
 
 # A viper bundle runs on any core, so this one stands in for those that unicorn lacks.
 STAND_IN_CORE = "cortex-m4"
+RESET = b""  # Among a runner's frames, this resets the network and gives no outputs.
 
 
 class RefusedFrame(RowcastError):
@@ -54,5 +55,8 @@ def _run(
         if view:
             network.warp.set(*view[2:])  # type: ignore[attr-defined]
         for frame in frames:
+            if frame is RESET:
+                network.reset()
+                continue
             run_frame(network, frame)
             yield [network.raw(index).tobytes() for index in range(len(bundle.report["outputs"]))]

@@ -19,6 +19,7 @@ from ...device.scripts import CHUNK_REQUEST, call, failure, script
 from ...device.verification import bundle_on_board, frame_seconds
 from ...errors import RowcastError
 from .aiming import View
+from .local import RESET
 
 _CHUNK_BYTES = 768  # small, since the network may have left little RAM
 _UNIX_SPARE_HEAP = 8 << 20
@@ -64,7 +65,9 @@ def run_on_port(
         connection.execute(_loading(path, view))
         for frame in frames:
             source, seconds = _running(bundle, frame), frame_seconds(bundle)
-            yield _outputs(connection.feed(source, frame, _CHUNK_BYTES, seconds=seconds))
+            printed = connection.feed(source, frame, _CHUNK_BYTES, seconds=seconds)
+            if frame is not RESET:
+                yield _outputs(printed)
 
 
 def _loading(path: str, view: View | None) -> str:
@@ -73,6 +76,8 @@ def _loading(path: str, view: View | None) -> str:
 
 
 def _running(bundle: BundleFile, frame: bytes) -> str:
+    if frame is RESET:
+        return "net.reset()"
     return f"run_frame(net, {len(frame)}, {_CHUNK_BYTES}, {len(bundle.report['outputs'])})"
 
 

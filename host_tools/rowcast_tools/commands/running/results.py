@@ -6,7 +6,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,18 @@ from .aiming import View
 FoundFields = dict[str, str | float | list[list[float]]]
 
 
+class Moment(TypedDict):
+    seconds: float  # from the clip's start to the end of the step's sound
+    label: str | int
+    score: float
+
+
+class Hearing(TypedDict):
+    steps: int
+    fired: list[Moment]
+    peak: Moment | None  # the highest score of any word
+
+
 @dataclass(frozen=True)
 class Result:
     outputs: list[NDArray[Any]]  # the model's order, shapes and dtypes
@@ -33,6 +45,7 @@ class Result:
     stored: list[bytes] = field(repr=False)
     bundle: BundleFile = field(repr=False)
     view: View | None = None  # where the warp was aimed, if it was
+    hearing: Hearing | None = None  # For a clip, `outputs` and `scores` stack all its steps.
 
 
 def result_of(bundle: BundleFile, raw: Sequence[bytes], view: View | None = None) -> Result:
@@ -58,11 +71,18 @@ def result_of(bundle: BundleFile, raw: Sequence[bytes], view: View | None = None
 
 
 def save_results(path: str | Path, results: Sequence[Result]) -> None:
-    """Writes `output0`, `output1`, ... Several frames stack along a new first axis."""
+    """Writes `output0`, `output1`, ... Several frames stack along a new first axis.
+
+    The steps of several clips follow each other on that axis, and `steps` counts each clip's.
+    """
+    steps = [result.hearing["steps"] for result in results if result.hearing]
+    join = np.concatenate if steps else np.stack
     arrays: dict[str, Any] = {
-        f"output{index}": each[0] if len(results) == 1 else np.stack(each)
+        f"output{index}": each[0] if len(results) == 1 else join(each)
         for index, each in enumerate(zip(*(result.outputs for result in results), strict=True))
     }
+    if len(steps) > 1:
+        arrays["steps"] = np.array(steps)
     archive = io.BytesIO()
     np.savez(archive, **arrays)
     write_whole(path, archive.getvalue(), ARRAYS)

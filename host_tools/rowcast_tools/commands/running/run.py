@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ...bundle.container import BundleFile, open_bundle
 from .aiming import Aim, View, aimed_view
+from .hearing import frames_of_clip, result_of_clip, takes_sound
 from .intake import Input, Intake, expand_inputs
-from .local import RefusedFrame, run_in_cpython, run_in_emulator
+from .local import RESET, RefusedFrame, run_in_cpython, run_in_emulator
 from .results import Result, result_of
 
 # A batch is read whole before it runs, so that a bad file shows early, and RAM stays bounded.
@@ -22,16 +23,23 @@ def run_bundle(
     on: str = "emulator",
     progress: Callable[[int, int], None] = lambda done, total: None,
     aim: Aim | None = None,
+    cutoff: float | None = None,
 ) -> Iterator[Result]:
     """Yields a result for each input: a path, a Pillow picture, a frame's bytes or a tensor.
 
     Several inputs come as a tuple or a dict of tensors. A folder stands for its files, and a
     spreadsheet for its samples. For `progress`, reading an input and running it are a step each.
     `aim` holds the arguments of `net.warp.crop`.
+
+    With a microphone, an input is a clip: a path, or samples at 16 kHz. Each starts afresh, and
+    `cutoff` replaces the bundle's own.
     """
     opened = open_bundle(bundle)
     intake, sources = Intake(opened.report), expand_inputs(inputs, opened.report)
     view = aimed_view(opened.report, aim)
+    if takes_sound(opened.report):
+        yield from _run_clips(opened, sources, on, progress, cutoff)
+        return
     count, steps = max(1, _BATCH_BYTES // opened.manifest["frame_bytes"]), itertools.count(1)
     for start in range(0, len(sources), count):
         frames = []
@@ -48,6 +56,31 @@ def run_bundle(
             refused = sources[done]
             name = str(refused) if isinstance(refused, (str, Path)) else f"Input {done}"
             raise RefusedFrame(f"{name}: {error}") from None
+
+
+def _run_clips(
+    bundle: BundleFile,
+    sources: Sequence[Input],
+    on: str,
+    progress: Callable[[int, int], None],
+    cutoff: float | None,
+) -> Iterator[Result]:
+    pending, done = iter(sources), 0
+    while done < len(sources):
+        clips, room = [], _BATCH_BYTES
+        for source in pending:
+            clips.append(frames_of_clip(bundle.report, source))
+            if (room := room - len(clips[-1]) * bundle.manifest["frame_bytes"]) < 0:
+                break
+        outputs = _run(bundle, [frame for clip in clips for frame in (RESET, *clip)], on, None)
+        for clip in clips:
+            raw = []
+            for step in itertools.islice(outputs, len(clip)):
+                raw.append(step)
+                progress(100 * done + 100 * len(raw) // len(clip), 100 * len(sources))
+            done += 1
+            yield result_of_clip(bundle, raw, cutoff)
+        next(outputs, None)  # The runner then closes the network, and tidies the board.
 
 
 def _run(

@@ -163,18 +163,11 @@ def _normalising(normalisation: Normalisation, tensor: Tensor) -> Op | None:
 
 def _joined(camera: Sequence[Node], normalising: Op | None, picture: Tensor, model: Graph) -> Graph:
     """Replaces the nodes that make the model's input with the camera's nodes."""
-    nodes, entry = list(camera), model.input.node
-    wanted = model.nodes[entry]
+    nodes, wanted = list(camera), model.nodes[model.input.node]
     if normalising:
         nodes.append(Node("camera/normalise", normalising, (len(nodes) - 1,), picture))
     # Only the input's node may read the caller's buffer, which may be unaligned.
     if len(nodes) == 1 or picture.shape != wanted.tensor.shape:
         nodes.append(Node("camera/copy", Reshape(), (len(nodes) - 1,), wanted.tensor))
     nodes[-1] = replace(nodes[-1], tensor=wanted.tensor)
-    shift = len(nodes) - 1 - entry
-    nodes += [
-        replace(node, sources=tuple(source + shift for source in node.sources))
-        for node in model.nodes[entry + 1 :]
-    ]
-    ports = [replace(port, node=port.node + shift) for port in (model.input, *model.outputs)]
-    return replace(model, nodes=tuple(nodes), input=ports[0], outputs=tuple(ports[1:]))
+    return model.after(nodes)
