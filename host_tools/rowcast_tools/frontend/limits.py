@@ -2,6 +2,7 @@
 
 MAX_FILE_BYTES = 128 << 20
 MAX_OPERATORS = 4096
+MAX_UNROLLED = 16 * MAX_OPERATORS  # with every round of the loops written out
 MAX_TENSORS = 4 * MAX_OPERATORS
 MAX_TENSOR_VALUES = 1 << 26
 MAX_RANK = 8

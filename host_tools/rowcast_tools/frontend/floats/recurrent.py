@@ -22,6 +22,7 @@ from ..int8.recurrent import products_of, recurrent
 from ..int8.values import levels_of, quantization_for
 from ..problems import Problem
 from .moves import Take
+from .state import Remembering
 from .steps import Floats, Operation, Sketch, Step
 from .weighted import Dense
 
@@ -51,14 +52,13 @@ class Recurrent(Operation):
     cell_activation: Function = np.tanh
     cell_limit: float = math.inf
     gives_cell: bool = False
-    lasts: bool = False  # each run goes on from where the one before it ended
 
     def __post_init__(self) -> None:
         rows, channels = self.hidden.weights.shape
         if not len(self.inputs.weights) == rows == GATES[self.kind] * channels > 0:
             raise Problem("A recurrent layer's weights do not suit each other")
         gates = self.gate(ENTRIES * LOGISTIC_SPACING)
-        if not (_levels_off(self.gate, _GATE_REACH) and 0 <= gates.min() <= gates.max() <= 1):
+        if not (_levels_off(self.gate, _GATE_REACH) and abs(gates - 0.5).max() < 0.5 + _TOLERANCE):
             raise Problem(
                 "A recurrent layer's gates do not level off between 0 and 1",
                 "Train it with a sigmoid or a hard sigmoid as the recurrent activation.",
@@ -87,14 +87,16 @@ class Recurrent(Operation):
         hidden = value if self.kind == "rnn" else value + first * (hidden - value)
         return hidden, hidden
 
-    def evaluate(self, *values: Floats) -> Any:
-        batches, _, _ = values[0].shape
-        state = values[1:] or (np.zeros((batches, self.hidden.weights.shape[1]), np.float32),) * 2
+    def states(self, source: Floats, *start: Floats) -> Floats:
+        """Every step's result, and then every step's cell."""
+        state = start or (np.zeros((len(source), self.hidden.weights.shape[1]), np.float32),) * 2
         rows = []
-        for given in self.inputs.evaluate(values[0]).swapaxes(0, 1):
-            state = self.step(given, *state)
-            rows.append(state[self.gives_cell])
-        return np.stack(rows, axis=1)
+        for given in self.inputs.evaluate(source).swapaxes(0, 1):
+            rows.append(state := self.step(given, *state))
+        return np.array(rows, np.float32).transpose(1, 2, 0, 3)
+
+    def evaluate(self, *values: Floats) -> Any:
+        return self.states(*values)[int(self.gives_cell)]
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
         hidden = result.quantization
@@ -118,7 +120,7 @@ class Recurrent(Operation):
             cell, cell_scale = _activation(self.cell_activation, finer, span, _TOLERANCE)
             limit = int(min(self.cell_limit / 2.0**finer, _CELL_LIMIT // cell.gain))
             memory = Memory(2.0**finer, -limit, limit)
-        op = (ops.LastingRecurrent if self.lasts else ops.Recurrent)(
+        op = (ops.LastingRecurrent if isinstance(self, Remembering) else ops.Recurrent)(
             self.kind,
             _products(self.hidden, hidden, power),
             Tensor(Shape(1, 1, self.hidden.weights.shape[1]), *hidden),
@@ -133,6 +135,17 @@ class Recurrent(Operation):
         )
         inputs = _products(self.inputs, sources[0].quantization, power)
         return recurrent(builder, sources, inputs, op, result)
+
+
+@dataclass(frozen=True, eq=False)
+class LastingRecurrent(Recurrent, Remembering):
+    """Each run goes on from where the one before it ended. It remembers result and cell."""
+
+    def evaluate(self, *values: Floats) -> Any:
+        return self.states(values[0], *self.memory.held)[0]
+
+    def kept(self, result: Floats, *values: Floats) -> Floats:
+        return self.states(values[0], *self.memory.held)[:, :, -1]
 
 
 def along_steps(sketch: Sketch, name: str, sequence: Step, steps: Any) -> Step:

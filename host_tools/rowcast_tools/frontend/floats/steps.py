@@ -19,7 +19,7 @@ from ..int8.builder import Constant, GraphBuilder, Quantization, Value
 from ..int8.layers import Result
 from ..int8.values import levels_of
 from ..layouts import Dimensions, check_size
-from ..limits import MAX_OPERATORS, MAX_TENSOR_VALUES
+from ..limits import MAX_TENSOR_VALUES, MAX_UNROLLED
 from ..problems import Problem
 
 Floats = NDArray[np.float32]
@@ -247,7 +247,7 @@ class Sketch:
         check_size(step.dimensions)
         self.steps.append(step)
         self._values += math.prod(step.dimensions)
-        if len(self.steps) > 4 * MAX_OPERATORS or self._values > _MAX_VALUES_IN_ALL:
+        if len(self.steps) > MAX_UNROLLED or self._values > _MAX_VALUES_IN_ALL:
             raise Problem("The model is far larger than any board", "Use a smaller model.")
         return step
 

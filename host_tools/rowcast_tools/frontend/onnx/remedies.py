@@ -4,7 +4,7 @@ from ..problems import Problem
 
 _CUT = "End the model before it with --output-tensor NAME"
 _REMEDIES = {
-    "LSTM GRU RNN Loop Scan": "It makes the model recurrent. Export a feed-forward model.",
+    "Scan": "Export a recurrent layer as LSTM, GRU or RNN, or with its steps unrolled.",
     "DynamicQuantizeLinear ConvInteger MatMulInteger DynamicQuantizeMatMul": (
         "It quantises as it runs. Pass the float model with --calibrate, or quantise statically."
     ),

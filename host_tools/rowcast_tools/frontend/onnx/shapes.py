@@ -105,12 +105,13 @@ def _slice(call: Call) -> View:
     return _taken(call, view, dict(zip(axes, map(slice, starts, ends, steps), strict=True)))
 
 
-def _split(call: Call) -> list[View]:
+def _split(call: Call) -> list[View | Constant]:
     view = call.view()
     axis = call.axis(len(view.shape), 0)
     sizes = call.setting("split", 1, [-(-view.shape[axis] // call.outputs)] * call.outputs)
     edges = pairwise(np.cumsum([0, *sizes]).tolist())
-    return [_taken(call, view, {axis: slice(*edge)}) for edge in edges]
+    empty = Constant(np.empty((*view.shape[:axis], 0, *view.shape[axis + 1 :]), np.float32))
+    return [_taken(call, view, {axis: slice(a, b)}) if a != b else empty for a, b in edges]
 
 
 def _gather(call: Call) -> View:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from ..metadata import Metadata, from_properties
 from ..problems import Problem, Problems, printable
 from ..quantizer.fusion import fused
 from ..settings import Settings
-from . import arithmetic, grids, normalizing, quantized, shapes, windows
+from . import arithmetic, grids, loops, normalizing, quantized, recurrent, shapes, windows
 from .attributes import refuse_unread
 from .operands import Call, Constant, Operand
 from .reader import attributes_of, inputs_of, needed_nodes, read_model
@@ -31,8 +31,10 @@ from .views import View, channels_last, held
 TRANSLATORS = {
     **arithmetic.TRANSLATORS,
     **grids.TRANSLATORS,
+    **loops.TRANSLATORS,
     **normalizing.TRANSLATORS,
     **quantized.TRANSLATORS,
+    **recurrent.TRANSLATORS,
     **shapes.TRANSLATORS,
     **windows.TRANSLATORS,
 }
@@ -42,7 +44,7 @@ _FOR_CONSTANTS = {"QuantizeLinear", "DequantizeLinear", *shapes.REARRANGEMENTS}
 _ONLY_COMPARE = ("ArgMax", "ArgMin", "Clip", "MaxPool", "Relu")
 _FOR_INTEGERS = {*quantized.TRANSLATORS, *shapes.TRANSLATORS, *_ONLY_COMPARE}
 _CHANGE_AXES = ("Flatten", "Reshape", "Shape", "Squeeze", "Transpose", "Unsqueeze")
-_SHAPE_ARITHMETIC = {"ConstantOfShape", "If", "Mod", "Range"}
+_SHAPE_ARITHMETIC = {"ConstantOfShape", "If", "Loop", "Mod", "Range"}
 # What a node with the wrong inputs or attributes raises in numpy or in a translator.
 _MALFORMED = (ValueError, TypeError, IndexError, KeyError, ArithmeticError, AttributeError)
 
@@ -157,6 +159,9 @@ class _Translation:
             if kind in TRANSLATORS or kind in _SHAPE_ARITHMETIC:
                 return ()
             raise unsupported(printable(kind))
+        if kind == "Loop":
+            call = Call(self.sketch, name, kind, self._opset, inputs, attributes_of(node))
+            return loops.unrolled(call, partial(self._round, call.attributes["body"]))
         if all(isinstance(operand, Constant) for operand in given) and kind not in _FOR_CONSTANTS:
             return self._branch(node) if kind == "If" else self._fold(node)
         if kind not in TRANSLATORS:
@@ -182,12 +187,21 @@ class _Translation:
         self._walk(graph, graph.node)
         return [self._operands[each.name] for each in graph.output]
 
+    def _round(self, body: onnx.GraphProto, given: Sequence[Operand]) -> list[Operand] | None:
+        visits, problems = len(self.visits), len(self._problems)
+        self._operands.update(zip((each.name for each in body.input), given, strict=True))
+        self._walk(body, body.node)
+        del self.visits[visits:]  # A model cannot be cut inside a loop.
+        results = [operand for each in body.output if (operand := self._operands[each.name])]
+        is_whole = len(results) == len(body.output) and len(self._problems) == problems
+        return results if is_whole else None
+
     def _fold(self, node: onnx.NodeProto) -> list[Constant]:
         if node.op_type == "Constant" and "value" in (attributes := attributes_of(node)):
             return [Constant(attributes["value"])]
         from onnx.reference import ReferenceEvaluator  # slow to import, and seldom needed
 
-        if node.op_type.startswith(("Random", "Loop")):
+        if node.op_type.startswith("Random"):
             raise unsupported(node.op_type)
         inputs = {name: self._constant(name) for name in node.input if name}
         if node.op_type in ("ConstantOfShape", "Expand", "Tile"):

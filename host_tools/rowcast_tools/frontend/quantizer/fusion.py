@@ -24,11 +24,17 @@ from ..floats.steps import (
 )
 from ..floats.warping import Warp
 from ..floats.weighted import Dense, Weighted
+from ..limits import MAX_OPERATORS
+from ..problems import Problem
+from ..rolling import rolled
 
 
 def fused(sketch: Sketch, outputs: Iterable[Output]) -> Network:
     """The network with its steps merged. The sketch itself is left as it is."""
-    return _with_tables(_folded(_rebuilt(network_of(sketch.steps, outputs), {})))
+    network = rolled(_rebuilt(network_of(sketch.steps, outputs), {}))
+    if len(network.steps) > 4 * MAX_OPERATORS:
+        raise Problem("The model is far larger than any board", "Use a smaller model.")
+    return _with_tables(_folded(network))
 
 
 def _rebuilt(network: Network, chains: Mapping[Step, Chain]) -> Network:

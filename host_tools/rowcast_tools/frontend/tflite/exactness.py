@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..int8.layers import PROBABILITIES, UNIT_RANGE
 from .float_stretches import SOFTMAXES
+from .loops import all_operators
 from .operators import OPERATORS
 from .reader import NOT_IN_FILE, FileModel, FileOperator, FileTensor
 from .real_functions import PER_VALUE
@@ -18,7 +19,7 @@ _HARD_SWISH_RATIO = 128
 
 def departures(model: FileModel) -> list[str]:
     """One sentence for each cause, in a model that has been converted."""
-    found = ((each.kind, _departure(each)) for each in model.operators)
+    found = ((each.kind, _departure(each)) for each in all_operators(model))
     causes = [cause.format(kind) for kind, cause in found if cause]
     if not _computed_floats(model).isdisjoint(model.outputs):
         causes.append("An output is computed in float in the file, and is rounded to 256 steps")

@@ -27,6 +27,9 @@ from .tensors import INDEX_DTYPES, ON_INDICES, real_values, weight_scales
 class FloatForm(Form[Step]):
     sketch: Sketch
     step_of: Callable[[FileTensor], Step]
+    reals: dict[
+        FileTensor, Reals
+    ]  # each constant is held once, however many rounds of a loop read it
 
     weight_dtypes = ("float32", "float16", "int8", "uint8", "int32", "bool")
 
@@ -38,10 +41,12 @@ class FloatForm(Form[Step]):
         return self.step_of(tensor)
 
     def _reals(self, tensor: FileTensor) -> Reals:
-        values = real_values(tensor, *self.weight_dtypes)
-        scales = tensor.scales if tensor.dtype == "int32" and len(tensor.scales) else 1
-        with np.errstate(invalid="ignore"):  # a NaN is refused where it is used
-            return np.asarray(values, np.float64) * scales
+        if tensor not in self.reals:
+            values = real_values(tensor, *self.weight_dtypes)
+            scales = tensor.scales if tensor.dtype == "int32" and len(tensor.scales) else 1
+            with np.errstate(invalid="ignore"):  # a NaN is refused where it is used
+                self.reals[tensor] = np.asarray(values, np.float64) * scales
+        return self.reals[tensor]
 
     def apply(self, operation: Operation, *sources: Step) -> Step:
         return self.sketch.add(self.name, operation, *sources)

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from ..floats.inputs import sketch_of
 from ..floats.steps import UNBOUNDED, Identity, Input, Network, Output, Sketch, Step
+from ..floats.weighted import Reals
 from ..layouts import Dimensions
 from ..problems import Problems
 from ..quantizer.fusion import fused
 from .float_form import FloatForm
 from .inputs import is_planar, place_of
+from .loops import all_operators
 from .operators import OPERATORS
 from .reader import FileModel, FileOperator, FileTensor
 from .remedies import unsupported
@@ -22,7 +24,7 @@ _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"
 
 def is_float(model: FileModel) -> bool:
     """Whether the input is float, and nothing is ever quantised."""
-    dtypes = {each.dtype for op in model.operators for each in op.outputs}
+    dtypes = {each.dtype for op in all_operators(model) for each in op.outputs}
     return all(each.dtype == "float32" for each in model.inputs) and dtypes.isdisjoint(
         (*QUANTIZED_DTYPES, "int16")
     )
@@ -41,6 +43,7 @@ def read_float_tflite(model: FileModel, name: str) -> Network:
 class _Translation(Walk):
     def __init__(self, model: FileModel, problems: Problems) -> None:
         super().__init__(model, problems)
+        self._reals: dict[FileTensor, Reals] = {}
         tensor, *others = model.inputs
         if others:
             self._sketch, steps = sketch_of([place_of(model, each) for each in model.inputs])
@@ -58,7 +61,7 @@ class _Translation(Walk):
             check_tensor(replace(tensor, is_variable=False))
         if operator.is_custom or operator.kind not in OPERATORS:
             raise unsupported(operator)
-        form = FloatForm(operator, self._sketch, self._step_of)
+        form = FloatForm(operator, self._sketch, self._step_of, self._reals)
         with form.suiting(form.tensor(0).dimensions):
             steps = OPERATORS[operator.kind].describe(form)
             for tensor, step in zip(operator.outputs, steps, strict=True):
@@ -78,7 +81,7 @@ class _Translation(Walk):
 
     def finish(self) -> Network:
         outputs = [Output(name, self._step_of(t), t.dtype) for name, t in self.named_outputs()]
-        weights = (op.inputs[1:2] for op in self.model.operators if op.kind in _WEIGHTED)
+        weights = (op.inputs[1:2] for op in all_operators(self.model) if op.kind in _WEIGHTED)
         is_hybrid = any(each and each.dtype == "int8" for found in weights for each in found)
         return replace(fused(self._sketch, outputs), kind="hybrid" if is_hybrid else "float")
 

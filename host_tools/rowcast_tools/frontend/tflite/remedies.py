@@ -11,7 +11,7 @@ _REMEDIES = {
     "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5": (
         "Export the model without it, and suppress boxes on its outputs."
     ),
-    "WHILE IF": "Export the model without control flow: unroll loops, and fix every shape.",
+    "IF": "Export the model without branches, and fix every shape.",
     "SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND": (
         "Only a pair around one convolution is. Export with a batch size of 1."
     ),

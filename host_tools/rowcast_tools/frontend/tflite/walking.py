@@ -10,6 +10,7 @@ from ..layouts import Dimensions
 from ..problems import Problem, Problems
 from ..settings import Settings
 from . import folding
+from .loops import Loops
 from .operands import Operands
 from .reader import FileModel, FileOperator, FileTensor
 from .selecting import handle_of
@@ -19,8 +20,6 @@ _IDLE_OPTIONS = (
     # These repeat what the tensors' shapes and types say.
     *("DepthMultiplier", "Num", "NumSplits", "ValuesCount"),
     *("InDataType", "OutDataType", "OutType", "OutputType", "QuantizedBiasType"),
-    # The reader has followed these.
-    *("BodySubgraphIndex", "CondSubgraphIndex"),
     # These are for int16 kernels, and for those that quantise as they run. Rowcast uses neither.
     *("PotScaleInt16", "AsymmetricQuantizeInputs"),
 )
@@ -43,11 +42,14 @@ class Walk(ABC):
 
     def walk(self) -> None:
         visits = []
+        loops = Loops(lambda tensor: self._constants.get(tensor, tensor), self.dimensions_of)
         for operator in self.model.operators:
             inputs = tuple(self._constants.get(tensor, tensor) for tensor in operator.inputs)
             before = len(self._problems)
             with self._problems.noting(f"op {operator.index}"):
-                self._visit(replace(operator, inputs=inputs))
+                for plain in loops.plain(operator):
+                    self._visit(plain)
+                    self._written.update(plain.outputs)
             self._written.update(operator.outputs)
             if self._constants.keys().isdisjoint(operator.outputs):
                 reads = [handle_of(each) for each in inputs if each and not each.data]

@@ -15,8 +15,10 @@ from rowcast.kernels.wide_sums import WIDE_OFFSET
 from ....ir.ops.curves import Curve, logistic_table
 from ....ir.ops.recurrent import LastingRecurrent, Memory, Products
 from ....ir.tensors import Shape, Tensor
+from ...floats import recurrent as floats
+from ...floats import state
 from ...floats.moves import Transpose
-from ...floats.recurrent import FINEST_POWER, Recurrent
+from ...floats.recurrent import FINEST_POWER
 from ...floats.steps import Step
 from ...floats.weighted import Dense
 from ...int8.builder import Value
@@ -74,7 +76,9 @@ def _in_floats(form: FloatForm, source: Step) -> Step:
         return Dense(np.concatenate(rows), np.concatenate(biases), stated)
 
     inputs, hidden = layer(_INPUT_WEIGHTS, True), layer(_HIDDEN_WEIGHTS, False)
-    operation = Recurrent("lstm", inputs, hidden, cell_limit=_cell_clip(form), lasts=True)
+    shape = (2, source.dimensions[0], hidden.weights.shape[1])
+    memory, limit = state.Memory(np.zeros(shape, np.float32)), _cell_clip(form)
+    operation = floats.LastingRecurrent(memory, "lstm", inputs, hidden, cell_limit=limit)
     return form.apply(operation, source)
 
 
