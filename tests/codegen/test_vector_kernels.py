@@ -107,6 +107,39 @@ def test_sums_of_maps(tmp_path, always_vectors, kind, width, channels):
     check(tmp_path, flow_ops.binary(kind, flow, conv(flow, channels, 1)), 2)
 
 
+@pytest.mark.parametrize("kind", ["ADD", "MUL"])
+@pytest.mark.parametrize("channels", [3, 16, 22])
+def test_a_map_with_another_and_with_its_own_mean(tmp_path, always_vectors, kind, channels):
+    flow = image(6, 5, channels)
+    flow = flow_ops.binary("MUL", flow, conv(flow, channels, 1))
+    check(tmp_path, flow_ops.binary(kind, flow, flow.mean(1, 2, keep_dims=True)), 4)
+
+
+@pytest.mark.parametrize("kind", ["MAX", "AVERAGE"])
+@pytest.mark.parametrize(("shape", "size"), [((9, 7, 13), (9, 7)), ((20, 3, 8), (20, 1))])
+def test_pools_that_take_a_row_at_a_time(tmp_path, always_vectors, kind, shape, size):
+    check(tmp_path, conv(image(*shape), shape[2], 1).pool(kind, size, 1, "VALID"), 2)
+    assert open_bundle(tmp_path / "net.rcb").report["layers"][-1]["units"] == shape[0]
+
+
+@pytest.mark.parametrize(("channels", "multiplier"), [(8, 2), (5, 3), (2, 11)])
+def test_a_depthwise_multiplier(tmp_path, always_vectors, channels, multiplier):
+    check(tmp_path, depthwise(image(4, 9, channels), multiplier=multiplier), 1)
+
+
+@pytest.mark.parametrize(("width", "by_channel"), [(5, False), (5, True), (60, True), (260, True)])
+def test_tables_follow_a_sum(tmp_path, always_vectors, width, by_channel):
+    flow = image(2, width, 3)
+    total = flow_ops.binary("ADD", flow, conv(flow, 3, 1))
+    slopes = flow_ops.constant(total, np.array([0.1, -0.3, 0.6]))
+    flow = flow_ops.binary("PRELU", total, slopes) if by_channel else flow_ops.unary(total, "TANH")
+    model = flow.to_bytes()
+    bundle = build(tmp_path, model, board=S3)
+    assert bundle.report["layers"][-1]["op"] == "add, lookup"
+    assert "ee." in "".join(disassemble_layer(bundle.path, bundle.report["layers"][-1]["number"]))
+    assert_outputs_match(bundle, model, inputs_for(model)[:2])
+
+
 @pytest.mark.parametrize("pattern", [[-128], [127], [-128, 127]])
 def test_sums_hold_the_worst_weights_and_inputs(tmp_path, always_vectors, pattern):
     """So coarse a scale keeps every result inside its range, and takes a fourth digit."""
@@ -155,6 +188,12 @@ def test_no_other_chip_gets_vector_code(tmp_path, core):
         ("rgb565be:70x31", 3, {"scaler": "area"}),
         ("rgb565le:10x7", 3, {"channel_order": "bgr"}),
         ("rgb565be:45x33", 3, {"framing": "fit", "source": "stream"}),
+        ("rgb565be:45x33", 3, {"flip": "vertical"}),
+        ("rgb565le:45x33", 1, {"rotate": "180", "source": "stream"}),
+        ("rgb888:45x33", 3, {"channel_order": "bgr", "scaler": "area"}),
+        ("bgr888:70x31", 1, {"scaler": "area"}),
+        ("yuyv:46x33", 3, {"yuv_range": "video"}),
+        ("uyvy:110x31", 3, {"scaler": "area", "framing": "stretch"}),
     ],
 )
 def test_frames_scale_as_in_scalar_code(tmp_path, always_vectors, camera, channels, options):

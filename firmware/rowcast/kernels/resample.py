@@ -68,7 +68,7 @@ def _resample(call: int, reader: pixels.Reader) -> None:
             columns = rows + height * row_step
             rows += line * row_step
             row_step = 0
-        source = _Source(reader, pixels.parts_of(call), row_taps, column_taps, _slots(call))
+        source = _Source(reader, pixels.parts_of(call), row_taps, column_taps, slots_of(call))
         swaps = parameter(call, pixels.PIXEL_SWAPS_COLOURS)
         target += parameter(call, RESAMPLE_LEFT) * channels
         if NATIVE and row_taps <= 2 and not turned:
@@ -89,7 +89,7 @@ def _resample(call: int, reader: pixels.Reader) -> None:
 
 
 @viper
-def _slots(call: int) -> _Slots:
+def slots_of(call: int) -> _Slots:
     row_bytes = parameter(call, RESAMPLE_ROW_BYTES)
     slot = source_row(call, 0) if row_bytes else call + 4 * layout.CALL_ROWS
     step = row_bytes if row_bytes else layout.ADDRESS_BYTES
@@ -191,14 +191,14 @@ def _top(rows: int, source: _Source) -> tuple[int, int]:
 def _place(slot: int, y: int, source: _Source) -> pixels.Place:
     _, step, is_row, last_row = source.slots
     if not source.reader.margin:
-        return (_row(slot, is_row),)
+        return (row_at(slot, is_row),)
     above = slot - step if y else slot + step
     below = slot + step if y - last_row else above
-    return _row(slot, is_row), _row(above, is_row), _row(below, is_row), y
+    return row_at(slot, is_row), row_at(above, is_row), row_at(below, is_row), y
 
 
 @viper
-def _row(slot: int, is_row: int) -> int:
+def row_at(slot: int, is_row: int) -> int:
     return slot if is_row else load_address(slot, 0)
 
 

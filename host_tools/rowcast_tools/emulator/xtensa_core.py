@@ -80,7 +80,7 @@ class XtensaCore(Core):
             "pack": struct.Struct("<i").pack_into, "core": self, "Fault": Fault,
         }  # fmt: skip
         for extension in self._extensions:
-            self._meanings |= extension.meanings
+            self._meanings |= {**extension.meanings, **extension.overrides}
             self._registers += extension.registers
             self._names |= extension.names()
         self._unset = [0] * (len(self._registers) - 16)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..targets.isa.xtensa import Decoded
 
 WRAPPED = "{d} = ((%s) + 0x80000000 & 0xFFFFFFFF) - 0x80000000"
+_UNALIGNED_CYCLES = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +20,7 @@ class Extension:
     """
 
     meanings: Mapping[str, str]
+    overrides: Mapping[str, str] = field(default_factory=dict)  # for the core's own instructions
     # Variables that start at zero in each function. They are quicker than state in `names`.
     registers: tuple[str, ...] = ()
     names: Callable[[], Mapping[str, object]] = dict  # makes helpers and state for one core
@@ -33,6 +35,15 @@ def reading(size: int, offset: str = "{i}") -> str:
 
 def writing(size: int, offset: str = "{i}") -> str:
     return _access("writable", size, offset)
+
+
+def anywhere(rights: str, size: int) -> str:
+    """The same for an access that may be unaligned. Its cost in cycles is a guess."""
+    return (
+        f"at = {{a}} + {{i}} - base & 0xFFFFFFFF\n"
+        f"if not ({rights}[at >> 12] and {rights}[at + {size - 1} >> 12]): refuse(at)\n"
+        f"if at & {size - 1}: core.cycles += {_UNALIGNED_CYCLES}\n"
+    )
 
 
 def _access(rights: str, size: int, offset: str) -> str:

@@ -13,7 +13,7 @@ from struct import Struct
 from ..targets.isa.xtensa import Decoded
 from ..targets.isa.xtensa_vectors import VECTOR_FORMS
 from .core import Fault
-from .xtensa_extension import Extension, reading, writing
+from .xtensa_extension import Extension, anywhere, reading, writing
 
 _HALVES, _WORDS = Struct("<8h"), Struct("<4i")
 _SUM_BYTES = 5
@@ -26,6 +26,10 @@ _LOAD = reading(16, "0") + "q{w} = bytes(memory[at:at + 16])" + _STEP
 _AIM = "skipped = {a} & 15\n"
 _JOIN = "(q{x} + q{y})[skipped:skipped + 16]"
 _LANES = "lanes = list(map(add, lanes, map(mul, halves_of(q{x}), halves_of(q{y}))))\n"
+_LANES_BY = (
+    "factor = halves_of(q{y})[{i}]\n"
+    "lanes = list(map(add, lanes, map(factor.__mul__, halves_of(q{x}))))\n"
+)
 _BITS = "q{w} = (number(q{x}) %s number(q{y})).to_bytes(16)"
 _EACH = "q{w} = to_halves(*map(%s, halves_of(q{x}), halves_of(q{y})))"
 _MEANINGS = {
@@ -47,6 +51,8 @@ _MEANINGS = {
     "clear": "q{w} = bytes(16)",
     "zip8": "both = bytearray(32); both[::2] = q{x}; both[1::2] = q{y}\n"
     "q{x}, q{y} = bytes(both[:16]), bytes(both[16:])",
+    "zip16": "both = [0] * 16; both[::2] = halves_of(q{x}); both[1::2] = halves_of(q{y})\n"
+    "q{x}, q{y} = to_halves(*both[:8]), to_halves(*both[8:])",
     "unzip8": "both = q{x} + q{y}\nq{x}, q{y} = both[::2], both[1::2]",
     "unzip16": "both = halves_of(q{x}) + halves_of(q{y})\n"
     "q{x}, q{y} = to_halves(*both[::2]), to_halves(*both[1::2])",
@@ -55,6 +61,7 @@ _MEANINGS = {
     "add16": "q{w} = to_halves(*saturated(map(add, halves_of(q{x}), halves_of(q{y})), 15))",
     "add32": "q{w} = to_words(*saturated(map(add, words_of(q{x}), words_of(q{y})), 31))",
     "most16": _EACH % "max",
+    "most32": "q{w} = to_words(*map(max, words_of(q{x}), words_of(q{y})))",
     "least16": _EACH % "min",
     "below16": _EACH % "lambda left, right: -(left < right)",
     "shift32": "q{w} = to_words(*shifted(words_of(q{x}), amount))",
@@ -64,8 +71,8 @@ _MEANINGS = {
     "clear_lanes": "lanes = [0] * 8",
     "lanes+": _LANES,
     "load_lanes+": _LANES + _LOAD,
-    "lanes_by+": "factor = halves_of(q{y})[{i}]\n"
-    "lanes = list(map(add, lanes, map(factor.__mul__, halves_of(q{x}))))",
+    "lanes_by+": _LANES_BY,
+    "load_lanes_by+": _LANES_BY + _LOAD.replace("{i}", "16"),
     "take_lanes": "lanes = shifted(checked(lanes), {a} & 63)\n"
     "q{w} = to_halves(*saturated(lanes, 15))",
 }  # fmt: skip
@@ -129,6 +136,13 @@ def _stall(before: Sequence[Decoded], instruction: Decoded) -> int:
 
 VECTORS = Extension(
     meanings=_MEANINGS,
+    # The S3 makes unaligned scalar accesses in hardware, and vector code relies on that.
+    overrides={
+        "load2": anywhere("readable", 2) + "{d} = memory[at] | memory[at + 1] << 8",
+        "store2": anywhere("writable", 2)
+        + "memory[at] = {b} & 255; memory[at + 1] = {b} >> 8 & 255",
+        "store4": anywhere("writable", 4) + "pack(memory, at, {b})",
+    },
     registers=("dot", "lanes", "skipped", *(f"q{number}" for number in range(8))),
     names=_names,
     stall=_stall,

@@ -40,6 +40,7 @@ def count_loops(virtual: VirtualCode, longest: int) -> VirtualCode:
     numbers = count(1 + max(FIRST_VIRTUAL, *used, *virtual.classes))
     entries = Counter(each.target for each in code if each.name != "label")
     writers = Counter(n for each in code for n in each.writes)
+    readers = Counter(n for each in code for n in each.reads)
     constants: dict[int, _Value] = {
         each.writes[0]: (None, each.constant or 0)
         for each in code
@@ -55,6 +56,9 @@ def count_loops(virtual: VirtualCode, longest: int) -> VirtualCode:
             if suits and (setup := _rounds(each, body, entering, next(numbers))):
                 start = Instruction("loop", (), setup[-1].writes, None, each.target)
                 weight = each.weight / LOOP_WEIGHT
+                if len(each.reads) == 1 and readers[each.reads[0]] == 2:
+                    # Only the branch and its own step read the counter, so the step can go.
+                    result[top + 1 :] = [one for one in body if one.writes != each.reads]
                 result[top:top] = [replace(one, weight=weight) for one in (*setup, start)]
                 each = Instruction("loop_end", target=label.target, weight=each.weight)
         if each.name == "label":

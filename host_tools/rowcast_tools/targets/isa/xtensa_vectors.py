@@ -40,6 +40,7 @@ join_on       | ee.src.q.qup q{w}, q{x}, q{y} | 11 y[2:1] 1100 y[0] x[2:0] 01110
 take_word     | ee.movi.32.a q{x}, {d}, {i} | 11 x[2:1] 1101 x[0] 111 i[1:0] 01 d[3:0] 0100
 clear         | ee.zero.q q{w} | 11 w[2:1] 1101 w[0] 111111110100100
 zip8          | ee.vzip.8 q{x}, q{y} | 11 y[2:1] 1100 y[0] x[2:0] 001111010100
+zip16         | ee.vzip.16 q{x}, q{y} | 11 y[2:1] 1100 y[0] x[2:0] 001110110100
 unzip8        | ee.vunzip.8 q{x}, q{y} | 11 y[2:1] 1100 y[0] x[2:0] 001110100100
 unzip16       | ee.vunzip.16 q{x}, q{y} | 11 y[2:1] 1100 y[0] x[2:0] 001110000100
 and128        | ee.andq q{w}, q{x}, q{y} | 11 w[2:1] 1101 w[0] 011 y[2:1] 00 x[2:1] y[0] x[0] 0100
@@ -47,6 +48,7 @@ xor128        | ee.xorq q{w}, q{x}, q{y} | 11 w[2:1] 1101 w[0] 011 y[2:1] 01 x[2
 add16         | ee.vadds.s16 q{w}, q{x}, q{y} | 10 w[2:1] 1110 w[0] y[2] 0 y[1:0] x[2:0] 01100100
 add32         | ee.vadds.s32 q{w}, q{x}, q{y} | 10 w[2:1] 1110 w[0] y[2] 0 y[1:0] x[2:0] 01110100
 most16        | ee.vmax.s16 q{w}, q{x}, q{y} | 10 w[2:1] 1110 w[0] y[2] 1 y[1:0] x[2:0] 00100100
+most32        | ee.vmax.s32 q{w}, q{x}, q{y} | 10 w[2:1] 1110 w[0] y[2] 1 y[1:0] x[2:0] 00110100
 least16       | ee.vmin.s16 q{w}, q{x}, q{y} | 10 w[2:1] 1110 w[0] y[2] 1 y[1:0] x[2:0] 01010100
 below16       | ee.vcmp.lt.s16 q{w}, q{x}, q{y} | 10 w[2:1] 1110 w[0] y[2] 0 y[1:0] x[2:0] 11110100
 shift32       | ee.vsr.32 q{w}, q{x} | 11 x[2:1] 1101 x[0] 01111111 w[2:0] 0100
@@ -60,6 +62,8 @@ load_lanes+   | ee.vmulas.s16.qacc.ld.ip q{w}, {a}, {i}, q{x}, q{y} \
     | 1111 s[9:8] w[2:1] y[0] 000 w[0] 001 x[1:0] y[2:1] s[7:4] a[3:0] 111 x[2]
 lanes_by+     | ee.vsmulas.s16.qacc q{x}, q{y}, {i} \
     | 10 i[2:1] 1110 i[0] y[2] 1 y[1:0] x[2:0] 11000100
+load_lanes_by+ | ee.vsmulas.s16.qacc.ld.incp q{w}, {a}, q{x}, q{y}, {i} \
+    | 111000 w[2:1] y[0] 111 w[0] i[2:0] x[1:0] y[2:1] 1100 a[3:0] 111 x[2]
 take_lanes    | ee.srcmb.s16.qacc q{w}, {a}, 0 | 11 w[2:1] 1101 w[0] 1110010 a[3:0] 0100
 load_lanes0   | ee.ld.qacc_l.l.128.ip {a}, {i} | 0 s[11] 0000000 s[10:4] a[3:0] 0100
 load_lanes1   | ee.ld.qacc_h.l.128.ip {a}, {i} | 0 s[11] 0001100 s[10:4] a[3:0] 0100

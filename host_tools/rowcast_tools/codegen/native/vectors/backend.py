@@ -13,18 +13,22 @@ from rowcast import layout
 
 from ....ir.graph import Graph, Node
 from ....ir.layer import ConvolutionSpec, Layer
-from ....ir.ops.chains import Chain
+from ....ir.ops.chains import Chain, LinearSum
+from ....ir.ops.pairwise import Add, Multiply
 from ....ir.ops.pooling import AveragePool, MaxPool, Mean, Pool
 from ....ir.ops.resample import Resample
 from ....ir.scaling import Scaling
 from ....ir.tensors import STORED_OFFSET, Tensor
 from ..backend import NativeBackend, Style
-from .adding import add_layer, vector_add
 from .channelwise import channelwise_layer, vector_channels
-from .dots import dot_layer
+from .dots import DotMicrokernel
+from .gathering import patch_layer
+from .pairs import add_layer, multiply_layer, vector_pairs
 from .patches import vector_convolve
 from .resampling import resample_layer, vector_resample
 from .rescaling import Lines, dividing_lines, lines_of
+from .shallow import MOST_INPUTS, ShallowMicrokernel
+from .totals import totals_layer, vector_totals
 from .writer import LANES
 
 # How much scratch a layer may take in order to work on more pixels at once.
@@ -38,12 +42,24 @@ class VectorBackend(NativeBackend):
         **NativeBackend.own_kernels,
         **{
             each.__name__: each
-            for each in (vector_add, vector_channels, vector_convolve, vector_resample)
+            for each in (
+                vector_channels,
+                vector_convolve,
+                vector_pairs,
+                vector_resample,
+                vector_totals,
+            )
         },
     }
 
     def convolution(self, spec: ConvolutionSpec) -> Layer:
-        layer = dot_layer(spec, SCRATCH_BYTES[self.style])
+        scratch = SCRATCH_BYTES[self.style]
+        layers = [patch_layer(DotMicrokernel, spec, scratch)]
+        if self.spends_weights and spec.weights.shape[1] <= MOST_INPUTS:
+            layers.append(patch_layer(ShallowMicrokernel, spec, scratch))
+        if 1 < spec.groups == spec.source.channels and (lines := lines_of(spec.scaling)):
+            layers.append(channelwise_layer(spec, lines, scratch))
+        layer = min(filter(None, layers), key=lambda each: each.cycles, default=None)
         if layer and not self.spends_weights and spec.result[:2] == (1, 1):
             # Scalar code can read a deep dense layer's weights one channel at a time.
             layer = layer if layer.block_bytes <= _LARGE_BLOCK else None
@@ -73,10 +89,17 @@ class VectorBackend(NativeBackend):
     def _improved(self, node: Node, sources: list[Tensor], scalar: Layer) -> Layer:
         """Ops other than convolutions have no microkernels, so their whole kernels are replaced."""
         op, result, layer = node.op, node.tensor, None
-        if isinstance(op, Pool) and not op.accumulates:
+        if isinstance(op, Pool) and op.accumulates:
+            layer = totals_layer(scalar, result.shape.row_bytes)
+        elif isinstance(op, Pool):
             layer = self._pool(op, sources[0], result, scalar)
-        elif isinstance(op, Chain) and op.total and op.table is None:
-            layer = add_layer(op.total, scalar.parameters)
+        elif isinstance(op, Chain) and op.total:
+            layer = add_layer(op.total, scalar)
+        elif isinstance(op, Multiply) and not op.constant:
+            layer = multiply_layer(op.operands(sources, result), scalar)
+        elif isinstance(op, Add) and not op.constant and sources[0].shape != sources[1].shape:
+            total = LinearSum.of(op, op.operands(sources, result))
+            layer = total and add_layer(total, scalar)
         elif isinstance(op, Resample):
             layer = resample_layer(op, sources[0].shape, result.shape, scalar)
         return self._quicker(layer, lambda: scalar, 0)

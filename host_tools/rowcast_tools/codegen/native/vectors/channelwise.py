@@ -24,11 +24,10 @@ from ...expansion.tree import Expression, Operation
 from ..layers import NativeLayer
 from ..library import intrinsic
 from ..microkernels.base import stepping
-from .rescaling import DIGIT_BITS, Lines, Range, Rescaler, blocked, lane_image
+from .rescaling import DIGIT_BASE, Lines, Range, Rescaler, blocked, lane_image
 from .results import Results
-from .writer import LANES, VECTOR_BYTES, Writer, vectorised
+from .writer import IMAGE_BYTES, LANES, VECTOR_BYTES, Writer, vectorised
 
-_IMAGE_BYTES = 3 * VECTOR_BYTES
 _MOST_TAPS = 128
 
 
@@ -37,6 +36,7 @@ class Channelwise:
     """A block is its biases, a vector of weights for each tap, and its rescaling.
 
     Without a rescaler it finds each window's maximum, and a block is just the limits of a result.
+    With a `multiplier`, a block opens with masks that say which lanes take each source channel.
     """
 
     rows: int
@@ -48,6 +48,24 @@ class Channelwise:
     padded: bool
     rescaler: Rescaler | None
     block_step: int = 0  # in bytes. A pool has one block for all its channels
+    multiplier: int = 1  # the result channels that each source channel makes
+
+    @property
+    def masks(self) -> int:
+        if self.multiplier == 1:
+            return 0
+        sources = blocked(np.arange(self.channels) // self.multiplier)
+        return int((sources.max(axis=1) - sources[:, 0]).max()) + 1
+
+    @property
+    def source_channels(self) -> int:
+        return self.channels // self.multiplier
+
+    @property
+    def overhangs(self) -> bool:
+        """Whether any window passes the left or right edge."""
+        last = (self.width - 1) * self.columns.stride + self.columns.extent - self.columns.padding
+        return self.columns.padding > 0 or last > self.source_width
 
     @property
     def strip_columns(self) -> int:
@@ -69,12 +87,19 @@ class Channelwise:
     def row_cycles(self) -> int:
         taps = self.rows * self.columns.taps
         pixel = 2 * taps + 8 + (self.rescaler.instructions + 20 if self.rescaler else 0)
-        staging = self.rows * (14 + self.strip_columns * (6 if self.channels % LANES else 4))
-        strip = 40 + staging + self.pixels * (pixel + self.results.instructions)
+        widening = self.masks + 9 if self.masks else 6 if self.channels % LANES else 4
+        staging = self.rows * (14 + self.strip_columns * widening)
+        strip = 40 + staging + self.pixels * (pixel + self.results.cycles)
         return strip * -(-self.width // self.pixels) * -(-self.channels // LANES)
 
     def fill_strip(
-        self, code: Builder, call: Expression, strip: Expression, x: Expression, first: Expression
+        self,
+        code: Builder,
+        call: Expression,
+        strip: Expression,
+        x: Expression,
+        first: Expression,
+        block: Expression,
     ) -> None:
         """Widens the source under the windows from column `x` on, for the block at `first`."""
         left = x * self.columns.stride - self.columns.padding
@@ -91,17 +116,19 @@ class Channelwise:
             with code.when(tree.binary(">", count, 0)):
                 vectorised(code, write, target, fill, rounds=count)
 
-        if self.padded:
+        if self.padded and self.overhangs:
             before = _limited(code, 0 - left, self.strip_columns)
             end = _limited(code, self.source_width - left, self.strip_columns)
             inside = code.settle(end - before)
             pad(strip, before * self.rows, VECTOR_BYTES)
             after = (self.strip_columns - end) * self.rows
             pad(end * self.column_bytes + strip, code.settle(after), VECTOR_BYTES)
-        offset = code.settle((left + before) * self.channels + first)
+        if self.masks:
+            first = code.settle(code.divide(first, self.multiplier))
+        offset = code.settle((left + before) * self.source_channels + first)
         last = LANES - 1
-        if self.channels % LANES:
-            last = code.settle(intrinsic("least", self.channels - 1 - first, last))
+        if self.channels % LANES or self.masks:
+            last = code.settle(intrinsic("least", self.source_channels - 1 - first, last))
         slots = code.call(row_slots, call).start
         pointers = [
             (slots, layout.ADDRESS_BYTES),
@@ -113,7 +140,7 @@ class Channelwise:
         ):
             row = code.settle(tree.load(4, slot, 0))
             with code.when(row if self.padded else 1):
-                self._widen_row(code, target, code.settle(row + offset), inside, last)
+                self._widen_row(code, target, code.settle(row + offset), inside, last, block)
             if self.padded:
                 with code.otherwise():
                     pad(target, inside, self.column_bytes)
@@ -125,14 +152,28 @@ class Channelwise:
         source: Expression,
         count: Expression,
         last: Expression,
+        block: Expression,
     ) -> None:
         def write(writer: Writer, target: int, source: int, *odd: int) -> None:
             step, last = odd or (self.channels, None)
             with writer.repeat():
                 writer.store(target, writer.widened(source, step, last), self.column_bytes)
 
+        def spread(writer: Writer, target: int, source: int, step: int, last: int, at: int) -> None:
+            masks = [writer.load(at) for _ in range(self.masks)]
+            with writer.repeat():
+                values = writer.widened(source, step, last)
+                writer.do("clear_lanes")
+                for lane, mask in enumerate(masks):
+                    writer.do("lanes_by+", mask, values, constant=lane)
+                writer.store(target, writer.make("take_lanes", writer.number(0)), self.column_bytes)
+
+        if self.masks:
+            step = self.source_channels - last
+            vectorised(code, spread, target, source, step, last, block, rounds=count)
+            return
         # Even with whole blocks of channels, a caller's frame may be unaligned.
-        whole = not self.channels % LANES
+        whole = not self.channels % LANES and self.strip_columns > 1
         with code.when(source & LANES - 1 if whole else 1):
             vectorised(code, write, target, source, self.channels - last, last, rounds=count)
         if whole:
@@ -156,23 +197,14 @@ class Channelwise:
             result = writer.make("least16", best, highest)
             writer.shuffle("unzip8", result, highest)
             return result
-        writer.move_lanes("load", numbers, _IMAGE_BYTES)
+        writer.move_lanes("load", numbers, IMAGE_BYTES)
         weights = writer.load(numbers)
 
         def product(_parity: int, inputs: int) -> None:
             writer.load(numbers, name="load_lanes+", factors=(weights, inputs), into=weights)
 
         writer.stream(strip, steps, first, product)
-        singles = writer.selector.fresh()
-        writer.offset(numbers, self.rescaler.singles_offset - VECTOR_BYTES, singles)
-        # Taking the high digit shifts the low one away, so the sums are put back afterwards.
-        writer.move_lanes("store", spare, 0)
-        high = writer.make("take_lanes", writer.number(DIGIT_BITS))
-        base = writer.copies(singles)
-        writer.move_lanes("load", spare, 0)
-        writer.do("lanes+", high, base)
-        low = writer.make("take_lanes", writer.number(0))
-        return self.rescaler.write(writer, high, low, weights, numbers, singles)
+        return self.rescaler.write_from_lanes(writer, weights, numbers, spare)
 
 
 def _limited(code: Builder, value: Expression, most: int) -> Expression:
@@ -189,7 +221,7 @@ def vector_channels(code: Builder, call: Expression, microkernel: Channelwise) -
         code.settle(code.call(load_address, call, word))
         for word in (layout.CALL_OUTPUT, layout.CALL_WEIGHTS, layout.CALL_SCRATCH)
     )
-    strip, pixels = spare + _IMAGE_BYTES, microkernel.pixels
+    strip, pixels = spare + IMAGE_BYTES, microkernel.pixels
     size = count + (LANES - 1) & -LANES if microkernel.channels > LANES else LANES
     span = -(-microkernel.width // pixels) * pixels
     with (
@@ -198,10 +230,10 @@ def vector_channels(code: Builder, call: Expression, microkernel: Channelwise) -
     ):
         if span != microkernel.width:  # The last strip overlaps the one before it.
             x = code.settle(Operation("least", (x, microkernel.width - pixels)))
-        microkernel.fill_strip(code, call, strip, x, at)
+        microkernel.fill_strip(code, call, strip, x, at, block)
         target = code.settle(x * microkernel.channels + row + at)
         left, stash = microkernel.channels - at, strip + microkernel.strip_bytes
-        operands = (strip, block, spare)
+        operands = (strip, block + VECTOR_BYTES * microkernel.masks, spare)
         microkernel.results.each_pixel(
             code, microkernel.pixel, operands, target, left, stash, pixels
         )
@@ -211,20 +243,18 @@ def channelwise_layer(
     spec: ConvolutionSpec, lines: Lines | None, scratch_bytes: int
 ) -> NativeLayer | None:
     """A pool's `spec` has one channel's weights. Without `lines`, it is a max pool."""
-    window, (height, width, channels), limits = spec.window, spec.result, Range.of(spec)
+    window, (height, width, channels), limits = spec.window, spec.result, Range.of(spec.parameters)
     if window.taps > _MOST_TAPS or window.rows.taps * window.columns.extent > 2 * _MOST_TAPS:
         return None
     rescaler = lines and Rescaler.of(lines, limits)
     if lines and rescaler:
         by_column = spec.weights.reshape(-1, window.rows.taps, window.columns.taps).swapaxes(1, 2)
         weights = blocked(by_column.reshape(-1, window.taps)).swapaxes(1, 2)
-        numbers = rescaler.numbers(lines, limits, 1, -1 << DIGIT_BITS)
+        numbers = rescaler.numbers(lines, limits, 1, DIGIT_BASE)
         parts = lane_image(blocked(spec.bias)), weights.reshape(len(weights), -1), numbers
         blocks: Int64Array = np.hstack(parts)
     else:
         blocks = np.resize([limits.lowest, limits.highest], (1, LANES))
-    padded = bool(spec.parameters[layout.WINDOW_PADDED])
-    step = 2 * blocks.shape[1] * (spec.groups > 1)
     single = Channelwise(
         window.rows.taps,
         window.columns,
@@ -232,10 +262,16 @@ def channelwise_layer(
         width,
         channels,
         1,
-        padded,
+        bool(spec.parameters[layout.WINDOW_PADDED]),
         rescaler,
-        step,
+        multiplier=channels // spec.source.channels,
     )
+    if single.masks:
+        sources = blocked(np.arange(channels) // single.multiplier)
+        masks = [sources - sources[:, :1] == each for each in range(single.masks)]
+        blocks = np.hstack([*masks, blocks])
+    step = 2 * blocks.shape[1] * (spec.groups > 1)
+    single = replace(single, block_step=step)
     choices = [replace(single, pixels=pixels) for pixels in range(2, min(width, 64) + 1)]
     fitting = [each for each in choices if each.strip_bytes <= scratch_bytes]
     kernel = min([single, *fitting], key=lambda each: each.row_cycles)
@@ -245,7 +281,7 @@ def channelwise_layer(
         blocks.astype("<i2").tobytes(),
         block_channels=LANES if step else 0,
         block_bytes=step,
-        scratch_bytes=_IMAGE_BYTES + kernel.strip_bytes + kernel.results.stash_bytes,
+        scratch_bytes=IMAGE_BYTES + kernel.strip_bytes + kernel.results.stash_bytes,
         alignment=VECTOR_BYTES,
         cycles=height * kernel.row_cycles,
         cycles_per_pass=height * 30,

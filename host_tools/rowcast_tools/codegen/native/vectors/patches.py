@@ -1,4 +1,4 @@
-"""The kernel that gathers patches for `DotMicrokernel`. It is in the subset of `rowcast.viper`.
+"""The kernel that gathers patches for a `PatchMicrokernel`, in the subset of `rowcast.viper`.
 
 Unlike `convolve`, it takes a varying number of pixels at once. So it lines up only those whose
 own windows leave the source, and no patch overlaps the one before it.

@@ -1,15 +1,14 @@
-"""Scales a grey or RGB565 frame, eight result pixels at once, as `kernels/resample.py` does.
+"""Scales a camera's frame, eight result pixels at once, as `kernels/resample.py` does.
 
-Scalar code gathers the source pixels under each tap into a vector. The lanes convert them, blend
-along each row, and blend the rows. A level with its fraction needs all 16 bits, so the lanes hold
-it less `_MIDDLE`. That passes through a blend unchanged, since its weights add up to one.
+Scalar code gathers the source pixels under each tap into vectors. The lanes convert them, blend
+along each row, and blend the rows. A blend keeps `MIDDLE`, since its weights add up to one.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,29 +23,12 @@ from ....ir.tensors import Shape
 from ...expansion.builder import Builder, generator
 from ...expansion.tree import Expression
 from ..layers import NativeLayer
+from .colours import MIDDLE, Colours
 from .rescaling import blocked
 from .writer import LANES, VECTOR_BYTES, Writer, vectorised
 
-_MIDDLE = 1 << 15
 _MOST_TAPS = 7
-# The weights open with a vector of numbers. These lanes follow a gain for each field.
-_BASE, _NUDGED_BASE, _ROUNDING = 3, 4, 5
-_HEADER_BYTES = 2 * VECTOR_BYTES
-
-
-class _Format(NamedTuple):
-    widths: tuple[int, ...]  # of the fields of a pixel, from its lowest bits up
-    gains: tuple[int, ...]
-    components: tuple[tuple[tuple[int, ...], int], ...]  # the fields that each adds, and its base
-
-
-_FORMATS = {
-    "gray": _Format((8,), (1 << pixels.FRACTION_BITS, 0, 0), (((0,), _BASE),)),
-    "rgb565_gray": _Format((5, 6, 5), pixels.RGB565_LUMA[::-1], (((0, 1, 2), _BASE),)),
-    "rgb565": _Format(
-        (5, 6, 5), pixels.RGB565_GAINS[::-1], (((2,), _BASE), ((1,), _NUDGED_BASE), ((0,), _BASE))
-    ),
-}
+_HEADER_BYTES = VECTOR_BYTES  # The weights open with a vector for rounding, and then the colours'.
 
 
 @dataclass(frozen=True)
@@ -56,8 +38,7 @@ class Resampler:
     A block of weights is the byte offsets of eight columns, and then a vector for each tap.
     """
 
-    format: _Format
-    parts: tuple[int, ...]  # where a pixel's bytes are, from its lowest up
+    colours: Colours
     step: int  # the bytes of a source pixel
     column_taps: int
     row_taps: int
@@ -65,7 +46,11 @@ class Resampler:
 
     @property
     def tap_bytes(self) -> int:
-        return VECTOR_BYTES * len(self.format.components)
+        return VECTOR_BYTES * max(len(self.colours.components), len(self.colours.planes))
+
+    @property
+    def blocks_offset(self) -> int:
+        return _HEADER_BYTES + len(self.colours.weights)
 
     @property
     def rows_offset(self) -> int:
@@ -77,8 +62,8 @@ class Resampler:
 
     @property
     def block_cycles(self) -> int:
-        components, fields = len(self.format.components), len(self.format.widths)
-        tap = 2 * LANES * len(self.parts) + 4 * fields + 8 * components
+        components = len(self.colours.components)
+        tap = self.colours.cycles + 4 * components
         row = 25 + 5 * LANES + self.column_taps * tap + 9 * components
         return self.row_taps * row + 20 + 8 * components + LANES * (2 + 2 * len(self.channels))
 
@@ -93,42 +78,36 @@ class Resampler:
         with writer.repeat(LANES):
             emit("load2", (source := fresh(),), (block,), 0)
             writer.advance(block, 2)
+            pairs = self._pairs(writer, source, row)
             emit("+", (source,), (source, row))
             for tap in range(self.column_taps):
-                values = [fresh() for _ in self.parts]
-                for value, part in zip(values, self.parts, strict=True):
-                    emit("load1", (value,), (source,), tap * self.step + part)
+                values = [fresh() for _ in self.colours.planes]
+                for value, (offset, size, is_paired) in zip(
+                    values, self.colours.planes, strict=True
+                ):
+                    pointer, pixel = (pairs[tap & 1], tap & -2) if is_paired else (source, tap)
+                    emit(f"load{size}", (value,), (pointer,), pixel * self.step + offset)
                 for at, value in enumerate(values):
-                    emit("store1", (), (lane, value), tap * VECTOR_BYTES + at)
+                    emit("store2", (), (lane, value), tap * self.tap_bytes + at * VECTOR_BYTES)
             writer.advance(lane, 2)
-        self._convert(writer, header, scratch)
-        for component in range(len(self.format.components)):
+        weights = writer.offset(header, _HEADER_BYTES)
+        self.colours.convert(writer, weights, scratch, self.column_taps, self.tap_bytes)
+        for component in range(len(self.colours.components)):
             levels, weights = writer.offset(scratch, component * VECTOR_BYTES), writer.offset(block)
             taps = (writer.load(weights) for _ in range(self.column_taps))
             self._blend(writer, levels, taps)
             blended = writer.make("take_lanes", writer.number(resample.WEIGHT_BITS))
             writer.store(result, blended, VECTOR_BYTES)
 
-    def _convert(self, writer: Writer, header: int, scratch: int) -> None:
-        """Goes from the last tap to the first, since a tap's components may take more room."""
-        widths, components = self.format.widths, self.format.components
-        numbers, one = writer.load(header), writer.copies(header)
-        masks = {width: writer.copies(header) for width in dict.fromkeys(widths)}
-        source = writer.offset(scratch, (self.column_taps - 1) * VECTOR_BYTES)
-        target = writer.offset(scratch, self.rows_offset - VECTOR_BYTES)
-        with writer.repeat(self.column_taps):
-            rest, fields = writer.load(source, -VECTOR_BYTES), []
-            for width in widths[:-1]:
-                writer.do("aim_right", writer.number(width))
-                fields.append(writer.make("and128", rest, masks[width]))
-                rest = writer.make("shift32", rest)
-            fields.append(writer.make("and128", rest, masks[widths[-1]]))
-            for added, base in reversed(components):
-                writer.do("clear_lanes")
-                for field in added:
-                    writer.do("lanes_by+", fields[field], numbers, constant=field)
-                writer.do("lanes_by+", one, numbers, constant=base)
-                writer.store(target, writer.make("take_lanes", writer.number(0)), -VECTOR_BYTES)
+    def _pairs(self, writer: Writer, offset: int, row: int) -> list[int]:
+        """The addresses of the pairs that hold the first two taps, if pixels share their colour."""
+        if not any(plane.is_paired for plane in self.colours.planes):
+            return []
+        pairs = [writer.offset(offset, tap * self.step) for tap in range(min(2, self.column_taps))]
+        for pair in pairs:
+            writer.selector.emit("&", (pair,), (pair, writer.number(-2 * self.step)))
+            writer.selector.emit("+", (pair,), (pair, row))
+        return pairs
 
     def _blend(self, writer: Writer, levels: int, weights: Iterator[int]) -> None:
         writer.do("clear_lanes")
@@ -140,14 +119,14 @@ class Resampler:
         vectorised(code, self._down, *operands, rounds=count)
 
     def _down(self, writer: Writer, header: int, entry: int, scratch: int, target: int) -> None:
-        numbers, one = writer.load(header), writer.copies(header)
+        rounding, one = writer.copies(header), writer.copies(header)
         results, shift = writer.offset(scratch), resample.WEIGHT_BITS + pixels.FRACTION_BITS - 1
-        for component in range(len(self.format.components)):
+        for component in range(len(self.colours.components)):
             levels = writer.offset(scratch, self.rows_offset + component * VECTOR_BYTES)
             weights = writer.offset(entry, 2)
             self._blend(writer, levels, (writer.copies(weights) for _ in range(self.row_taps)))
             writer.make("take_lanes", writer.number(shift))
-            writer.do("lanes_by+", one, numbers, constant=_ROUNDING)
+            writer.do("lanes+", one, rounding)
             writer.store(results, writer.make("take_lanes", writer.number(1)), VECTOR_BYTES)
         emit = writer.selector.emit
         with writer.repeat():
@@ -172,19 +151,22 @@ def vector_resample(call: int, microkernel: Any) -> None:
     if (height - 1 - line | line) >= 0:
         header = load_address(call, layout.CALL_WEIGHTS)
         scratch = load_address(call, layout.CALL_SCRATCH)
-        rows = header + _HEADER_BYTES + (width + LANES - 1) // LANES * microkernel.block_bytes
+        blocks = header + microkernel.blocks_offset
+        rows = blocks + (width + LANES - 1) // LANES * microkernel.block_bytes
         entry = line * (2 * (microkernel.row_taps + 1)) + rows
-        slots = ptr16(entry)[0] * layout.ADDRESS_BYTES + call + 4 * layout.CALL_ROWS
+        slots = resample.slots_of(call)
+        top = ptr16(entry)[0] * slots.step + slots.first
         target += parameter(call, resample.RESAMPLE_LEFT) * channels
         left = width
-        for block in range(header + _HEADER_BYTES, rows, microkernel.block_bytes):
-            slot = slots
+        for block in range(blocks, rows, microkernel.block_bytes):
+            slot = top
             result = scratch + microkernel.rows_offset
             for weight in range(entry + 2, entry + 2 * (microkernel.row_taps + 1), 2):
                 # A row outside the window has no address, and no weight.
                 if ptr16(weight)[0]:
-                    microkernel.across(load_address(slot, 0), header, block, scratch, result)
-                slot += layout.ADDRESS_BYTES
+                    source = resample.row_at(slot, slots.is_row)
+                    microkernel.across(source, header, block, scratch, result)
+                slot += slots.step
                 result += microkernel.tap_bytes
             microkernel.down(LANES if left > LANES else left, header, entry, scratch, target)
             target += LANES * channels
@@ -193,28 +175,27 @@ def vector_resample(call: int, microkernel: Any) -> None:
 
 def resample_layer(op: Resample, source: Shape, result: Shape, scalar: Layer) -> Layer | None:
     """`scalar` is the op's usual layer, whose weights open with its table of rows."""
-    form = _FORMATS.get(op.pixels.reader(result.channels))
+    colours = Colours.of(op.pixels, result.channels)
     rows, columns = op.rows.trimmed(), op.columns.trimmed(source.width)
     taps = rows.count, columns.count
-    if not form or op.needs_page or op.reads_anywhere or source.row_bytes > 0xFFFF:
+    if not colours or op.turned or source.row_bytes > 0xFFFF:
         return None
+    is_converted = colours.clamps or op.pixels.family == "rgb565"
     # With few taps and little to convert, gathering costs more than the lanes save.
-    if not (2 if len(form.widths) == 1 else 1) < max(taps) <= _MOST_TAPS:
+    if not (1 if is_converted else 2) < max(taps) <= _MOST_TAPS:
         return None
-    order = tuple(np.resize(range(len(form.components)), result.channels).tolist())
-    parts = op.pixels.parts[::-1] if len(form.widths) > 1 else op.pixels.parts[:1]
+    order = tuple(np.resize(range(len(colours.components)), result.channels).tolist())
     order = order[::-1] if op.swaps_colours else order
-    kernel = Resampler(form, parts, op.pixels.size, columns.count, rows.count, order)
-    # The last number rounds a result to the nearest level, and adds the middle back.
-    numbers = [-_MIDDLE, pixels.RGB565_GREEN_NUDGE - _MIDDLE, 1 + (_MIDDLE >> 7), 0, 0]
-    masks = [(1 << width) - 1 for width in dict.fromkeys(form.widths)]
-    header = np.array([*form.gains, *numbers, 1, *masks], "<i2").tobytes()
+    kernel = Resampler(colours, op.pixels.size, columns.count, rows.count, order)
+    # The first number rounds a result to the nearest level, and adds the middle back.
+    header = np.array([1 + (MIDDLE >> 7), 1], "<i2").tobytes()
+    header = padded(header, _HEADER_BYTES) + colours.weights
     blocks = blocked(np.column_stack([columns.first * op.pixels.size, columns.weights]))
     row_table = scalar.weights[: 2 * len(rows) * (1 + rows.count)]
     return NativeLayer(
         "vector_resample",
         scalar.parameters,
-        padded(header, _HEADER_BYTES) + blocks.swapaxes(1, 2).astype("<u2").tobytes() + row_table,
+        header + blocks.swapaxes(1, 2).astype("<u2").tobytes() + row_table,
         scratch_bytes=kernel.tap_bytes * sum(taps),
         alignment=VECTOR_BYTES,
         cycles=len(rows) * (40 + len(blocks) * kernel.block_cycles),

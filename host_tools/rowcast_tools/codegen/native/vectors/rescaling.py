@@ -11,6 +11,7 @@ products at a time, and then shift down a digit. That drops no bit that could re
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,13 +19,13 @@ import numpy as np
 
 from rowcast import layout
 
-from ....ir.layer import ConvolutionSpec
 from ....ir.scaling import Scaling
 from ....ir.tensors import Int64Array
 from .writer import LANES, VECTOR_BYTES, Writer
 
 DIGIT_BITS = 15
 DIGIT_MASK = (1 << DIGIT_BITS) - 1
+DIGIT_BASE = -1 << DIGIT_BITS  # negated, since a halfword cannot hold it otherwise
 _MOST_DIGITS = 4
 
 
@@ -45,9 +46,9 @@ class Range(NamedTuple):
     highest: int
 
     @classmethod
-    def of(cls, spec: ConvolutionSpec) -> Range:
+    def of(cls, parameters: Mapping[int, int]) -> Range:
         fields = (layout.OUT_ZERO, layout.OUT_LOWEST, layout.OUT_HIGHEST)
-        return cls(*(spec.parameters[each] for each in fields))
+        return cls(*(parameters[each] for each in fields))
 
 
 def lines_of(scaling: Scaling) -> Lines | None:
@@ -133,6 +134,18 @@ class Rescaler:
         singles = [*leading, 1, limits.lowest - limits.zero, limits.highest - limits.zero]
         singles += [limits.zero, *[0] * (LANES - 1 - len(singles))]
         return np.hstack([*parts, np.tile(singles, (len(parts[0]), 1))])
+
+    def write_from_lanes(self, writer: Writer, first: int, line: int, spare: int) -> int:
+        """Like `write`, for sums in the lanes. The leading single must be `DIGIT_BASE`."""
+        singles = writer.offset(line, self.singles_offset - VECTOR_BYTES)
+        # Taking the high digit shifts the low one away, so the sums are put back afterwards.
+        writer.move_lanes("store", spare, 0)
+        high = writer.make("take_lanes", writer.number(DIGIT_BITS))
+        base = writer.copies(singles)
+        writer.move_lanes("load", spare, 0)
+        writer.do("lanes+", high, base)
+        low = writer.make("take_lanes", writer.number(0))
+        return self.write(writer, high, low, first, line, singles)
 
     def write(
         self, writer: Writer, high: int, low: int, first: int, line: int, singles: int

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from ....targets.isa.instructions import Instruction
 from ....targets.isa.xtensa_vectors import STATE, VECTOR
 from ...expansion.builder import Builder
 from ...expansion.tree import Expression
@@ -12,6 +13,7 @@ from ..selection import LOOP_WEIGHT, Selector
 
 VECTOR_BYTES = VECTOR.size
 LANES = 8  # the channels that are made at once
+IMAGE_BYTES = 3 * VECTOR_BYTES  # the room that `Writer.move_lanes` needs
 _UNROLLED_LOADS = 14
 
 
@@ -37,7 +39,16 @@ class Writer:
     def __init__(self, selector: Selector, rounds: int | None, rounds_register: int) -> None:
         self.selector = selector
         self._rounds, self._rounds_register = rounds, rounds_register
-        self.number = selector.value  # a register that holds a constant
+        self._start, self._weight = len(selector.code), selector.weight
+        self._numbers: dict[int, int] = {}
+
+    def number(self, value: int) -> int:
+        """A register that holds a constant. It lives briefly, so that it wins one in a loop."""
+        if value not in self._numbers:
+            register = self._numbers[value] = self.selector.fresh()
+            made = Instruction("const", (register,), (), value, weight=self._weight)
+            self.selector.code.insert(self._start, made)
+        return self._numbers[value]
 
     def vector(self) -> int:
         return self.selector.fresh(VECTOR)
@@ -93,6 +104,21 @@ class Writer:
     def store(self, pointer: int, vector: int, step: int, name: str = "store16") -> None:
         self._access(name, pointer, step, [vector], [])
 
+    def store_bytes(self, pointer: int, vector: int, count: int) -> None:
+        """Stores its first bytes at any address, which the S3 allows of words and halfwords."""
+        words = [self.take("take_word", vector, at // 4) for at in range(0, count, 4)]
+        self.store_words(pointer, words, count)
+
+    def store_words(self, pointer: int, words: Sequence[int], count: int) -> None:
+        """Neither this nor `store_bytes` moves the pointer."""
+        emit = self.selector.emit
+        for at, word in zip(range(0, count, 4), words, strict=True):
+            size = min(4, count - at)
+            emit(f"store{2 if size == 3 else size}", (), (pointer, word), at)
+            if size == 3:
+                emit(">>i", (word,), (word,), 16)
+                emit("store1", (), (pointer, word), at + 2)
+
     def move_lanes(self, verb: str, pointer: int, step: int) -> None:
         """Loads or stores the lanes, as the 40 bytes that `rescaling.lane_image` describes."""
         for part, distance in enumerate((16, 16, 4, step - 36)):
@@ -133,15 +159,16 @@ class Writer:
         return values
 
     @contextmanager
-    def repeat(self, rounds: int | None = None) -> Iterator[None]:
-        selector, rounds = self.selector, rounds or self._rounds
+    def repeat(self, rounds: int | None = None, counter: int | None = None) -> Iterator[None]:
+        """`counter` is a register with the rounds, if only the board knows them."""
+        selector, rounds = self.selector, None if counter else rounds or self._rounds
         if rounds == 1:
             yield
             return
         left = (
             selector.value(rounds, selector.fresh())
             if rounds
-            else self.offset(self._rounds_register)
+            else self.offset(counter or self._rounds_register)
         )
         top = selector.fresh()
         selector.emit("label", target=top)
