@@ -5,7 +5,7 @@ from typing import Any
 from .. import layout
 from ..viper import kernel, ptr8, ptr16, ptr32, viper
 from .memory import load_address, load_signed, output_row, parameter, source_row
-from .scaling import bias_of, clamp, output_of, rounded_product, rounded_shift, scale
+from .scaling import Output, bias_of, clamp, output_of, rounded_product, rounded_shift, scale
 
 PAIR_REPEATS = layout.OUT_SHIFTS_LEFT + 1  # whether the second operand repeats within a row
 PAIR_PIXEL_STEP = PAIR_REPEATS + 1  # its bytes from one pixel to the next
@@ -60,31 +60,41 @@ def _estimate_at(weights: int, word: int) -> Estimate:
 def add(call: int) -> None:
     """A quick estimate is exact for almost every value, and the host says when it may not be."""
     weights = load_address(call, layout.CALL_WEIGHTS)
+    _pairs(call, _ADD_BYTES, sum_of, sum_state(weights, _terms, call, output_of(call)))
+
+
+@viper
+def _terms(call: int) -> tuple[int, int]:
+    return load_address(call, layout.CALL_WEIGHTS), parameter(call, ADD_NEGATED)
+
+
+@viper
+def sum_state(weights: int, terms: Any, argument: int, output: Output) -> Any:
+    """`terms(argument)` gives the weights, and which terms are negated. Few sums need it."""
     factors = (
         load_signed(weights, layout.ADD_FIRST_FACTOR),
         load_signed(weights, layout.ADD_SECOND_FACTOR),
     )
-    estimate = _estimate_at(weights, layout.ADD_OFFSET)
-    _pairs(call, _ADD_BYTES, _sum, (call, factors, estimate, output_of(call)))
+    return terms, argument, factors, _estimate_at(weights, layout.ADD_OFFSET), output
 
 
 @viper
-def _sum(first: int, second: int, state: Any) -> int:
-    call, (first_factor, second_factor), (offset, shift, doubt), output = state
+def sum_of(first: int, second: int, state: Any) -> int:
+    terms, argument, (first_factor, second_factor), (offset, shift, doubt), output = state
     estimate = first * first_factor + second * second_factor + offset
     value = estimate >> shift
     if (estimate - doubt) >> shift != value:
-        value = _exact_sum(call, first, second) + output.zero
+        value = _exact_sum(terms(argument), first, second) + output.zero
     return clamp(value, output.lowest, output.highest)
 
 
 @viper
-def _exact_sum(call: int, first: int, second: int) -> int:
-    record = load_address(call, layout.CALL_WEIGHTS)
+def _exact_sum(terms: tuple[int, int], first: int, second: int) -> int:
+    record, negated = terms
     total = 0
     for operand in range(2):
         term = scale((first + bias_of(record)) << layout.ADD_INPUT_SHIFT, record)
-        total += 0 - term if parameter(call, ADD_NEGATED) >> operand & 1 else term
+        total += 0 - term if negated >> operand & 1 else term
         first = second
         record += layout.SCALING_BYTES
     return scale(total, record)
@@ -92,7 +102,7 @@ def _exact_sum(call: int, first: int, second: int) -> int:
 
 @kernel
 def multiply(call: int) -> None:
-    _pairs(call, _MULTIPLY_BYTES, _product, _product_state(call))
+    _pairs(call, _MULTIPLY_BYTES, product_of, _product_state(call))
 
 
 @kernel
@@ -102,14 +112,18 @@ def prelu(call: int) -> None:
 
 @viper
 def _product_state(call: int) -> Any:
-    weights = load_address(call, layout.CALL_WEIGHTS)
     zeros = parameter(call, MULTIPLY_FIRST_ZERO), parameter(call, MULTIPLY_SECOND_ZERO)
-    estimate = _estimate_at(weights, _MULTIPLY_FACTOR + 1)
-    return weights, zeros, load_signed(weights, _MULTIPLY_FACTOR), estimate, output_of(call)
+    return product_state(load_address(call, layout.CALL_WEIGHTS), zeros, output_of(call))
 
 
 @viper
-def _product(first: int, second: int, state: Any) -> int:
+def product_state(weights: int, zeros: tuple[int, int], output: Output) -> Any:
+    estimate = _estimate_at(weights, _MULTIPLY_FACTOR + 1)
+    return weights, zeros, load_signed(weights, _MULTIPLY_FACTOR), estimate, output
+
+
+@viper
+def product_of(first: int, second: int, state: Any) -> int:
     record, (first_zero, second_zero), factor, (offset, shift, doubt), output = state
     product = (first - first_zero) * (second - second_zero)
     estimate = product * factor + offset
@@ -123,7 +137,7 @@ def _product(first: int, second: int, state: Any) -> int:
 def _leaked(value: int, slope: int, state: Any) -> int:
     weights, (zero, _), _, _, _ = state
     if value < zero:
-        return _product(value, slope, state)
+        return product_of(value, slope, state)
     return ptr8(weights + _MULTIPLY_BYTES)[value]
 
 

@@ -24,7 +24,7 @@ from .memory import (
     state_address,
 )
 from .scaling import bias_of, clamp, rounded_product, rounded_shift
-from .wide_sums import WIDE_OFFSET, WideOutput
+from .wide_sums import WIDE_OFFSET, WideOutput, line_of, patch_of
 
 MAY_OVERFLOW = layout.CONV_DEPTH + 2  # A microkernel has the field before this one.
 STEPS_PER_ROW = MAY_OVERFLOW + 1  # of the gates' inputs
@@ -75,18 +75,9 @@ def _line_up(call: int, microkernel: Any, pixel: int, source: int) -> int:
     inputs, depth = parameter(call, layout.CONV_GROUP_INPUTS), parameter(call, layout.CONV_DEPTH)
     if microkernel.pixels == 1 and inputs == depth:
         return source
-    line = load_address(call, layout.CALL_SCRATCH) + microkernel.packed_bytes(depth) + pixel * depth
+    line = line_of(call, microkernel, pixel)
     copy_bytes(line, source, inputs, inputs)
     return line
-
-
-@viper
-def _patch(call: int, microkernel: Any, lines: int) -> int:
-    if microkernel.reads_in_place:
-        return lines
-    patch, depth = load_address(call, layout.CALL_SCRATCH), parameter(call, layout.CONV_DEPTH)
-    microkernel.pack(patch, lines, depth, depth)
-    return patch
 
 
 @viper
@@ -126,7 +117,7 @@ def _multiply_inputs(call: int, microkernel: Any, x: int) -> None:
     target = load_address(call, layout.CALL_OUTPUT) + x * parameter(call, layout.NODE_CHANNELS)
     weights = load_address(call, layout.CALL_WEIGHTS)
     microkernel.prepare(call, count >> 1)
-    patch = _patch(call, microkernel, lines)
+    patch = patch_of(call, microkernel, lines)
     microkernel.multiply(call, patch, weights, count >> 1, target + first >> 1, _wide_output(call))
 
 
@@ -221,7 +212,7 @@ def _multiply_hidden(call: int, microkernel: Any, step: Step, first: int, stop: 
     size = microkernel.weight_bytes(call, step.channels)
     weights = step.weights + 4 * parameter(call, BLOCKS_WORD) + first * size
     microkernel.prepare(call, step.channels)
-    patch = _patch(call, microkernel, _line_up(call, microkernel, 0, step.hidden))
+    patch = patch_of(call, microkernel, _line_up(call, microkernel, 0, step.hidden))
     target = (step.hidden_sums >> 1) + first * step.channels
     gates = stop - first
     while gates:

@@ -4,10 +4,11 @@ A microkernel moves on by one address for each result. So it is given half of th
 and that is doubled where a result is stored. Each value is stored plus WIDE_OFFSET.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import layout
-from ..viper import ptr8, ptr16, viper
+from ..viper import ptr8, ptr16, ptr32, viper
+from .memory import load_address, parameter
 from .scaling import clamp, scale
 
 WIDE_OFFSET = 1 << 15
@@ -19,6 +20,7 @@ class WideOutput(NamedTuple):
 
     shifts_left: int  # whether any channel does
     may_overflow: int  # whether a sum can be too large to shift
+    adds_up: int = 0  # whether each sum is instead added to a word, at four times its address
 
 
 @viper
@@ -33,8 +35,27 @@ def wide_result(total: int, record: int, output: WideOutput) -> int:
 
 @viper
 def store_wide(half_address: int, index: int, total: int, record: int, output: WideOutput) -> None:
-    value = wide_result(total, record, output)
-    ptr16(half_address << 1)[index] = value
+    if output.adds_up:
+        ptr32(half_address << 2)[index] += total
+    else:
+        value = wide_result(total, record, output)
+        ptr16(half_address << 1)[index] = value
+
+
+@viper
+def line_of(call: int, microkernel: Any, pixel: int) -> int:
+    """Where one of a patch's vectors is lined up, so that it is aligned and has room to spare."""
+    depth = parameter(call, layout.CONV_DEPTH)
+    return load_address(call, layout.CALL_SCRATCH) + microkernel.packed_bytes(depth) + pixel * depth
+
+
+@viper
+def patch_of(call: int, microkernel: Any, lines: int) -> int:
+    if microkernel.reads_in_place:
+        return lines
+    patch, depth = load_address(call, layout.CALL_SCRATCH), parameter(call, layout.CONV_DEPTH)
+    microkernel.pack(patch, lines, depth, depth)
+    return patch
 
 
 def is_wide(output: object) -> bool:

@@ -13,6 +13,7 @@ from ..ir.report import TilesReport
 from ..options.planning import PlanningOptions
 from ..passes.rewriting.accumulation import accumulate_dense, accumulate_pools
 from ..passes.rewriting.ranges import trimmed
+from ..passes.rewriting.scripting import scripted
 from ..passes.rewriting.tiles import Tiling, tiled
 from ..passes.simplifying.simplify import simplified
 from ..passes.zeros import with_zero_shares
@@ -83,8 +84,9 @@ def rewrite(job: Job) -> Forms:
 
     if job.program.slides:  # its rings last from hop to hop, so its nodes must stay as they are
         return Forms(form(job.program.graph), None)
-    named = ring_rows_of(job.program.graph, job.options)
-    graph = with_zero_shares(simplified(job.program.graph, named), job.program.typical_inputs)
+    graph = scripted(job.program.graph, ring_rows_of(job.program.graph, job.options))
+    named = ring_rows_of(graph, job.options)
+    graph = with_zero_shares(simplified(graph, named), job.program.typical_inputs)
     graph = accumulate_pools(trimmed(graph))
     dense = accumulate_dense(graph)
     return Forms(form(graph), form(dense) if dense else None)
