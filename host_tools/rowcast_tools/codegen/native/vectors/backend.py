@@ -33,6 +33,7 @@ from .writer import LANES
 
 # How much scratch a layer may take in order to work on more pixels at once.
 SCRATCH_BYTES = {Style.TRANSFORMED: 1536, Style.SPECIALISED: 512}
+_GROWTH = 1.2  # of a layer's weights, in a style that keeps them small
 _LARGE_BLOCK = 4096  # bytes
 
 
@@ -54,9 +55,13 @@ class VectorBackend(NativeBackend):
 
     def convolution(self, spec: ConvolutionSpec) -> Layer:
         scratch = SCRATCH_BYTES[self.style]
-        layers = [patch_layer(DotMicrokernel, spec, scratch)]
-        if self.spends_weights and spec.weights.shape[1] <= MOST_INPUTS:
-            layers.append(patch_layer(ShallowMicrokernel, spec, scratch))
+        layers = [dots := patch_layer(DotMicrokernel, spec, scratch)]
+        if dots and spec.weights.shape[1] <= MOST_INPUTS:
+            shallow = patch_layer(ShallowMicrokernel, spec, scratch)
+            if shallow and (
+                self.spends_weights or shallow.block_bytes <= _GROWTH * dots.block_bytes
+            ):
+                layers.append(shallow)
         if 1 < spec.groups == spec.source.channels and (lines := lines_of(spec.scaling)):
             layers.append(channelwise_layer(spec, lines, scratch))
         layer = min(filter(None, layers), key=lambda each: each.cycles, default=None)
