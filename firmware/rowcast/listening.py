@@ -132,6 +132,14 @@ class Hook(hooks.Hook):
                 self._settings[index] = value
         self._network.reset()
 
+    def accept(self, frame: Any, /) -> Any:  # type: ignore[override]
+        """The kernels need an aligned frame, so one that is given to run() is copied."""
+        if frame is not self._frame:
+            if not has_size(frame, len(self._frame), self._network.spare[0]):
+                raise Error("this network takes sound: give it to listener.push()")
+            self._frame[hooks.WHOLE] = bytes(frame)
+        return self._frame
+
     def reset(self) -> None:
         self.trigger = Trigger(*self._settings)
         self._job[2] = self._split_bytes = 0
@@ -167,8 +175,6 @@ class Hook(hooks.Hook):
 
     def _step(self) -> Any:
         network = self._network
-        # The first sample has no weight, and without it no frame can look like a JPEG.
-        self._frame[1] = 0
         try:
             network.run(self._frame)
         finally:

@@ -5,8 +5,8 @@ of those. The FFT is a fixed-point one of 256 complex points, in four stages of 
 """
 
 from .. import layout
-from ..viper import NATIVE, WIDE, kernel, ptr8, ptr16, ptr32, unrolled, viper
-from .memory import load_address, load_signed, parameter, source_row, state_address
+from ..viper import NATIVE, SLOW_MULTIPLY, WIDE, kernel, ptr8, ptr16, ptr32, unrolled, viper
+from .memory import load_address, load_signed, nearby, parameter, source_row, state_address
 
 SAMPLE_RATE = 16000
 ROW_SAMPLES = 160  # in a row of the frame
@@ -20,12 +20,14 @@ WEIGHT_BITS = 12  # after the point, in the window and the filter bank
 IS_SIGNAL_OPS = layout.NODE_PARAMETERS  # 1 to follow the signal ops, and 0 for the older library
 
 # Where each table lies in the weights of `mel_bands`.
-TURNS = 0  # three words for each of 64 blocks, with the real part in the high half
-WINDOW = TURNS + 3 * POINTS
-SINES = WINDOW + 2 * WINDOW_SAMPLES  # a quarter of a circle in 128 steps
-PLACES = SINES + POINTS + 2  # the point at which the FFT leaves each bin
-EDGES = PLACES + POINTS
-FALLING = EDGES + BANDS + 2
+TURNS = 0  # three words for each of 64 angles, with the real part in the high half
+WINDOW = TURNS + 3 * POINTS  # its first half
+SINES = WINDOW + WINDOW_SAMPLES  # a quarter of a circle in 128 steps
+PLACES = SINES + POINTS + 2  # where the first of every four points goes, before the FFT
+WIDTHS = PLACES + POINTS // 4  # the bins in each stretch of the filter bank
+FALLING = WIDTHS + BANDS + 2
+FIRST_BIN = 5
+ODD_SAMPLE = 17  # The library's window is one higher here than in its second half.
 
 # The weights of `band_levels` start with each strength at which the level changes.
 STEPS = 256
@@ -50,18 +52,25 @@ def mel_bands(call: int) -> None:
     """Writes a word for each band. The scratch holds the spectrum."""
     tables = load_address(call, layout.CALL_WEIGHTS)
     points = load_address(call, layout.CALL_SCRATCH)
-    shift = _apply_window(call, tables + WINDOW, points)
-    _first_stage(points, shift)
+    squares = _apply_window(call, tables, points)
+    if squares >> 30:
+        shift = _shift_with_overflow(call, tables, points)
+        factor = 8191
+    else:
+        shift = 15
+        while squares:
+            squares >>= 2
+            shift -= 1
+        factor = 8191 << shift
+    _first_stage(points, factor)
     if NATIVE:
         for stage in unrolled(3):
-            _later_stage(points, tables + TURNS, 64 >> 2 * stage)
+            _later_stage(points, tables + TURNS, 16 << 2 * stage, 192 >> 2 * stage)
     else:
         # Viper's code stays in the heap, so it has only one copy.
-        stride = 64
-        while stride > 1:
-            _later_stage(points, tables + TURNS, stride)
-            stride >>= 2
-    _to_energies(points, tables)
+        for stage in range(0, 6, 2):
+            _later_stage(points, tables + TURNS, 16 << stage, 192 >> stage)
+    _to_energies(points, tables + SINES)
     _sum_bands(call, points, tables, shift)
 
 
@@ -72,142 +81,174 @@ def _signed_half(value: int) -> int:
 
 
 @viper
-def _apply_window(call: int, weight: int, points: int) -> int:
-    """Returns the left shift that makes the loudest sample fill 16 bits."""
-    cursor = points
-    loudest = 0
-    at_once = 4 if NATIVE else 1
-    for row in range(WINDOW_ROWS):
-        first = source_row(call, row)
-        for source in range(first, first + 2 * ROW_SAMPLES, 2 * at_once):
-            for index in unrolled(at_once):
-                # The caller's buffer may be unaligned, so it is read by bytes.
-                sample = _signed_half(ptr8(source)[2 * index + 1] << 8) | ptr8(source)[2 * index]
-                sample = sample * ptr16(weight)[index] >> WEIGHT_BITS
-                ptr16(cursor)[index] = sample
-                if sample > loudest:
-                    loudest = sample
-                elif sample + loudest < 0:  # noqa: SIM102
-                    # The size of -32768 overflows. The library ignores it, and the ops start again.
-                    if parameter(call, IS_SIGNAL_OPS) or sample + _BIAS:
-                        loudest = _signed_half(0 - sample)
-            weight += 2 * at_once
-            cursor += 2 * at_once
-    for empty in range(cursor, points + SPECTRUM_BYTES, 4):
+def _apply_window(call: int, tables: int, points: int) -> int:
+    """Stores the samples in the FFT's order. Returns the bits of their squares, or-ed together."""
+    source = source_row(call, 0)
+    weight = tables + WINDOW
+    squares = 0
+    step = 2
+    places = tables + PLACES
+    for _ in range(2):
+        for place in range(places, places + WINDOW_SAMPLES // 16):
+            point = points + 4 * ptr8(place)[0]
+            for index in unrolled(4):
+                pair = load_signed(source, index)
+                sample = _signed_half(pair) * ptr16(weight)[0] >> WEIGHT_BITS
+                ptr16(point)[0] = sample
+                squares |= sample * sample
+                weight += step
+                sample = (pair >> 16) * ptr16(weight)[0] >> WEIGHT_BITS
+                ptr16(point)[1] = sample
+                squares |= sample * sample
+                weight += step
+                point += SPECTRUM_BYTES // 4
+            source += 16
+        places += WINDOW_SAMPLES // 16
+        step = -2
+        weight -= 2
+    for empty in range(points + 60, points + 60 + SPECTRUM_BYTES, 64):
         ptr32(empty)[0] = 0
-    shift = 15
-    if parameter(call, IS_SIGNAL_OPS) and not loudest:
-        shift = 0
+    if not parameter(call, IS_SIGNAL_OPS):
+        sample = load_signed(source_row(call, 0), ODD_SAMPLE // 2) >> 16
+        sample = sample * (ptr16(tables + WINDOW)[ODD_SAMPLE] + 1) >> WEIGHT_BITS
+        ptr16(points)[_place_of(ODD_SAMPLE, tables)] = sample
+        squares |= sample * sample
+    return squares
+
+
+@viper
+def _place_of(number: int, tables: int) -> int:
+    return 2 * ptr8(tables + PLACES)[number >> 3] + (number & 6) * 64 + (number & 1)
+
+
+@viper
+def _shift_with_overflow(call: int, tables: int, points: int) -> int:
+    """A sample is -32768, whose size overflows. The library ignores it, and the ops start again.
+
+    The shift that follows may then overflow too, so it is done here.
+    """
+    loudest = 0
+    for number in range(WINDOW_SAMPLES):
+        sample = _signed_half(ptr16(points)[_place_of(number, tables)])
+        if sample > loudest:
+            loudest = sample
+        elif sample + loudest < 0 and (parameter(call, IS_SIGNAL_OPS) or sample + _BIAS):
+            loudest = _signed_half(0 - sample)
+    shift = 0 if parameter(call, IS_SIGNAL_OPS) and not loudest else 15
     while loudest:
         loudest >>= 1
         shift -= 1
+    for cursor in range(points, points + SPECTRUM_BYTES, 2):
+        ptr16(cursor)[0] = ptr16(cursor)[0] << shift
     return shift
 
 
 @viper
-def _quarter(value: int, bias: int) -> int:
-    """Each stage divides by 4, as a product with 8191. `bias` is what the value has too much."""
-    return (value << 13) - value + (_HALF - 8191 * bias) >> 15
+def _scaled(point: int, index: int, factor: int, half: int) -> tuple[int, int]:
+    pair = load_signed(point, index)
+    return _signed_half(pair) * factor + half >> 15, (pair >> 16) * factor + half >> 15
 
 
 @viper
-def _first_stage(points: int, shift: int) -> None:
-    """It has no turns, so the real and imaginary parts mix only at its end."""
-    for first in range(points, points + SPECTRUM_BYTES // 4, 4):
-        third = first + SPECTRUM_BYTES // 2
-        near = _sum_and_difference(first, third, shift, _BIAS)
-        second = first + SPECTRUM_BYTES // 4
-        fourth = third + SPECTRUM_BYTES // 4
-        far = _sum_and_difference(second, fourth, shift, 0)
-        _store_pair(first, third, near[0], near[1], far[0], far[1])
-        _store_pair(second, fourth, near[2], near[3], far[3], 0 - far[2])
+def _first_stage(points: int, factor: int) -> None:
+    """It has no turns and cannot overflow, so it adds up both parts of a point in one word."""
+    half = nearby(_HALF)
+    bias = nearby(_BIAS << 16 | _BIAS)
+    for point in range(points, points + SPECTRUM_BYTES, 16):
+        second = _scaled(point, 1, factor, half)
+        fourth = _scaled(point, 3, factor, half)
+        far = (second[1] + fourth[1] << 16) + second[0] + fourth[0]
+        across = (fourth[0] - second[0] << 16) + second[1] - fourth[1]
+        parts = _scaled(point, 2, factor, half)
+        third = (parts[1] << 16) + parts[0]
+        parts = _scaled(point, 0, factor, half)
+        first = (parts[1] << 16) + parts[0] + bias
+        near = first + third
+        ptr32(point)[0] = near + far
+        ptr32(point)[2] = near - far
+        near = first - third
+        ptr32(point)[1] = near + across
+        ptr32(point)[3] = near - across
 
 
 @viper
-def _sum_and_difference(one: int, other: int, shift: int, bias: int) -> tuple[int, int, int, int]:
-    shift += _SPARE_BITS + 32 * WIDE
-    real = _quarter(ptr16(one)[0] << shift >> _SPARE_BITS + 32 * WIDE, 0) + bias
-    other_real = _quarter(ptr16(other)[0] << shift >> _SPARE_BITS + 32 * WIDE, 0)
-    imaginary = _quarter(ptr16(one)[1] << shift >> _SPARE_BITS + 32 * WIDE, 0) + bias
-    other_imaginary = _quarter(ptr16(other)[1] << shift >> _SPARE_BITS + 32 * WIDE, 0)
-    return (
-        real + other_real,
-        imaginary + other_imaginary,
-        real - other_real,
-        imaginary - other_imaginary,
-    )
+def _divided(value: int, bits: int, rounding: int) -> int:
+    """The FFT divides by 2 or 4 as a product with 2**bits - 1. `rounding` takes the bias off."""
+    return (value << bits) - value + rounding >> 15
 
 
 @viper
-def _store_pair(
-    one: int, other: int, real: int, imaginary: int, more_real: int, more_imaginary: int
-) -> None:
-    ptr16(one)[0] = real + more_real
-    ptr16(other)[0] = real - more_real
-    ptr16(one)[1] = imaginary + more_imaginary
-    ptr16(other)[1] = imaginary - more_imaginary
-
-
-@viper
-def _turned(point: int, turns: int, index: int) -> tuple[int, int]:
+def _turned(point: int, turns: int, index: int, rounding: int, half: int) -> tuple[int, int]:
     """A quarter of the point, turned."""
-    real = _quarter(ptr16(point)[0], _BIAS)
-    imaginary = _quarter(ptr16(point)[1], _BIAS)
+    real = _divided(ptr16(point)[0], 13, rounding)
+    imaginary = _divided(ptr16(point)[1], 13, rounding)
     turn = load_signed(turns, index)
     cosine = turn >> 16
     sine = _signed_half(turn)
+    if SLOW_MULTIPLY:  # Such a core also has few registers, and three products take fewer.
+        shared = (real + imaginary) * cosine + half
+        return shared - imaginary * (cosine + sine) >> 15, shared + real * (sine - cosine) >> 15
     return (
-        real * cosine - imaginary * sine + _HALF >> 15,
-        real * sine + imaginary * cosine + _HALF >> 15,
+        real * cosine - imaginary * sine + half >> 15,
+        real * sine + imaginary * cosine + half >> 15,
     )
 
 
 @viper
-def _later_stage(points: int, turns: int, stride: int) -> None:
-    """Splits each block into four of `stride` bytes. All the points of a block turn alike."""
-    for block in range(points, points + SPECTRUM_BYTES, 4 * stride):
-        for point in range(block, block + stride, 4):
-            second = _turned(point + stride, turns, 0)
-            fourth = _turned(point + 3 * stride, turns, 2)
+def _later_stage(points: int, turns: int, stride: int, turns_step: int) -> None:
+    """Joins each four spectra, which are `stride` bytes long, into one."""
+    half = nearby(_HALF)
+    rounding = nearby(_HALF - 8191 * _BIAS)
+    for first_point in range(points, points + stride, 4):
+        for point in range(first_point, first_point + SPECTRUM_BYTES, 4 * stride):
+            second = _turned(point + stride, turns, 0, rounding, half)
+            fourth = _turned(point + 3 * stride, turns, 2, rounding, half)
             far = second[0] + fourth[0], second[1] + fourth[1]
             across = second[1] - fourth[1], fourth[0] - second[0]
-            third = _turned(point + 2 * stride, turns, 1)
+            third = _turned(point + 2 * stride, turns, 1, rounding, half)
             for part in unrolled(2):
-                first = _quarter(ptr16(point)[part], _BIAS) + _BIAS
+                first = _divided(ptr16(point)[part], 13, rounding) + half + half
                 near = first + third[part]
                 ptr16(point)[part] = near + far[part]
                 ptr16(point + 2 * stride)[part] = near - far[part]
                 near = first - third[part]
                 ptr16(point + stride)[part] = near + across[part]
                 ptr16(point + 3 * stride)[part] = near - across[part]
-        turns += 12
+        turns += turns_step
 
 
 @viper
-def _half(value: int) -> int:
-    return (value << 14) - value + (_HALF - 16383 * _BIAS) >> 15
-
-
-@viper
-def _to_energies(points: int, tables: int) -> None:
+def _to_energies(points: int, sines: int) -> None:
     """Untangles the even and odd samples' spectra, and leaves each bin's energy in its point."""
-    for number in range(1, POINTS // 2 + 1):
-        low = points + 4 * ptr8(tables + PLACES)[number]
-        high = points + 4 * ptr8(tables + PLACES + POINTS)[0 - number]
-        real = _half(ptr16(low)[0])
-        other = _half(ptr16(high)[0])
+    half = nearby(_HALF)
+    rounding = nearby(_HALF - 16383 * _BIAS)
+    high = points + SPECTRUM_BYTES - 4 * FIRST_BIN
+    cosines = sines + POINTS - 2 * FIRST_BIN
+    sines += 2 * FIRST_BIN
+    for low in range(points + 4 * FIRST_BIN, points + SPECTRUM_BYTES // 2 + 4, 4):
+        real = _divided(ptr16(low)[0], 14, rounding)
+        other = _divided(ptr16(high)[0], 14, rounding)
         even_real = real + other
         real -= other
-        imaginary = _half(ptr16(low)[1])
-        other = _half(0 - ptr16(high)[1] & 0xFFFF)
+        imaginary = _divided(ptr16(low)[1], 14, rounding)
+        other = _divided(0 - ptr16(high)[1] & 0xFFFF, 14, rounding)
         even_imaginary = imaginary + other
         imaginary -= other
-        sine = ptr16(tables + SINES)[number]
-        cosine = ptr16(tables + SINES + POINTS)[0 - number]
-        odd_real = _signed_half(imaginary * cosine - real * sine + _HALF >> 15)
-        odd_imaginary = _signed_half(_HALF - real * cosine - imaginary * sine >> 15)
+        sine = ptr16(sines)[0]
+        cosine = ptr16(cosines)[0]
+        odd_real = _overflowing(imaginary * cosine - real * sine + half)
+        odd_imaginary = _overflowing(half - real * cosine - imaginary * sine)
         ptr32(low)[0] = _energy(even_real + odd_real, even_imaginary + odd_imaginary)
         ptr32(high)[0] = _energy(even_real - odd_real, odd_imaginary - even_imaginary)
+        high -= 4
+        sines += 2
+        cosines -= 2
+
+
+@viper
+def _overflowing(product: int) -> int:
+    """The product's whole part, as an int16."""
+    return product << 1 + 32 * WIDE >> _SPARE_BITS + 32 * WIDE
 
 
 @viper
@@ -222,21 +263,22 @@ def _sum_bands(call: int, points: int, tables: int, shift: int) -> None:
     """All the bins together have an energy of about 2**29 at most, so no sum here overflows."""
     output = load_address(call, layout.CALL_OUTPUT)
     weight = tables + FALLING
+    first = points + 4 * FIRST_BIN
     rise_high = 0
     rise_low = 0
     for stretch in range(BANDS + 1):
         total = 0
         high = 0
         low = 0
-        edge = tables + EDGES + stretch
-        places = tables + PLACES
-        for place in range(places + ptr8(edge)[0], places + ptr8(edge)[1]):
-            energy = ptr32(points)[ptr8(place)[0]]
+        last = first + 4 * ptr8(tables + WIDTHS)[stretch]
+        for point in range(first, last, 4):
+            energy = ptr32(point)[0]
             total += energy
             share = ptr16(weight)[0]
             high += (energy >> _LOW_BITS) * share
             low += energy * share
             weight += 2
+        first = last
         low -= high << _LOW_BITS  # The bits that overflowed cancel.
         if stretch:
             ptr32(output)[stretch - 1] = _root(rise_high + high, rise_low + low) >> shift

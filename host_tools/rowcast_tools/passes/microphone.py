@@ -34,10 +34,10 @@ def attach_microphone(program: Program, options: Options) -> Program:
     front_end, model = front_end_of(options), program.graph
     if not front_end:
         return program
-    if options.camera or options.source == "endless" or options.by_rows or options.region:
+    if options.camera or options.source != "buffer" or options.by_rows or options.region:
         raise RowcastError(
             "--microphone takes sound, and gives whole outputs at each step. "
-            "Leave out --camera, --source endless, --by-rows and --region."
+            "Leave out --camera, --source, --by-rows and --region."
         )
     if model.input.places:
         raise front_end.refusal("it has several inputs")

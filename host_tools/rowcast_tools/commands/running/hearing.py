@@ -38,8 +38,7 @@ def frames_of_clip(report: Report, clip: object) -> list[bytes]:
             f"step takes {size // _BYTES_PER_MS}. Give a longer clip."
         )
     hop = _BYTES_PER_MS * Listening(*report["frames"]["listening"]).hop_ms
-    # The first sample has no weight, and without it no frame can look like a JPEG.
-    return [bytes(2) + data[at + 2 : at + size] for at in range(0, len(data) - size + 1, hop)]
+    return [data[at : at + size] for at in range(0, len(data) - size + 1, hop)]
 
 
 def result_of_clip(

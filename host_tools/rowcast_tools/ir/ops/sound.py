@@ -30,6 +30,7 @@ class MelBands(Op):
     step_samples: int
     is_signal_ops: bool  # which edition of the front end it follows
     label = "mel bands"
+    reads_anywhere = True  # It reads a slice in one go, and the listener has aligned it.
 
     def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         return (Span(sound.WINDOW_ROWS, self.step_samples // ROW_SAMPLES),)
@@ -68,15 +69,14 @@ class MelBands(Op):
         return loudest
 
     def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
-        blocks = tables.reversed_digits(3)
-        cosines, sines = tables.turn(np.outer(blocks, [1, 2, 3]) / POINTS)
+        cosines, sines = tables.turn(np.outer(np.arange(POINTS // 4), [1, 2, 3]) / POINTS)
         bank = tables.filter_bank(self.is_signal_ops)
         parts = (
             np.stack([sines, cosines], axis=-1).astype("<i2"),
-            tables.window(self.is_signal_ops).astype("<u2"),
+            tables.window(self.is_signal_ops)[: WINDOW_SAMPLES // 2 - 1 : -1].astype("<u2"),
             (-tables.turn(np.arange(POINTS // 2 + 1) / (2 * POINTS))[1]).astype("<u2"),
-            tables.reversed_digits(4).astype("u1"),
-            bank.edges.astype("u1"),
+            tables.reversed_digits(3).astype("u1"),
+            np.diff(bank.edges, append=bank.edges[-1]).astype("u1"),
             bank.falling.astype("<u2"),
         )
         return Layer(
