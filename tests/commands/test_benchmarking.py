@@ -13,7 +13,8 @@ def test_the_benchmark_covers_the_kernels_of_ops():
     graphs = [simplified(op_graph(name)) for name in OP_NAMES]
     used = {layer.kernel for graph in graphs for each in backends for layer in graph.lower(each)}
     of_cameras = ("frame_warp", "pixels", "resample", "tones", "jpeg", "jpeg_scaler", "row_warp")
-    wanted = {name for name, each in KERNELS.items() if not each.__module__.endswith(of_cameras)}
+    others = (*of_cameras, "sound")  # These have parts of their own.
+    wanted = {name for name, each in KERNELS.items() if not each.__module__.endswith(others)}
     # The planner chooses the running forms.
     assert {name for name in wanted - used if not name.startswith("running_")} == set()
 

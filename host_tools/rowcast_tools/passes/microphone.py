@@ -14,6 +14,7 @@ from ..errors import RowcastError
 from ..ir.graph import Graph, Node
 from ..ir.ops.elementwise import Frame, Reshape, quantize
 from ..ir.ops.features import QuantizeFeatures
+from ..ir.ops.movement import Gather
 from ..ir.ops.sound import FEATURE_COUNT, FEATURE_UNIT, BandLevels
 from ..ir.ops.state import History
 from ..ir.program import Program
@@ -42,7 +43,7 @@ def attach_microphone(program: Program, options: Options) -> Program:
     if model.input.places:
         raise front_end.refusal("it has several inputs")
     wanted = model.nodes[model.input.node].tensor
-    slices = front_end.slices_in(wanted.shape)
+    slices, is_by_bands = front_end.layout_of(wanted.shape)
     levels = _levels(front_end, model)
     new = front_end.new_slices(slices, model.has_state, options.hop_ms)
 
@@ -60,6 +61,12 @@ def attach_microphone(program: Program, options: Options) -> Program:
     if new < slices:
         silence = np.full(features(slices).shape, levels[0])
         nodes.append(Node("microphone/history", History(silence), (2,), features(slices)))
+    if is_by_bands:
+        turned = replace(wanted, shape=Shape(BANDS, slices, 1))
+        positions = np.arange(slices * BANDS).reshape(slices, BANDS).T
+        turning = Gather.of(positions, nodes[-1].tensor.shape, "transpose")
+        assert turning
+        nodes.append(Node("microphone/transpose", turning, (len(nodes) - 1,), turned))
     if nodes[-1].tensor.shape != wanted.shape:
         nodes.append(Node("microphone/copy", Reshape(), (len(nodes) - 1,), wanted))
     labels = program.labels

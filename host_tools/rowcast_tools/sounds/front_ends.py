@@ -21,9 +21,15 @@ from .files import Sound
 
 SAMPLES_PER_MS = SAMPLE_RATE // 1000
 FEATURE_RANGE = (0.0, 26.0)  # as a float model sees them
+_HIGHEST_FEATURE = 27.5  # Loud sound passes that range a little.
 _MOST_STREAMED_SLICES = 8  # No word is as short, so a model with no more does not slide.
 _MOST_MANIFEST_BYTES = 1 << 20
 _SLICES_AT_ONCE = 2000  # bounds the memory that the FFT takes
+
+
+class Layout(NamedTuple):
+    slices: int
+    is_by_bands: bool  # each band's slices lie together, and not each slice's bands
 
 
 class FrontEnd(NamedTuple):
@@ -52,12 +58,16 @@ class FrontEnd(NamedTuple):
         found = [features_of(self.bands.bands_of(part), noise) for part in parts]
         return np.concatenate([np.zeros((0, BANDS), np.int64), *found])
 
-    def slices_in(self, sides: Sequence[int]) -> int:
-        """How many slices a model's input holds, given its sides with the bands last."""
+    def layout_of(self, sides: Sequence[int]) -> Layout:
+        """How a model's input of that shape holds its features."""
         long = [side for side in sides if side > 1]
-        if long[1:] == [BANDS] or (len(long) == 1 and not long[0] % BANDS):
-            return math.prod(long) // BANDS
+        if (len(long) == 2 and BANDS in long) or (len(long) == 1 and not long[0] % BANDS):
+            return Layout(math.prod(long) // BANDS, len(long) == 2 and long[1] != BANDS)
         raise self.refusal(f"its input is {'x'.join(map(str, long or [1]))}")
+
+    def check_span(self, what: str, low: float, high: float) -> None:
+        if low < -1 or high > _HIGHEST_FEATURE:
+            raise self.refusal(f"{what} {low:.3g} to {high:.3g}")
 
     def refusal(self, finding: str) -> RowcastError:
         low, high = FEATURE_RANGE

@@ -20,6 +20,7 @@ PARTS = {
     "ops": None,
     "camera": None,
     "jpeg": "CORPUS",
+    "sound": "CORPUS",
     "host": None,
     "planning": None,
     "runtime": "--port",

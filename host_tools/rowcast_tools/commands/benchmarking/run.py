@@ -20,6 +20,7 @@ from .parts import PARTS, Request, Row
 from .planning import benchmark_planning
 from .runtime import benchmark_runtime
 from .shapes import benchmark_shapes
+from .sound import benchmark_sound
 
 _MEASURES = {
     "models": benchmark_models,
@@ -28,6 +29,7 @@ _MEASURES = {
     "ops": benchmark_ops,
     "camera": benchmark_camera,
     "jpeg": benchmark_jpeg,
+    "sound": benchmark_sound,
     "host": benchmark_host,
     "planning": benchmark_planning,
     "runtime": benchmark_runtime,
@@ -43,6 +45,7 @@ class Benchmark(TypedDict, total=False):
     ops: list[Row]
     camera: list[Row]
     jpeg: list[Row]
+    sound: list[Row]
     host: list[Row]
     planning: list[Row]
     runtime: list[Row]

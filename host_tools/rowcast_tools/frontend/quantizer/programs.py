@@ -13,6 +13,7 @@ from ...ir.report import QuantizationReport
 from ...options.model import ModelOptions
 from ...pictures.class_folders import Classes
 from ...pictures.tensors import Inputs
+from ...sounds.front_ends import front_end_of
 from ..floats.joins import check_joins
 from ..floats.steps import Network, Range
 from ..labels import class_counts, labels_for
@@ -34,12 +35,15 @@ def program_of(
     """`labels` came with the model. A poor result is refused, unless the options accept it."""
     if options.calibrate is None:
         if need := samples_needed(network):
-            raise RowcastError(f"{name} {need}")
+            sound = " With --microphone, they may be WAV files." * bool(options.microphone)
+            raise RowcastError(f"{name} {need}{sound}")
         return Program(quantized(network, Calibration({}), name).graph)
     samples = Samples(network, options)
     sizes = outline(network, options, name)  # this finds problems before the slow calibration
     labels = labels if options.labels is None else labels_for(sizes, options.labels)
     calibration = calibrate(network, samples)
+    if front_end := front_end_of(options):
+        front_end.check_span("the samples span", *calibration.ranges[network.input])
     if pixels := samples.pixel_range:
         _check_pixels(calibration.ranges[network.input], pixels)
         calibration.ranges[network.input] = pixels

@@ -24,6 +24,9 @@ from ...pictures.files import PICTURE_SUFFIXES, open_picture, picture_of
 from ...pictures.inputs import files_in, fitted, read_raw_frame
 from ...pictures.tensors import Inputs, Sample
 from ...pictures.tones import ASK_FOR_RANGE, Normalisation, stated_normalisation
+from ...sounds.files import SOUND_SUFFIXES
+from ...sounds.front_ends import FEATURE_RANGE, front_end_of
+from ...sounds.samples import windows_in
 from ..floats import state
 from ..floats.steps import Network, Range
 from .rescaling import own_normalisation
@@ -77,7 +80,14 @@ class Samples:
         origins: list[object] = []  # with state, samples of one origin in a row are a sequence
         inputs = _inputs_of(network)
         self._rows: list[Sample] = []  # the samples of spreadsheets and .npz files
-        if isinstance(given, str | Path) and (tables := inputs.files_of_samples(Path(given))):
+        self._front_end = front_end_of(options)
+        if self._front_end and (clips := _clips(given)):
+            files = {path: self._windows_in(path, len(clips)) for path in clips}
+            readers = [each for in_file in files.values() for each in in_file]
+            origins = [path for path in files for _ in files[path]]
+            if len(readers) == len(clips):  # In a longer clip, not every window has its word.
+                self._paths = self._files = clips
+        elif isinstance(given, str | Path) and (tables := inputs.files_of_samples(Path(given))):
             self._rows = [each for path in tables for each in inputs.samples_in(path)]
             readers = [partial(self._tensor_in, each.frame) for each in self._rows]
             origins = [each.path for each in self._rows]
@@ -106,7 +116,8 @@ class Samples:
             origins = [at * (len(stack) > 1) for at, stack in enumerate(stacks) for _ in stack]
         if not readers:
             raise RowcastError(
-                "--calibrate has no pictures, .npy tensors or CSV. Give a folder of typical inputs."
+                "--calibrate has no pictures, .npy tensors or CSV, nor sound for a --microphone. "
+                "Give a folder of typical inputs."
             )
         self.found = len(readers)
         self._readers: list[Callable[[], NDArray[Any]]] = evenly(readers, MAX_SAMPLES)
@@ -119,6 +130,8 @@ class Samples:
     @property
     def pixel_range(self) -> Range | None:
         """All that a pixel can become, as the options or else the model's own rescaling say."""
+        if self._front_end:
+            return FEATURE_RANGE
         own = self._own.pixel_range if self._own and self.are_pictures else None
         return pixel_range(self._network, self._options) or own
 
@@ -127,7 +140,7 @@ class Samples:
 
     @property
     def are_pictures(self) -> bool:
-        return any(path.suffix.lower() != ".npy" for path in self._files)
+        return any(path.suffix.lower() not in (".npy", *SOUND_SUFFIXES) for path in self._files)
 
     def truths(self, classes: Classes, limit: int) -> list[Truth]:
         """The class of each sample that `each` gives. Without subfolders there are none."""
@@ -157,6 +170,17 @@ class Samples:
 
     def _tensor_in(self, frame: NDArray[np.uint8]) -> NDArray[Any]:
         return frame.view(self._dtype).reshape(self._dimensions)
+
+    def _windows_in(self, clip: Path, clips: int) -> list[Callable[[], NDArray[Any]]]:
+        assert self._front_end
+        sides, is_planar = list(self._dimensions), self._network.given.channels_first
+        if is_planar:
+            sides.append(sides.pop(1))
+        slices, is_by_bands = self._front_end.layout_of(sides)
+        windows = windows_in(clip, self._front_end, slices, clips)
+        reals = (windows.swapaxes(1, 2) if is_by_bands else windows).reshape(-1, *sides)
+        reals = np.moveaxis(reals, -1, 2) if is_planar else reals
+        return self._tensors(self._network.tensor_of(reals), str(clip))
 
     def _readers_of(self, path: Path) -> list[Callable[[], NDArray[Any]]]:
         if path.suffix.lower() == ".npy":
@@ -239,6 +263,13 @@ def _inputs_of(network: Network) -> Inputs:
     step, given = network.input, network.given
     whole = InputPlace(step.name, step.dimensions, given.dtype, *step.quantization or ())
     return Inputs(given.places or [whole], whole.size)
+
+
+def _clips(given: object) -> list[Path]:
+    if not isinstance(given, str | Path):
+        return []
+    found = files_in(Path(given), SOUND_SUFFIXES) if Path(given).is_dir() else _files(Path(given))
+    return evenly([path for path in found if path.suffix.lower() in SOUND_SUFFIXES], MAX_SAMPLES)
 
 
 def _files(given: Path) -> list[Path]:
