@@ -179,7 +179,8 @@ ACTION_PAIR = 0x3FFF
 # The second core's call record follows the counters, at a multiple of ADDRESS_BYTES. It is as
 # long as the first, and opens with these words.
 SECOND_MAILBOX = 0
-SECOND_ROUTINE = 2
+SECOND_ROUTINE = 2  # 0 unless its call has been forked, and not yet joined
+SECOND_CONTROL = 3
 # The words of the mailbox, which all networks share with the worker.
 MAILBOX_USER = 0  # 0 if there is no worker, WORKER_FREE, or the call record that has taken it
 MAILBOX_JOB = 1  # a call record to run, or JOB_STOP. The worker clears it when it is done

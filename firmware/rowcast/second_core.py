@@ -1,6 +1,7 @@
 """Starts the worker on an RP2040's or RP2350's second core, and stops it with the last network.
 
-Without a worker, the first core makes both calls of each pair.
+Without a worker, the first core makes both calls of each pair. A pair may have a read between
+its calls, so the worker can be at work while `resume` runs. It never is once that has returned.
 """
 
 from __future__ import annotations
@@ -33,6 +34,10 @@ class Hook(hooks.Hook):
         if sys.platform == "rp2":
             # Unlike detach(), close() is also reached while a frame is at work in the arena.
             network.close = self._close
+            network.resume = self._resume
+            network.step = self._step
+            if network.lent:
+                network.advance = self._advance_alone
             modules: Any = sys.modules
             self._mailbox, self._users = modules.setdefault(_SHARED, (self._mailbox, []))
             self._users.append(network.serial)
@@ -60,6 +65,25 @@ class Hook(hooks.Hook):
         if not kept or self._network.bind:
             hooks.bind(self._network, self._mailbox, self._slot, 4)
 
+    def _resume(self, ms: int | None, just_begun: bool = False, /) -> bool:
+        run = self._run
+        if not run:
+            return Network.resume(self._network, ms, just_begun)
+        arena = self._network.arena
+        try:
+            return Network.resume(self._network, ms, just_begun)
+        finally:
+            run(self._mailbox, arena, 0)
+
+    def _step(self, ms: int | None = 10) -> Any:
+        return self._network.alone(Hook._resume, self, ms)
+
+    def _advance_alone(self, arena: Any, /) -> Any:
+        """A callback could resize a buffer of the caller's, so the worker ends before a read."""
+        action = self._run(arena)
+        self._run(self._mailbox, arena, 0)
+        return action
+
     def _close(self) -> None:
         network, mailbox = self._network, self._mailbox
         if network.serial in self._users:
@@ -74,6 +98,8 @@ class Hook(hooks.Hook):
         mailbox = self._mailbox
         if _IS_OLD_FIRMWARE:
             self._keep_stack()
+        while mailbox[layout.MAILBOX_JOB]:
+            pass  # A callback may close the network during a read.
         mailbox[layout.MAILBOX_USER] = 0
         mailbox[layout.MAILBOX_JOB] = layout.JOB_STOP
         self._run(mailbox, 0, 0)

@@ -167,12 +167,17 @@ def _prepare_unit(control: int, call: int, tables: int, index: int) -> int:
         store_address(call, layout.CALL_OUTPUT + 2 * word, _locate(control, tables, place))
         offset = 0
     _choose_channels(control, call, record, counters)
+    list_sources(control, call, tables, record, row)
+    return _kernel_action(record)
 
+
+@viper
+def list_sources(control: int, call: int, tables: int, record: int, row: int) -> None:
+    """It changes nothing but the call record, so on two cores each lists its own call's rows."""
     rows = call + 4 * layout.CALL_ROWS
     first = record - ptr16(record)[layout.NODE_SOURCES] * (2 * layout.SOURCE_FIELDS)
     for source in range(first, record, 2 * layout.SOURCE_FIELDS):
         rows = _list_window(control, call, tables, source, row, rows)
-    return _kernel_action(record)
 
 
 @viper

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from itertools import count, pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +16,7 @@ from rowcast_tools.bundle.unrolling import steps_of
 from rowcast_tools.codegen.native.backend import NativeBackend, Style
 from rowcast_tools.commands.board_timing import _pausing_tables
 from rowcast_tools.frontend.tflite import import_tflite
-from rowcast_tools.planning import Pair, Part, Planner, Rules, routes_of
+from rowcast_tools.planning import Pair, Part, Planner, Read, Rules, routes_of
 from rowcast_tools.reports.bundles import facts
 from support.bundles import assert_outputs_match, build
 from support.racing import RacingEngine
@@ -23,6 +24,7 @@ from support.random_layers import conv, dense, depthwise, image
 from support.random_models import inputs_for
 
 MODEL = dense(conv(depthwise(conv(image(9, 12, 4), 16)), 32, stride=2), 40).to_bytes()
+DENSE = dense(dense(image(1, 1, 256), 64), 32).to_bytes()  # Much of its time goes on reads.
 
 
 def raw_outputs(path, engine=None):
@@ -40,6 +42,7 @@ def raw_outputs(path, engine=None):
         {"method": "band", "board": "pico2-riscv"},
         {"call_ms": 1},
         {"rings": ("4",)},
+        {"pieces": "16K"},
     ],
 )
 def test_pairs_give_the_answer_of_one_core(tmp_path, options):
@@ -139,6 +142,70 @@ def test_the_checker_and_the_emulator_both_see_a_shared_scratch(tmp_path, monkey
         raw_outputs(build(tmp_path, MODEL, cores=2).path, RacingEngine)
 
 
+def paired_reads(plan):
+    """Where reads lie between two parts."""
+    pairs = enumerate(pairwise(plan.steps), 1)
+    return [
+        at
+        for at, (a, b) in pairs
+        if isinstance(a, Part) and isinstance(b, Read) and Pair() in plan.steps[at - 3 : at]
+    ]
+
+
+def test_reads_overlap_the_second_cores_work(tmp_path, monkeypatch):
+    bundle = build(tmp_path, DENSE, cores=2)
+    assert_outputs_match(bundle, DENSE, inputs_for(DENSE)[:1])
+    overlapped = profile_bundle(bundle.path)
+    monkeypatch.setattr("rowcast_tools.planning.overlapping._LEAST_SAVING", 1 << 30)
+    serial = profile_bundle(build(tmp_path, DENSE, cores=2).path)
+    assert overlapped["cycles"] < serial["cycles"] - serial["read_cycles"] / 8
+
+
+def read_too_late(plan, at):
+    """The second part of the pair runs before the read."""
+    end = next(n for n in range(at, len(plan.steps)) if isinstance(plan.steps[n], Part))
+    last = max(n for n, step in enumerate(plan.steps) if isinstance(step, Part))
+    return replace(
+        plan,
+        steps=(
+            *plan.steps[:at],
+            *plan.steps[end : last + 1],
+            *plan.steps[at:end],
+            *plan.steps[last + 1 :],
+        ),
+    )
+
+
+def read_under_the_worker(plan, at):
+    """It reads the worker's weights again, which leaves them right in the end."""
+    node = next(step for step in plan.steps[at::-1] if isinstance(step, int))
+    start = plan.placements[node].weights
+    again = next(x for x in plan.steps[at::-1] if isinstance(x, Read) and x.offset == start)
+    return with_steps(plan, at, 0, again)
+
+
+@pytest.mark.parametrize(
+    ("problem", "spoil"),
+    [("without its weights", read_too_late), ("the cores race", read_under_the_worker)],
+)
+def test_the_checker_refuses_a_bad_read_within_a_pair(planned, problem, spoil):
+    graph, layers, plan = planned
+    spoilt = spoil(plan, paired_reads(plan)[-1])
+    with pytest.raises(UnsafePlan, match=problem):
+        check(graph, layers, pack_tables(graph, layers, spoilt), plan.pieces)
+
+
+def test_a_frame_may_pause_or_be_dropped_within_a_pair(tmp_path):
+    path = build(tmp_path, DENSE, cores=2).path
+    with rowcast.load(path) as net:
+        frame = bytes(index * 37 % 251 for index in range(net.frame_bytes))
+        for steps in count():
+            net.start(bytes(net.frame_bytes) if steps % 2 else frame)
+            if any(net.step(0) for _ in range(steps)) and not steps % 2:
+                break
+        assert net.raw() == raw_outputs(path)
+
+
 class Threads:
     """Stands in for `_thread` on a board with one spare core, and for the worker."""
 
@@ -167,7 +234,7 @@ def test_networks_share_one_worker_and_the_last_gives_the_core_back(monkeypatch)
     monkeypatch.setitem(sys.modules, "_thread", threads)
 
     def loaded(serial):
-        network = SimpleNamespace(serial=serial, advance=threads.wake)
+        network = SimpleNamespace(serial=serial, advance=threads.wake, lent=())
         second_core.Hook(network, {}, None, 0)
         return network
 
@@ -182,6 +249,29 @@ def test_networks_share_one_worker_and_the_last_gives_the_core_back(monkeypatch)
     assert threads.busy and third.cores() == 2
     third.close()
     assert not threads.busy and threads.stack == 0 and not second_core.sys.modules
+
+
+def test_the_worker_is_idle_once_a_step_has_failed(monkeypatch):
+    def resume(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(second_core, "sys", SimpleNamespace(platform="rp2", modules={}))
+    monkeypatch.setattr(second_core, "Network", SimpleNamespace(resume=resume))
+    monkeypatch.setattr(second_core, "_IS_OLD_FIRMWARE", False)
+    monkeypatch.setitem(sys.modules, "_thread", Threads())
+    settled = []
+    network = SimpleNamespace(
+        serial=1,
+        lent=(),
+        arena="arena",
+        advance=lambda mailbox, arena, _: settled.append(arena),
+        alone=lambda work, *arguments: work(*arguments),
+    )
+    second_core.Hook(network, {}, None, 0)
+    for go_on in (network.step, network.resume):
+        with pytest.raises(KeyboardInterrupt):
+            go_on(None)
+    assert settled == ["arena"] * 2
 
 
 def test_bench_times_each_layer_without_its_pairs(tmp_path):

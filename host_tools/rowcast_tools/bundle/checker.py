@@ -91,7 +91,7 @@ class _Replay:
         self.delivered = [0] * len(layers)
         self.file_position: int | None = None
         self.reads = 0
-        self.weights_seen: set[tuple[int, int, int]] = set()
+        self.weights_seen: set[tuple[int, int, int, int]] = set()
         self.code = b""  # the code block, as it was when the sequence named it
         self.code_extent = slice(0, 0)  # where it lies, unless it is resident
         self.unfinished: int | None = None
@@ -322,10 +322,11 @@ class _Replay:
         self.reads += 1
         self.owners[extent], self.contents[extent] = self.tag("weights"), data
 
-    def expect_weights(self, index: int, channels: int) -> None:
+    def expect_weights(self, index: int, channels: int, used: slice = slice(None)) -> slice:
+        """`used` is the part of the pass's weights that a call needs. Returns where that lies."""
         layer = self.layers[index]
         if not layer.weights:
-            return
+            return slice(0, 0)
         region, start = divmod(
             self.aligned_buffer(index, layout.BUFFER_WEIGHTS), 1 << layout.REGION_SHIFT
         )
@@ -333,18 +334,37 @@ class _Replay:
         if channels < self.graph.nodes[index].tensor.shape.channels:
             share = channels // layer.block_channels * layer.block_bytes
         first = share * self.passes[index]
-        size = min(share, len(layer.weights) - first)
+        span = range(min(share, len(layer.weights) - first))[used]
+        start, first, size = start + span.start, first + span.start, len(span)
         problem = f"{self.graph.nodes[index].name} runs without its weights"
         if region != layout.REGION_WEIGHTS:
             self.require(region == layout.REGION_ARENA, problem)
             self.require(self.owned(self.extent(start, size), self.tag("weights")), problem)
-        if (index, first, self.reads) not in self.weights_seen:
-            self.weights_seen.add((index, first, self.reads))
+        if (index, first, size, self.reads) not in self.weights_seen:
+            self.weights_seen.add((index, first, size, self.reads))
             in_ram = memoryview(self.tables.weights)[: self.tables.held_bytes or None]
             store = in_ram if region == layout.REGION_WEIGHTS else self.contents
             self.require(
                 bytes(store[start : start + size]) == layer.weights[first : first + size], problem
             )
+        return slice(0, 0) if region else slice(start, start + size)
+
+    def read_within(
+        self, index: int, channels: int, parts: list[list[int]], busy: list[slice]
+    ) -> None:
+        """Makes the reads that lie between a unit's parts, while the second core is in `busy`."""
+        layer, start = self.layers[index], 0
+        for _, count, skipped, *pairing in parts:
+            start += skipped
+            size = -(-count // layer.block_channels) * layer.block_bytes
+            weights = self.expect_weights(index, channels, slice(start, start + size))
+            call = Footprint(index, [*busy, weights, self.code_extent], [])
+            for action in pairing[1:]:
+                offset, size = self.tables.weight_buffers[action >> layout.ACTION_SHIFT]
+                self.expect_no_race(
+                    index, call, Footprint(index, [], [slice(offset, offset + size)])
+                )
+                self.read_weights(offset, size)
 
     def check_parts(self, index: int, parts: list[list[int]]) -> None:
         layer, node = self.layers[index], self.graph.nodes[index]
@@ -444,6 +464,8 @@ class _Replay:
             self.expect_no_race(
                 index, Footprint(index, reads, [second]), Footprint(index, reads, [scratch])
             )
+            if any(part[4:] for part in parts):
+                self.read_within(index, channels, parts, [*reads, scratch, second])
         elif self.pair == []:
             self.expect_no_race(
                 index, Footprint(index, [], [second]), Footprint(index, reads, [output])

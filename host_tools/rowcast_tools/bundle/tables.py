@@ -13,12 +13,12 @@ from ..errors import RowcastError
 from ..ir.graph import Graph, Node
 from ..ir.layer import Layer, aligned, padded
 from ..planning import Call, CodeBlock, Move, Pair, Part, Placement, Plan, Read
+from ..planning.plan import WORTH_A_SEEK
 from ..planning.workload import MOST_PIECES
 from . import sequence
 from .state import StateImage, StatePlace
 
 _CODE_AT = 4 * layout.TABLES_HEADER_WORDS  # where resident code lies in the tables
-_WORTH_A_SEEK = 512  # shorter weights are stored twice, which costs less than a seek
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
         dict.fromkeys(layer.kernel for layer in layers if layer.kernel and not layer.code)
     )
     mapped = plan.rules.mapped
-    weights = _Weights(0 if mapped else _WORTH_A_SEEK)
+    weights = _Weights(0 if mapped else WORTH_A_SEEK)
     stored = [padded(layer.weights, plan.rules.alignment) for layer in layers]
     held_weights = dict.fromkeys(stored[n] for n, layer in enumerate(layers) if layer.is_held)
     held = {data: weights.position(data) for data in held_weights}

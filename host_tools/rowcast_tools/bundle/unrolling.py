@@ -19,7 +19,8 @@ def steps_of(tables: bytes) -> Iterator[tuple[int, int, list[list[int]]]]:
     """Each step's kind and operand, with the numbers of a move or of a unit's parts.
 
     A pair comes just before its two units, which have no parts. Where it pairs two parts, it is
-    not a step: the first of them gets a fourth number instead.
+    not a step: the first of them gets a fourth number instead. After that come the actions of any
+    reads that lie between the two.
     """
     fields = struct.unpack_from(f"<{len(tables) // 2}H", tables)
     position = struct.unpack_from("<I", tables, 4 * layout.TABLES_SEQUENCE)[0] // 2
@@ -51,6 +52,10 @@ def steps_of(tables: bytes) -> Iterator[tuple[int, int, list[list[int]]]]:
                 raise BadSequence("a part follows no unit")
             held[2].append(numbers[0] + [True] * paired)
             paired = False
+            continue
+        action = operand % (1 << layout.ACTION_SHIFT)
+        if held and held[2][-1][3:] and (kind, action) == (layout.STEP_ACT, layout.ACTION_READ):
+            held[2][-1].append(operand)
             continue
         if held:
             yield held

@@ -100,10 +100,13 @@ def _pausing_tables(bundle: BundleFile) -> tuple[bytes, Counter[int]]:
         if kind == layout.STEP_LONG:
             steps.append(long_step(operand, *numbers[0]))
         else:
-            steps += [
-                (step(kind, operand),),
-                *(long_step(layout.LONG_PART, *n[:3]) for n in numbers),
-            ]
+            # The sequencer looks just past a unit for its first part, so no loop may end there.
+            unit: tuple[int, ...] = (step(kind, operand),)
+            for part in numbers:
+                steps.append(unit + long_step(layout.LONG_PART, *part[:3]))
+                steps += [(step(layout.STEP_ACT, read),) for read in part[4:]]
+                unit = ()
+            steps += [unit] if unit else []
     sequence = [*encode(steps), *act(layout.ACTION_END) * _IDLE_CALLS]
     struct.pack_into("<I", tables, 4 * layout.TABLES_SEQUENCE, len(tables))
     return bytes(tables) + struct.pack(f"<{len(sequence)}H", *sequence), units

@@ -59,7 +59,7 @@ class Profile(TypedDict):
 def profile_bundle(
     bundle: str | Path, input: Input | None = None, worst_case: bool = True
 ) -> Profile:
-    """Without an input, it uses seeded noise. The worst case takes a second run."""
+    """Without an input, it uses seeded noise."""
     opened = open_bundle(bundle)
     board, core = opened.board, emulated_core(opened)
     frame = Intake(opened.report).frame_of(_noise(opened) if input is None else input)
@@ -70,22 +70,25 @@ def profile_bundle(
         return engines[0]
 
     with rowcast.load(opened.path, engine=engine) as network:
+        worst = engines[0].sample_worst_case(_skipping_rows(opened.report) if worst_case else {})
         run_frame(network, frame)
-        tally = worst = engines[0].tally
-        if worst_case and (skipping := _skipping_rows(opened.report)):
-            engines[0].remove_zeros(skipping)
-            run_frame(network, frame)
-            worst = engines[0].tally
+    tally = engines[0].tally
     kernel_cycles = sum(tally.kernels.values())
     work = kernel_cycles + tally.sequencer + tally.bytecode(REFERENCE) + tally.reads(REFERENCE)
-    cycles = work - tally.overlap
-    slowest = tally.kernels | worst.kernels  # each layer's larger count
-    worst_cycles = work - kernel_cycles + slowest.total() - max(worst.overlap, tally.overlap)
+    overlap = tally.overlaps.total()
+    cycles = work - overlap
+    slowest = tally.kernels | worst.cycles()  # each layer's larger count
+    # The cores share a layer's further cycles as they share the rest.
+    worst_cycles = cycles + sum(
+        round(more * (1 - min(0.5, tally.overlaps[node] / tally.kernels[node])))
+        for node, more in (slowest - tally.kernels).items()
+    )
 
     costs = costs_of(board)
     firmware = tally.bytecode(costs) + tally.reads(costs)
-    waits = costs.flash_wait * sum(tally.read_sizes) + _psram_cycles(opened.report, costs)
-    expected = kernel_cycles - tally.overlap + tally.sequencer + costs.pace * firmware + waits
+    waits = costs.flash_wait * sum(tally.read_sizes.elements())
+    waits += _psram_cycles(opened.report, costs)
+    expected = kernel_cycles - overlap + tally.sequencer + costs.pace * firmware + waits
     limit = native_core(core).least_cycles_per_mac
 
     def milliseconds(count: float) -> float:

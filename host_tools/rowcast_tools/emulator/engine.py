@@ -11,6 +11,7 @@ from rowcast.bundle import Bundle
 
 from .processor import PAGE, Fault, Processor
 from .programs import Tally, program_for
+from .worst_case import WorstCase
 
 _CANARY = b"\xa5"
 _TABLES = -1  # It is neither a slot nor another buffer's role.
@@ -48,9 +49,10 @@ class EmulatedEngine:
     def tally(self) -> Tally:
         return self._program.tally
 
-    def remove_zeros(self, rows: Mapping[int, tuple[int, int]]) -> None:
-        """From now on, these nodes find no zeros in their inputs. That spoils the results."""
-        self._program.without_zeros = rows
+    def sample_worst_case(self, skipping: Mapping[int, tuple[int, int]]) -> WorstCase:
+        """Ask for its cycles after one frame, and run no other."""
+        self._program.worst_case = WorstCase(self._cpu, skipping)
+        return self._program.worst_case
 
     def _copy_in(self, role: int, buffer: Any) -> int:
         if isinstance(buffer, int):
@@ -101,8 +103,7 @@ class EmulatedEngine:
         action = self._program.advance()
         operand, kind = divmod(action, 1 << layout.ACTION_SHIFT)
         if kind == layout.ACTION_READ:
-            size = self._read_sizes[operand]
-            self.tally.read_sizes.append(size)
+            self.tally.read_sizes[self._read_sizes[operand]] += 1
         self._host_wrote = kind != layout.ACTION_KERNEL
         if self._host_wrote:
             self._copy_out(arena)

@@ -29,6 +29,7 @@ class Processor:
         )
         self.read, self.write = self.core.read, self.core.write
         self._next_page = ram
+        self._writable: list[tuple[int, int]] = []
         self._widest = max(kind.size for kind in native.isa.register_classes) if native else 4
         self._stack_top = self.reserve(_STACK_BYTES, writable=True) + _STACK_BYTES
         self._exit = self.host_function(None)
@@ -37,8 +38,13 @@ class Processor:
         """The address of that many bytes, which end within one register of an unmapped page."""
         start, span = self._next_page, aligned(max(size, 1), PAGE)
         self.core.map(start, span, writable, executable)
+        self._writable += [(start, span)] * writable
         self._next_page += span + PAGE
         return start + span - aligned(size, self._widest)
+
+    def snapshot(self) -> list[tuple[int, bytes]]:
+        """All that code could change, as the arguments for `write`."""
+        return [(start, self.read(start, size)) for start, size in self._writable]
 
     def load(self, data: bytes, executable: bool = False) -> int:
         address = self.reserve(len(data), executable=executable)

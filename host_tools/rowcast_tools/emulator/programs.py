@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import struct
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -18,6 +17,7 @@ from ..codegen.native.entry import sequencer_code
 from ..targets import costs, mpy
 from ..targets.cores import CORES
 from .processor import Processor
+from .worst_case import WorstCase
 
 
 @dataclass
@@ -29,15 +29,16 @@ class Tally:
     instructions: int = 0
     actions: int = 0
     kernel_calls: int = 0
-    read_sizes: list[int] = field(default_factory=list)  # A size of 0 is a seek.
-    second_core: int = 0  # the part of `kernels` that is the worker's
-    overlap: int = 0  # how long both cores are at work at once
+    read_sizes: Counter[int] = field(default_factory=Counter)  # A size of 0 is a seek.
+    second_core: int = 0  # how long the worker is at work
+    overlaps: Counter[int] = field(default_factory=Counter)  # by node, while both cores work
 
     def bytecode(self, each: costs.Costs) -> int:
         return each.frame + each.action * self.actions + each.kernel_call * self.kernel_calls
 
     def reads(self, each: costs.Costs) -> int:
-        return sum(each.read_work(size) if size else each.seek for size in self.read_sizes)
+        sizes = self.read_sizes.items()
+        return sum(count * (each.read_work(size) if size else each.seek) for size, count in sizes)
 
 
 def program_for(cpu: Processor, bundle: Bundle, manifest: Any, control: int) -> ViperProgram:
@@ -56,9 +57,7 @@ class ViperProgram:
         self._function_object = self._fake_function_object()
         self._load(bundle, manifest)
         self.tally = Tally()
-        # For the worst case: the nodes whose inputs lose their zeros, with the count and the
-        # size of the rows that a unit reads.
-        self.without_zeros: Mapping[int, tuple[int, int]] = {}
+        self.worst_case: WorstCase | None = None
 
     def _load(self, bundle: Bundle, manifest: Any) -> None:
         self._start, self._advance = self._viper("start"), self._viper("advance")
@@ -83,8 +82,8 @@ class ViperProgram:
     def _node(self) -> int:
         return self._word(layout.CALL_INDEX)
 
-    def _word(self, index: int, offset: int = 0) -> int:
-        return int.from_bytes(self._cpu.read(self._control + offset + 4 * index, 4), "little")
+    def _word(self, index: int) -> int:
+        return int.from_bytes(self._cpu.read(self._control + 4 * index, 4), "little")
 
     def _fake_function_object(self) -> int:
         """Viper finds its helpers through its function object. Our objects are plain ints."""
@@ -119,7 +118,6 @@ class _SlicedProgram(ViperProgram):
 
     _running: int | None = None
     _since = 0
-    _record = 0  # the arena offset of the next call's record
 
     def _enter(self, is_kernel: bool) -> None:
         if self._running is not None:
@@ -127,11 +125,6 @@ class _SlicedProgram(ViperProgram):
             self.tally.kernels[self._running] += spent
             self.tally.sequencer -= spent
         self._running, self._since = self._node() if is_kernel else None, self._cpu.core.cycles
-        if self._running is not None and self._running in self.without_zeros:
-            rows, size = self.without_zeros[self._running]
-            slots = range(layout.CALL_ROWS, layout.CALL_ROWS + 2 * rows, 2)
-            for row in filter(None, (self._word(slot, self._record) for slot in slots)):
-                self._cpu.write(row, self._cpu.read(row, size).replace(b"\0", b"\1"))
 
     def advance(self) -> int:
         action = super().advance()
@@ -148,6 +141,8 @@ class NativeProgram(_SlicedProgram):
     Emulators are slow to run code that changes. So where a core would empty its caches, the block
     that has just been installed gets an address of its own, and runs there.
     """
+
+    _record = 0  # the arena offset of the next call's record
 
     def _load(self, bundle: Bundle, manifest: Any) -> None:
         cpu, architecture = self._cpu, CORES[self._cpu.name].architecture
@@ -168,6 +163,12 @@ class NativeProgram(_SlicedProgram):
     def start(self, *addresses: int) -> int:
         return super().start(*addresses, *self._buffer)
 
+    def _routine(self, address: int) -> None:
+        if self._running is None:  # Otherwise it is only another code block's that starts here.
+            self._enter(True)
+            if self.worst_case:
+                self.worst_case.note(address, self._control + self._record)
+
     def _move_block(self) -> None:
         cpu = self._cpu
         code = cpu.read(*map(self._word, (layout.CONTROL_CODE_ENTRY, layout.CONTROL_CODE_BYTES)))
@@ -175,7 +176,7 @@ class NativeProgram(_SlicedProgram):
             self._blocks[code] = address = cpu.load_code(code) & ~1
             for offset in self._routines:
                 if offset < len(code):
-                    cpu.core.on_block[address + offset] = partial(self._enter, True)
+                    cpu.core.on_block[address + offset] = partial(self._routine, address + offset)
         entry = struct.pack("<I", self._blocks[code])
         cpu.write(self._control + 4 * layout.CONTROL_CODE_ENTRY, entry)
 
@@ -189,26 +190,30 @@ class PairedProgram(NativeProgram):
     def _load(self, bundle: Bundle, manifest: Any) -> None:
         super()._load(bundle, manifest)
         self._second_record = layout.ADDRESS_BYTES * manifest["hooks"][-1][1]
-        self._forked = self._first_core = 0
+        self._forked = self._joined = self._first_core = 0
         self._cpu.core.on_block[self._entries["fork"]] = self._fork
         self._cpu.core.on_block[self._entries["join"]] = self._join
 
+    def _now(self) -> int:
+        """The time on one core, with the firmware's work, since a pair may hold a read."""
+        firmware = self.tally.bytecode(costs.REFERENCE) + self.tally.reads(costs.REFERENCE)
+        return self._cpu.core.cycles + firmware
+
     def _fork(self) -> None:
-        self._forked = 0
+        self._forked = -1
 
     def _join(self) -> None:
         self._enter(False)
-        self._first_core = self._cpu.core.cycles - self._forked
-        self._record = self._second_record
+        self._first_core = self._now() - self._forked
+        self._joined, self._record = self._cpu.core.cycles, self._second_record
 
     def _enter(self, is_kernel: bool) -> None:
-        now = self._cpu.core.cycles
-        if is_kernel and self._running is not None:
-            return  # A routine of another code block starts at this offset.
-        self._forked = self._forked or now  # The worker starts as the sequencer goes on.
+        if self._forked < 0:  # The worker starts as the sequencer goes on.
+            self._forked = self._now()
         if self._record and self._running is not None:
-            self.tally.second_core += now - self._since
-            self.tally.overlap += min(now - self._since, self._first_core)
+            spent = self._cpu.core.cycles - self._joined
+            self.tally.second_core += spent
+            self.tally.overlaps[self._running] += min(spent, self._first_core)
             self._record = 0
         super()._enter(is_kernel)
 

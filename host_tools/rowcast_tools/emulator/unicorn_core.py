@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import unicorn
@@ -44,6 +44,16 @@ _ARM_MODELS = {
 }
 
 
+@dataclass(slots=True)
+class _Block:
+    """A run of instructions that ends in a branch."""
+
+    end: int
+    costs: list[Cost]
+    # By address: each block that has come next, with its cycles and its count of instructions.
+    edges: dict[int, tuple[_Block, int, int]] = field(default_factory=dict)
+
+
 class UnicornCore(Core):
     def __init__(self, name: str, count_cycles: bool, check_alignment: bool) -> None:
         super().__init__()
@@ -57,9 +67,9 @@ class UnicornCore(Core):
         self.code_bit = self._convention.code_bit
         self.identity = self._convention.return_instruction
         self._timings = TIMINGS[CORES[name].timings or ""]
-        self._blocks: dict[tuple[int, int], list[Cost]] = {}
-        self._edges: dict[tuple[int, int, int, int], tuple[int, int]] = {}
-        self._previous = (0, 0)
+        self._disassembler = self._timings.disassembler()
+        self._blocks: dict[int, _Block] = {}
+        self._outside = self._latest = _Block(0, [])
         if count_cycles:
             self._cpu.hook_add(unicorn.UC_HOOK_BLOCK, self._count)
         # Unicorn's Cortex-M0 faults by itself, and the other Arm cores allow such accesses.
@@ -95,7 +105,7 @@ class UnicornCore(Core):
             cpu.reg_write(register, value & 0xFFFFFFFF)
         cpu.reg_write(convention.stack, stack)
         cpu.reg_write(convention.link, exit)
-        self._previous = (0, 0)
+        self._latest = self._outside
         try:
             cpu.emu_start(address, exit & ~1)
         except unicorn.UcError as error:
@@ -108,30 +118,31 @@ class UnicornCore(Core):
             raise Fault(f"unaligned {size}-byte access at {address:#x}")
 
     def _count(self, _cpu: Any, address: int, size: int, _data: object) -> None:
-        block = (address, size)
-        edge = self._previous + block
-        self._previous = block
+        """This runs a million times in a frame, so it only follows an edge that has its price."""
         try:
-            cycles, instructions = self._edges[edge]
+            self._latest, cycles, instructions = self._latest.edges[address]
         except KeyError:
-            cycles, instructions = self._edges[edge] = self._price(edge[:2], block)
+            edges = self._latest.edges
+            self._latest, cycles, instructions = edges[address] = self._edge(address, size)
         if address in self.on_block:
             self.on_block[address]()
         self.cycles += cycles
         self.instructions += instructions
 
-    def _price(self, before: tuple[int, int], block: tuple[int, int]) -> tuple[int, int]:
+    def _edge(self, address: int, size: int) -> tuple[_Block, int, int]:
         """A taken branch's penalty is charged to the block that it lands in."""
         timings = self._timings
-        if block not in self._blocks:
-            listing = list(timings.disassembler().disasm_lite(self.read(*block), block[0]))
-            if sum(size for _, size, _, _ in listing) != block[1]:
-                raise Fault(f"an unknown instruction near {block[0]:#x}")
-            self._blocks[block] = [timings.cost(name, text) for _, _, name, text in listing]
-        costs = self._blocks[block]
+        if address not in self._blocks:
+            listing = list(self._disassembler.disasm_lite(self.read(address, size), address))
+            if sum(length for _, length, _, _ in listing) != size:
+                raise Fault(f"an unknown instruction near {address:#x}")
+            costs = [timings.cost(name, text) for _, _, name, text in listing]
+            self._blocks[address] = _Block(address + size, costs)
+        block, before = self._blocks[address], self._latest
+        costs = block.costs
         cycles = sum(cost.cycles for cost in costs) + sum(map(timings.pairing, costs, costs[1:]))
-        if before in self._blocks:
-            last = self._blocks[before][-1]
-            taken = last.always_branches or sum(before) != block[0]
+        if before.costs:
+            last = before.costs[-1]
+            taken = last.always_branches or before.end != address
             cycles += timings.taken_branch if taken else timings.pairing(last, costs[0])
-        return cycles, len(costs)
+        return block, cycles, len(costs)

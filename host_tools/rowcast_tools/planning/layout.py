@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ..ir.layer import aligned, padded
+from .overlapping import LateReads
 from .plan import (
+    WORTH_A_SEEK,
     Call,
     CodeBlock,
     Extent,
@@ -48,7 +52,8 @@ class _Builder:
         self.steps: list[Step] = []
         self.segments: list[PlacedSegment] = []
         self.whole = [(0, work.base)]  # extents that must not be split between pieces
-        self.moved = 0
+        self.moved = self.overlapped = 0
+        self.copies = Counter(x.weights for x in work.layers if len(x.weights) >= WORTH_A_SEEK)
         self.longest_call = LongestCall(0, 0)
         resident, self.routines = work.code_block(range(len(self.tasks) * work.resident_code))
         self.steps += [CodeBlock(None, resident)] if resident else []
@@ -73,7 +78,7 @@ class _Builder:
         blocks = {
             # The code lies just below the weights, so that one read brings both.
             ("weights", -1): Block(
-                len(code) + sum(work.aligned(len(data)) for data in loads[0]), -1
+                len(code) + sum(work.aligned(len(data)) for data in loads[0].values()), -1
             ),
             ("pool", -1): Block(pool, -1),
         }
@@ -179,60 +184,67 @@ class _Builder:
                     high[node], high[reader] = size, max(high[reader], size)
         return high
 
-    def loads(self, segment: Segment) -> list[list[bytes]]:
-        """What is read from the file before each of the segment's passes."""
-        layers = self.work.layers[segment.start : segment.stop]
+    def loads(self, segment: Segment) -> list[dict[int, bytes]]:
+        """What is read from the file for each node, in each of the segment's passes."""
+        layers, first, rules = self.work.layers, segment.start, self.work.rules
         if segment.pass_channels:
-            return [[data] for data in layers[0].pass_weights(segment.pass_channels)]
-        rules = self.work.rules
-        read = [] if rules.mapped else [layer for layer in layers if not layer.is_held]
-        return [[padded(layer.weights, rules.alignment) for layer in read]]
+            return [{first: data} for data in layers[first].pass_weights(segment.pass_channels)]
+        read = (node for node in range(first, segment.stop) if self.work.weights[node])
+        return [{node: padded(layers[node].weights, rules.alignment) for node in read}]
 
     def add_steps(
-        self, segment: Segment, schedule: Schedule, code: CodeBlock, loads: list[list[bytes]]
+        self, segment: Segment, schedule: Schedule, code: CodeBlock, loads: list[dict[int, bytes]]
     ) -> None:
         assert code.offset is not None
         self.whole.append((code.offset, len(code.data)))
         if code.data and not self.work.rules.mapped:
             self.steps.append(Read(code.offset, code.data, is_code=True))
         for number, load in enumerate(loads):
-            offset = code.offset + len(code.data)
-            for data in filter(None, load):
-                self.steps.append(Read(offset, data))
+            offset, reads = code.offset + len(code.data), []
+            for node, data in load.items():
+                reads.append((node, Read(offset, data)))
                 self.whole.append((offset, len(data)))
                 offset += len(data)
-            self.steps += [code] if code.data and not number else []
-            self.steps += self.units(segment, schedule, number)
+            late = LateReads(self.work, reads)
+            # Tiles share their weights in the file, so all must read them in the same pieces.
+            is_tile = any(self.copies[self.work.layers[node].weights] > 1 for node in load)
+            if is_tile or not self.work.rules.pairs_rows:
+                late.finish_reads()
+            self.add_units(late, segment, schedule, number)
+            steps = late.steps()
+            if code.data and not number:
+                steps.insert(sum(1 for _ in takewhile(lambda x: isinstance(x, Read), steps)), code)
+            self.steps += steps
+            self.overlapped += late.saved_cycles
 
-    def units(self, segment: Segment, schedule: Schedule, pass_number: int) -> list[Step]:
+    def add_units(
+        self, late: LateReads, segment: Segment, schedule: Schedule, pass_number: int
+    ) -> None:
         """The steps that make one pass's rows."""
-        work = self.work
+        work, channels = self.work, {}
         alone: dict[int, list[Step]] = {}  # for a unit that has no other row to run beside
         paired = set()
         for node in range(segment.start, segment.stop):
             task, layer = self.tasks[node], work.layers[node]
             parts = [] if segment.pass_channels else work.parts[node]
             alone[node] = [*[Call(task.node)] * layer.hook_units, task.node, *parts]
+            left = task.shape.channels - pass_number * segment.pass_channels
+            channels[node] = min(left, segment.pass_channels or left)
             if work.shared[node]:
                 if task.batch > 1 and not parts:
                     paired.add(node)
-                left = task.shape.channels - pass_number * segment.pass_channels
-                parts = parts or halves(task, layer, min(left, segment.pass_channels or left))
+                parts = parts or halves(task, layer, channels[node])
                 alone[node] = in_pairs(task.node, parts) or alone[node]
-        steps: list[Step] = []
         made = dict.fromkeys(alone, 0)
         order = iter(schedule.order[schedule.order >= segment.start].tolist())
         for node in order:
-            task, count = self.tasks[node], 1
+            task, count, steps = self.tasks[node], 1, alone[node]
             if node in paired and made[node] + 1 < task.units:
-                steps += [Pair(), task.node, self.tasks[next(order)].node]
-                count = 2
-            else:
-                steps += alone[node]
+                count, steps = 2, [Pair(), task.node, self.tasks[next(order)].node]
+            late.add(steps, node, channels[node], count)
             made[node] += count
             if task.delivers and made[node] > task.units - task.shape.height:
-                steps += [Call(task.node, delivers=True)] * count
-        return steps
+                late.add([Call(task.node, delivers=True)] * count, node, 0, 0)
 
     def pieces(self) -> tuple[int, tuple[int, ...]]:
         """Their spacing and their sizes. A piece holds all of whatever starts in it."""
@@ -257,7 +269,7 @@ class _Builder:
         # The cycles of these segments already allow for one move of their page.
         tied = (s.segment for s in self.segments if s.segment.overwrites >= 0 or s.segment.borrowed)
         foreseen = sum(self.tasks[segment.stop - 1].page_bytes for segment in tied)
-        cycles += MOVE_CYCLES_PER_BYTE * (self.moved - foreseen)
+        cycles += MOVE_CYCLES_PER_BYTE * (self.moved - foreseen) - self.overlapped
         return Plan(
             self.work.rules,
             tuple(self.segments),

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from ..targets.costs import REFERENCE, Costs
 
+WORTH_A_SEEK = 512  # shorter weights are stored twice, which costs less than a seek
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -87,7 +89,10 @@ class Call(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """The next two calls run at once. They are two units of one node, or two parts of one unit."""
+    """The next two calls run at once. They are two units of one node, or two parts of one unit.
+
+    Reads may lie between two parts. The first core makes them before its own call.
+    """
 
 
 Step = int | Read | CodeBlock | Move | Part | Call | Pair  # an int makes that node's next unit

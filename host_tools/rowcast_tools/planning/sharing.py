@@ -9,7 +9,7 @@ from ..targets.costs import REFERENCE
 from .plan import Pair, Part, Step
 from .schedule import Task
 
-_PAIR_CYCLES = 1_500  # to hand a call to the second core
+PAIR_CYCLES = 600  # to hand a call to the second core
 
 
 def can_share(task: Task, layer: Layer) -> bool:
@@ -34,12 +34,13 @@ def halves(task: Task, layer: Layer, channels: int) -> list[Part]:
     if not layer.block_channels or channels <= layer.block_channels:
         return []
     parts = split(layer, channels, 2)
-    return parts if _cycles_of(task, layer, parts[1].channels) > _PAIR_CYCLES else []
+    return parts if cycles_of(task, layer, parts[1].channels) > PAIR_CYCLES else []
 
 
-def _cycles_of(task: Task, layer: Layer, channels: int) -> int:
+def cycles_of(task: Task, layer: Layer, channels: float) -> int:
     """What these channels add to one unit."""
-    return (layer.cycles - layer.cycles_per_pass) * channels // task.shape.channels // task.units
+    whole = layer.cycles - layer.cycles_per_pass
+    return int(whole * channels) // task.shape.channels // task.units
 
 
 def in_pairs(node: int, parts: Sequence[Part]) -> list[Step]:
@@ -56,7 +57,7 @@ def saved_cycles(task: Task, layer: Layer, pairs_rows: bool, parts: Sequence[Par
     if not can_share(task, layer):
         return 0
     pairs = task.units // 2 * (pairs_rows and not parts)
-    saved = pairs * (layer.cycles // task.units + REFERENCE.unit - _PAIR_CYCLES)
+    saved = pairs * (layer.cycles // task.units + REFERENCE.unit - PAIR_CYCLES)
     for part in (parts or halves(task, layer, task.shape.channels))[1::2]:
-        saved += (task.units - 2 * pairs) * (_cycles_of(task, layer, part.channels) - _PAIR_CYCLES)
+        saved += (task.units - 2 * pairs) * (cycles_of(task, layer, part.channels) - PAIR_CYCLES)
     return max(saved, 0)

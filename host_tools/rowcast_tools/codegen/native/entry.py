@@ -56,6 +56,8 @@ def sequencer_code(architecture: str, cores: int = 1) -> tuple[bytes, dict[str, 
 
     def routine(function: Callable[..., Any], **arguments: object) -> Routine:
         replacements = {**replacements_for(isa), "UNROLLED_STATEMENTS": 0}
+        if cores > 1 and function is sequencer.advance:
+            replacements[sequencer.list_sources] = lambda *_: None
         flat = tidy(inline(function, replacements, **arguments))
         return compile_routine(flat, isa, outermost=function is _entry)
 
@@ -68,7 +70,8 @@ def sequencer_code(architecture: str, cores: int = 1) -> tuple[bytes, dict[str, 
     if isinstance(isa, Thumb2):
         routines |= {"synchronise": routine(_empty_caches), "barrier": routines["synchronise"]}
     if cores > 1:
-        routines |= {x.__name__: routine(x) for x in (pairing.fork, pairing.join, pairing.serve)}
+        shared = (pairing.list_rows, pairing.fork, pairing.join, pairing.settle, pairing.serve)
+        routines |= {each.__name__: routine(each) for each in shared}
         fixed = {**pairing.signals(isa), "refetch": barrier(isa)}
         routines |= {name: Routine(code, ()) for name, code in fixed.items()}
     return link(routines, isa)
@@ -110,7 +113,7 @@ def _entry(
     """With one argument it advances. With those of `start` it rewinds.
 
     An ESP32 adds to those a function, whose body is the code buffer. For two cores, a mailbox
-    and one more argument make it the worker, and with two more it wakes the worker.
+    and one more argument make it the worker, and with the arena and one more it settles.
     """
     module = tree.load(4, function, mpy.MODULE_OF_FUNCTION)
     helpers = code.settle(tree.load(4, tree.load(4, module, mpy.CONSTANTS_OF_MODULE), 0))
@@ -132,6 +135,8 @@ def _entry(
                 holder = tree.load(4, arguments, given)
                 code.assign(buffer, tree.load(4, holder, mpy.BODY_OF_FUNCTION))
             code.store(4, control, layout.CONTROL_CODE_BUFFER, buffer)
+            if cores > 1:
+                code.store(4, pairing.second_record(code, control), layout.SECOND_ROUTINE, 0)
     with code.otherwise():
         if cores == 1:
             _run_slice(code, control, action, code_bit, cores)
@@ -141,7 +146,7 @@ def _entry(
             with code.when(Operation("==", (count, 2))):
                 code.foreign(call("serve"), control, results=0)
             with code.when(Operation("==", (count, 3))):
-                code.foreign(call("wake"), results=0)
+                code.foreign(call("settle"), control, address(1), results=0)
     return convert(mpy.TO_OBJECT, action, mpy.INT_TYPE)
 
 
@@ -155,6 +160,7 @@ def _run_slice(
     with code.when(buffer), code.when(Operation("!=", (tree.load(4, buffer, 0), control))):
         code.store(4, control, layout.CONTROL_CODE_ENTRY, 0)
     left = code.variable(SLICE_CYCLES // _COST_CYCLES + 1)
+    second = pairing.second_record(code, control) if cores > 1 else 0
 
     def advance() -> None:
         code.assign(action, code.foreign(call("advance"), control, results=1)[0])
@@ -168,16 +174,17 @@ def _run_slice(
 
     with code.repeat(">", left, 0):
         advance()
-        paired = code.settle(Operation("==", (action, layout.ACTION_PAIR))) if cores > 1 else 0
-        with code.when(paired):
+        with code.when(cores > 1 and Operation("==", (action, layout.ACTION_PAIR))):
             advance()
-            code.foreign(call("fork"), control, routine(), results=0)
+            code.foreign(call("fork"), control, second, routine(), results=0)
             advance()
         kind = action & (1 << layout.ACTION_SHIFT) - 1
         with code.when(Operation("==", (kind, layout.ACTION_KERNEL))):
+            if cores > 1:
+                code.foreign(call("list_rows"), control, control, results=0)
             code.foreign(call(None), control, routine(), results=0)
-            with code.when(paired):
-                code.foreign(call("join"), control, results=0)
+            with code.when(cores > 1 and tree.load(4, second, layout.SECOND_ROUTINE)):
+                code.foreign(call("join"), second, results=0)
             record = tree.load(4, control, layout.CALL_NODE)
             code.assign(left, left - tree.load(2, record, layout.NODE_COST))
             code.assign(action, layout.ACTION_KERNEL)

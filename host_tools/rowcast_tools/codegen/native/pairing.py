@@ -1,12 +1,12 @@
 """The machine code that runs the two calls of a pair on two cores.
 
 The first core does all the sequencing. It forks one call to the worker, makes the other itself,
-and joins. So the worker is never at work while Python runs.
+and joins. Python runs between the fork and the join only to read weights.
 """
 
 from __future__ import annotations
 
-from rowcast import layout
+from rowcast import layout, sequencer
 
 from ...targets.isa.base import Isa
 from ...targets.isa.thumb import Thumb
@@ -33,35 +33,49 @@ def signals(isa: Isa) -> dict[str, bytes]:
     }
 
 
-def _second_record(code: Builder, control: Expression) -> tuple[Variable, Variable]:
-    """Its address, and the size of a call record."""
-    tables = code.variable(tree.load(4, control, layout.CONTROL_REGIONS + 2 * layout.REGION_TABLES))
-    size = code.variable(tree.load(4, tables, layout.TABLES_COUNTERS))
-    end = size + tree.load(4, tables, layout.TABLES_NODES) * layout.COUNTER_BYTES
-    return code.variable(control + (end + 7 & -layout.ADDRESS_BYTES)), size
+# The rest of a call record is the scratch and the rows, which are each core's own.
+_COPIED = (
+    layout.CONTROL_REGIONS + 2 * layout.REGION_SPARE, layout.CALL_INDEX, layout.CALL_NODE,
+    layout.CALL_OUTPUT, layout.CALL_WEIGHTS, layout.CALL_ROW, layout.CALL_FIRST_CHANNEL,
+    layout.CALL_CHANNELS,
+)  # fmt: skip
+
+
+def _tables(code: Builder, control: Expression) -> Variable:
+    return code.variable(tree.load(4, control, layout.CONTROL_REGIONS + 2 * layout.REGION_TABLES))
+
+
+def second_record(code: Builder, control: Expression) -> Variable:
+    tables = _tables(code, control)
+    end: Expression = tree.load(4, tables, layout.TABLES_COUNTERS)
+    end += tree.load(4, tables, layout.TABLES_NODES) * layout.COUNTER_BYTES
+    return code.variable(control + (end + 7 & -layout.ADDRESS_BYTES))
+
+
+@generator
+def list_rows(code: Builder, control: Expression, record: Expression) -> None:
+    """Finishes a call record. The core that will make the call does this."""
+    node, row = (
+        code.variable(tree.load(4, record, x)) for x in (layout.CALL_NODE, layout.CALL_ROW)
+    )
+    code.call(sequencer.list_sources, control, record, _tables(code, control), node, row)
 
 
 def _run(code: Builder, record: Expression) -> None:
+    code.foreign(call("list_rows"), tree.load(4, record, layout.SECOND_CONTROL), record, results=0)
     code.foreign(call(None), record, tree.load(4, record, layout.SECOND_ROUTINE), results=0)
 
 
 @generator
-def fork(code: Builder, control: Expression, routine: Expression) -> None:
+def fork(code: Builder, control: Expression, record: Expression, routine: Expression) -> None:
     """Copies the call to the second record, with its own scratch, and offers it to the worker."""
-    record, size = _second_record(code, control)
-    source, target = (code.variable(each + 4 * layout.CALL_NODE) for each in (control, record))
-    end = code.settle(control + size)
-    with code.repeat("!=", source, end):
-        code.store(4, target, 0, tree.load(4, source, 0))  # These are pairs of words.
-        code.store(4, target, 1, tree.load(4, source, 1))
-        code.assign(source, source + 8)
-        code.assign(target, target + 8)
-    for word in (layout.CALL_INDEX, layout.CONTROL_REGIONS + 2 * layout.REGION_SPARE):
+    for word in _COPIED:
         code.store(4, record, word, tree.load(4, control, word))
     words = tree.load(2, tree.load(4, control, layout.CALL_NODE), layout.NODE_SECOND_SCRATCH)
     scratch = tree.load(4, control, layout.CALL_SCRATCH) + words * 4
     code.store(4, record, layout.CALL_SCRATCH, scratch)
     code.store(4, record, layout.SECOND_ROUTINE, routine)
+    code.store(4, record, layout.SECOND_CONTROL, control)
     mailbox = code.variable(tree.load(4, record, layout.SECOND_MAILBOX))
     # A network that runs in an interrupt may find the worker taken.
     user = tree.load(4, mailbox, layout.MAILBOX_USER)
@@ -73,9 +87,8 @@ def fork(code: Builder, control: Expression, routine: Expression) -> None:
 
 
 @generator
-def join(code: Builder, control: Expression) -> None:
+def join(code: Builder, record: Expression) -> None:
     """Waits for the forked call, or makes it here if the worker did not take it."""
-    record, _ = _second_record(code, control)
     mailbox = code.variable(tree.load(4, record, layout.SECOND_MAILBOX))
     with code.when(Operation("==", (tree.load(4, mailbox, layout.MAILBOX_USER), record))):
         job = code.variable(0)
@@ -85,6 +98,21 @@ def join(code: Builder, control: Expression) -> None:
         code.store(4, mailbox, layout.MAILBOX_USER, layout.WORKER_FREE)
     with code.otherwise():
         _run(code, record)
+    code.store(4, record, layout.SECOND_ROUTINE, 0)
+
+
+@generator
+def settle(code: Builder, mailbox: Expression, control: Expression) -> None:
+    """Wakes the worker, and joins it if it has a call in this arena.
+
+    It goes by the mailbox, since the arena may hold anything by now.
+    """
+    code.foreign(call("wake"), results=0)
+    record = code.variable(tree.load(4, mailbox, layout.MAILBOX_USER))
+    with code.when(Operation(">u", (record, layout.WORKER_FREE))):
+        owner = tree.load(4, record, layout.SECOND_CONTROL)
+        with code.when(Operation("==", (owner, control))):
+            code.foreign(call("join"), record, results=0)
 
 
 @generator
