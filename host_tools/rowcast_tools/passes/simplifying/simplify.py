@@ -6,10 +6,12 @@ from collections.abc import Collection
 
 from ...ir.graph import Graph
 from .channels import without_unused_channels
+from .columns import with_merged_windows
 from .fusing import fused
 from .taps import without_unused_taps
 
 
 def simplified(graph: Graph, named: Collection[int] = ()) -> Graph:
     """The nodes in `named` remain nodes of their own, as those of the outputs do."""
-    return fused(without_unused_channels(without_unused_taps(graph)), named)
+    graph = without_unused_channels(without_unused_taps(graph))
+    return with_merged_windows(fused(graph, named), named)

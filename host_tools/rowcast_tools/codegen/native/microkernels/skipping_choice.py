@@ -177,7 +177,8 @@ def with_zeros_skipped(
         index: _Chooser(spec, core, _largest_unit(layer, spends_ram, room is not None))
         for index, layer in enumerate(layers)
         if isinstance(layer, NativeLayer) and (spec := layer.spec) and spec.groups == 1
-        if spec.zero_share >= _FEWEST_ZEROS
+        # A row of one pixel has no other way to share a product, so it may gain with no zeros.
+        if spec.zero_share >= _FEWEST_ZEROS or spec.result.width == 1
     }
     byte_cycles = REFERENCE.read_per_byte if room is None else 0.5
     taken = _taken(layers, choosers, byte_cycles)

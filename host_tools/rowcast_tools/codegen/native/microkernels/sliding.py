@@ -264,7 +264,8 @@ def sliding_layer(spec: ConvolutionSpec, core: NativeCore) -> NativeLayer | None
     few_registers = not isa.has("load2s")
     weights = "pairs" if isa.has("dot+") else "halves"
     if few_registers:
-        weights = "words" if width <= 8 else "bytes"
+        # Words save a cycle in each product, which a single pixel loses by reading them.
+        weights = "words" if width <= 8 and spec.result.height * width > 1 else "bytes"
     written_out = width * taps <= 72
     rows, multiplier = spec.window.rows, spec.result.channels // spec.source.channels
     last_row = rows.positions(spec.result.height - 1)[-1]
