@@ -31,7 +31,7 @@ def python(*arguments):
 
 
 @pytest.mark.parametrize(
-    "kind", ["tflite", "float", "onnx", "zip", "source", "metadata", "samples", "bundle"]
+    "kind", ["tflite", "state", "float", "onnx", "zip", "source", "metadata", "samples", "bundle"]
 )
 def test_a_damaged_file_is_refused_or_runs_exactly(kind):
     # Most damage to these leaves a sound model, which is slow to compile and run.

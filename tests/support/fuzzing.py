@@ -42,6 +42,7 @@ from support.bundles import build
 from support.model_forms import SPELLINGS, in_floats, with_metadata
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import EDGE_MODELS, random_model
+from support.state_ops import STATEFUL_MODELS
 
 MEMORY_BYTES = 3 << 30
 CASE_SECONDS = 20
@@ -95,6 +96,11 @@ def mutated_text(text, rng):
 def tflite_source(number):
     edges = list(EDGE_MODELS.values())
     return random_model(number) if number % 2 else random.Random(number).choice(edges)()
+
+
+@cache
+def stateful_source(name):
+    return STATEFUL_MODELS[name]().to_bytes()
 
 
 @cache
@@ -161,6 +167,11 @@ def compile_and_run(rng, data, suffix, folder, **options):
 
 def fuzz_tflite(rng, folder):
     data = tflite_source(rng.randrange(4 * SOURCES))
+    return compile_and_run(rng, mutated(data, rng), ".tflite", folder)
+
+
+def fuzz_state(rng, folder):
+    data = stateful_source(rng.choice(list(STATEFUL_MODELS)))
     return compile_and_run(rng, mutated(data, rng), ".tflite", folder)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from model_making.flow import Flow
-from support import flow_ops
+from support import flow_ops, state_ops
 from support.random_layers import conv, dense, depthwise
 
 MAP_HEADS = ("NHWC", "NCHW")
@@ -70,6 +70,7 @@ class Recipe:
     head: str
     classes: int
     output_type: str
+    memory: str | None
 
     def build(self, size=None):
         own = self._calibrated(self.size)
@@ -90,6 +91,13 @@ class Recipe:
             flow = flow_ops.transpose(flow, 0, 2, 3, 1)
         for layer in self.layers:
             flow = _layer(rng, flow, layer, inner)
+        if self.memory == "ring":  # Each cell also sees the one that it was in the last run.
+            height = flow.shape[1]
+            flow = state_ops.latest(flow, height, initial=0.25)
+            inner[flow.tensor.name] = flow
+            flow = conv(flow, 3, (2, 1), dilation=(height, 1), padding="VALID")
+        elif self.memory:
+            flow = state_ops.echoed(flow)
         scores = self._head(flow)
         output = answer = scores.softmax() if rng.random() < 0.3 else scores
         if self.head == "1xCx1x1" and rng.random() < 0.5:

@@ -53,6 +53,15 @@ def test_a_variable_that_only_shifts_becomes_a_ring():
         assert (labels.count("history"), "recall" in labels) == (rings, not rings), name
 
 
+def test_windows_over_parts_of_a_ring_merge_unless_one_is_tapped(tmp_path):
+    model = STATEFUL_MODELS["wake word"]().to_bytes()
+    first = next(n for n in import_tflite(model).graph.nodes if n.op.label == "depthwise 3x1/1")
+    for tap, expected in (((), ["5x1/1"]), ((first.name,), ["3x1/1", "5x1/1"])):
+        labels = [each["op"] for each in build(tmp_path, model, tap=tap).report["layers"]]
+        assert [each.split()[1] for each in labels if "depthwise" in each] == expected
+        assert ("slice" in labels) == bool(tap)
+
+
 def test_an_earlier_output_keeps_the_variables_that_it_needs(tmp_path):
     inner = echoed(start((1, 2, 2, 3)))
     (tmp_path / "m.tflite").write_bytes(conv(echoed(inner), 2).to_bytes())
