@@ -18,6 +18,7 @@ PARTS = {
     "layers": "CORPUS",
     "shapes": None,
     "ops": None,
+    "recurrent": None,
     "camera": None,
     "jpeg": "CORPUS",
     "sound": "CORPUS",

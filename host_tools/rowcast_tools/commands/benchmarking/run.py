@@ -18,6 +18,7 @@ from .models import benchmark_layers, benchmark_models
 from .ops import benchmark_ops
 from .parts import PARTS, Request, Row
 from .planning import benchmark_planning
+from .recurrent import benchmark_recurrent
 from .runtime import benchmark_runtime
 from .shapes import benchmark_shapes
 from .sound import benchmark_sound
@@ -27,6 +28,7 @@ _MEASURES = {
     "layers": benchmark_layers,
     "shapes": benchmark_shapes,
     "ops": benchmark_ops,
+    "recurrent": benchmark_recurrent,
     "camera": benchmark_camera,
     "jpeg": benchmark_jpeg,
     "sound": benchmark_sound,
@@ -43,6 +45,7 @@ class Benchmark(TypedDict, total=False):
     layers: list[Row]
     shapes: list[Row]
     ops: list[Row]
+    recurrent: list[Row]
     camera: list[Row]
     jpeg: list[Row]
     sound: list[Row]

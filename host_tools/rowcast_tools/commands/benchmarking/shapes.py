@@ -18,6 +18,8 @@ from ..profile import profile_program
 from .parts import Request, Row
 
 _BOARDS = ("pico", "pyboard", "pico2-riscv", "esp32", "esp32s3")
+TARGETS = {board: Options(board=board, weights="mapped") for board in _BOARDS}
+TARGETS["pico, viper"] = Options(weights="mapped", kernels="viper")
 _WEIGHT_SPREAD = 45  # about that of trained weights, scaled to -127..127
 
 
@@ -103,11 +105,9 @@ def graph_of(case: Case) -> Graph:
 
 def benchmark_shapes(request: Request) -> Iterator[Row]:
     """The layer's own cycles per MAC, as native code on each board and as viper on a Pico."""
-    targets = {board: Options(board=board, weights="mapped") for board in _BOARDS}
-    targets["pico, viper"] = Options(weights="mapped", kernels="viper")
     for case in request.each(case for case in CASES if request.wants(str(case))):
         row: Row = {"layer": str(case)}
-        for name, options in targets.items():
+        for name, options in TARGETS.items():
             layers = profile_program(Program(graph_of(case)), options)["layers"]
             cycles = sum(layer["cycles"] for layer in layers if layer["macs"])
             row[name] = cycles / sum(layer["macs"] for layer in layers)

@@ -25,6 +25,7 @@ from .dots import DotMicrokernel
 from .gathering import patch_layer
 from .pairs import add_layer, multiply_layer, vector_pairs
 from .patches import vector_convolve
+from .products import products_layer
 from .resampling import resample_layer, vector_resample
 from .rescaling import Lines, dividing_lines, lines_of
 from .shallow import MOST_INPUTS, ShallowMicrokernel
@@ -69,6 +70,9 @@ class VectorBackend(NativeBackend):
             # Scalar code can read a deep dense layer's weights one channel at a time.
             layer = layer if layer.block_bytes <= _LARGE_BLOCK else None
         return self._quicker(layer, partial(super().convolution, spec), self._least_cycles(spec))
+
+    def products(self, spec: ConvolutionSpec) -> Layer:
+        return self._quicker(products_layer(spec), partial(super().products, spec), 0)
 
     def depthwise(self, spec: ConvolutionSpec) -> Layer:
         lines = lines_of(spec.scaling)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....ir.layer import ConvolutionSpec, aligned
-from ....ir.tensors import STORED_OFFSET
+from ....ir.tensors import STORED_OFFSET, Int64Array
 from .gathering import PatchMicrokernel
 from .rescaling import DIGIT_BITS, DIGIT_MASK, Lines, Range, blocked
 from .writer import LANES, VECTOR_BYTES, Writer
@@ -62,9 +62,10 @@ class DotMicrokernel(PatchMicrokernel):
         dots = channels if self.counts_channels else self.channels
         return dots * (2 * self.vectors - self.held + 4) + self.held + 24
 
-    def blocks(self, spec: ConvolutionSpec, lines: Lines) -> Sequence[NDArray[np.integer]]:
-        channels, groups = len(spec.weights), spec.groups
-        runs = spec.weights.reshape(channels, self.rows, -1)
+    def arranged(self, weights: Int64Array) -> Int64Array:
+        """Each channel's weights, in the order in which `sums` reads them."""
+        channels = len(weights)
+        runs = weights.reshape(channels, self.rows, -1)
         weights = np.pad(runs, [(0, 0), (0, 0), (0, self.run_bytes - self.run)])
         weights = weights.reshape(channels, -1)
         weights = np.pad(weights, [(0, 0), (0, -weights.shape[1] % VECTOR_BYTES)])
@@ -73,6 +74,10 @@ class DotMicrokernel(PatchMicrokernel):
             weights[:, : 2 * VECTOR_BYTES] = np.roll(
                 weights[:, : 2 * VECTOR_BYTES], VECTOR_BYTES, 1
             )
+        return weights
+
+    def blocks(self, spec: ConvolutionSpec, lines: Lines) -> Sequence[NDArray[np.integer]]:
+        weights, groups = self.arranged(spec.weights), spec.groups
         bias = spec.bias + STORED_OFFSET * spec.weights.sum(axis=1)
         return (
             blocked(weights, groups)[:, : self.channels].astype(np.int8),
@@ -99,7 +104,7 @@ class DotMicrokernel(PatchMicrokernel):
 
     def pixel(self, writer: Writer, patch: int, block: int, spare: int, *channels: int) -> int:
         weights = writer.offset(block)
-        self._sums(writer, patch, weights, spare, *channels)
+        self.sums(writer, patch, weights, spare, *channels)
         cursor = writer.offset(spare)
         # The last products have loaded the biases too, but into registers that they still held.
         if channels:
@@ -117,7 +122,7 @@ class DotMicrokernel(PatchMicrokernel):
         low = writer.make("and128", low, mask)
         return self.rescaler.write(writer, high, low, first, weights, singles)
 
-    def _sums(self, writer: Writer, patch: int, weights: int, sums: int, *channels: int) -> None:
+    def sums(self, writer: Writer, patch: int, weights: int, sums: int, *channels: int) -> None:
         """Two registers take turns at the weights, and each product loads for its next turn."""
         streamed, emit = self.vectors - self.held, writer.selector.emit
         turns = [writer.load(weights) for _ in range(min(2, self.vectors))]
