@@ -22,7 +22,16 @@ from rowcast_tools.pictures.formats import parse_camera
 from support.bundles import build
 from support.cameras import mirror
 from support.deploying import checksums
-from support.watching import OV7670, camera_board, colour_bundle, frame_for, put_files, scene, until
+from support.watching import (
+    OV7670,
+    camera_board,
+    colour_bundle,
+    frame_for,
+    install,
+    put_files,
+    scene,
+    until,
+)
 
 pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
@@ -33,11 +42,6 @@ def picture_in(url):
 
 def difference(picture, other):
     return np.abs(np.asarray(picture.resize(other.size), int) - np.asarray(other)).mean()
-
-
-def install(board, *bundles):
-    rowcast_tools.flash_runtime(board.port)
-    put_files(board.port, {path.name: path.read_bytes() for path in bundles})
 
 
 def live(watch):

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from model_making.flow import Flow
+from rowcast_tools import flash_runtime
 from rowcast_tools.device.connection import connect
 from rowcast_tools.device.storage import Change, Storage
 from rowcast_tools.options import Options
@@ -77,6 +78,11 @@ def fit_camera(port, driver, camera, frames):
     files |= {"scene.py": _ENDLESS_SCENE.encode(), "camera": str(camera).encode()}
     files |= {f"frame{number}": frame for number, frame in enumerate(frames)}
     put_files(port, files | {"version": str(MEGA_5MP).encode()})
+
+
+def install(board, *bundles):
+    flash_runtime(board.port)
+    put_files(board.port, {path.name: path.read_bytes() for path in bundles})
 
 
 def until(watch, is_so, versions=2000):
