@@ -134,7 +134,8 @@ class Artist:
 
 
 def _answer(label: object, score: float, share: float) -> Answer:
-    return {"label": str(label), "score": float(score), "share": min(1.0, max(0.0, float(share)))}
+    name = label if isinstance(label, str) else f"class {label}"
+    return {"label": name, "score": float(score), "share": min(1.0, max(0.0, float(share)))}
 
 
 def _classes(result: Result) -> list[Answer]:
