@@ -95,6 +95,8 @@ def test_the_board_s_own_bundle_answers(new_board, tmp_path, preset, driver, sou
     install(board, colour_bundle(tmp_path, "gray:8x8", "another.rcb"), bundle)
     put_files(board.port, {"main.py": b"rowcast.load('net.rcb')", "broken.rcb": b"RCB"})
     before, (expected,) = checksums(board), rowcast_tools.run_bundle(bundle, [frame_for(preset)])
+    if source == "stream":  # The host must not take this for the board's, which it has to fetch.
+        colour_bundle(tmp_path, preset, labels="xyz")
     with watch_camera(port=board.port) as watch:
         shown, saved = live(watch), watch.save("cat")
     best = shown["drawing"]["answers"][0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import signal
 import threading
 import webbrowser
@@ -13,7 +14,7 @@ import click
 import rowcast_tools
 
 from .flags import connection_options
-from .output import show
+from .output import show, wants_json
 
 
 @click.command()
@@ -43,4 +44,9 @@ def watch(no_browser: bool, **settings: Any) -> None:
         if not no_browser:
             # Some browsers do not return until they are closed.
             threading.Thread(target=webbrowser.open, args=(page.url,), daemon=True).start()
-        page.wait()
+        with suppress(KeyboardInterrupt):
+            page.wait()
+        counts = [f"{each['name']} {each['count']}" for each in page.state()["classes"]]
+        if len(counts) > 1 and not wants_json():
+            command = shlex.join(["rowcast", "train", settings["photos"], "-o", "model.onnx"])
+            click.echo(f"\nPhotos: {', '.join(counts)}. To learn from them:\n{command}")

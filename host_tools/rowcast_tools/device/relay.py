@@ -11,6 +11,7 @@ import struct
 import time
 from binascii import a2b_base64
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -68,6 +69,11 @@ def bundles_on(connection: Connection) -> dict[str, bytes]:
     return {path: read_file(connection, path, 0, _HEAD_BYTES) for path in paths}
 
 
+def is_copy(bundle: BundleFile, head: bytes) -> bool:
+    with bundle.path.open("rb") as file:
+        return file.read(_HEAD_BYTES) == head
+
+
 def read_file(connection: Connection, path: str, offset: int, size: int) -> bytes:
     data = b""
     while len(data) < size:
@@ -79,17 +85,21 @@ def read_file(connection: Connection, path: str, offset: int, size: int) -> byte
 
 
 def describe_bundle(connection: Connection, path: str, head: bytes) -> BundleFile:
-    """Fetches what describes a board's bundle. The weights stay behind, so it cannot run here."""
+    """Fetches what describes a board's bundle. Its weights stay behind, so do not run it."""
+    damaged = UnreadableBundle(f"The board's {path} is damaged. Deploy it again.")
+    if len(head) < _HEAD_BYTES or not head.startswith(layout.MAGIC):
+        raise damaged
+    # `deploy` leaves a copy in the current folder, which saves seconds on a slow link.
+    with suppress(RowcastError, OSError):
+        if is_copy(own := open_bundle(posixpath.basename(path)), head):
+            return own
     sections = {}
     for index in (layout.SECTION_MANIFEST, layout.SECTION_LABELS, layout.SECTION_REPORT):
         at = layout.HEADER_BYTES + index * layout.SECTION_BYTES
-        is_bundle = len(head) == _HEAD_BYTES and head.startswith(layout.MAGIC)
-        offset, size, checksum = (
-            struct.unpack_from(layout.SECTION_FORMAT, head, at) if is_bundle else (0, 0, -1)
-        )
+        offset, size, checksum = struct.unpack_from(layout.SECTION_FORMAT, head, at)
         sections[index] = read_file(connection, path, offset, size)
         if crc32(sections[index]) != checksum:
-            raise UnreadableBundle(f"The board's {path} is damaged. Deploy it again.")
+            raise damaged
     # The format's number follows the magic bytes, and has to stay the bundle's own.
     hollow = head[: len(layout.MAGIC) + 2] + join_sections(sections)[len(layout.MAGIC) + 2 :]
     with TemporaryDirectory() as folder:
@@ -225,7 +235,7 @@ def _ending(traceback: str) -> BoardError:
     if cause.startswith("Error: "):
         return failure(traceback)
     if cause.startswith("ImportError"):
-        remedy = "Put the camera's driver on the board, or install firmware that has it."
+        remedy = "Check that --camera names the right driver, and that the board has that driver."
     elif cause.startswith("MemoryError"):
         remedy = "Give --camera a smaller size."
     else:

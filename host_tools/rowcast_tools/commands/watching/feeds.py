@@ -16,7 +16,15 @@ from PIL import ImageOps
 
 from ...bundle.container import BundleFile
 from ...device.connection import Connection, connect
-from ...device.relay import Capture, Relay, UnreadableBundle, bundles_on, describe_bundle, read_file
+from ...device.relay import (
+    Capture,
+    Relay,
+    UnreadableBundle,
+    bundles_on,
+    describe_bundle,
+    is_copy,
+    read_file,
+)
 from ...errors import RowcastError
 from ...options import Options
 from ...pictures.files import PICTURE_SUFFIXES, encode_frame
@@ -182,8 +190,7 @@ class BoardFeed:
         """Returns the bundle, the path of the board's copy, and why there is none to show."""
         heads = bundles_on(connection)
         if self.bundle:
-            data = self.bundle.path.read_bytes()
-            copies = (path for path, head in heads.items() if head and data.startswith(head))
+            copies = (path for path, head in heads.items() if is_copy(self.bundle, head))
             return self.bundle, next(copies, None), ""
         program = (self.program or "").encode() or read_file(
             connection, "main.py", 0, _PROGRAM_BYTES

@@ -19,6 +19,7 @@ from .feeds import Controls, Feed, Shot, camera_of
 
 _RETRY_SECONDS = 1
 _SAVE_SECONDS = 300  # A whole VGA frame takes over a minute at 115,200 baud.
+_TROUBLE_SECONDS = 10  # how long a save waits for a camera that is failing
 _FRAMES_AVERAGED, _MOST_FRAMES_A_SECOND = 8, 30
 
 
@@ -203,8 +204,9 @@ class Session:
         with self._changed:
             name = self._album.add_class(name) if name not in self._album.counts else name
             self._savers += 1
+            seconds = _SAVE_SECONDS if self._times else _TROUBLE_SECONDS
             self._changed.wait_for(
-                lambda: is_ready() or self.is_stopped or not self._is_connected, _SAVE_SECONDS
+                lambda: is_ready() or self.is_stopped or not self._is_connected, seconds
             )
             self._savers -= 1
             if not (is_ready() and self._shot):
