@@ -250,6 +250,9 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
     optional = _without_empty(
         quantization=program.quantization,
         code=code.native and _listing(contents),
+        state_bytes=graph.has_state
+        and (place := contents.tables.state)
+        and place.stop - place.start,
         taps=program.taps,
         by_rows=program.by_rows,
         decoder=program.decoder and program.decoder.name,

@@ -79,6 +79,9 @@ def _channel(_context: click.Context, _parameter: click.Parameter, text: str) ->
 @click.option(
     "--draw", metavar="FOLDER", help="Write each frame with its objects and region marked."
 )
+@click.option(
+    "--carry-state", is_flag=True, help="Take the inputs as one sequence, with no reset between."
+)
 @json_option
 def run_command(
     bundle: str,
@@ -91,6 +94,7 @@ def run_command(
     aim: str | None,
     decode: str | None,
     draw: str | None,
+    carry_state: bool,
     **decoding: Any,
 ) -> None:
     """Run BUNDLE on pictures, sounds, raw frames, tensors, CSV, or folders of them."""
@@ -118,7 +122,9 @@ def run_command(
     results, entries, found = [], [], []
     with progress("Running") as update:
         for source, result in zip(
-            sources, rowcast_tools.run_bundle(bundle, sources, on, update, aim, cutoff), strict=True
+            sources,
+            rowcast_tools.run_bundle(bundle, sources, on, update, aim, cutoff, carry_state),
+            strict=True,
         ):
             results.append(result)
             entries.append(result_entry(str(source), result))

@@ -214,5 +214,6 @@ class Report(TypedDict):
     by_rows: NotRequired[Sequence[int]]
     decoder: NotRequired[str]
     region: NotRequired[Sequence[RegionReport]]
+    state_bytes: NotRequired[int]  # only for a model with state; `ram` counts them in `tables`
     hop_rows: NotRequired[int]
     slides: NotRequired[bool]

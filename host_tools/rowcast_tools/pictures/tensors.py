@@ -31,6 +31,7 @@ class Sample(NamedTuple):
     number: int  # its line in a spreadsheet, or its place in a stack
     frame: NDArray[np.uint8]
     label: str | None = None
+    follows: bool = False  # it is a later step of the sequence that the sample before it is in
 
     def __str__(self) -> str:
         return f"{self.path}:{self.number}"
@@ -71,6 +72,16 @@ class Inputs(NamedTuple):
         labels: Sequence[str | None] = sheet.labels or [None] * len(sheet.lines)
         rows = zip(sheet.lines, self._joined(stacks), labels, strict=True)
         return [Sample(path, *each) for each in rows]
+
+    def steps_of(self, sequence: Path | NDArray[Any]) -> list[Sample]:
+        """The steps in a stack of input tensors, or in its .npy file. None, if it is no stack."""
+        path = sequence if isinstance(sequence, Path) else Path()
+        try:
+            stack = np.load(path, allow_pickle=False) if sequence is path else sequence
+            frames = self.frames_of((stack,))
+        except (RowcastError, OSError, ValueError, EOFError):
+            return []  # Reading it as one input will say what is wrong.
+        return [Sample(path, at + 1, frame, follows=at > 0) for at, frame in enumerate(frames)]
 
     def frames_of(self, tensors: Tensors) -> Frames:
         """Each input is one tensor or a stack of them. They go by name, or else in order."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import compress
 from pathlib import Path
 from typing import TypedDict
 
@@ -13,7 +13,7 @@ from ...errors import RowcastError
 from ...pictures.class_folders import Classes
 from ...pictures.inputs import files_in
 from .hearing import takes_sound
-from .intake import Input, inputs_of, suffixes_of, tables_in
+from .intake import Input, inputs_of, steps_of, suffixes_of, tables_in
 from .run import run_bundle
 
 
@@ -55,10 +55,13 @@ def evaluate_bundle(
         raise RowcastError(f"{folder} holds no {kind}. Put them in a subfolder for each class.")
     # Automatic contrast learns from the frame before, which for a still scene is the same one.
     repeats = 2 if opened.report["frames"]["settings"].get("contrast") == "auto" else 1
-    results = run_bundle(bundle, [each for each in sources for _ in range(repeats)], on, progress)
+    runs = [[*steps_of(each, opened.report)] for each in sources]
+    runs = [steps * repeats if len(steps) == 1 else steps for steps in runs]
+    results = run_bundle(bundle, [step for steps in runs for step in steps], on, progress)
     answers: dict[str, Counter[str]] = {truth.name: Counter() for truth in sorted(truths)}
     mistakes: list[Mistake] = []
-    pairs = zip(sources, truths, islice(results, repeats - 1, None, repeats), strict=True)
+    is_last = (at == len(steps) - 1 for steps in runs for at in range(len(steps)))
+    pairs = zip(sources, truths, compress(results, is_last), strict=True)
     for source, truth, result in pairs:
         answer = classes.answer(result.class_number, float(result.scores[0].max()))
         if result.hearing and result.scores[0][0].size == 1:

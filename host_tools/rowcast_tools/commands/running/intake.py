@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,10 @@ def tables_in(path: Path, report: Report) -> list[Path]:
 
 
 def expand_inputs(inputs: Iterable[Input], report: Report) -> list[Input]:
-    """A folder stands for its files, and a spreadsheet or an .npz file for its samples."""
+    """A folder stands for its files, and a spreadsheet or an .npz file for its samples.
+
+    For a model with state, a stack of tensors stands for its steps.
+    """
     model = inputs_of(report)
     expanded: list[Input] = []
     for source in [inputs] if isinstance(inputs, (str, Path)) else inputs:
@@ -77,7 +80,20 @@ def expand_inputs(inputs: Iterable[Input], report: Report) -> list[Input]:
                 f"{source} holds nothing to run. "
                 f"Give a folder of {', '.join(suffixes_of(report))} files."
             )
-    return expanded
+    return [step for source in expanded for step in steps_of(source, report)]
+
+
+def steps_of(source: Input, report: Report) -> Sequence[Input]:
+    """The runs that one input makes, which are several only for a sequence."""
+    if "state_bytes" not in report or takes_sound(report):
+        return [source]
+    if isinstance(source, np.ndarray):
+        steps = inputs_of(report).steps_of(source)
+    elif isinstance(source, (str, Path)) and Path(source).suffix.lower() == ".npy":
+        steps = inputs_of(report).steps_of(Path(source))
+    else:
+        steps = []
+    return steps if len(steps) > 1 else [source]
 
 
 def _frame_of_array(array: NDArray[Any], camera: Camera) -> bytes | None:

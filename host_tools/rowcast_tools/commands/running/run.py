@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ...bundle.container import BundleFile, open_bundle
+from ...errors import RowcastError
 from .aiming import Aim, View, aimed_view
 from .hearing import frames_of_clip, result_of_clip, takes_sound
 from .intake import Input, Intake, expand_inputs
@@ -24,12 +25,16 @@ def run_bundle(
     progress: Callable[[int, int], None] = lambda done, total: None,
     aim: Aim | None = None,
     cutoff: float | None = None,
+    carry_state: bool = False,
 ) -> Iterator[Result]:
     """Yields a result for each input: a path, a Pillow picture, a frame's bytes or a tensor.
 
     Several inputs come as a tuple or a dict of tensors. A folder stands for its files, and a
     spreadsheet for its samples. For `progress`, reading an input and running it are a step each.
     `aim` holds the arguments of `net.warp.crop`.
+
+    A model with state is reset before each input, unless `carry_state` is set. A stack of tensors
+    is one sequence, and gives a result for each step.
 
     With a microphone, an input is a clip: a path, or samples at 16 kHz. Each starts afresh, and
     `cutoff` replaces the bundle's own.
@@ -38,13 +43,22 @@ def run_bundle(
     intake, sources = Intake(opened.report), expand_inputs(inputs, opened.report)
     view = aimed_view(opened.report, aim)
     if takes_sound(opened.report):
+        if carry_state:
+            raise RowcastError("Each clip of sound starts afresh. Join the clips into one instead.")
         yield from _run_clips(opened, sources, on, progress, cutoff)
         return
     count, steps = max(1, _BATCH_BYTES // opened.manifest["frame_bytes"]), itertools.count(1)
-    for start in range(0, len(sources), count):
+    # A batch loads the network anew, so it may begin only where any state is reset anyway.
+    has_state = "state_bytes" in opened.report
+    is_first = [not (carry_state or getattr(each, "follows", False)) for each in sources]
+    starts = [0]
+    for index in range(len(sources)):
+        starts += [index] * (index >= starts[-1] + count and is_first[index])
+    for start, stop in itertools.pairwise([*starts, len(sources)] if sources else []):
         frames = []
-        for source in sources[start : start + count]:
-            frames.append(intake.frame_of(source))
+        for index in range(start, stop):
+            frames += [RESET] * (has_state and is_first[index])
+            frames.append(intake.frame_of(sources[index]))
             progress(next(steps), 2 * len(sources))
         done = start
         try:
