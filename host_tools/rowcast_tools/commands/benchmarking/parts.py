@@ -19,6 +19,7 @@ PARTS = {
     "shapes": None,
     "ops": None,
     "recurrent": None,
+    "state": None,
     "camera": None,
     "jpeg": "CORPUS",
     "sound": "CORPUS",

@@ -22,6 +22,7 @@ from .recurrent import benchmark_recurrent
 from .runtime import benchmark_runtime
 from .shapes import benchmark_shapes
 from .sound import benchmark_sound
+from .state import benchmark_state
 
 _MEASURES = {
     "models": benchmark_models,
@@ -29,6 +30,7 @@ _MEASURES = {
     "shapes": benchmark_shapes,
     "ops": benchmark_ops,
     "recurrent": benchmark_recurrent,
+    "state": benchmark_state,
     "camera": benchmark_camera,
     "jpeg": benchmark_jpeg,
     "sound": benchmark_sound,
@@ -46,6 +48,7 @@ class Benchmark(TypedDict, total=False):
     shapes: list[Row]
     ops: list[Row]
     recurrent: list[Row]
+    state: list[Row]
     camera: list[Row]
     jpeg: list[Row]
     sound: list[Row]
