@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from rowcast.bundle import Bundle
 from ..bundle.container import BundleFile, open_bundle
 from ..emulator.engine import EmulatedEngine
 from ..ir.program import Program
-from ..ir.report import Report
+from ..ir.report import Listening, Report
 from ..options import Options
 from ..targets.cores import CORES, native_core
 from ..targets.costs import REFERENCE, Costs, costs_of
@@ -43,6 +43,7 @@ class Profile(TypedDict):
     cycles: int
     ms: float
     expected_ms: float  # with this board's own costs for its firmware and its buses
+    core_share: NotRequired[float]  # with a microphone: `expected_ms` over the time between steps
     worst_cycles: int | None  # when no layer finds a zero to skip; None if it was not asked for
     worst_ms: float | None
     core_cycles: list[int]  # how long each core is at work; `cycles` is the time that elapses
@@ -109,7 +110,7 @@ def profile_bundle(
         for index, layer in enumerate(opened.report["layers"])
         if index
     ]
-    return {
+    profile: Profile = {
         "board": board.name,
         "clock_mhz": board.clock_mhz,
         "method": _method(board.core, core),
@@ -128,6 +129,9 @@ def profile_bundle(
         "macs": opened.report["macs"],
         "layers": layers,
     }
+    if listening := opened.report["frames"].get("listening"):
+        profile["core_share"] = profile["expected_ms"] / Listening(*listening).hop_ms
+    return profile
 
 
 def profile_program(program: Program, options: Options) -> Profile:
@@ -166,6 +170,8 @@ def _method(wanted: str, used: str) -> str:
 
 
 def _noise(bundle: BundleFile) -> Input:
+    if "microphone" in bundle.report["frames"]:
+        return np.random.default_rng(0).bytes(bundle.report["frame_bytes"])
     port = bundle.report["input"]
     levels = np.random.default_rng(0).integers(-128, 128, port["shape"])
     if port["dtype"] == "float32":

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 
+from .bundles import core_share
 from .tables import dimensions, table
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ def frame_time(profile: Profile) -> str:
     )
     if profile["expected_ms"] != profile["ms"]:
         text += f" With this board's firmware and buses, expect {profile['expected_ms']:,.1f} ms."
+    if "core_share" in profile:
+        text += f" Listening takes {core_share(profile['core_share'])}."
     return text
 
 
