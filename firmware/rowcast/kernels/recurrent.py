@@ -19,6 +19,7 @@ from .memory import (
     fill_words,
     load_address,
     load_signed,
+    nearby,
     parameter,
     source_row,
     state_address,
@@ -26,15 +27,18 @@ from .memory import (
 from .scaling import bias_of, clamp, rounded_product, rounded_shift
 from .wide_sums import WIDE_OFFSET, WideOutput, line_of, patch_of
 
-MAY_OVERFLOW = layout.CONV_DEPTH + 2  # A microkernel has the field before this one.
-STEPS_PER_ROW = MAY_OVERFLOW + 1  # of the gates' inputs
-SUMS_WORD = MAY_OVERFLOW + 2  # where the gates' sums lie in the scratch
-STATE_WORD = MAY_OVERFLOW + 3  # and where the state does, or 0 if it lasts between runs
-GIVES_CELL = MAY_OVERFLOW + 4  # whether the result is an LSTM's cell
-BLOCKS_WORD = MAY_OVERFLOW + 5  # where the microkernel's blocks lie in the weights
-CELL_SHIFT = MAY_OVERFLOW + 6  # from a gated candidate to the cell's steps
-GATE_LIMIT = MAY_OVERFLOW + 7  # the largest sum that the gates' curve covers
-GATE_CURVE = MAY_OVERFLOW + 8  # Each curve has three fields: its table's word, a gain and a shift.
+SCALING_METHOD = layout.CONV_DEPTH + 2  # A microkernel has the field before this one.
+STEPS_PER_ROW = SCALING_METHOD + 1  # of the gates' inputs
+SUMS_WORD = SCALING_METHOD + 2  # where the gates' sums lie in the scratch
+STATE_WORD = SCALING_METHOD + 3  # and where the state does, or 0 if it lasts between runs
+GIVES_CELL = SCALING_METHOD + 4  # whether the result is an LSTM's cell
+BLOCKS_WORD = SCALING_METHOD + 5  # where the microkernel's blocks lie in the weights
+CELL_SHIFT = SCALING_METHOD + 6  # from a gated candidate to the cell's steps
+GATE_LIMIT = SCALING_METHOD + 7  # the largest sum that the gates' curve covers
+CLAMPS_ADDED = SCALING_METHOD + 8  # whether what is added to a cell must be cut to 16 bits
+GATE_CURVE = (
+    SCALING_METHOD + 9
+)  # Each curve has three fields: its table's word, a gain and a shift.
 CANDIDATE_CURVE = GATE_CURVE + 3
 CELL_CURVE = GATE_CURVE + 6
 
@@ -82,7 +86,7 @@ def _line_up(call: int, microkernel: Any, pixel: int, source: int) -> int:
 
 @viper
 def _wide_output(call: int) -> WideOutput:
-    return WideOutput(parameter(call, layout.OUT_SHIFTS_LEFT), parameter(call, MAY_OVERFLOW))
+    return WideOutput(parameter(call, SCALING_METHOD))
 
 
 @kernel
@@ -124,7 +128,8 @@ def _multiply_inputs(call: int, microkernel: Any, x: int) -> None:
 @viper
 def _curve(call: int, field: int) -> Curve:
     table = load_address(call, layout.CALL_WEIGHTS) + 4 * parameter(call, field)
-    return Curve(table + 2 * CURVE_MIDDLE, parameter(call, field + 1), parameter(call, field + 2))
+    middle = nearby(table + 2 * CURVE_MIDDLE)
+    return Curve(middle, parameter(call, field + 1), parameter(call, field + 2))
 
 
 @viper
@@ -138,7 +143,8 @@ def _along(curve: Curve, position: int, bits: int) -> int:
 @viper
 def _activation(value: int, curve: Curve) -> int:
     limit = CURVE_MIDDLE << ACTIVATION_BITS
-    position = clamp(value * curve.gain + (1 << curve.shift >> 1) >> curve.shift, -limit, limit)
+    position = value * curve.gain + (1 << curve.shift >> 1) >> curve.shift
+    position = clamp(position + limit, 0, 2 * limit) - limit  # A range from zero is the quickest.
     return (_along(curve, position, ACTIVATION_BITS) + 128 >> ACTIVATION_BITS) - WIDE_OFFSET
 
 
@@ -151,7 +157,8 @@ def _sum(step: Step, index: int) -> int:
 def _open_gates(step: Step, first: int, stop: int) -> None:
     """Each gate takes the place of its hidden sum."""
     for index in range(first, stop):
-        position = clamp(_sum(step, index), -1 - step.limit, step.limit) * step.gate.gain
+        position = clamp(_sum(step, index) + step.limit + 1, 0, 2 * step.limit + 1)
+        position = (position - step.limit - 1) * step.gate.gain
         opening = _along(step.gate, position, GATE_BITS) + (1 << GATE_BITS) >> GATE_BITS + 1
         ptr16(step.hidden_sums)[index] = opening
 
@@ -232,7 +239,7 @@ def _lstm(call: int, microkernel: Any, step: Step) -> None:
         added = _activation(_sum(step, 3 * channels + channel), step.candidate)
         added = ptr16(gates)[channel] * added + 1 >> 1
         added = rounded_shift(added, parameter(call, CELL_SHIFT) - 1)
-        if parameter(call, CELL_SHIFT) < ONE_BITS and ptr32(weights)[CELL_HIGHEST] < WIDE_OFFSET:
+        if parameter(call, CLAMPS_ADDED):
             added = clamp(added, -WIDE_OFFSET, WIDE_OFFSET - 1)
         # The cell is multiplied in two halves, and rounded twice as TFLite Micro rounds it.
         cell, forget = load_signed(step.memory, channel), ptr16(gates + 2 * channels)[channel]

@@ -105,7 +105,7 @@ def _dense(
         copy_bytes(line, source, depth if left > depth else left, 1)
         patch = patch_of(call, microkernel, line)
         for quarter in range(sums >> 2, (sums >> 2) + whole, TILE_CHANNELS):
-            microkernel.multiply(call, patch, tile, TILE_CHANNELS, quarter, WideOutput(0, 0, 1))
+            microkernel.multiply(call, patch, tile, TILE_CHANNELS, quarter, WideOutput(0, 1))
             tile += microkernel.weight_bytes(call, TILE_CHANNELS)
         source += depth
         left -= depth

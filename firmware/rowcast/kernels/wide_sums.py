@@ -13,24 +13,36 @@ from .scaling import clamp, scale
 
 WIDE_OFFSET = 1 << 15
 _LARGEST_SUM = (1 << 29) - 1
+# In the first, each multiplier is so short that its product fits a word. The others are TFLite
+# Micro's: with only right shifts, with left ones too, and with sums too large to shift.
+SHORT, RIGHT, LEFT, SATURATING = range(4)
 
 
 class WideOutput(NamedTuple):
     """It takes the place of `scaling.Output`."""
 
-    shifts_left: int  # whether any channel does
-    may_overflow: int  # whether a sum can be too large to shift
+    scaling: int  # one of the methods above
     adds_up: int = 0  # whether each sum is instead added to a word, at four times its address
 
 
 @viper
 def wide_result(total: int, record: int, output: WideOutput) -> int:
-    if output.shifts_left:
+    if output.scaling == SHORT:
+        total *= ptr16(record)[2 * layout.SCALING_MULTIPLIER]
+        total = (total >> ptr8(record)[layout.SCALING_RIGHT_SHIFT]) + 1 >> 1
+    else:
+        total = _scaled(total, record, output.scaling)
+    return clamp(total + WIDE_OFFSET, 0, 2 * WIDE_OFFSET - 1)
+
+
+@viper
+def _scaled(total: int, record: int, method: int) -> int:
+    if method != RIGHT:
         shift = ptr8(record)[layout.SCALING_LEFT_SHIFT]
-        if output.may_overflow:
+        if method == SATURATING:
             total = clamp(total, -(_LARGEST_SUM >> shift), _LARGEST_SUM >> shift)
         total <<= shift
-    return clamp(scale(total, record) + WIDE_OFFSET, 0, 2 * WIDE_OFFSET - 1)
+    return scale(total, record)
 
 
 @viper

@@ -14,6 +14,7 @@ from rowcast.kernels.recurrent import ACTIVATION_BITS, CURVE_MIDDLE, GATE_BITS, 
 from ...ir.ops import recurrent as ops
 from ...ir.ops.curves import ENTRIES, LOGISTIC_SPACING, Curve, logistic_table, table_of
 from ...ir.ops.recurrent import GATES, Kind, Memory, Products
+from ...ir.scaling import Scaling
 from ...ir.tensors import Int64Array, Shape, Tensor
 from ..functions import logistic
 from ..int8.builder import GraphBuilder, Quantization, Value
@@ -32,6 +33,7 @@ _COARSEST_POWER = 0
 _GATE_REACH = CURVE_MIDDLE * LOGISTIC_SPACING
 _CELL_LIMIT = (1 << 30) - 1
 _CELL_HEADROOM = 32  # An output gate that is nearly shut may hide a cell so much larger.
+_SHORT_BITS = 7
 _TOLERANCE = 2.0**-13
 
 
@@ -197,5 +199,13 @@ def _activation(function: Function, power: int, span: int, least: float) -> tupl
 def _products(layer: Dense, source: Quantization, power: int) -> Products:
     # A channel with hardly any weights takes a coarser scale, so that its bias stays small.
     scales = np.maximum(layer.steps, np.abs(layer.bias) / source.scale / 2**26)
-    result = Result("", Quantization(2.0**power))
+    result, unit = Result("", Quantization(2.0**power)), source.scale / 2.0**power
+    if layer.scales is None:
+        # Scales that are a little coarser give factors of few bits, which take one multiplication.
+        fraction, exponent = np.frexp(np.maximum(scales * unit, 2.0**-20))
+        short = Scaling(np.ceil(fraction * 2**_SHORT_BITS).astype(int), exponent + 1 - _SHORT_BITS)
+        coarser = replace(layer, scales=short.multiplier * 2.0 ** (short.exponent - 1) / unit)
+        found = products_of(coarser.filters(source.scale, result))
+        if short.exponent.max() <= 0 and (found.reach * short.multiplier).max() < (1 << 31) - 1:
+            return found._replace(scaling=short, is_short=True)
     return products_of(replace(layer, scales=scales).filters(source.scale, result))

@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -205,7 +205,7 @@ def _replace(run: _Run) -> None:
 
 
 def _undo_splits(network: Network) -> None:
-    """Where a join only puts the parts of one tensor together again, it becomes one move."""
+    """Where a join only puts parts of one tensor together again, one move takes their place."""
 
     @cache
     def origin(step: Step) -> tuple[Step, Any]:
@@ -219,12 +219,22 @@ def _undo_splits(network: Network) -> None:
 
     wanted = {step.sources[0] for step in network.steps if isinstance(step.operation, Recurrent)}
     for step in network.steps:
-        base, places = origin(step)
-        is_join = isinstance(step.operation, Concatenate) and base is not step
-        if is_join and (step in wanted or isinstance(base.operation, Recurrent)):
-            is_same = np.array_equal(places.ravel(), np.arange(size_of(base)))
-            step.operation = Reshape(step.dimensions) if is_same else Rearrange.of(places)
-            step.sources = (base,)
+        origin(step)  # Taken in order, each step finds its sources' origins already known.
+    for step in network.steps:
+        if not isinstance(join := step.operation, Concatenate):
+            continue
+        parts: list[Step] = []
+        for base, group in groupby(step.sources, key=lambda each: origin(each)[0]):
+            own = list(group)
+            if own[1:] and (step in wanted or isinstance(base.operation, Recurrent)):
+                places = join.evaluate(*(origin(each)[1] for each in own))
+                is_same = np.array_equal(places.ravel(), np.arange(size_of(base)))
+                move = Reshape(places.shape) if is_same else Rearrange.of(places)
+                own = [Step(f"{step.name}/part", move, (base,), places.shape)]
+            parts += own
+        if len(parts) == 1 < len(step.sources):
+            step.operation = Reshape(step.dimensions)
+        step.sources = tuple(parts)
 
 
 def _in_order(network: Network) -> Network:

@@ -9,6 +9,7 @@ import numpy as np
 
 from rowcast import layout
 from rowcast.kernels import recurrent as fields
+from rowcast.kernels import wide_sums
 from rowcast.kernels.recurrent import ONE_BITS
 from rowcast.kernels.wide_sums import WIDE_OFFSET
 
@@ -43,32 +44,44 @@ class Products(NamedTuple):
     weights: Int64Array
     bias: Int64Array
     scaling: Scaling
+    # If so, a factor is instead `multiplier * 2**(exponent - 1)`, and is rounded only once.
+    is_short: bool = False
+
+    @property
+    def reach(self) -> Int64Array:
+        """No channel's sum is larger."""
+        return np.asarray(np.abs(self.bias) + 255 * np.abs(self.weights).sum(axis=1))
 
     def of(self, centred: Int64Array) -> Int64Array:
         # Doubles hold these sums exactly, and multiply far faster than integers.
         sums = (centred.astype(float) @ self.weights.T.astype(float)).astype(np.int64) + self.bias
-        limit = SUM_LIMIT - 1 >> np.maximum(self.scaling.exponent, 0)
-        return self.scaling.apply(sums.clip(-limit, limit)).clip(-WIDE_OFFSET, WIDE_OFFSET - 1)
+        multiplier, exponent = self.scaling
+        if self.is_short:
+            scaled = (sums * multiplier >> -exponent) + 1 >> 1
+        else:
+            limit = SUM_LIMIT - 1 >> np.maximum(exponent, 0)
+            scaled = self.scaling.apply(sums.clip(-limit, limit))
+        return np.asarray(scaled.clip(-WIDE_OFFSET, WIDE_OFFSET - 1))
 
     def lower(self, zero_point: int, result: Shape, groups: int, target: Target) -> Layer:
         """`result` counts values, and not their bytes."""
         weights, scaling, zero = self.weights, self.scaling, zero_point + STORED_OFFSET
         bias = self.bias - zero * weights.sum(axis=1)
-        reach = np.abs(self.bias) + 255 * np.abs(weights).sum(axis=1)
-        if (reach >= SUM_LIMIT).any():
+        if (self.reach >= SUM_LIMIT).any():
             raise RowcastError(
                 "its sums can pass what 32-bit kernels can scale. "
                 "Quantise the model again with representative samples."
             )
         shifts = np.maximum(scaling.exponent, 0)
+        method = wide_sums.LEFT if shifts.any() else wide_sums.RIGHT
+        method = wide_sums.SATURATING if (self.reach << shifts >= SUM_LIMIT).any() else method
         parameters = {
             layout.WINDOW_PADDED: 0,
             layout.OUT_LOWEST: 0,
             layout.OUT_ZERO: WIDE_OFFSET,
             layout.OUT_HIGHEST: 2 * WIDE_OFFSET - 1,
-            layout.OUT_SHIFTS_LEFT: int(shifts.any()),
             layout.IN_FILL: zero,
-            fields.MAY_OVERFLOW: int((reach << shifts >= SUM_LIMIT).any()),
+            fields.SCALING_METHOD: wide_sums.SHORT if self.is_short else method,
         }
         source = result._replace(channels=weights.shape[1] * groups)
         spec = ConvolutionSpec(weights, scaling, bias, groups, Window(), source, result, parameters)
@@ -255,6 +268,9 @@ class Recurrent(Op):
             fields.GIVES_CELL: int(self.gives_cell),
             fields.BLOCKS_WORD: len(header) // 4,
             fields.CELL_SHIFT: self._cell_shift,
+            fields.CLAMPS_ADDED: int(
+                self._cell_shift < ONE_BITS and self.memory.highest < WIDE_OFFSET
+            ),
             fields.GATE_LIMIT: self.gate_limit,
         }
         return replace(
