@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ....ir.tensors import Int64Array
 from ....targets.cores import NativeCore
 from ....targets.isa.operators import wrap
 from ...expansion import tree
@@ -50,9 +51,16 @@ class ChainedPixels(Microkernel):
     def packed_bytes(self, depth: Expression) -> Expression:
         return depth * (WORD_BYTES * self.words)
 
+    @property
+    def middles(self) -> list[int]:
+        return self._in_every_lane(1 << self.bits - 1)
+
+    def centred_bias(self, layer: Blocks) -> Int64Array:
+        return np.asarray(layer.bias + _CENTRE * layer.weights.sum(axis=2) - (1 << self.bits - 1))
+
     def blocks(self, layer: Blocks) -> list[bytes]:
-        bias = layer.bias + _CENTRE * layer.weights.sum(axis=2) - (1 << self.bits - 1)
-        return layer.packed(bias, layer.weights.transpose(0, 2, 1).astype(np.int8))
+        weights = layer.weights.transpose(0, 2, 1).astype(np.int8)
+        return layer.packed(self.centred_bias(layer), weights)
 
     def cycles(self, layer: Blocks) -> tuple[float, float]:
         blocks, _, depth = layer.weights.shape
@@ -89,8 +97,7 @@ class ChainedPixels(Microkernel):
         self, code: Builder, patch: Expression, depth: Expression, weights: Expression
     ) -> Sequence[Sequence[Expression]]:
         """Returns each channel's chain, which `multiply_block` takes apart."""
-        middles = self._in_every_lane(1 << self.bits - 1)
-        totals = [[code.variable(each) for each in middles] for _ in range(self.channels)]
+        totals = [[code.variable(each) for each in self.middles] for _ in range(self.channels)]
         first = nearby(code, weights) + self.channels * self.record_bytes
         strides = [(patch, self.packed_bytes(self.unroll)), (first, self.unroll * self.channels)]
         with stepping(code, self.packed_bytes(depth), strides) as (inputs, factors):
@@ -122,10 +129,14 @@ class ChainedPixels(Microkernel):
         code.assign(cursor, pixel + self.channels)
 
 
+def lane_bits(layer: Blocks) -> int:
+    reach = _CENTRE * int(np.abs(layer.weights).sum(axis=2).max())
+    return max(NARROWEST_LANE, reach.bit_length() + 1)
+
+
 def chained_microkernels(layer: Blocks, core: NativeCore, pixels: int) -> Iterator[ChainedPixels]:
     """Those whose totals fit the core's registers. `layer` has one channel in each block."""
-    reach = _CENTRE * int(np.abs(layer.weights).sum(axis=2).max())
-    bits, depth = max(NARROWEST_LANE, reach.bit_length() + 1), layer.weights.shape[2]
+    bits, depth = lane_bits(layer), layer.weights.shape[2]
     words = -(-pixels * bits // WORD_BITS)
     if words < pixels and splits_chains(core.isa):
         for channels in range(2, (len(core.isa.registers) - _LOOP_REGISTERS) // (words + 1) + 1):

@@ -21,6 +21,7 @@ from .chained_pixels import chained_microkernels
 from .dsp import REGISTERS, DspMicrokernel, may_scale
 from .lanes import GroupedLanes
 from .scalar import ScalarMicrokernel
+from .sparse import SparsePixels, sparse_microkernels
 from .thumb_lanes import ThumbLanes, rounds_by_carry
 from .winograd import GROWTH, OUTPUTS, TAPS, DspWinograd, ThumbWinograd, Winograd, is_exact
 
@@ -87,6 +88,8 @@ class _Chooser:
 
     def microkernels(self, pixels: int) -> Iterator[Microkernel]:
         core, isa = self.core, self.core.isa
+        if self.spends_weights:  # its patch is larger
+            yield from sparse_microkernels(self.blocks(1, 1), core, pixels)
         if isa.has("set_sum"):
             layer, rows = self.blocks(1, mac16.STEP), self.spec.window.rows.taps
             may_grow = self.spends_weights and self.repays(self.spec.weights.size)
@@ -207,7 +210,7 @@ class _Chooser:
                 continue
             whole, left = divmod(width, each.pixels)
             yield [(each, whole + bool(left))]
-            if isinstance(each, ThumbLanes):
+            if isinstance(each, ThumbLanes | SparsePixels):  # Their blocks suit only themselves.
                 continue
             if left:
                 yield [(each, whole), (replace(each, pixels=left), 1)]
@@ -232,7 +235,8 @@ def convolution_layer(spec: ConvolutionSpec, core: NativeCore, spends_weights: b
     row = min(chooser.rows(), key=chooser.price)
     microkernel, *tails = (each for each, _ in row)
     layer, parts = chooser.layer_for(microkernel), chooser.parts(microkernel)
-    takes_lines = isinstance(microkernel, ThumbLanes | ThumbWinograd)
+    takes_lines = isinstance(microkernel, ThumbLanes | ThumbWinograd | SparsePixels)
+    takes_lines &= core.isa.has("add_carry")
     if takes_lines and (lines := fit_lines(spec)) is not None:
         microkernel = replace(microkernel, by_line=True)
         padding = [(0, 0), (0, -chooser.outputs % microkernel.channels), (0, 0)]
