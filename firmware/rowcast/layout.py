@@ -251,6 +251,12 @@ READ_SAME = 0
 READ_CHANGED = 1
 READ_LAST = 2  # it is the same, and the header comes next
 
+# The bytes of a run's header count its copied words and its words of nibbles. The third flips
+# the top bit of each byte that the nibbles give.
+NIBBLE_NARROW_SHIFT = 8
+NIBBLE_FLIP_SHIFT = 16
+NIBBLE_LOWEST = 120  # the byte that a nibble of 0 stands for, before any flip
+
 TICKS_MASK = 0x3FFFFFF  # no port's millisecond clock wraps sooner
 
 # Viper's depthwise kernel takes its weights in blocks of this many channels.

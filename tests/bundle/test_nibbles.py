@@ -7,7 +7,7 @@ import rowcast
 from rowcast import layout
 from rowcast.bundle import Bundle
 from rowcast.selftest import check
-from rowcast_tools import Options, compile_model, run_bundle
+from rowcast_tools import Options, compile_model, profile_bundle, run_bundle
 from rowcast_tools.commands.disassemble import disassemble_layer
 from support.oracle import Oracle
 from support.random_layers import image
@@ -46,6 +46,15 @@ def test_they_take_about_half_a_byte_and_run_exactly(tmp_path, options):
     assert results == [oracle._interpreter.get_output(0).tolist()] * 2
     # The section also holds biases, scales and machine code.
     assert Bundle(bundle.read_bytes()).locate(layout.SECTION_WEIGHTS)[1] < 0.8 * WEIGHTS
+
+
+def test_the_profile_counts_the_widening_and_holding_saves_it(tmp_path, monkeypatch):
+    narrow = profile_bundle(compiled(tmp_path, board="pico"))
+    assert profile_bundle(compiled(tmp_path, board="pico", ram="64K"))["read_cycles"] == 0
+    monkeypatch.setattr("rowcast_tools.bundle.nibbles.wants_nibbles", lambda *_: False)
+    assert (
+        narrow["read_cycles"] > 4 * profile_bundle(compiled(tmp_path, board="pico"))["read_cycles"]
+    )
 
 
 def test_their_layers_disassemble_as_any_other(tmp_path, monkeypatch):

@@ -12,11 +12,12 @@ from rowcast_tools.codegen.native.backend import NativeBackend, Style
 from rowcast_tools.codegen.native.microkernels import choice, skipping_choice, sweeping
 from rowcast_tools.codegen.native.microkernels.chained_pixels import chained_microkernels
 from rowcast_tools.codegen.native.microkernels.packings import Chain, MirroredQuad, Quad, Triple
+from rowcast_tools.codegen.native.microkernels.sparse import SparsePixels, sparse_microkernels
 from rowcast_tools.compiler import pipeline
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.passes.zeros import with_zero_shares
 from support.bundles import assert_layers_match, build
-from support.random_layers import conv, depthwise, image
+from support.random_layers import conv, depthwise, filters, image
 
 PACKINGS = [
     ("cortex-m0plus", MirroredQuad),
@@ -142,6 +143,42 @@ def test_sweeping_in_every_shape(run, monkeypatch, width, core):
     flow = depthwise(flow, 3, stride=2, padding=str(rng.choice(["SAME", "VALID"])))
     used = run(flow, core, ram="min", inputs=3)
     assert any(isinstance(each, sweeping.SweepingMicrokernel) and each.skips_zeros for each in used)
+
+
+def pruned(flow, outputs, size, share, groups=1, **options):
+    given = filters(flow, (outputs, size, size, flow.shape[3] // groups))
+    sizes = np.abs(given["weights"])
+    given["weights"][sizes < np.quantile(sizes, share)] = 0
+    return flow.conv(**given | options)
+
+
+@pytest.mark.parametrize(
+    ("core", "width"), [("cortex-m0plus", 13), ("cortex-m4", 8), ("rv32imc", 7)]
+)
+def test_pruned_weights_in_every_shape(run, monkeypatch, core, width):
+    def only(chooser, pixels):
+        return sparse_microkernels(chooser.blocks(1, 1), chooser.core, pixels)
+
+    monkeypatch.setattr(choice._Chooser, "microkernels", only)
+    monkeypatch.setattr(choice._Chooser, "winograd_microkernels", lambda _: ())
+    monkeypatch.setattr(skipping_choice, "_FEWEST_ZEROS", 2)
+    monkeypatch.setattr("rowcast_tools.compiler.forms.simplified", lambda graph, _: graph)
+    flow = pruned(image(3, width, 5), 22, 3, 0.5, activation="RELU")
+    flow = pruned(flow, 20, 3, 0.7, groups=2, dilation=2)
+    flow = pruned(flow, 11, 3, 0.99, activation="RELU")  # It has long gaps, and empty channels.
+    used = run(pruned(flow, 3, 1, 0.5, stride=width), core, ram="min", inputs=2)
+    assert [type(each) for each in used[:4]] == [SparsePixels] * 4
+
+
+@pytest.mark.parametrize("board", ["pico", "pico2-riscv"])
+def test_pruning_pays(tmp_path, board):
+    whole, sparse = (
+        profile_bundle(
+            build(tmp_path, pruned(image(4, 8, 48), 48, 1, x).to_bytes(), board=board).path
+        )
+        for x in (0, 0.8)
+    )
+    assert sparse["layers"][-1]["cycles"] < 0.65 * whole["layers"][-1]["cycles"]
 
 
 def sparse_model():

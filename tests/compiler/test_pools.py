@@ -40,6 +40,14 @@ def test_spare_ram_holds_weights(tmp_path, board, kernels):
     assert reads[0] > reads[1] > reads[2] == 0
 
 
+def test_spare_ram_holds_part_of_a_dense_layer_that_is_too_large(tmp_path):
+    model = dense(dense(image(1, 1, 900), 120), 5).to_bytes()
+    default, roomy = (build(tmp_path, model, ram=ram) for ram in (None, 90_000))
+    assert 40_000 < roomy.manifest["held"] < roomy.report["ram_bytes"] <= 90_000
+    assert roomy.report["macs"] == default.report["macs"]
+    assert_outputs_match(roomy, model, inputs_for(model)[:2])
+
+
 def test_psram_takes_the_weights_if_they_fit(tmp_path):
     model, board = layered(), load_board("esp32-cam")
     bundle = build(tmp_path, model, board=board)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rowcast import layout
 
+from ..bundle.nibbles import has_four_bits
 from ..errors import RowcastError
 from ..ir.graph import Graph
 from ..ir.program import Program
@@ -94,7 +95,7 @@ def rules_of(program: Program, graph: Graph, board: Board, options: PlanningOpti
         call_cycles=int(1000 * board.clock_mhz * milliseconds * _ESTIMATE_MARGIN),
         piece_bytes=pieces,
         code_bytes=most_code_bytes(board),
-        costs=costs_of(board),
+        costs=costs_of(board).with_widening() if has_four_bits(graph) else costs_of(board),
         cores=cores,
         # Pairs need taller rings, and would hold a signal's row back until the next one came.
         pairs_rows=cores > 1 and not (program.slides or set(options.rings) - {"node", "layer"}),

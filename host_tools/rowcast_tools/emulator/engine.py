@@ -34,6 +34,7 @@ class EmulatedEngine:
         )
         self._cpu = cpu = Processor(core, ram, count_cycles, check_alignment or small)
         self._read_sizes = [size for _, size in manifest["windows"]]
+        self._widens = ["nibbles"] in manifest["hooks"]
         self._arena_at = cpu.reserve(manifest["arena"], writable=True)
         self._guard = (self._arena_at & -PAGE, _CANARY * (self._arena_at % PAGE))
         cpu.write(*self._guard)
@@ -86,6 +87,7 @@ class EmulatedEngine:
         self._host_wrote = True
         addresses += [self._copy_in(role, buffer) for role, buffer in enumerate(others)]
         result = self._program.start(*addresses)
+        self.tally.widens = self._widens
         self._copy_out(arena)
         return result
 

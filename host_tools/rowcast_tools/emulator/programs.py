@@ -30,6 +30,7 @@ class Tally:
     actions: int = 0
     kernel_calls: int = 0
     read_sizes: Counter[int] = field(default_factory=Counter)  # A size of 0 is a seek.
+    widens: bool = False  # whether the reads widen 4-bit weights
     second_core: int = 0  # how long the worker is at work
     overlaps: Counter[int] = field(default_factory=Counter)  # by node, while both cores work
 
@@ -37,7 +38,7 @@ class Tally:
         return each.frame + each.action * self.actions + each.kernel_call * self.kernel_calls
 
     def reads(self, each: costs.Costs) -> int:
-        sizes = self.read_sizes.items()
+        sizes, each = self.read_sizes.items(), each.with_widening() if self.widens else each
         return sum(count * (each.read_work(size) if size else each.seek) for size, count in sizes)
 
 

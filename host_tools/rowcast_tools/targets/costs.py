@@ -25,6 +25,7 @@ class Costs:
     read: int
     read_per_byte: float
     read_per_block: int = 0  # for each further block of flash that a read reaches
+    widening_per_byte: float = 11  # added to a read if the file has 4-bit weights
     pace: float = 1  # cycles for each unit of the firmware's work, with its stalls
     flash_wait: float = 0  # cycles that each byte from flash spends on the bus
     psram_wait: float = 0  # the same for weights in PSRAM, if that is where they lie
@@ -33,6 +34,9 @@ class Costs:
 
     def read_work(self, size: int) -> int:
         return self.read + round((self.read_per_byte + self.read_per_block / _FLASH_BLOCK) * size)
+
+    def with_widening(self) -> Costs:
+        return replace(self, read_per_byte=self.read_per_byte + self.widening_per_byte)
 
     def read_cycles(self, size: int) -> int:
         return round(self.pace * self.read_work(size) + self.flash_wait * size)
@@ -50,8 +54,9 @@ class Costs:
 
 # Counts of cycles that are compared with the baselines use these, whatever the board.
 REFERENCE = Costs(
-    frame=6_000, action=1_100, kernel_call=450, seek=12_000, read=2_000, read_per_byte=3.4
-)
+    frame=6_000, action=1_100, kernel_call=450, seek=12_000, read=2_000, read_per_byte=3.4,
+    widening_per_byte=17,
+)  # fmt: skip
 _ESP32 = Costs(
     frame=5_000, action=900, kernel_call=350, seek=900, read=14_000, read_per_byte=4,
     read_per_block=12_500, pace=1.5, cache_bytes=24_576,
