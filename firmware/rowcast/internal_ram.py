@@ -1,8 +1,8 @@
-"""Lends internal RAM for an arena, on an ESP32 whose heap lies in the much slower PSRAM.
+"""Lends internal RAM for an arena and weights, on an ESP32 whose heap lies in the slower PSRAM.
 
-MicroPython asks for internal RAM only for code, but most of that is also on the data bus. So the
-arena is the body of a function, as the code buffer is. Only a soft reset frees it, and networks use
-it in turn: it is taken for as long as this module stays imported.
+MicroPython asks for internal RAM only for code, but most of that is also on the data bus. So each
+is the body of a function, as the code buffer is. Only a soft reset frees them, and networks use
+them in turn: they are taken for as long as this module stays imported.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ from typing import Any
 
 from .network import forget, module
 
-_NAME = "rowcast_arena"
 _LEFT_BYTES = 96 << 10  # for Wi-Fi, and a camera driver's buffers
 _INTERNAL_DATA = 1 << 11 | 1 << 2
 _ALIGNMENT = 16
@@ -21,13 +20,21 @@ _BODY_OF_FUNCTION = 12
 
 def arena_for(manifest: Any, /) -> Any:
     """A view of zeros, or None if there is too little internal RAM."""
-    size = manifest["arena"]
-    kept: Any = sys.modules.get(_NAME)
+    return _holding("rowcast_arena", bytes, manifest["arena"], manifest)
+
+
+def weights_for(manifest: Any, weights: Any, /) -> Any:
+    """A copy of them, or else the same weights."""
+    return _holding("rowcast_weights", lambda _: weights, len(weights), manifest) or weights
+
+
+def _holding(name: str, contents: Any, size: int, manifest: Any) -> Any:
+    kept: Any = sys.modules.get(name)
     try:
         if not kept or len(kept.room) < size:
-            kept = _take(size + _ALIGNMENT, manifest.get("native", {}).get("code_bytes", 0))
+            kept = _take(name, size + _ALIGNMENT, manifest.get("native", {}).get("code_bytes", 0))
         if kept and len(kept.room) >= size:
-            kept.room[:size] = bytes(size)
+            kept.room[:size] = contents(size)
             return kept.room[:size]
     except (MemoryError, ValueError):  # The heap will do, or else will give the better message.
         pass
@@ -36,7 +43,7 @@ def arena_for(manifest: Any, /) -> Any:
     return None
 
 
-def _take(size: int, code_bytes: int) -> Any:
+def _take(name: str, size: int, code_bytes: int) -> Any:
     esp32, uctypes = __import__("esp32"), __import__("uctypes")
     data, executable = esp32.idf_heap_info(_INTERNAL_DATA), esp32.idf_heap_info(esp32.HEAP_EXEC)
     # The system would rather give out RAM that is not on the data bus, if the request fits there.
@@ -44,7 +51,7 @@ def _take(size: int, code_bytes: int) -> Any:
     needed = size + 2 * code_bytes
     if needed > min(max(x[2] for x in executable), sum(x[1] for x in data) - _LEFT_BYTES):
         return None
-    kept = module("code_buffer").import_zeros(_NAME, size)
+    kept = module("code_buffer").import_zeros(name, size)
     body = uctypes.bytearray_at(id(kept.run) + _BODY_OF_FUNCTION, 4)
     start = data_address(int.from_bytes(body, "little"), size)
     skipped = -start % _ALIGNMENT
