@@ -140,6 +140,19 @@ def test_tables_follow_a_sum(tmp_path, always_vectors, width, by_channel):
     assert_outputs_match(bundle, model, inputs_for(model)[:2])
 
 
+@pytest.mark.parametrize("options", [{}, {"ram": "min"}])
+@pytest.mark.parametrize("layer", [partial(conv, outputs=11), depthwise])
+def test_weights_of_nine_bits_need_no_second_pass(tmp_path, layer, options):
+    flow = layer(image(7, 9, 3, "uint8"), per_channel=False)
+    model, results = flow_ops.with_uint8_weights(flow, 120).to_bytes(), []
+    for core in ("xtensa", S3.core):
+        bundle = build(tmp_path, model, board=replace(S3, core=core), **options)
+        frames = [each.tobytes() for each in inputs_for(model)[:2]]
+        results.append([bytes(raw[0]) for raw in run_in_emulator(bundle, frames)])
+    assert results[0] == results[1]
+    assert options or any(each.startswith("idle") for each in bundle.report["code"]["layers"])
+
+
 @pytest.mark.parametrize("pattern", [[-128], [127], [-128, 127]])
 def test_sums_hold_the_worst_weights_and_inputs(tmp_path, always_vectors, pattern):
     """So coarse a scale keeps every result inside its range, and takes a fourth digit."""

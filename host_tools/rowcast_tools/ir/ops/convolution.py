@@ -98,15 +98,14 @@ class Convolution(WindowOp):
         """The channels whose sums are too large for the microkernels to scale."""
         return self._sums(source, result)[1].oversized()
 
-    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
-        (source,) = sources
+    def spec(self, source: Tensor, result: Tensor) -> ConvolutionSpec:
         weights, sums = self._sums(source, result)
         scaling, bias = within_kernel_range(*sums)
         parameters = {
             **output_parameters(result, self.clamp, bool((scaling.exponent >= 0).any())),
             **self.window_parameters(source.shape, result.shape, source.zero_point),
         }
-        spec = ConvolutionSpec(
+        return ConvolutionSpec(
             weights,
             scaling,
             bias,
@@ -117,6 +116,9 @@ class Convolution(WindowOp):
             parameters,
             self.zero_share,
         )
+
+    def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
+        spec = self.spec(sources[0], result)
         if self.accumulates:
             return _dense_by_rows(spec, target)
         return target.depthwise(spec) if self._is_depthwise else target.convolution(spec)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -17,8 +18,11 @@ from ....ir.ops.chains import Chain, LinearSum
 from ....ir.ops.pairwise import Add, Multiply
 from ....ir.ops.pooling import AveragePool, MaxPool, Mean, Pool
 from ....ir.ops.resample import Resample
+from ....ir.ops.wide_channels import WideChannels
 from ....ir.scaling import Scaling
 from ....ir.tensors import STORED_OFFSET, Tensor
+from ...expansion.builder import Builder, generator
+from ...expansion.tree import Expression
 from ..backend import NativeBackend, Style
 from .channelwise import channelwise_layer, vector_channels
 from .dots import DotMicrokernel
@@ -38,6 +42,11 @@ _GROWTH = 1.2  # of a layer's weights, in a style that keeps them small
 _LARGE_BLOCK = 4096  # bytes
 
 
+@generator
+def idle(code: Builder, call: Expression) -> None:
+    """The kernel of a layer whose only reader does its work."""
+
+
 @dataclass(frozen=True)
 class VectorBackend(NativeBackend):
     own_kernels: ClassVar[Mapping[str, Callable[..., None]]] = {
@@ -45,6 +54,7 @@ class VectorBackend(NativeBackend):
         **{
             each.__name__: each
             for each in (
+                idle,
                 vector_channels,
                 vector_convolve,
                 vector_pairs,
@@ -93,7 +103,26 @@ class VectorBackend(NativeBackend):
 
     def layers_of(self, graph: Graph) -> list[Layer]:
         pairs = zip(graph.nodes, super().layers_of(graph), strict=True)
-        return [self._improved(node, graph.source_tensors(node), each) for node, each in pairs]
+        layers = [self._improved(node, graph.source_tensors(node), each) for node, each in pairs]
+        readers = Counter(each for node in graph.nodes for each in node.sources)
+        readers.update(port.node for port in graph.outputs)
+        for index, node in enumerate(graph.nodes):
+            if isinstance(node.op, WideChannels) and readers[narrow := node.sources[1]] == 1:
+                whole = self._whole(node.op, graph.source_tensors(node)[0], node.tensor)
+                if whole and whole.cycles < layers[narrow].cycles + layers[index].cycles:
+                    layers[narrow], layers[index] = Layer(idle.__name__), whole
+        return layers
+
+    def _whole(self, op: WideChannels, source: Tensor, result: Tensor) -> Layer | None:
+        """Weights of nine bits fit the lanes, which can then make the other channels as well."""
+        whole, scratch = replace(op.whole, window=op.window), SCRATCH_BYTES[self.style]
+        if whole.oversized(source, result):
+            return None
+        spec = whole.spec(source, result)
+        if 1 < spec.groups == spec.source.channels and (lines := lines_of(spec.scaling)):
+            return channelwise_layer(spec, lines, scratch)
+        is_shallow = spec.weights.shape[1] <= MOST_INPUTS
+        return patch_layer(ShallowMicrokernel, spec, scratch) if is_shallow else None
 
     def _improved(self, node: Node, sources: list[Tensor], scalar: Layer) -> Layer:
         """Ops other than convolutions have no microkernels, so their whole kernels are replaced."""
