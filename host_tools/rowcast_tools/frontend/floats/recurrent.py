@@ -102,10 +102,13 @@ class Recurrent(Operation):
 
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
         hidden = result.quantization
-        if self.gives_cell:
-            reach = self.cell_activation(levels_of(hidden))
-            hidden = quantization_for(reach.min(), reach.max())
-        largest = max(map(_largest, [hidden, *(each.quantization for each in sources[1:2])]))
+        if self.gives_cell or sources[1:]:
+            # What is fed back must hold the first state, as well as every result.
+            own = self.cell_activation(levels_of(hidden)) if self.gives_cell else levels_of(hidden)
+            ends = np.concatenate([own, *(levels_of(each.quantization) for each in sources[1:2])])
+            hidden = quantization_for(ends.min(), ends.max())
+            result = result if self.gives_cell else Result(result.name, hidden)
+        largest = _largest(hidden)
         # If the input's share then saturates, so does the whole sum.
         reach = _bound(self.hidden, largest) + _GATE_REACH
         if not _levels_off(self.activation, _GATE_REACH / 2):
