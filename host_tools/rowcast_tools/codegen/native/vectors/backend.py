@@ -39,6 +39,7 @@ from .writer import LANES
 # How much scratch a layer may take in order to work on more pixels at once.
 SCRATCH_BYTES = {Style.TRANSFORMED: 1536, Style.SPECIALISED: 512}
 _GROWTH = 1.2  # of a layer's weights, in a style that keeps them small
+_MOST_READ_INPUTS = 32  # Past this, doubled weights do not repay being read from a file.
 _LARGE_BLOCK = 4096  # bytes
 
 
@@ -67,7 +68,7 @@ class VectorBackend(NativeBackend):
     def convolution(self, spec: ConvolutionSpec) -> Layer:
         scratch = SCRATCH_BYTES[self.style]
         layers = [dots := patch_layer(DotMicrokernel, spec, scratch)]
-        if dots and spec.weights.shape[1] <= MOST_INPUTS:
+        if dots and spec.weights.shape[1] <= (MOST_INPUTS if self.room else _MOST_READ_INPUTS):
             shallow = patch_layer(ShallowMicrokernel, spec, scratch)
             if shallow and (
                 self.spends_weights or shallow.block_bytes <= _GROWTH * dots.block_bytes

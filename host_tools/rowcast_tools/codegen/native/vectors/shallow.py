@@ -16,7 +16,7 @@ from .gathering import PatchMicrokernel
 from .rescaling import DIGIT_BASE, Lines, Range, blocked, lane_image
 from .writer import IMAGE_BYTES, LANES, VECTOR_BYTES, Writer
 
-MOST_INPUTS = 32  # Beyond this it gains little, for twice the weights.
+MOST_INPUTS = 48  # Beyond this, dot products are quicker.
 
 
 @dataclass(frozen=True)
