@@ -31,11 +31,23 @@ def python(*arguments):
 
 
 @pytest.mark.parametrize(
-    "kind", ["tflite", "state", "float", "onnx", "zip", "source", "metadata", "samples", "bundle"]
+    "kind",
+    [
+        "tflite",
+        "state",
+        "recurrent",
+        "float",
+        "onnx",
+        "zip",
+        "source",
+        "metadata",
+        "samples",
+        "bundle",
+    ],
 )
 def test_a_damaged_file_is_refused_or_runs_exactly(kind):
     # Most damage to these leaves a sound model, which is slow to compile and run.
-    count = 30 if kind in ("source", "metadata") else 120
+    count = 30 if kind in ("source", "metadata", "recurrent") else 120
     process = python("-m", "support.fuzzing", kind, 0, count)
     assert process.returncode == 0, process.stdout + process.stderr
     totals = json.loads(process.stdout)

@@ -26,7 +26,7 @@ from functools import cache
 from pathlib import Path
 from zlib import crc32
 
-from support import ROOT
+from support import ROOT, TESTS
 
 sys.path.append(str(ROOT / "host_tools"))
 
@@ -42,6 +42,7 @@ from support.bundles import build
 from support.model_forms import SPELLINGS, in_floats, with_metadata
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import EDGE_MODELS, random_model
+from support.recurrent_ops import FUSED_MODELS, STEPPED_MODELS
 from support.state_ops import STATEFUL_MODELS
 
 MEMORY_BYTES = 3 << 30
@@ -101,6 +102,18 @@ def tflite_source(number):
 @cache
 def stateful_source(name):
     return STATEFUL_MODELS[name]().to_bytes()
+
+
+@cache
+def recurrent_sources():
+    """Each has a file's bytes, its suffix, and samples if it is in floats."""
+    folder = TESTS / "cases" / "recurrent"
+    samples = list(np.load(folder / "answers.npz")["inputs"][:2])
+    made = (each().to_bytes() for each in (FUSED_MODELS | STEPPED_MODELS).values())
+    exports = (each for each in sorted(folder.iterdir()) if each.stat().st_size < 12_000)
+    return [(data, ".tflite", None) for data in made] + [
+        (each.read_bytes(), each.suffix, samples) for each in exports if each.suffix != ".npz"
+    ]
 
 
 @cache
@@ -173,6 +186,11 @@ def fuzz_tflite(rng, folder):
 def fuzz_state(rng, folder):
     data = stateful_source(rng.choice(list(STATEFUL_MODELS)))
     return compile_and_run(rng, mutated(data, rng), ".tflite", folder)
+
+
+def fuzz_recurrent(rng, folder):
+    data, suffix, samples = rng.choice(recurrent_sources())
+    return compile_and_run(rng, mutated(data, rng), suffix, folder, calibrate=samples)
 
 
 def fuzz_float(rng, folder):

@@ -173,6 +173,9 @@ DRAWS = {
         0.35, "{}x{}".format(*draw_size(d, c.layers, c.tight, c.ragged)), when=c.head != "dense"
     ),
     "memory": lambda d, c: d.maybe(0.4, "ring", "variable", when=not (c.input_size or c.endless)),
+    "recurrence": lambda d, c: d.maybe(
+        0.25, "fused", "fused", "gru", "rnn", when=not (c.input_size or c.endless or c.tight)
+    ),
     # The camera.
     "has_camera": lambda d, c: d.slips() if c.endless else d.random() < 0.8,
     "warp": lambda d, c: d.maybe(1 if c.upright else 0.2, True, when=c.has_camera),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from model_making.flow import Flow
-from support import flow_ops, state_ops
+from support import flow_ops, recurrent_ops, state_ops
 from support.random_layers import conv, dense, depthwise
 
 MAP_HEADS = ("NHWC", "NCHW")
@@ -71,6 +71,7 @@ class Recipe:
     classes: int
     output_type: str
     memory: str | None
+    recurrence: str | None
 
     def build(self, size=None):
         own = self._calibrated(self.size)
@@ -98,6 +99,8 @@ class Recipe:
             flow = conv(flow, 3, (2, 1), dilation=(height, 1), padding="VALID")
         elif self.memory:
             flow = state_ops.echoed(flow)
+        if self.recurrence:
+            flow = _down_the_rows(flow, self.recurrence)
         scores = self._head(flow)
         output = answer = scores.softmax() if rng.random() < 0.3 else scores
         if self.head == "1xCx1x1" and rng.random() < 0.5:
@@ -130,6 +133,15 @@ class Recipe:
             flow = flow if self.head in MAP_HEADS else flow.mean(1, 2, keep_dims=True)
             flow = conv(flow, self.classes, 1)
         return flow
+
+
+def _down_the_rows(flow, kind):
+    """Each row of the map is one step of a fused LSTM, or of an unrolled layer of that kind."""
+    _, height, width, _ = flow.shape
+    rows = flow.reshape(1, height, -1)
+    if kind == "fused":
+        return recurrent_ops.fused_lstm(rows, 2 * width).reshape(1, height, width, 2)
+    return recurrent_ops.unrolled(rows, kind, 2 * width).reshape(1, height, width, 2)
 
 
 def _layer(rng, flow, layer, inner):
