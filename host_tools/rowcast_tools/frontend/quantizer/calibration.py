@@ -26,6 +26,7 @@ from .tables import MOST_GROUPED, grouped, heeded, worth_their_flash
 from .ties import Ties, is_table, only_table
 
 _BINS = 4096
+_NARROWEST = 1e-30  # The bins of a narrower range would be too fine for float32.
 # Each end of a range may shrink to one of these shares of its extreme.
 _SHARES = np.geomspace(1, 1 / 32, 31)
 # Later frames will go further than the samples did, so errors from clipping count this much more.
@@ -162,7 +163,7 @@ def _clipped(
         values = needed.evaluate(sample)
         for step, tally in counts.items():
             low, high = spans[step]
-            bins = (values[step].ravel() - low) * ((_BINS - 1) / (high - low or 1)) + 0.5
+            bins = (values[step].ravel() - low) * ((_BINS - 1) / max(high - low, _NARROWEST)) + 0.5
             tally += np.bincount(bins.clip(0, _BINS - 1).astype(np.intp), minlength=_BINS)
     return {
         step: _least_error(spans[step], tally, t.evaluate if (t := tables[step]) else np.asarray)
