@@ -158,6 +158,17 @@ def _swapped():
     return flow.add(old_first)
 
 
+def _handed_on():
+    """One variable shifts, and another takes its old value."""
+    flow = start((1, 1, 1, 4))
+    first, second = (Variable(flow, flow.samples, value) for value in (-0.5, 0.0))
+    old_first, old_second = first.read(), second.read()
+    window = joined(old_first, flow)
+    first.assign(part(window, -1, 1))
+    second.assign(old_first)
+    return joined(old_second, window)
+
+
 STATEFUL_MODELS = {
     "wake word": wake_word,
     "odd rows": lambda: conv(latest(start((1, 2, 3, 3)), 5), 4, 3, stride=2),
@@ -170,6 +181,7 @@ STATEFUL_MODELS = {
     "float variable": _in_float_variable,
     "read twice": _read_twice,
     "swapped": _swapped,
+    "handed on": _handed_on,
     "svdf": lambda: svdf(svdf(start((1, 10)), 8, 1, 4, state_zero=-50), 3, 2, 5, activation="RELU"),
     "svdf of one step": lambda: svdf(start((1, 4)), 4, 1, 1),
     "wide svdf": lambda: svdf(svdf(start((1, 11)), 8, 1, 4, "int16"), 3, 2, 5, "int16"),

@@ -16,6 +16,7 @@ from ..int8 import layers
 from ..int8.builder import INPUT_NODE, GraphBuilder, Value
 from ..int8.layers import Result
 from ..layouts import Dimensions, natural_shape
+from ..problems import Problem
 from .steps import Floats, Network, Operation
 
 
@@ -137,7 +138,8 @@ class Remembered(Remembering):
     def lower(self, builder: GraphBuilder, sources: Sequence[Value], result: Result) -> Value:
         value, recalled = sources
         node, quantization = builder.node_of(recalled), recalled.quantization
-        assert isinstance(node.op, Recall)
+        if not isinstance(node.op, Recall):
+            raise Problem("A variable is assigned, but reading it has failed")
         value = layers.requantize(builder, value, Result(f"{result.name}/rescaled", quantization))
         held = replace(builder.held_as(value, node.tensor.shape), quantization=quantization)
         op, shape = Remember(node.op.name, node.op.initial), node.tensor.shape

@@ -88,7 +88,10 @@ def without_variables(model: FileModel) -> FileModel:
                 operators.append(operator)
     for variable in variables.by_name.values():
         if variable.read:
-            operators = _with_variable(replace(model, operators=tuple(operators)), variable)
+            # What another variable takes must stay, as an output must.
+            others = (each.assigned for each in variables.by_name.values() if each is not variable)
+            outputs = (*model.outputs, *filter(None, others))
+            operators = _with_variable(FileModel(tuple(operators), model.inputs, outputs), variable)
     return replace(model, operators=tuple(operators))
 
 
