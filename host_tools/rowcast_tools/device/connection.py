@@ -6,7 +6,6 @@ import ast
 import io
 import sys
 import time
-from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any, TextIO, TypedDict
@@ -16,7 +15,7 @@ from rowcast import layout
 from ..errors import RowcastError
 from .micropython_version import QUESTION, firmware_of
 from .ports import resolve_port
-from .scripts import CHUNK_REQUEST, call, failure, script
+from .scripts import CHUNK_REQUEST, call, encoded, failure, script
 from .transports import TRANSPORTS, Transport
 
 # How long a board may stay silent: between bytes of a reply, and while it works on a command.
@@ -181,7 +180,7 @@ class Connection:
                 if printed.endswith(_ESP32_CRASHED):
                     raise ConnectionResetError("it crashed or restarted")
                 return
-            self._transport.serial.write(b64encode(b"".join(chunks[sent : sent + 1])))
+            self._transport.serial.write(encoded(b"".join(chunks[sent : sent + 1])))
             sent += 1
             if on_sent:
                 with redirect_stdout(stdout):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from base64 import b64encode
 from functools import cache
 from importlib.resources import files
 
@@ -11,6 +12,8 @@ from ..errors import RowcastError
 
 # What on_board.receiver prints when it wants the next chunk.
 CHUNK_REQUEST = b"\x06"
+_CONTROL = re.compile(b"[\x01-\x04]")  # the bytes that a raw REPL acts on
+_MOST_MARKED_BYTES = 1 << 14
 
 _FULL = "The board's filesystem is full. Remove files with `mpremote rm`, and try again."
 _REMEDIES = {
@@ -54,6 +57,23 @@ def _is_for_readers(node: ast.stmt) -> bool:
 def call(function: str, *arguments: object) -> str:
     """Writes a call as source. Whatever a file's name holds, it arrives as a string."""
     return f"{function}({', '.join(map(ascii, arguments))})"
+
+
+def encoded(chunk: bytes) -> bytes:
+    """A chunk as a Receiver reads it. Each number in it is two bytes of seven bits.
+
+    Control bytes get their top bit set, and their places follow the chunk. It opens with one more
+    than their count. If base64 is no longer, it opens with 0 and is that instead.
+    """
+
+    def number(value: int) -> bytes:
+        return bytes([value >> 7 | 128, value & 127 | 128])
+
+    places, text = [each.start() for each in _CONTROL.finditer(chunk)], b64encode(chunk)
+    if len(chunk) > _MOST_MARKED_BYTES or len(text) <= len(chunk) + 2 * len(places):
+        return number(0) + text
+    marked = _CONTROL.sub(lambda found: bytes([found[0][0] | 128]), chunk)
+    return number(len(places) + 1) + marked + b"".join(map(number, places))
 
 
 def failure(traceback: str) -> BoardError:

@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import tempfile
-from base64 import b64encode
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from ...codegen.board_package.build import runtime_files
 from ...device.connection import connect
 from ...device.detection import core_of, refuse_foreign
 from ...device.micropython_version import QUESTION, firmware_of
-from ...device.scripts import CHUNK_REQUEST, call, failure, script
+from ...device.scripts import CHUNK_REQUEST, call, encoded, failure, script
 from ...device.verification import bundle_on_board, frame_seconds
 from ...errors import RowcastError
 from .aiming import View
@@ -50,7 +49,7 @@ def run_on_unix_port(
             Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).write_bytes(data)
         # A pipe cannot overflow, so the chunks need not wait to be asked for.
-        chunks = b"".join(map(b64encode, frames))
+        chunks = b"".join(map(encoded, frames))
         printed = _execute([program, "-X", f"heapsize={heap}", "main.py"], folder, chunks)
     outputs, count = _outputs(printed), len(bundle.report["outputs"])
     for start in range(0, len(outputs), count):

@@ -8,7 +8,7 @@ from binascii import a2b_base64
 class Receiver:
     """A stream of `size` bytes. It asks for each chunk, so the board's input never overflows.
 
-    The chunks are base64 because a binary 3 would be Ctrl-C, and that has to keep working.
+    Ctrl-C has to keep working, so no chunk holds a 3. `scripts.encoded` says how.
     """
 
     ends_with_frame = True
@@ -25,10 +25,17 @@ class Receiver:
         if not size:
             return b""
         self._left -= size
-        text = self._text[: (size + 2) // 3 * 4]
         print("\x06", end="")
-        sys.stdin.buffer.readinto(text)  # type: ignore[union-attr]
-        return a2b_base64(text)
+        text, read = self._text, sys.stdin.buffer.readinto  # type: ignore[union-attr]
+        read(text[:2])
+        marks = (text[0] & 127) << 7 | text[1] & 127
+        text = text[: size + 2 * marks - 2 if marks else (size + 2) // 3 * 4]
+        read(text)
+        if not marks:
+            return a2b_base64(text)
+        for at in range(size, len(text), 2):
+            text[(text[at] & 127) << 7 | text[at + 1] & 127] &= 127
+        return bytes(text[:size])
 
     def readinto(self, target: "bytearray | memoryview") -> int:
         filled = 0
