@@ -261,7 +261,8 @@ def test_running_out_of_memory_at_load_leaves_the_board_usable(bench, share):
         connection.execute(f"{LEAVE}{LOAD_TWICE}")
         message = connection.evaluate(f"load_twice({left})")
     figures = list(map(int, re.findall(r"\d+", message)))
-    assert message.startswith("out of memory") and abs(figures[-1] - left) < 1024
+    free = int(re.search(r"(\d+)( bytes)? were free", message)[1])
+    assert message.startswith("out of memory") and abs(free - left) < 1024
     assert figures[0] == needed or (len(figures) == 1 and share < 0.8)
 
 
