@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import struct
 from binascii import crc32
+from collections.abc import Callable
 from typing import Any
 
 from . import layout
@@ -40,9 +41,9 @@ def head_of_file(path: str, /) -> bytes:
             raise error
 
 
-def read_head(read: Any, /) -> bytes:
+def read_head(read: Callable[[int], bytes], /) -> bytes:
     """Reads and checks a bundle's header, directory and identity, and no byte beyond them."""
-    head: bytes = read(4)
+    head = read(4)
     if head != layout.MAGIC:
         raise Error("not a bundle, since it starts with %r: make one with `rowcast compile`" % head)
     head += read(layout.BODY_START - 4)

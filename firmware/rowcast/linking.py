@@ -63,6 +63,7 @@ def _link(network: Any, bundle: Any, manifest: Any) -> None:
         network.rewind = module("viper_start").run
         network.advance = module("viper_advance").run
         network.kernels = [module("viper_" + name).run for name in manifest["kernels"]]
+        forget("archive")
         return
     try:
         functions = module("native").functions_of(bundle, manifest["native"])

@@ -72,7 +72,11 @@ class Error(Exception):
 def module(name: str, /) -> Any:
     """Imports one of this package's modules."""
     forget()  # Garbage among what it keeps would split the heap.
-    return __import__("rowcast." + name, None, None, ("run",))
+    name = "rowcast." + name
+    try:
+        return __import__(name, None, None, ("run",))
+    except ImportError as error:
+        return __import__("rowcast.archive", None, None, ("run",)).run(name, error)
 
 
 def imported(name: str, /) -> Any:
@@ -98,8 +102,6 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
     network = Network()
     job: Any = [source, arena, None, engine, None, None, list(sys.modules), 0, None]
     try:
-        module("bundle")  # A board keeps its names for good. Imported alone, they lie lowest.
-        forget("bundle")
         # Each step is forgotten before the next, which then fits in the heap that it leaves.
         for step in ("opening", "linking", "finishing"):
             try:

@@ -36,9 +36,8 @@ def run(network: Any, job: Any, /) -> None:
 
 def _read(network: Any, job: Any) -> None:
     source, arena = job[layout.JOB_SOURCE], job[layout.JOB_ARENA]
-    bundle = module("bundle").Bundle
     forget()  # It collects often, since whatever is kept among garbage would split the heap.
-    bundle = bundle(source)
+    bundle = module("bundle").Bundle(source)
     network.file = bundle.file
     forget()
     manifest = bundle.manifest()

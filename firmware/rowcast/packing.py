@@ -13,7 +13,7 @@ from typing import Any
 from . import layout
 from .network import Network, forget, module
 
-_STEPS = (("opening", "bundle"), ("linking", "native"), ("finishing",))
+_STEPS = (("opening",), ("linking", "native"), ("finishing",))
 
 
 def _import(names: Any, skipped: int = 0) -> None:
@@ -50,6 +50,7 @@ def run(network: Network, job: Any, /) -> None:
     except ValueError:
         pass  # The board has refused one, and linking will say why.
     job[layout.JOB_KEPT] = None
+    forget("archive")
     for names in _STEPS:
         try:
             import_at_top(*names)

@@ -71,13 +71,15 @@ def test_deploy_installs_only_the_kernels_in_use_and_later_commands_add_theirs(
 ):
     small = new_board(flash_blocks=96)
     port = ("--port", small.port)
-    assert "bytes of flash" in rowcast("flash", *port, status=1)
+    assert rowcast("flash", "--json", *port)["reduced_runtime"]
     rowcast("deploy", "net.tflite", *port)
     pooled = build(tmp_path, image(4, 4, 1).pool("MAX", 2, 2).to_bytes(), "pool.rcb", board="unix")
     rowcast("push", pooled.path, *port)
     scores = build(tmp_path, image(1, 1, 4).softmax().to_bytes(), "scores.rcb", board="unix")
     rowcast("verify", scores.path, *port)
+    rowcast("deploy", "net.tflite", *port)  # This moves the added kernels into the archive.
     assert rowcast("deploy", "net.tflite", "--json", *port)["sent_bytes"] == 0
+    self_test(small, "/pool.rcb")
     camera = {"board": "unix", "camera": "jpeg:16x16", "pixel_range": "-1,1"}
     rowcast(
         "push",

@@ -43,14 +43,15 @@ def test_flash_installs_the_runtime_and_then_only_what_differs(new_board):
     assert checksums(board) == before | {f"/lib/{name}": crc32(files[name]) for name in files}
     assert steps == sorted(steps)
     assert steps[-1] == (outcome["runtime_bytes"], outcome["runtime_bytes"])
-    write(board, "/lib/rowcast/viper_start.mpy", "stale")
+    write(board, "/lib/rowcast/linking.mpy", "stale")
+    write(board, "/lib/rowcast/viper_start.mpy", "stale, and would hide the archive's")
     write(board, "/lib/rowcast/dropped.mpy", "from an older version")
     write(board, "/lib/rowcast/stamp.py", files["rowcast/stamp.py"].decode()[:-1] + " dropped\n")
     mine = {f"/lib/rowcast/{name}": crc32(b"mine") for name in ("notes.txt", "mine.mpy")}
     for path in mine:
         write(board, path, "mine")
     expected = before | {f"/lib/{name}": crc32(files[name]) for name in files}
-    differing = len(files["rowcast/viper_start.mpy"] + files["rowcast/stamp.py"])
+    differing = len(files["rowcast/linking.mpy"] + files["rowcast/stamp.py"])
     assert 0 < flash_runtime(board.port)["sent_bytes"] - differing < 400
     assert checksums(board) == expected | mine
     assert flash_runtime(board.port)["sent_bytes"] == 0
@@ -425,6 +426,6 @@ def test_a_runtime_that_does_not_fit_beside_the_old_is_refused(new_board, monkey
 
 
 def test_a_disk_that_fills_after_the_check_keeps_the_old_bundle(stocked, tmp_path, monkeypatch):
-    monkeypatch.setattr(Storage, "_check_space", lambda *arguments: None)
+    monkeypatch.setattr(Storage, "check_space", lambda *arguments: None)
     with pytest.raises(RowcastError, match="filesystem is full"):
         push_bundle(large_bundle(tmp_path, 120).path, stocked.port)

@@ -82,4 +82,5 @@ def boot(block_bytes, flash_blocks, card_blocks, rom_bytes, rom_style):
         rom_image.readinto(rom)
         if bytes(memoryview(rom)[:3]) == b"\xd2\xcd\x31":
             vfs.mount(vfs.VfsRom(rom), "/rom")
-        sys.modules["vfs"] = type("vfs", (), {"rom_ioctl": staticmethod(rom_ioctl)})
+        names = {"rom_ioctl": staticmethod(rom_ioctl), "mount": vfs.mount, "umount": vfs.umount}
+        sys.modules["vfs"] = type("vfs", (), names)

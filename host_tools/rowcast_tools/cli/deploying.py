@@ -13,17 +13,20 @@ import rowcast_tools
 
 from ..options import Options
 from ..reports.bundles import summary
-from ..reports.deploying import flashed_line, pushed_lines
+from ..reports.deploying import flashed_lines, pushed_lines
 from ..targets.boards import Board, profile_text
 from .flags import CompilingCommand, board_port, compile_options, connection_options, output_option
 from .output import json_option, progress, show
 
 yes_option = click.option("--yes", is_flag=True, help="Replace without asking.")
 force_option = click.option("--force", is_flag=True, help="Skip the self-tests.")
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="If two copies do not fit, remove the old one first, unasked."
+)
 
 
 def confirmation(yes: bool) -> Callable[[str], bool]:
-    """A script cannot be asked, so it needs --yes."""
+    """A script cannot be asked, so it needs a flag."""
     return lambda question: yes or (sys.stdin.isatty() and click.confirm(question, err=True))
 
 
@@ -34,6 +37,7 @@ def confirmation(yes: bool) -> Callable[[str], bool]:
 @compile_options
 @yes_option
 @force_option
+@overwrite_option
 @connection_options
 def deploy(
     model: str,
@@ -41,6 +45,7 @@ def deploy(
     main: str | None,
     yes: bool,
     force: bool,
+    overwrite: bool,
     port: str | None,
     transport: str,
     **flags: Any,
@@ -49,7 +54,16 @@ def deploy(
     options, confirm = Options(**flags), confirmation(yes)
     with progress("Deploying") as update:
         outcome = rowcast_tools.deploy_model(
-            model, port, options, output, main, confirm, update, transport, force
+            model,
+            port,
+            options,
+            output,
+            main,
+            confirm,
+            update,
+            transport,
+            force,
+            confirmation(overwrite),
         )
     lines = [*outcome["notes"], *pushed_lines(outcome)]
     if main:
@@ -63,6 +77,7 @@ def deploy(
 @click.option("--erase", is_flag=True, help="With an ESP32 image: first erase all the flash.")
 @yes_option
 @force_option
+@overwrite_option
 @connection_options
 def flash(
     image: str | None,
@@ -70,6 +85,7 @@ def flash(
     erase: bool,
     yes: bool,
     force: bool,
+    overwrite: bool,
     port: str | None,
     transport: str,
 ) -> None:
@@ -79,18 +95,23 @@ def flash(
     elif drive or erase:
         raise click.UsageError("--drive and --erase need --image.")
     with progress("Flashing the runtime") as update:
-        outcome = rowcast_tools.flash_runtime(port, update, transport, force)
-    show(outcome, flashed_line(outcome))
+        outcome = rowcast_tools.flash_runtime(
+            port, update, transport, force, confirmation(overwrite)
+        )
+    show(outcome, *flashed_lines(outcome))
 
 
 @click.command()
 @click.argument("bundle")
 @force_option
+@overwrite_option
 @connection_options
-def push(bundle: str, force: bool, port: str | None, transport: str) -> None:
+def push(bundle: str, force: bool, overwrite: bool, port: str | None, transport: str) -> None:
     """Copy a bundle to a board, and self-test it there."""
     with progress("Pushing the bundle") as update:
-        outcome = rowcast_tools.push_bundle(bundle, port, update, transport, force)
+        outcome = rowcast_tools.push_bundle(
+            bundle, port, update, transport, force, confirmation(overwrite)
+        )
     show(outcome, *pushed_lines(outcome))
 
 

@@ -9,6 +9,7 @@ from ..bundle.container import open_bundle
 from ..device.connection import connect
 from ..device.detection import board_at
 from ..device.install import Confirm, Installation, Pushed
+from ..device.overwriting import Overwriting
 from ..device.romfs import NoRoomInRom
 from ..device.storage import Progress
 from ..device.user_program import check_program, read_program
@@ -36,15 +37,18 @@ def deploy_model(
     progress: Progress | None = None,
     transport: str = "mpremote",
     force: bool = False,
+    overwrite: Confirm | None = None,
 ) -> Deployed:
     """Compiles to `output`, then installs the runtime, the bundle and `main` as one change.
 
     `options.board` may be "auto", as it is without options. If the board cannot take the default
     weights or kernels, the model is compiled again with others, and the outcome's `notes` say so.
+    If two copies do not fit, `overwrite` is asked whether the old one may go first.
     """
     options, output = options or Options(board="auto"), output or f"{Path(model).stem}.rcb"
     guard(BUNDLE, output, inputs=(model, main, options.labels))
     program, notes = read_program(main) if main else None, []
+    overwriting = Overwriting(overwrite)
     with connect(port, transport) as connection:
         if main and program:
             check_program(connection, program, main)
@@ -53,7 +57,7 @@ def deploy_model(
         while True:
             report = compile_model(model, output, options)
             bundle = open_bundle(output)
-            installation = Installation(connection, progress, force)
+            installation = Installation(connection, progress, force, overwriting)
             installation.add_runtime(bundle)
             installation.add_bundle(bundle)
             if program is not None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy, deepcopy
 from functools import partial
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -62,8 +63,11 @@ class Romfs:
         self.is_writable = contents is not None
         entries, headers = contents or ([], [])
         self._root = _folder_of(entries)
-        spans = [Extent(start, stop - start) for start, stop in headers]
-        self._used = self._blocks([Extent(0, 1), *spans, *(e for _, _, e in _files(self._root))])
+        self._headers = [Extent(0, 1), *(Extent(start, stop - start) for start, stop in headers)]
+        self._find_used()
+
+    def _find_used(self) -> None:
+        self._used = self._blocks([*self._headers, *(each for _, _, each in _files(self._root))])
 
     def _blocks(self, extents: Iterable[Extent]) -> set[int]:
         block = self._block
@@ -100,12 +104,24 @@ class Romfs:
             return False
         return bool(self._ask("checksum", *extent) == crc32(data))
 
-    def stage(self, name: str, data: bytes, change: Change, progress: Progress | None) -> Extent:
-        """Writes the data, and adds the rewriting of the index to the change."""
+    def without(self, name: str) -> Romfs:
+        """The same partition, with that file's blocks taken for free. Nothing is written yet."""
+        other = copy(self)
+        other._root = deepcopy(self._root)
+        other._root.pop(name.encode(), None)
+        other._find_used()
+        return other
+
+    def check_space(self, name: str, size: int) -> None:
+        """Raises `NoRoomInRom` unless `stage` would find room."""
+        self.without("")._place(name, size)
+
+    def _place(self, name: str, size: int) -> tuple[Extent, list[tuple[int, int, int]]]:
+        """Where the file goes, and the moves that clear the index's blocks of other files."""
         self._root[name.encode()] = Extent(0, 0)
         index = self._blocks([Extent(0, len(self._index()))])
         self._used |= index
-        self._root[name.encode()] = placed = self._allocate(len(data))
+        self._root[name.encode()] = placed = self._allocate(size)
         moves = []
         for folder, key, extent in _files(self._root):
             if self._blocks([extent]) & index:
@@ -114,6 +130,11 @@ class Romfs:
                 room = self._allocate(extent.size + skew)
                 moves.append((extent.offset - skew, *room))
                 folder[key] = Extent(room.offset + skew, extent.size)
+        return placed, moves
+
+    def stage(self, name: str, data: bytes, change: Change, progress: Progress | None) -> Extent:
+        """Writes the data, and adds the rewriting of the index to the change."""
+        placed, moves = self._place(name, len(data))
         chunk_bytes = self._connection.chunk_bytes()
         self._connection.require("rom")
         on_sent = (lambda count: progress(count, len(data))) if progress else None

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
+from zlib import crc32
 
 import rowcast
+from rowcast import archive
 
 from ..bundle.container import BundleFile
+from ..codegen.board_package.archive import names_in
 from ..codegen.board_package.build import MACHINE_SEQUENCER, MODULES, runtime_files
 from ..errors import RowcastError
+from ..ir.manifest import Manifest
+from .bundles_on_board import bundle_paths, manifest_at
 from .scripts import script
 from .storage import Change, Storage, staged_path
 
@@ -23,6 +28,11 @@ _PACKAGE, _KERNEL = "rowcast", "viper_"
 # No program imports modules that start like this, so they are needed only if a bundle uses them.
 _ON_DEMAND = (_KERNEL, "jpeg", "listening", "nibbles", "pair_sequencer", "second_core", "state")
 _STAMP, _MAX_STAMP_BYTES = f"{_PACKAGE}/stamp.py", 4096
+_ARCHIVE = f"{_PACKAGE}/{archive.FILE}"
+_LARGE_HOOK = "warp"  # Where flash is short, its modules are on demand too.
+_SMALL_FLASH_BYTES = 256 << 10
+_SMALL_BLOCK_BYTES = 1024  # With blocks so small, stubs would waste more than an archive saves.
+_DROPPED_SINCE_FIRST_RELEASE = ("desktop_viper", "engine", "loader")
 
 
 @cache
@@ -39,10 +49,11 @@ def stamp_file() -> dict[str, bytes]:
 
 
 def _stamped_files(storage: Storage, library: str) -> set[str]:
-    """The modules that the board's stamp lists, as paths under the library."""
+    """The runtime's own files, as paths under the library. The first release's stamp lists none."""
     stamp = storage.head(f"{library}/{_STAMP}", _MAX_STAMP_BYTES).decode(errors="replace")
     names = " ".join(re.findall(r"# Modules: (.*)\n", stamp)).split()
-    return {f"{_PACKAGE}/{name}.mpy" for name in names}
+    modules = names or (*MODULES, *_DROPPED_SINCE_FIRST_RELEASE)
+    return {_STAMP, _ARCHIVE, *(f"{_PACKAGE}/{name}.mpy" for name in modules)}
 
 
 def _library_of(storage: Storage) -> str:
@@ -55,24 +66,25 @@ def _library_of(storage: Storage) -> str:
     return beside if beside in libraries else libraries[0]
 
 
-def stamped_runtime(architecture: str, modules: Iterable[str] = MODULES) -> dict[str, bytes]:
+def stamped_runtime(
+    architecture: str, modules: Iterable[str] = MODULES, used: Iterable[str] | None = MODULES
+) -> dict[str, bytes]:
     """Each file's path under a folder on `sys.path`, and its contents."""
-    return runtime_files(architecture, modules) | stamp_file()
+    return runtime_files(architecture, modules, used) | stamp_file()
 
 
-def _used_by(bundle: BundleFile) -> set[str]:
-    """The runtime's modules that the bundle names: its kernels, its sequencer and its hooks."""
-    manifest = bundle.manifest
-    names = {hook[0] for hook in manifest["hooks"]}
-    if "jpeg" in names:
-        names |= {name for name in MODULES if name.startswith("jpeg")}
+def _used_by(manifest: Manifest) -> set[str]:
+    """The modules that a bundle names: its kernels, its sequencer, and all of its hooks."""
+    hooks = tuple(hook[0] for hook in manifest["hooks"])
+    names = {name for name in MODULES if name.startswith(hooks)}
     if "native" in manifest:
         return names | {manifest["native"].get("sequencer", MACHINE_SEQUENCER)}
     return names | {_KERNEL + name for name in ("start", "advance", *manifest["kernels"])}
 
 
 def _modules_in(storage: Storage, folder: str) -> set[str]:
-    return {name.removesuffix(".mpy") for name in storage.ask("names_in", folder)}
+    files = {name.removesuffix(".mpy") for name in storage.ask("names_in", folder)}
+    return files | names_in(storage.head(f"{folder}/{archive.FILE}", _MAX_STAMP_BYTES), MODULES)
 
 
 class Imported(NamedTuple):
@@ -104,8 +116,9 @@ def require_runtime(storage: Storage, bundle: BundleFile) -> None:
     folder, change = posixpath.dirname(found.path or ""), Change()
     present = _modules_in(storage, folder)
     if "stamp.py" in present:  # a frozen runtime has no folder to add to
-        missing = sorted((_used_by(bundle) - present) & set(MODULES))
-        for name, data in runtime_files(storage.connection.firmware.architecture, missing).items():
+        missing = sorted((_used_by(bundle.manifest) - present) & set(MODULES))
+        architecture = storage.connection.firmware.architecture
+        for name, data in runtime_files(architecture, missing, None).items():
             change.replace(posixpath.join(folder, posixpath.basename(name)), data)
     if change.sends:
         with storage.tidy(folder):
@@ -113,28 +126,35 @@ def require_runtime(storage: Storage, bundle: BundleFile) -> None:
             storage.switch(change)
 
 
+class Planned(NamedTuple):
+    """One way to make the board's runtime current."""
+
+    change: Change
+    staged_root: str | None  # the folder to put on sys.path to try the new one
+    size: int
+    is_reduced: bool  # it has fewer modules than were asked for
+
+
 class RuntimeUpdate:
-    """Adds to a change what it takes to make the board's runtime current, if anything.
+    """Finds what it takes to make the board's runtime current, if anything.
 
     The new package is built whole beside the old one, since a mix of the two might not run.
-    With `only_for`, it has only the on-demand modules that this bundle uses or the board has now.
+    With `only_for`, it has only the on-demand modules that bundles use or the board has now.
     """
 
-    def __init__(self, storage: Storage, change: Change, only_for: BundleFile | None) -> None:
-        self._storage, firmware = storage, storage.connection.firmware
-        self._library = _library_of(storage)
-        self._bridge = posixpath.join(self._library, f"{_PACKAGE}.py")
-        self.folder = posixpath.join(self._library, _PACKAGE)
+    def __init__(self, storage: Storage, only_for: BundleFile | None) -> None:
+        self._storage, self._only_for = storage, only_for
+        self._library = library = _library_of(storage)
+        self._bridge = posixpath.join(library, f"{_PACKAGE}.py")
+        self.folder = posixpath.join(library, _PACKAGE)
         self.found = imported_runtime(storage)
-        self.staged_root: str | None = None  # the folder to put on sys.path to try the new one
-        kept = _used_by(only_for) | _modules_in(storage, self.folder) if only_for else MODULES
-        modules = [name for name in MODULES if name in kept or not name.startswith(_ON_DEMAND)]
-        files = stamped_runtime(firmware.architecture, modules)
-        self.size = sum(map(len, files.values()))
-        if self.found.path and posixpath.dirname(self.found.path) != self.folder:
-            self._accept_other(self.found.path)
-        else:
-            self._plan(files, change)
+        self._space = storage.space(library)
+        self._is_elsewhere = posixpath.dirname(self.found.path or f"{self.folder}/") != self.folder
+        measured = {} if self._is_elsewhere else storage.ask("measure_under", self.folder)
+        self._present = {path.removeprefix(f"{library}/"): each for path, each in measured.items()}
+        self._ours = _stamped_files(storage, library)
+        if self._is_elsewhere:
+            self._accept_other(self.found.path or "")
 
     def _accept_other(self, path: str) -> None:
         if not self.found.is_current:
@@ -144,35 +164,71 @@ class RuntimeUpdate:
             )
         self.folder = posixpath.dirname(path)
 
-    def _plan(self, files: dict[str, bytes], change: Change) -> None:
-        storage, library = self._storage, self._library
-        sizes = storage.ask("sizes_under", self.folder)
-        present = {path.removeprefix(f"{library}/"): size for path, size in sizes.items()}
+    @property
+    def old_files(self) -> dict[str, int]:
+        """The path and size of each file of the board's runtime. The stamp comes last."""
+        names = sorted(self._ours & set(self._present), key=lambda name: (name == _STAMP, name))
+        return {f"{self._library}/{name}": self._present[name][0] for name in names}
+
+    def plans(self, without_old: bool = False) -> Iterator[Planned]:
+        """The plan that was asked for, and then smaller ones for a board that is short of flash."""
+        architecture = self._storage.connection.firmware.architecture
+        has_archive = self._space.block > _SMALL_BLOCK_BYTES
+        for modules, used in self._selections:
+            files = stamped_runtime(architecture, modules, used if has_archive else None)
+            change = Change()
+            root = None if self._is_elsewhere else self._plan(files, change, without_old)
+            is_reduced = len(modules) < len(self._selections[0][0])
+            yield Planned(change, root, sum(map(len, files.values())), is_reduced)
+
+    @cached_property
+    def _selections(self) -> list[tuple[Sequence[str], Iterable[str]]]:
+        """The modules to install, with those that bundles are expected to load."""
+        storage, only_for = self._storage, self._only_for
+        manifests = [manifest_at(storage, path) for path in bundle_paths(storage)]
+        manifests.append(only_for.manifest if only_for else None)
+        used = {name for each in manifests if each for name in _used_by(each)}
+        kept = used | _modules_in(storage, self.folder)
+        seldom = (*_ON_DEMAND, _LARGE_HOOK)
+        optional = seldom if self._space.total < _SMALL_FLASH_BYTES else _ON_DEMAND
+        usual = [name for name in MODULES if name in kept or not name.startswith(optional)]
+        least = [name for name in MODULES if name in used or not name.startswith(seldom)]
+        # What `flash` installed keeps its form, so that a later `deploy` need not send it again.
+        is_whole = not only_for or len(usual) == len(MODULES)
+        return [*([(MODULES, MODULES)] if is_whole else []), (usual, used), (least, used)]
+
+    def _plan(self, files: dict[str, bytes], change: Change, without_old: bool) -> str | None:
+        storage, library, ours = self._storage, self._library, self._ours
+        present = {
+            name: each for name, each in self._present.items() if not (without_old and name in ours)
+        }
         changed = {
             name: data
             for name, data in files.items()
-            if name not in present or not storage.holds(f"{library}/{name}", data)
+            if present.get(name) != (len(data), crc32(data))
         }
         # Modules that this version dropped go. Anything else is the user's, and stays.
-        ours = _stamped_files(storage, library)
         kept = [name for name in present if name in files or name not in ours]
         for name in kept:
-            if name.removesuffix(".py") + ".mpy" in files:
+            module = posixpath.splitext(name)[0].removeprefix(f"{_PACKAGE}/")
+            if name.endswith(".py") and module in MODULES:
                 raise RowcastError(
                     f"The board's {library}/{name} would hide part of the runtime. "
                     "Rename or remove it."
                 )
-            if ours and name in changed and name not in (*ours, _STAMP):
+            if name not in ours and (
+                name in changed or (name.endswith(".mpy") and module in MODULES)
+            ):
                 raise RowcastError(
                     f"The board's {library}/{name} has the name of a new part of the runtime, "
                     "and would be lost. Rename or remove it."
                 )
         if not changed and len(kept) == len(present):
-            return
-        self.staged_root = root = staged_path(library, "new")
+            return None
+        root = staged_path(library, "new")
         change.sends |= {f"{root}/{name}": data for name, data in changed.items()}
         for name in set(kept) - set(changed):
-            change.copies[f"{root}/{name}"] = (f"{library}/{name}", present[name])
+            change.copies[f"{root}/{name}"] = (f"{library}/{name}", present[name][0])
         swap = [(f"{root}/{_PACKAGE}", self.folder)]
         if storage.exists(self.folder):
             bridge, staged = script("bridge").encode(), f"{root}/bridge"
@@ -182,3 +238,4 @@ class RuntimeUpdate:
             retired = staged_path(library, "old")  # which the bridge knows by name
             swap = [(staged, self._bridge), (self.folder, retired), *swap, (self._bridge, staged)]
         change.renames += swap
+        return root

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from math import ceil
 from typing import Any, NamedTuple
 from zlib import compress, crc32
 
@@ -25,6 +26,8 @@ DAMAGED = (
 )
 _BLOCK_OVERHEAD = 8  # littlefs links a file's blocks with two pointers each, on average
 _FOLDER_BLOCKS = 2
+# littlefs keeps a tiny file inside its folder, which grows by a block for about this many.
+_TINY_BYTES, _TINY_FILES_PER_BLOCK = 100, 12
 _WINDOW_BITS = 11  # The board needs a buffer of this size to expand a chunk.
 _FINISHER_MARK = "# An install by rowcast was cut short. This finishes it, and is then replaced.\n"
 # If the finisher is still in place, a restart would only run it again, for ever.
@@ -51,6 +54,16 @@ def _chunks_of(data: bytes, chunk_bytes: int, compresses: bool) -> tuple[list[by
     return chunks, sizes
 
 
+def _blocks_of(size: int, block: int) -> float:
+    if size <= _TINY_BYTES:
+        return 1 / _TINY_FILES_PER_BLOCK
+    return -(-size // (block - _BLOCK_OVERHEAD))
+
+
+class NoRoom(RowcastError):
+    """A filesystem has too little free space."""
+
+
 class Space(NamedTuple):
     total: int
     free: int
@@ -73,6 +86,12 @@ class Change:
     @property
     def sent_bytes(self) -> int:
         return sum(map(len, self.sends.values()))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Of each file that is to be written."""
+        sent = {path: len(data) for path, data in self.sends.items()}
+        return sent | {path: size for path, (_, size) in self.copies.items()}
 
     def replace(self, path: str, data: bytes) -> str:
         """Returns where the file will be until the switch."""
@@ -157,10 +176,9 @@ class Storage:
 
     def stage(self, change: Change, progress: Progress | None = None) -> None:
         """Checks the space, writes the staged files, and checks that they arrived whole."""
-        sizes = {path: len(data) for path, data in change.sends.items()}
-        if not sizes and not change.copies:
+        if not change.sizes:
             return
-        self._check_space(sizes | {path: size for path, (_, size) in change.copies.items()})
+        self.check_space(change.sizes)
         for target, (source, _) in change.copies.items():
             self.ask("copy", source, target)
         chunk_bytes, done = self.connection.chunk_bytes(), 0
@@ -189,21 +207,32 @@ class Storage:
         steps = [call("rename_all", change.renames), *change.steps, "sync()"]
         self.connection.execute("\n".join(steps))
 
-    def _check_space(self, sizes: Mapping[str, int]) -> None:
-        """A board with an SD card has two filesystems. They are told apart by their sizes."""
+    def check_space(self, sizes: Mapping[str, int], freed: Mapping[str, int] | None = None) -> None:
+        """Raises `NoRoom` unless files of those sizes fit, once those in `freed` have gone.
+
+        A board with an SD card has two filesystems. They are told apart by their sizes.
+        """
+        written = set(map(posixpath.dirname, sizes))
         filesystems: dict[Space, list[str]] = {}
-        for folder in sorted(set(map(posixpath.dirname, sizes))):
+        for folder in sorted(written | set(map(posixpath.dirname, freed or ()))):
             filesystems.setdefault(self.space(folder), []).append(folder)
         for (_, free, block), folders in filesystems.items():
             if block <= _BLOCK_OVERHEAD:
                 raise RowcastError(
                     "The board has no filesystem. Create or mount one, and try again."
                 )
-            here = [size for path, size in sizes.items() if posixpath.dirname(path) in folders]
-            blocks = sum(-(-size // (block - _BLOCK_OVERHEAD)) for size in here)
-            blocks += _FOLDER_BLOCKS * len(set(folders) - {self.home})
+            needed, given = (
+                sum(
+                    _blocks_of(size, block)
+                    for path, size in each
+                    if posixpath.dirname(path) in folders
+                )
+                for each in (sizes.items(), (freed or {}).items())
+            )
+            blocks = ceil(needed) + _FOLDER_BLOCKS * len(written & set(folders) - {self.home})
+            free += int(given) * block
             if blocks * block > free:
-                raise RowcastError(
+                raise NoRoom(
                     f"This needs {blocks * block:,} bytes of flash, and the board has {free:,} "
                     f"free in {folders[0].partition('/.rowcast-')[0] or '/'}. Remove files with "
                     "`mpremote rm` (an old copy is kept until the new one is whole), "

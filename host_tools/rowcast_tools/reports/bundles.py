@@ -32,6 +32,7 @@ def facts(name: str, report: Report) -> dict[str, str]:
     needs_buffer &= "microphone" not in report["frames"]
     lines = {
         "Bundle": f"{name}, for {board['name']}, with {report['kernels']} kernels",
+        "Name": f"{report['name']}, version {report['version']}",
         "RAM": f"{report['ram_bytes']:,} bytes must be free: {_shares(report['ram'])}. "
         + _verdict(report["ram_bytes"], board["heap_bytes"], "heap")
         + _in_one_block(report)

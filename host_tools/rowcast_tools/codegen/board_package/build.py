@@ -15,6 +15,7 @@ from ...targets.mpy import cross_compile
 from ..expansion import inline, tidy
 from ..native.entry import sequencer_module
 from ..viper.source import viper_module
+from .archive import ESP32_MODULES, archived
 from .bytecode_source import bytecode_module
 
 CORE_MODULES = ("__init__",)
@@ -80,6 +81,15 @@ def freezable_files(architecture: str) -> dict[str, bytes]:
     }
 
 
-def runtime_files(architecture: str, modules: Iterable[str] = MODULES) -> dict[str, bytes]:
-    """Each file's path under a folder on `sys.path`, and its contents."""
-    return {f"rowcast/{module}.mpy": compiled_module(module, architecture) for module in modules}
+def runtime_files(
+    architecture: str, modules: Iterable[str] = MODULES, used: Iterable[str] | None = MODULES
+) -> dict[str, bytes]:
+    """Each file's path under a folder on `sys.path`, and its contents.
+
+    `used` names the modules that bundles are expected to load. With None, there is no archive.
+    """
+    foreign = ESP32_MODULES if architecture.startswith("arm") else ()
+    built = {name: compiled_module(name, architecture) for name in modules if name not in foreign}
+    own_files = {f"{name}.mpy": data for name, data in built.items()}
+    files = own_files if used is None else archived(built, used, architecture)
+    return {f"rowcast/{name}": data for name, data in files.items()}

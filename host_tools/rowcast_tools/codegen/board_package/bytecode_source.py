@@ -15,6 +15,11 @@ _HOST_ONLY_MODULES = ("__future__", "typing", "collections.abc", "desktop_viper"
 # Each module costs heap, so on a board this one takes the place of __init__.
 _ROOT = "network"
 _ON_BOARD = "sys.implementation.name == 'micropython'"
+# An import takes a Pico 10 ms, so this step of `load` holds a copy of a module that it needs.
+_JOINED = {"opening": "bundle"}
+# A board searches its files for these at every import, which takes a Pico 7 ms. With a `u` in
+# front, it goes straight to the one that is built in.
+_BUILT_IN = ("array", "binascii", "io", "json", "os", "struct", "time")
 # The fields of Python's syntax tree that hold names.
 _VARIABLES = ("id", "arg")
 _ALL_NAMES = (*_VARIABLES, "attr", "name", "asname")
@@ -24,8 +29,22 @@ class _Trim(ast.NodeTransformer):
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST | None:
         if node.module == _ROOT:
             node.module = None
+        if node.module in _BUILT_IN and not node.level:
+            node.module = f"u{node.module}"
         node.names = [alias for alias in node.names if alias.name not in _FOLDED]
         return node if node.names and node.module not in _HOST_ONLY_MODULES else None
+
+    def visit_Import(self, node: ast.Import) -> ast.AST:
+        for alias in node.names:
+            if alias.name in _BUILT_IN:
+                alias.name, alias.asname = f"u{alias.name}", alias.asname or alias.name
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        for name in _BUILT_IN if getattr(node.func, "id", "") == "__import__" else ():
+            if ast.unparse(node.args[0]) == repr(name):
+                node.args[0] = ast.Constant(f"u{name}")
+        return self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if isinstance(node.value, ast.Name) and node.value.id in _FOLDED:
@@ -81,10 +100,29 @@ def _shorten_names(module: ast.Module) -> None:
             signature.args, signature.posonlyargs = signature.posonlyargs + signature.args, []
 
 
+def source_of(name: str) -> str:
+    """It is empty for a module that the build generates."""
+    path = files("rowcast") / f"{_ROOT if name == '__init__' else name}.py"
+    return path.read_text("utf-8") if path.is_file() else ""
+
+
+def _joined(source: str, other: str) -> str:
+    first = source_of(other)
+    defined = [
+        {name for name in _top_level_names(ast.parse(each)) if name} for each in (first, source)
+    ]
+    assert not defined[0] & defined[1], f"{other} defines the same names as the step that holds it"
+    return first + source.replace(f'module("{other}").', "")
+
+
+def _top_level_names(module: ast.Module) -> Iterator[str]:
+    for node in module.body:
+        for each in node.targets if isinstance(node, ast.Assign) else [node]:
+            yield getattr(each, "name", getattr(each, "id", ""))
+
+
 def bytecode_module(name: str) -> str:
-    source = (files("rowcast") / f"{_ROOT if name == '__init__' else name}.py").read_text(
-        encoding="utf-8"
-    )
+    source = _joined(source_of(name), _JOINED[name]) if name in _JOINED else source_of(name)
     module = _Trim().visit(ast.parse(source))
     _shorten_names(module)
     return ast.unparse(module)

@@ -37,25 +37,40 @@ def head(path: str, size: int) -> bytes:
         return b""
 
 
+def measure(path: str) -> "tuple[int, int]":
+    """A file's size and checksum."""
+    size = checksum = 0
+    for block in blocks_of(path):
+        size, checksum = size + len(block), crc32(block, checksum)
+    return size, checksum
+
+
 def holds(path: str, size: int, checksum: int) -> bool:
     if not exists(path) or is_folder(path) or os.stat(path)[6] != size:
         return False
-    found = 0
-    for block in blocks_of(path):
-        found = crc32(block, found)
-    return found == checksum
+    return measure(path) == (size, checksum)
+
+
+def size_of(path: str) -> int:
+    return os.stat(path)[6] if exists(path) else 0
+
+
+def part_of(path: str, start: int, size: int) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(start)
+        return file.read(size)
 
 
 def names_in(folder: str) -> "list[str]":
     return os.listdir(folder) if is_folder(folder) else []
 
 
-def sizes_under(folder: str) -> "dict[str, int]":
-    sizes = {}
+def measure_under(folder: str) -> "dict[str, tuple[int, int]]":
+    found = {}
     for name in names_in(folder):
         path = folder + "/" + name
-        sizes.update(sizes_under(path) if is_folder(path) else {path: os.stat(path)[6]})
-    return sizes
+        found.update(measure_under(path) if is_folder(path) else {path: measure(path)})
+    return found
 
 
 def make_parent(path: str) -> None:
