@@ -21,6 +21,8 @@ def run(network: Any, job: Any, /) -> None:
             and name not in job[layout.JOB_MODULES]
             and kept not in map(type, sys.modules[name].__dict__.values())
         ]
+        if not kept and network.listener:
+            network.modules.append("listening")  # `load` is yet to import it.
     if network.windows:
         network.alone(_take, network, network.windows)
 

@@ -278,3 +278,21 @@ FIGURE_CORNERS = 9
 FIGURE_ROW_SLOTS = 10
 FIGURE_ROW_AT = 11
 FIGURE_NEXT_CORNER = 12
+
+# The words of the array with which a listener gathers a frame.
+GATHER_WIDTH = 0  # the bytes in a sample
+GATHER_GAIN = 1
+GATHER_SAMPLES = 2  # in a frame
+GATHER_SHARED = 3  # the samples that two frames share
+GATHER_FILLED = 4
+GATHER_SPLIT = 5  # the bytes that it has of an unfinished sample
+# The words of a trigger. Its scores are as stored, and its times are in steps.
+TRIGGER_LIMIT = 0  # A sum of scores fires if it is higher.
+TRIGGER_REST = 1
+TRIGGER_RESTING = 2
+TRIGGER_WAITING = 3
+TRIGGER_MOST = 4  # the highest sum at the latest step
+TRIGGER_STEPS = 5  # in each sum
+TRIGGER_SLOT = 6  # of the oldest score
+TRIGGER_END = 7
+TRIGGER_WORDS = 8  # From here on, each word has its class, its sum and its latest scores.

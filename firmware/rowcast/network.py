@@ -120,6 +120,8 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
                     for index, (start, size) in enumerate(extents):
                         extents[index] = arena[start : start + size] if size else start
                 break
+        if network.listener:
+            network.listener = module("listening").Listener(network)
         return network
     except BaseException as error:
         if hasattr(network, "guard"):
@@ -141,7 +143,7 @@ class Network:
     decoder: Any  # its name, and its settings as pairs
     camera_is_bgr: bool
     cores: Any  # of a bundle for two cores: call it to learn how many it has
-    listener: Any  # of a bundle with a microphone: push samples to it
+    listener: Any = None  # of a bundle with a microphone: push samples to it
     hop_rows: int  # an endless model runs on its whole window after this many rows
 
     arena: Any
@@ -228,6 +230,8 @@ class Network:
         """Does as abort(), and also puts the state back to what it was after load()."""
         self.abort()
         self.alone(Network._reset_hooks, self, self.hooks)
+        if self.listener:
+            self.listener.restart()
 
     def _reset_hooks(self, hooks: Any, /) -> None:
         for hook in hooks:
@@ -421,7 +425,7 @@ class Network:
     def _give_back(self, nothing: Any, /) -> None:
         self.arena = self.tables = self.weights = self.rewind = self.kernels = self.bind = nothing
         self.windows = self.frame_rows = self.check_read = self.checks = self.file = nothing
-        self.lent = nothing
+        self.lent = self.listener = nothing
         for hook in self.hooks:
             hook.detach(self)
         self.hooks = self.frame_hook = nothing

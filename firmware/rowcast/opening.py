@@ -12,7 +12,7 @@ from .network import Error, Network, forget, module
 # A network has each of these keys of the manifest as an attribute, if the manifest has it.
 _ATTRIBUTES = (
     "outputs", "taps", "frame_bytes", "frame_rows", "view", "camera_is_bgr", "hop_rows",
-    "no_background", "decoder",
+    "no_background", "decoder", "listener",
 )  # fmt: skip
 
 

@@ -19,6 +19,7 @@ from rowcast.heat_maps import HeatMap, centroids
 from rowcast_tools import Options, RowcastError, compile_model
 from support.mixed_cases import DRAWS, EXEMPT, draw_case, refusals_due
 from support.mixed_reference import Reference
+from support.mixed_sound import draw_sound_case
 from support.racing import RacingEngine
 
 DEFAULT_MIXES = 100
@@ -80,6 +81,21 @@ def test_a_mix_of_options_gives_the_plain_answer(tmp_path, seed):
             check_signal(case, net, reference, report["hop_rows"])
         else:
             check_frames(case, net, reference)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::8])
+def test_a_mix_of_options_with_a_microphone_gives_the_plain_answer(tmp_path, seed):
+    case = draw_sound_case(seed // 8, tmp_path)
+    print(case.options)
+    compiled_within_budget(tmp_path, case.options)
+    bundle, steps = tmp_path / "net.rcb", []
+    mapped = case.options.get("weights", case.options["board"].weights) == "mapped"
+    engine = RacingEngine if "cores" in case.options else None
+    with rowcast.load(bundle.read_bytes() if mapped else bundle, engine=engine) as net:
+        net.listener.on_step = lambda: steps.append(list(map(net.raw, range(len(net.outputs)))))
+        for chunk in case.chunks:
+            net.listener.push(chunk)
+    assert [list(map(list, step)) for step in steps] == case.expected
 
 
 def write_model(folder, case):

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from support import corpus
+from support import corpus, sounds
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import random_model
 from support.released_bundles import FOLDER
@@ -53,6 +53,7 @@ CASES = {
     "by rows": (FLOW.to_bytes(), {"by_rows": ["output0"]}),
     "contrast": (FLOW.to_bytes(), {"camera": "gray:32x24", "contrast": "auto", **PIXELS}),
     "warp": (FLOW.to_bytes(), {"camera": "gray:40x30", "warp": True, **PIXELS}),
+    "microphone": (sounds.spotting().to_bytes(), {"microphone": "micro-speech"}),
     "tiles": (FLOW.to_bytes(), {"arena": 3600}),
     "random": (random_model(5), {"ram": "min"}),
 }

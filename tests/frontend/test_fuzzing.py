@@ -43,11 +43,13 @@ def python(*arguments):
         "metadata",
         "samples",
         "bundle",
+        "microphone",
+        "sound",
     ],
 )
 def test_a_damaged_file_is_refused_or_runs_exactly(kind):
     # Most damage to these leaves a sound model, which is slow to compile and run.
-    count = 30 if kind in ("source", "metadata", "recurrent") else 120
+    count = {"source": 30, "metadata": 30, "recurrent": 30, "microphone": 8}.get(kind, 120)
     process = python("-m", "support.fuzzing", kind, 0, count)
     assert process.returncode == 0, process.stdout + process.stderr
     totals = json.loads(process.stdout)

@@ -31,6 +31,7 @@ from support import ROOT, TESTS
 sys.path.append(str(ROOT / "host_tools"))
 
 import numpy as np
+import soundfile
 
 import rowcast
 from rowcast import layout
@@ -38,6 +39,8 @@ from rowcast.selftest import check
 from rowcast_tools import Options, RowcastError, compile_model, inspect_bundle
 from rowcast_tools.ir.inputs import InputPlace
 from rowcast_tools.pictures.tensors import Inputs
+from rowcast_tools.sounds.files import read_sound
+from support import sounds
 from support.bundles import build
 from support.model_forms import SPELLINGS, in_floats, with_metadata
 from support.random_layers import conv, dense, depthwise, image
@@ -233,6 +236,28 @@ def fuzz_samples(rng, folder):
         path = folder / "samples.csv"
         path.write_bytes(mutated_text(text.replace(",", rng.choice(",;\t")), rng))
     assert all(len(each.frame) == 16 for each in inputs.samples_in(path))
+    return "ran"
+
+
+def fuzz_microphone(rng, folder):
+    """Damages a model of sound, or its manifest."""
+    model = rng.choice([sounds.streaming, sounds.spotting])().to_bytes()
+    micro = {"probability_cutoff": 0.97, "sliding_window_size": 5, "feature_step_size": 10}
+    manifest = json.dumps({"wake_word": "Hello", "version": 2, "micro": micro})
+    is_manifest = rng.random() < 0.5
+    text = mutated_text(manifest, rng) if is_manifest else manifest.encode()
+    (folder / "word.json").write_bytes(text)
+    options = {"microphone": "microwakeword", "wake_manifest": folder / "word.json"}
+    data = model if is_manifest else mutated(model, rng)
+    return compile_and_run(rng, data, ".tflite", folder, **options)
+
+
+def fuzz_sound(rng, folder):
+    path, rate = folder / rng.choice(["a.wav", "a.wav", "a.flac"]), rng.choice([16_000, 44_100])
+    subtypes = ["PCM_16", "PCM_24"] + ["PCM_U8", "FLOAT", "IMA_ADPCM"] * (path.suffix == ".wav")
+    soundfile.write(path, np.full((40, rng.choice([1, 2])), 0.5), rate, rng.choice(subtypes))
+    path.write_bytes(mutated(path.read_bytes(), rng))
+    assert read_sound(path).dtype == np.int16
     return "ran"
 
 

@@ -19,7 +19,7 @@ EXEMPT = {
     "decode": "Each decoder needs its own head, so the test itself stores one for half the maps.",
     "calibrate": "It is for float models, which TFLite Micro cannot judge bit for bit.",
     "accept_poor": "It goes with --calibrate.",
-    "microphone": "It needs a model of sound.",
+    "microphone": "It needs a model of sound, so mixed_sound.py draws it, with the rest.",
     "hop_ms": "It goes with --microphone.",
     "wake_manifest": "It goes with --microphone.",
     "box_fractions": "It is for float YOLO models.",

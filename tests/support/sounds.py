@@ -9,6 +9,7 @@ from support.random_layers import conv, dense
 from support.state_ops import latest
 
 RATE = 16_000
+FRONT_ENDS = ("microwakeword", "micro-speech")
 FEATURES = (26 / 255, -128)  # how microWakeWord quantises a model's input
 
 
@@ -34,6 +35,15 @@ def hard_sound(seed, seconds=0.06):
         *(rng.integers(-level, level + 1, count) for level in (1, 2 << rng.integers(14))),
     ]
     return joined(*(parts[index] for index in rng.permutation(len(parts))))
+
+
+def fixed_sound():
+    """Five seconds of noise, steps and square waves, by integer arithmetic alone."""
+    at = np.arange(5 * RATE)
+    noise = (at * at * 2_654_435_761 >> 13) % 65_536 - 32_768
+    square = at * (1 + at // 2000) // 150 % 2 * 65_535 - 32_768
+    kinds = [noise >> at // 4000 % 15, square, np.minimum(square, -32_768), square >> 6, at * 0]
+    return np.choose(at // 1700 % len(kinds), kinds).astype(np.int16)
 
 
 def library_features(sound):
@@ -89,8 +99,8 @@ def pitch_finder(slices=3):
     weights = np.zeros((3, slices, 40))
     weights[1, :, 6], weights[2, :, 26] = 1 / slices, 1 / slices
     weights[1, :, 26] = weights[2, :, 6] = -1 / slices
-    flow = mirror(1, slices, 40).dense(weights.reshape(3, -1), np.array([8.0, 0, 0]))
-    return flow.softmax()
+    flow, bias = mirror(1, slices, 40), np.array([8.0, 0, 0])
+    return flow.dense(weights.reshape(3, -1), bias, quantization=(0.25, 0)).softmax()
 
 
 def beeps(*pitches, rate=RATE):

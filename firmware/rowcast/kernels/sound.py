@@ -6,7 +6,15 @@ of those. The FFT is a fixed-point one of 256 complex points, in four stages of 
 
 from .. import layout
 from ..viper import NATIVE, SLOW_MULTIPLY, WIDE, kernel, ptr8, ptr16, ptr32, unrolled, viper
-from .memory import load_address, load_signed, nearby, parameter, source_row, state_address
+from .memory import (
+    copy_bytes,
+    load_address,
+    load_signed,
+    nearby,
+    parameter,
+    source_row,
+    state_address,
+)
 
 SAMPLE_RATE = 16000
 ROW_SAMPLES = 160  # in a row of the frame
@@ -14,6 +22,7 @@ WINDOW_ROWS = 3
 WINDOW_SAMPLES = WINDOW_ROWS * ROW_SAMPLES
 POINTS = 256  # each holds two samples, as its real and imaginary parts
 SPECTRUM_BYTES = 4 * POINTS
+GROUP_BYTES = 16  # The window takes four points at a time.
 BANDS = 40
 WEIGHT_BITS = 12  # after the point, in the window and the filter bank
 
@@ -25,7 +34,9 @@ WINDOW = TURNS + 3 * POINTS  # its first half
 SINES = WINDOW + WINDOW_SAMPLES  # a quarter of a circle in 128 steps
 PLACES = SINES + POINTS + 2  # where the first of every four points goes, before the FFT
 WIDTHS = PLACES + POINTS // 4  # the bins in each stretch of the filter bank
-FALLING = WIDTHS + BANDS + 2
+INVERSES = WIDTHS + BANDS + 2  # for each number from 1 to 64, the inverse of its root
+FALLING = INVERSES + 64
+INVERSE_BITS = 10
 FIRST_BIN = 5
 ODD_SAMPLE = 17  # The library's window is one higher here than in its second half.
 
@@ -49,7 +60,7 @@ _LOW_BITS = 14  # a band's energy has up to 41 bits, so it is held in two parts
 
 @kernel
 def mel_bands(call: int) -> None:
-    """Writes a word for each band. The scratch holds the spectrum."""
+    """Writes a word for each band. The scratch holds the spectrum, and then a group."""
     tables = load_address(call, layout.CALL_WEIGHTS)
     points = load_address(call, layout.CALL_SCRATCH)
     squares = _apply_window(call, tables, points)
@@ -91,8 +102,12 @@ def _apply_window(call: int, tables: int, points: int) -> int:
     for _ in range(2):
         for place in range(places, places + WINDOW_SAMPLES // 16):
             point = points + 4 * ptr8(place)[0]
+            pairs = source
+            if source & 3:  # The caller's buffer may be unaligned.
+                pairs = points + SPECTRUM_BYTES
+                copy_bytes(pairs, source, GROUP_BYTES, 1)
             for index in unrolled(4):
-                pair = load_signed(source, index)
+                pair = load_signed(pairs, index)
                 sample = _signed_half(pair) * ptr16(weight)[0] >> WEIGHT_BITS
                 ptr16(point)[0] = sample
                 squares |= sample * sample
@@ -102,14 +117,15 @@ def _apply_window(call: int, tables: int, points: int) -> int:
                 squares |= sample * sample
                 weight += step
                 point += SPECTRUM_BYTES // 4
-            source += 16
+            source += GROUP_BYTES
         places += WINDOW_SAMPLES // 16
         step = -2
         weight -= 2
     for empty in range(points + 60, points + 60 + SPECTRUM_BYTES, 64):
         ptr32(empty)[0] = 0
     if not parameter(call, IS_SIGNAL_OPS):
-        sample = load_signed(source_row(call, 0), ODD_SAMPLE // 2) >> 16
+        source = source_row(call, 0) + 2 * ODD_SAMPLE
+        sample = _signed_half(ptr8(source)[1] << 8 | ptr8(source)[0])
         sample = sample * (ptr16(tables + WINDOW)[ODD_SAMPLE] + 1) >> WEIGHT_BITS
         ptr16(points)[_place_of(ODD_SAMPLE, tables)] = sample
         squares |= sample * sample
@@ -281,7 +297,9 @@ def _sum_bands(call: int, points: int, tables: int, shift: int) -> None:
         first = last
         low -= high << _LOW_BITS  # The bits that overflowed cancel.
         if stretch:
-            ptr32(output)[stretch - 1] = _root(rise_high + high, rise_low + low) >> shift
+            ptr32(output)[stretch - 1] = (
+                _root(rise_high + high, rise_low + low, tables + INVERSES) >> shift
+            )
         rise_high = (total >> _LOW_BITS - WEIGHT_BITS) - high
         rise_low = ((total & (1 << _LOW_BITS - WEIGHT_BITS) - 1) << WEIGHT_BITS) - low
         if parameter(call, IS_SIGNAL_OPS):  # They round both of a bin's weights down.
@@ -289,31 +307,46 @@ def _sum_bands(call: int, points: int, tables: int, shift: int) -> None:
 
 
 @viper
-def _root(high: int, low: int) -> int:
-    """The rounded square root of `high * 2**14 + low`, found bit by bit."""
+def _root(high: int, low: int, inverses: int) -> int:
+    """The rounded square root of `high * 2**14 + low`, by steps that always fall short of it."""
     high += low >> _LOW_BITS
-    bit = 1 << 28
-    while bit > high:
-        bit >>= 2
-    root, rest = _root_bits(0, high, bit)
-    rest = rest << _LOW_BITS | low & (1 << _LOW_BITS) - 1
-    root, rest = _root_bits(root << _LOW_BITS, rest, 1 << _LOW_BITS - 2)
-    # The front end keeps the root of a 32-bit number within 16 bits.
-    if rest > root and root != 0xFFFF:
+    low &= (1 << _LOW_BITS) - 1
+    square = (high << _LOW_BITS) + low  # It may overflow, but its distance from a root's will not.
+    top = high
+    shift = _LOW_BITS // 2
+    if high < 1 << 15:
+        top = square
+        shift = 0
+    bits = 0
+    while top >> 12:
+        top >>= 6
+        bits += 3
+    while top >> 6:
+        top >>= 2
+        bits += 1
+    inverse = ptr8(inverses)[top]
+    root = top * inverse << bits >> INVERSE_BITS
+    if shift:
+        root = _closer(root, high, inverse, bits) << shift
+    root = _closer(root, square, inverse, bits + shift)
+    rest = square - root * root
+    while rest > root:
+        rest -= 2 * root + 1
         root += 1
+    # The front end keeps the root of a 32-bit number within 16 bits.
+    if root == 1 << 16 and rest < 0:
+        root -= 1
     return root
 
 
 @viper
-def _root_bits(root: int, rest: int, bit: int) -> tuple[int, int]:
-    while bit:
-        left = rest - root - bit
-        root >>= 1
-        if left >= 0:
-            rest = left
-            root += bit
-        bit >>= 2
-    return root, rest
+def _closer(root: int, square: int, inverse: int, bits: int) -> int:
+    """Newton's steps, with a slope that is a few percent too steep."""
+    step = 1
+    while step:
+        step = (square - root * root >> bits) * inverse >> INVERSE_BITS + 1
+        root += step
+    return root
 
 
 @kernel

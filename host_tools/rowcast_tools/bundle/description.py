@@ -104,8 +104,6 @@ def manifest_of(
         )
     if inputs := graph.input.places:
         hooks.append(("inputs", *((each.name, each.start, each.size) for each in inputs)))
-    if listening := program.frames and program.frames.get("listening"):
-        hooks.append(("listening", *listening))
     if tables.state:
         hooks.append((state.HOOK, tables.state.runs, tables.state.start))
     if nibbles.wants_nibbles(graph, tables):
@@ -142,6 +140,7 @@ def manifest_of(
         view=program.view,
         decoder=program.decoder and program.decoder.stored(),
         no_background=maps_without_background(program.graph, program.labels),
+        listener=program.frames and program.frames.get("listening"),
         camera_is_bgr=program.camera_is_bgr,
         hop_rows=program.signal and not program.slides and program.signal.hop_rows,
     )

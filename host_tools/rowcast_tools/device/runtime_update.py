@@ -77,6 +77,7 @@ def _used_by(manifest: Manifest) -> set[str]:
     """The modules that a bundle names: its kernels, its sequencer, and all of its hooks."""
     hooks = tuple(hook[0] for hook in manifest["hooks"])
     names = {name for name in MODULES if name.startswith(hooks)}
+    names |= {"listening"} if "listener" in manifest else set()
     if "native" in manifest:
         return names | {manifest["native"].get("sequencer", MACHINE_SEQUENCER)}
     return names | {_KERNEL + name for name in ("start", "advance", *manifest["kernels"])}

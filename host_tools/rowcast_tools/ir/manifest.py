@@ -54,5 +54,6 @@ class Manifest(TypedDict):
     decoder: NotRequired[tuple[str, Sequence[tuple[str, object]]]]  # its name and settings
     no_background: NotRequired[Sequence[int]]  # the outputs in which channel 0 is a class too
     camera_is_bgr: NotRequired[bool]
+    listener: NotRequired[Sequence[Any]]  # the fields of a `Listening`
     steady_row: NotRequired[int]
     hop_rows: NotRequired[int]

@@ -84,15 +84,16 @@ class PlanReport(TypedDict):
 
 
 class Listening(NamedTuple):
-    """When a step's scores count as a word. These are the arguments of the board's `Trigger`."""
+    """When a step's scores count as a word. The fields are the arguments of `trigger_for`."""
 
-    hop_ms: int
-    words: Sequence[int]  # the classes that may fire
-    zero: int
-    unit: float
     cutoff: float
     mean_ms: int
     rest_ms: int
+    hop_ms: int
+    wait_ms: int  # from the first step to the first whose window is all real sound
+    words: Sequence[int]  # the classes that may fire
+    zero: int
+    unit: float
 
 
 class FramesReport(TypedDict):

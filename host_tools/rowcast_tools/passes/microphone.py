@@ -81,7 +81,7 @@ def attach_microphone(program: Program, options: Options) -> Program:
         planes=False,
         settings={},
         microphone=front_end.name,
-        listening=_listening(front_end, model, labels, new * front_end.slice_ms),
+        listening=_listening(front_end, model, labels, slices, new),
     )
     return replace(program, graph=model.after(nodes), frames=frames, labels=labels, view=())
 
@@ -101,18 +101,20 @@ def _levels(front_end: FrontEnd, model: Graph) -> Int8Array:
     return np.asarray(levels.clip(max=255) - STORED_OFFSET, np.int8)
 
 
-def _listening(front_end: FrontEnd, model: Graph, labels: Sequence[str], hop_ms: int) -> Listening:
-    tensor = model.nodes[model.outputs[0].node].tensor
-    # A probability's highest level counts as 1, as it does in ESPHome.
-    unit = 255 if math.isclose(tensor.scale, 1 / 256, rel_tol=1e-3) else 1 / tensor.scale
+def _listening(
+    front_end: FrontEnd, model: Graph, labels: Sequence[str], slices: int, new: int
+) -> Listening:
+    tensor, hop_ms = model.nodes[model.outputs[0].node].tensor, new * front_end.slice_ms
     return Listening(
-        hop_ms,
-        _words(front_end, model, labels),
-        tensor.zero_point + STORED_OFFSET,
-        unit,
-        front_end.cutoff,
-        front_end.mean_ms or front_end.mean_steps * hop_ms,
-        _REST_MS,
+        cutoff=front_end.cutoff,
+        mean_ms=front_end.mean_ms or front_end.mean_steps * hop_ms,
+        rest_ms=_REST_MS,
+        hop_ms=hop_ms,
+        wait_ms=(slices - 1) // new * hop_ms,
+        words=_words(front_end, model, labels),
+        zero=tensor.zero_point + STORED_OFFSET,
+        # A probability's highest level counts as 1, as it does in ESPHome.
+        unit=255 if math.isclose(tensor.scale, 1 / 256, rel_tol=1e-3) else 1 / tensor.scale,
     )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ..ir.report import LayerReport, MethodReport, RamReport, Report
+from ..ir.report import LayerReport, Listening, MethodReport, RamReport, Report
 from ..targets.boards import Board
 from .heads import known_head
 from .models import quantization_lines
@@ -121,8 +121,9 @@ def _work(report: Report) -> str:
     if "hop_rows" in report:
         return f"an output for every {report['hop_rows']} rows of an endless signal"
     if listening := report["frames"].get("listening"):
-        share = milliseconds(report["planned_cycles"], report) / listening[0]
-        text = f"{report['macs_executed']:,} MACs every {listening[0]} ms. "
+        hop_ms = Listening(*listening).hop_ms
+        share = milliseconds(report["planned_cycles"], report) / hop_ms
+        text = f"{report['macs_executed']:,} MACs every {hop_ms} ms. "
         return f"{text}The planner estimates {core_share(share)}"
     if report["plan"]["tiles"]:
         share = report["macs_executed"] / max(1, report["macs"])

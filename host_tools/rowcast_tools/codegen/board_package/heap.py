@@ -92,16 +92,12 @@ class Heap:
         objects = _OBJECT_WORDS * self._word + sum(map(self._value, vars(described).values()))
         if hasattr(described, "hop_rows"):  # A Feeder keeps the rows of a whole frame.
             objects += self._blocks(manifest["frame_bytes"]) + 32 * self._word
+        objects += self._listener(manifest)
         for name, *arguments in manifest["hooks"]:
             if name == "second_core":  # The worker's stack and thread, and the mailbox.
                 objects += layout.WORKER_STACK_BYTES + 96 * self._word
             if name == "nibbles":
                 objects += self._value(bytes(BLOCK_BYTES))
-            if name == "listening":  # It keeps a frame, and the latest scores of each word.
-                given = Listening(*arguments)
-                scores = bytes(len(given.words) * (given.mean_ms // given.hop_ms + 12 * self._word))
-                objects += sum(map(self._value, (bytes(manifest["frame_bytes"]), scores)))
-                objects += _LISTENER_WORDS * self._word
             if name == "lasting":  # It keeps a copy of its state, whose size comes last.
                 objects += self._value(bytes(arguments[-1]))
         if manifest["hooks"] or manifest["taps"]:
@@ -111,8 +107,25 @@ class Heap:
             objects += self._value(manifest["hooks"]) + 8 * self._word * len(manifest["pieces"])
         return sum(map(self._blocks, manifest["pieces"])) + views + sections + objects
 
+    def _listener(self, manifest: Mapping[str, Any]) -> int:
+        """A listener keeps its module, a frame, and each word's label and latest scores."""
+        if "listener" not in manifest:
+            return 0
+        given = Listening(*manifest["listener"])
+        scores = bytes(len(given.words) * (given.mean_ms // given.hop_ms + 12 * self._word))
+        buffers = sum(map(self._value, (bytes(manifest["frame_bytes"]), scores)))
+        code = self._runtime("listening", *CORE_MODULES) - self.core
+        return code + buffers + _LISTENER_WORDS * self._word
+
     def loading(self, manifest: Mapping[str, Any]) -> int:
-        """What `load` borrows: gaps that nothing fills, and what cannot use the arena's place."""
+        """What `load` borrows. A listener comes last, and takes the place of most of that."""
+        borrowed = self._borrowed(manifest)
+        if "listener" not in manifest:
+            return borrowed
+        return max(borrowed - self._listener(manifest), _GAP_WORDS * self._word)
+
+    def _borrowed(self, manifest: Mapping[str, Any]) -> int:
+        """The steps leave gaps that nothing fills, and some cannot use the arena's place."""
         parsed = self._value([*manifest.values()])
         if may_take_arena_last(manifest) and self.architecture not in ESP32_ARCHITECTURES:
             read = max((size for _, size in manifest["windows"]), default=0)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rowcast.listening import Trigger
+from rowcast.listening import fires, trigger_for
 
 from ...bundle.container import BundleFile
 from ...errors import RowcastError
@@ -37,8 +37,12 @@ def frames_of_clip(report: Report, clip: object) -> list[bytes]:
             f"{clip if is_file else 'The clip'} lasts {len(data) // _BYTES_PER_MS} ms, and one "
             f"step takes {size // _BYTES_PER_MS}. Give a longer clip."
         )
-    hop = _BYTES_PER_MS * Listening(*report["frames"]["listening"]).hop_ms
-    return [data[at : at + size] for at in range(0, len(data) - size + 1, hop)]
+    listening = Listening(*report["frames"]["listening"])
+    hop = _BYTES_PER_MS * listening.hop_ms
+    # As in training, silence makes a short clip as long as the model's window.
+    data = data.ljust(size + _BYTES_PER_MS * listening.wait_ms, b"\0")
+    # The first sample has no weight, and without it no frame can look like a JPEG.
+    return [bytes(2) + data[at + 2 : at + size] for at in range(0, len(data) - size + 1, hop)]
 
 
 def result_of_clip(
@@ -61,9 +65,9 @@ def result_of_clip(
         step, place = divmod(int(by_step[:, numbers].argmax()), len(numbers))
         return step, numbers[place]
 
-    trigger, words = Trigger(*listening), list(listening.words)
-    places = (trigger.add(step.stored[0]) for step in steps)
-    fired = [(step, words[place]) for step, place in enumerate(places) if place >= 0]
+    trigger, words = trigger_for(*listening), list(listening.words)
+    numbers = (fires(step.stored[0], trigger) for step in steps)
+    fired = [(step, number) for step, number in enumerate(numbers) if number >= 0]
     peak = moment(*peak_of(words)) if words else None
     chosen = steps[-1]
     if fired or (words and by_step.shape[1] == 1):

@@ -30,7 +30,7 @@ class MelBands(Op):
     step_samples: int
     is_signal_ops: bool  # which edition of the front end it follows
     label = "mel bands"
-    reads_anywhere = True  # It reads a slice in one go, and the listener has aligned it.
+    reads_anywhere = True  # It reads a slice in one go.
 
     def row_spans(self, sources: Tensors, result: Tensor) -> tuple[Span, ...]:
         return (Span(sound.WINDOW_ROWS, self.step_samples // ROW_SAMPLES),)
@@ -77,13 +77,14 @@ class MelBands(Op):
             (-tables.turn(np.arange(POINTS // 2 + 1) / (2 * POINTS))[1]).astype("<u2"),
             tables.reversed_digits(3).astype("u1"),
             np.diff(bank.edges, append=bank.edges[-1]).astype("u1"),
+            ((1 << sound.INVERSE_BITS) / np.sqrt(np.arange(1, 65))).clip(max=255).astype("u1"),
             bank.falling.astype("<u2"),
         )
         return Layer(
             "mel_bands",
             {sound.IS_SIGNAL_OPS: int(self.is_signal_ops)},
             padded(b"".join(part.tobytes() for part in parts)),
-            scratch_bytes=sound.SPECTRUM_BYTES,
+            scratch_bytes=sound.SPECTRUM_BYTES + sound.GROUP_BYTES,
             cycles=int(1700 * result.shape.height * target.cycles_per_value),
         )
 
