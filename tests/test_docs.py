@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from click.testing import CliRunner
 from PIL import Image
 
 import rowcast_tools
 from rowcast_tools.cli import main
+from support import sounds
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -41,6 +43,8 @@ def furnish(folder):
             picture.save(folder / "photos" / labels[label] / f"{number}.png")
     picture.save(folder / "photo.png")
     (folder / "frame.raw").write_bytes(picture.tobytes())
+    (folder / "wake.tflite").write_bytes(sounds.streaming().to_bytes())
+    soundfile.write(folder / "clip.wav", sounds.hard_sound(0), sounds.RATE)
 
 
 @each_page

@@ -8,7 +8,8 @@ from machine import I2S, Pin
 import rowcast
 
 net = rowcast.load("wake.rcb")
-# Tie the microphone's L/R pin to ground. On a Pico, `ws` must be the pin after `sck`.
+# Tie the microphone's L/R pin to ground, and choose pins that are free on your board.
+# On a Pico, `ws` must be the pin after `sck`.
 microphone = I2S(
     0,
     sck=Pin(16),

@@ -9,7 +9,8 @@ import pytest
 
 import rowcast
 from rowcast.listening import fires, trigger_for
-from support import ROOT, sounds
+from rowcast_tools import write_starter
+from support import sounds
 from support.bundles import build
 from support.cameras import on_micropython
 from support.scenes import FAKES
@@ -111,7 +112,8 @@ def test_the_example_hears_each_word_from_i2s(tmp_path):
     build(tmp_path, model, "wake.rcb", LABELS, microphone="microwakeword", board="unix")
     words = sounds.beeps(500, 3000, 500).astype("<i4") << 14
     (tmp_path / "sound").write_bytes(words.tobytes())
-    program = (ROOT / "boards/pico/i2s_microphone.py").read_text()
+    write_starter(tmp_path / "main.py", bundle="wake.rcb", microphone="microwakeword")
+    program = (tmp_path / "main.py").read_text()
     printed = on_micropython(tmp_path, program, FAKES / "i2s_microphone")
     assert printed.split() == ["low", "high", "low"]
 

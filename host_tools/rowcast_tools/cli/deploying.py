@@ -12,6 +12,7 @@ import click
 import rowcast_tools
 
 from ..options import Options
+from ..options.microphone import FAMILIES
 from ..reports.bundles import summary
 from ..reports.deploying import flashed_lines, pushed_lines
 from ..targets.boards import Board, profile_text
@@ -138,12 +139,22 @@ def detect(port: str | None, transport: str) -> None:
 @click.option("--board", default="pico", show_default=True, help="A name, a profile or auto.")
 @board_port
 @click.option("--camera", help="A driver's preset and a size, such as esp32-rgb565:qqvga.")
+@click.option("--microphone", type=click.Choice(FAMILIES), help="Listen to I2S, for such a model.")
 @click.option("--bundle", default="net.rcb", show_default=True, help="Its name on the board.")
 @yes_option
 @json_option
-def new(output: str, board: str | Board, camera: str | None, bundle: str, yes: bool) -> None:
-    """Write a main.py that runs a network on a camera's frames."""
-    outcome = rowcast_tools.write_starter(output, board, camera, bundle, confirmation(yes))
+def new(
+    output: str,
+    board: str | Board,
+    camera: str | None,
+    microphone: str | None,
+    bundle: str,
+    yes: bool,
+) -> None:
+    """Write a main.py that runs a network on a camera's frames, or on a microphone."""
+    outcome = rowcast_tools.write_starter(
+        output, board, camera, bundle, confirmation(yes), microphone
+    )
     offer = ["Add --cores 2 for nearly twice the speed, unless your program starts a thread."]
     written = f"Wrote {output}. Install it with:\n{outcome['command']}"
     show(outcome, written, *offer * outcome["spare_core"])

@@ -106,10 +106,16 @@ def write_starter(
     camera: str | None = None,
     bundle: str = "net.rcb",
     confirm: Confirm | None = None,
+    microphone: str | None = None,
 ) -> Starter:
-    """Writes a program that runs `bundle` on each frame from `camera`."""
+    """Writes a program that runs `bundle` on each frame from `camera`, or on an I2S microphone."""
     profile, bundle = load_board(board), Path(bundle).name
     body, flags = _WITHOUT_CAMERA, list[str]()
+    if camera and microphone:
+        raise RowcastError("A network takes frames or sound. Give --camera or --microphone.")
+    if microphone:
+        body = _example("pico/i2s_microphone.py").replace("wake.rcb", "person.rcb")
+        flags = ["--microphone", microphone]
     if camera:
         adapted = camera_program(camera, profile.name, _FILL_IT_YOURSELF)
         body, flags = adapted.text, ["--camera", adapted.camera, *adapted.flags]
@@ -122,7 +128,16 @@ def write_starter(
     if Path(output).exists() and not (confirm and confirm(f"Replace {output}?")):
         raise RowcastError(f"{output} exists. Choose another name with -o, or add --yes.")
     write_whole(output, f"# {comment}\n{body}".encode(), PROGRAM)
-    return {"path": str(output), "command": command, "spare_core": profile.cores > 1}
+    return {
+        "path": str(output),
+        "command": command,
+        "spare_core": profile.cores > 1 and not microphone,
+    }
+
+
+def _example(name: str) -> str:
+    """Its text, without the docstring."""
+    return (files("rowcast_boards") / name).read_text("utf-8").split('"""', 2)[2]
 
 
 def camera_program(camera: str, board: str, other_way: str) -> CameraProgram:
@@ -148,7 +163,7 @@ def camera_program(camera: str, board: str, other_way: str) -> CameraProgram:
             f"The camera driver on {board} has no room for a frame of {size}. "
             "Choose a smaller size, or give --board the profile of a board with more RAM."
         )
-    text = (files("rowcast_boards") / recipe.example).read_text("utf-8").split('"""', 2)[2]
+    text = _example(recipe.example)
     for choices, chosen in ((recipe.modes, mode), (recipe.sizes, size)):
         text = text.replace(next(iter(choices.values())), choices[chosen])
     return CameraProgram(text, f"{mode}:{size}", recipe.flags)

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from .declaration import option
 
+FAMILIES = ("microwakeword", "micro-speech")
+
 
 @dataclass(frozen=True, kw_only=True)
 class MicrophoneOptions:
     microphone: str | None = option(
         "Take 16 kHz sound, and make the features that this family of models was trained on.",
-        choices=("microwakeword", "micro-speech"),
+        choices=FAMILIES,
     )
     hop_ms: int | str | None = option(
         "How often a model that sees a whole word at once runs. By default, on every new slice."
