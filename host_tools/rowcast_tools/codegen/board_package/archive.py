@@ -61,9 +61,9 @@ def archived(
 ) -> dict[str, bytes]:
     """The name and contents of each file in the package's folder.
 
-    `used` names the modules that bundles are expected to load. Any hooks keep their files.
+    `used` names the modules that bundles are expected to load. Hooks and the listener keep files.
     """
-    own = {*_OWN_FILES, *_with_hooks(used)}
+    own = {*_OWN_FILES, *_with_hooks(used), *{"listening"}.intersection(used)}
     own |= {"mounting"} if "code_buffer" in modules else set()
     inside = {name: data for name, data in modules.items() if name not in own}
     keys = b"".join(map(_key, inside))
