@@ -49,7 +49,8 @@ def run_on_unix_port(
             Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).write_bytes(data)
         # A pipe cannot overflow, so the chunks need not wait to be asked for.
-        chunks = b"".join(map(encoded, frames))
+        starts = ((frame, at) for frame in frames for at in range(0, len(frame), _CHUNK_BYTES))
+        chunks = b"".join(encoded(frame[at : at + _CHUNK_BYTES]) for frame, at in starts)
         printed = _execute([program, "-X", f"heapsize={heap}", "main.py"], folder, chunks)
     outputs, count = _outputs(printed), len(bundle.report["outputs"])
     for start in range(0, len(outputs), count):
