@@ -11,6 +11,7 @@ from rowcast_tools.codegen.native import backend
 from rowcast_tools.codegen.native.backend import NativeBackend, Style
 from rowcast_tools.codegen.native.microkernels import choice, skipping_choice, sweeping
 from rowcast_tools.codegen.native.microkernels.chained_pixels import chained_microkernels
+from rowcast_tools.codegen.native.microkernels.lane_scaling import fit_lanes
 from rowcast_tools.codegen.native.microkernels.packings import Chain, MirroredQuad, Quad, Triple
 from rowcast_tools.codegen.native.microkernels.sparse import SparsePixels, sparse_microkernels
 from rowcast_tools.compiler import pipeline
@@ -35,8 +36,8 @@ def run(tmp_path, monkeypatch):
         used.extend(value for name, value in arguments if name == "microkernel")
         return compiled(function, isa, unrolls, constants, arguments)
 
-    def check(flow, core, **options):
-        offered = [NativeBackend(core, Style.TRANSFORMED)]
+    def check(flow, core, room=None, **options):
+        offered = [NativeBackend(core, Style.TRANSFORMED, room)]
         monkeypatch.setattr(pipeline, "backends_for", lambda *_: offered)
         monkeypatch.setattr(backend, "_compile", spy)
         board = replace(load_board("pico"), core=core, heap_bytes=1 << 22)
@@ -91,8 +92,15 @@ def test_skipping_in_every_shape(run, monkeypatch, seed, core, kind):
     for size, activation in ((1, "RELU"), (3, "RELU6"), (1, "RELU"), ((2, 3), "NONE")):
         step = {str(rng.choice(["stride", "dilation"])): int(rng.integers(1, 3))}
         flow = conv(flow, int(rng.integers(2, 36)), size, activation=activation, **step)
-    used = run(flow, core, ram="min" if seed else None, inputs=2)
+    used = run(flow, core, ram="min" if seed else None, inputs=2, room=None if seed else 1 << 20)
     assert [type(each.packing) for each in used[:4]] == [kind] * 4
+
+
+@pytest.mark.parametrize(("kind", "outputs"), [(Triple, 128), (Quad, 49)])
+def test_a_short_last_block_has_code_of_its_own(run, monkeypatch, kind, outputs):
+    always_skip(monkeypatch, kind)
+    flow = depthwise(conv(image(3, 27, 20), outputs, 1, activation="RELU"), 3, stride=(1, 1))
+    assert run(flow, "rv32imc", room=1 << 20, inputs=2, cores=2)[0].rest
 
 
 @pytest.mark.parametrize(
@@ -143,6 +151,25 @@ def test_sweeping_in_every_shape(run, monkeypatch, width, core):
     flow = depthwise(flow, 3, stride=2, padding=str(rng.choice(["SAME", "VALID"])))
     used = run(flow, core, ram="min", inputs=3)
     assert any(isinstance(each, sweeping.SweepingMicrokernel) and each.skips_zeros for each in used)
+
+
+@pytest.mark.parametrize("core", ["rv32imc", "cortex-m4"])
+def test_lanes_are_requantised_exactly_at_every_step(run, monkeypatch, core):
+    def only(chooser, pixels):
+        return sparse_microkernels(chooser.blocks(1, 1), chooser.core, 8)
+
+    monkeypatch.setattr(choice._Chooser, "microkernels", only)
+    monkeypatch.setattr(skipping_choice, "_FEWEST_ZEROS", 2)
+    flow = pruned(image(8, 32, 12), 24, 1, 0.5, activation="RELU")
+    assert run(flow, core, inputs=2)[0].by_lanes
+    spec = (
+        import_tflite(flow.to_bytes()).graph.lower(NativeBackend(core, Style.TRANSFORMED))[-1].spec
+    )
+    multiplier, offset, shift, start = fit_lanes(spec, 128, 19).T
+    sums = np.arange(-100_000, 100_000)[:, None]
+    wanted = spec.scaling.apply(sums + 128 * spec.weights.sum(axis=1) + spec.bias)
+    found = ((sums + start) * multiplier >> 32) + offset >> shift
+    assert np.array_equal(found.clip(0, 255), wanted.clip(0, 255))
 
 
 def pruned(flow, outputs, size, share, groups=1, **options):

@@ -102,8 +102,9 @@ class Candidate:
 
     @property
     def _may_need_buffer(self) -> bool:
-        """An ESP32 copies each code block to its code buffer."""
-        return self.form.job.board.architecture in ESP32_ARCHITECTURES
+        """An ESP32 copies each code block to its code buffer. An RP2350 has two cores, and none."""
+        board = self.form.job.board
+        return board.architecture in ESP32_ARCHITECTURES and board.cores < 2
 
     def suiting_the_options(self) -> Candidate:
         """Streamed code takes arena. That may be all that is capped, or too much for a piece."""

@@ -22,6 +22,7 @@ from ...ir.program import Code
 from ...targets import mpy
 from ...targets.cores import CORES, NativeCore, native_core
 from ...targets.isa.base import Isa
+from ...targets.isa.riscv import RiscV
 from ..board_package.build import MACHINE_SEQUENCER, compiled_module
 from ..expansion import inline, tidy
 from ..viper.backend import ViperBackend
@@ -109,7 +110,11 @@ class NativeBackend:
 
     def _sliding(self, spec: ConvolutionSpec) -> Layer | None:
         sweeping = sweeping_layer(spec, self._costs, self.spends_weights)
-        return sweeping or sliding_layer(spec, self._costs)
+        # A longer loop pays where a product is only two instructions, and code need not be read.
+        is_roomy = (
+            self.spends_weights and self.room is not None and isinstance(self._costs.isa, RiscV)
+        )
+        return sweeping or sliding_layer(spec, self._costs, is_roomy)
 
     def convolution(self, spec: ConvolutionSpec) -> Layer:
         if self.style is Style.PORTABLE:

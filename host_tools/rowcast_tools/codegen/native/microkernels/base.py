@@ -39,7 +39,7 @@ class Blocks:
     bias: Int64Array
     scaling: Scaling
     used_channels: int
-    lines: Int64Array | None = None  # replaces the scaling, if the microkernel is `by_line`
+    lines: Int64Array | None = None  # replaces the scaling, if it is `by_line` or `by_lanes`
     groupings: dict[int, NDArray[np.bool_]] = field(
         default_factory=dict
     )  # a cache for `GroupedLanes`
@@ -47,7 +47,8 @@ class Blocks:
     def part(self, blocks: slice, channels: int) -> Blocks:
         kept = np.s_[blocks, :channels]
         scaling = Scaling(*(each[kept] for each in self.scaling))
-        return Blocks(self.weights[kept], self.bias[kept], scaling, self.bias[kept].size)
+        lines = None if self.lines is None else self.lines[kept]
+        return Blocks(self.weights[kept], self.bias[kept], scaling, self.bias[kept].size, lines)
 
     def packed(self, bias: Int64Array, weights: Iterable[bytes | NDArray[Any]]) -> list[bytes]:
         """Each block's scaling records, then its weights. A bias is kept modulo 2**32."""

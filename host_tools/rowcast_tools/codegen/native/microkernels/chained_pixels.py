@@ -6,22 +6,24 @@ hold whole sums, so nothing is taken apart before the end.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ....ir.tensors import Int64Array
+from rowcast.kernels.scaling import clamp_low_byte
+
 from ....targets.cores import NativeCore
 from ....targets.isa.operators import wrap
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
-from ...expansion.tree import Expression
+from ...expansion.tree import Expression, Variable
 from ..library import held, intrinsic, nearby
 from .base import WORD_BYTES, Blocks, Microkernel, Work, largest_divisor, result_writer, stepping
+from .lane_scaling import FIRST_TOTALS, MULTIPLIER, OFFSET, SHIFT
 from .packings import NARROWEST_LANE, WORD_BITS, Chain, splits_chains
 
-_CENTRE = 128  # taken from each input, so that every channel's sums lie evenly around zero
+CENTRE = 128  # taken from each input, so that every channel's sums lie evenly around zero
 _LOOP_REGISTERS = 4  # beside the totals and the weights: two pointers, a word and a product
 _PRODUCTS_IN_LOOP = 80
 
@@ -30,12 +32,14 @@ _PRODUCTS_IN_LOOP = 80
 class ChainedPixels(Microkernel):
     """A block is its scaling records, then each input's weights side by side.
 
-    A patch holds a chain for each input. Every lane starts in the middle of its range.
+    A patch holds a chain for each input. Every lane starts in the middle of its range, or near
+    it if it is `by_lanes`. Its records are then those of lane_scaling.py, with the first totals.
     """
 
     bits: int
     product_cycles: int
     weight_cycles: int
+    by_lanes: bool = False
 
     @property
     def chain(self) -> Chain:
@@ -52,15 +56,52 @@ class ChainedPixels(Microkernel):
         return depth * (WORD_BYTES * self.words)
 
     @property
-    def middles(self) -> list[int]:
-        return self._in_every_lane(1 << self.bits - 1)
+    def record_bytes(self) -> int:
+        return WORD_BYTES * (FIRST_TOTALS + self.words) if self.by_lanes else super().record_bytes
 
-    def centred_bias(self, layer: Blocks) -> Int64Array:
-        return np.asarray(layer.bias + _CENTRE * layer.weights.sum(axis=2) - (1 << self.bits - 1))
+    def _with_records(self, layer: Blocks, weights: Iterable[bytes]) -> list[bytes]:
+        if not self.by_lanes:
+            bias = layer.bias + CENTRE * layer.weights.sum(axis=2) - (1 << self.bits - 1)
+            return layer.packed(bias, weights)
+        assert layer.lines is not None
+        scaling, starts = np.split(layer.lines, [FIRST_TOTALS], axis=2)
+        records = np.dstack([scaling, starts * self.chain.places.sum(axis=1)]).astype("<i4")
+        return [each.tobytes() + rest for each, rest in zip(records, weights, strict=True)]
 
     def blocks(self, layer: Blocks) -> list[bytes]:
-        weights = layer.weights.transpose(0, 2, 1).astype(np.int8)
-        return layer.packed(self.centred_bias(layer), weights)
+        return self._with_records(
+            layer, (each.T.astype(np.int8).tobytes() for each in layer.weights)
+        )
+
+    def _first_totals(self, code: Builder, record: Expression) -> list[Variable]:
+        if self.by_lanes:
+            return [
+                code.variable(tree.load(4, record, FIRST_TOTALS + x)) for x in range(self.words)
+            ]
+        return [code.variable(each) for each in self._in_every_lane(1 << self.bits - 1)]
+
+    def _write_chain(
+        self,
+        code: Builder,
+        work: Work,
+        chain: Sequence[Expression],
+        record: Expression,
+        at: Expression,
+    ) -> None:
+        lanes, output = self.chain.split(code, chain), work.output
+        if self.by_lanes:
+            multiplier, offset, shift = (
+                code.settle(tree.load(4, record, word)) for word in (MULTIPLIER, OFFSET, SHIFT)
+            )
+            for index, lane in lanes:
+                level = code.settle(intrinsic("high", lane, multiplier) + offset >> shift)
+                byte = code.call(clamp_low_byte, level, output.lowest, output.highest)
+                code.store(1, at, work.step * index, byte)
+            return
+        bias = code.settle(self.bias(record, 0))
+        store = result_writer(code, record, output, self.by_line)
+        for index, lane in lanes:
+            store(at, work.step * index, *self.split(code.settle(lane + bias)))
 
     def cycles(self, layer: Blocks) -> tuple[float, float]:
         blocks, _, depth = layer.weights.shape
@@ -81,7 +122,7 @@ class ChainedPixels(Microkernel):
         size: Expression,
     ) -> None:
         offsets = [code.settle(gap * pixel) for pixel in range(self.pixels)]
-        centres = [held(code, each) for each in self._in_every_lane(-_CENTRE)]
+        centres = [held(code, each) for each in self._in_every_lane(-CENTRE)]
         count = largest_divisor(size, 2)
         pointers = [(source, count), (patch, self.packed_bytes(count))]
         with stepping(code, size, pointers) as (inputs, words):
@@ -97,8 +138,9 @@ class ChainedPixels(Microkernel):
         self, code: Builder, patch: Expression, depth: Expression, weights: Expression
     ) -> Sequence[Sequence[Expression]]:
         """Returns each channel's chain, which `multiply_block` takes apart."""
-        totals = [[code.variable(each) for each in self.middles] for _ in range(self.channels)]
-        first = nearby(code, weights) + self.channels * self.record_bytes
+        records, size = nearby(code, weights), self.record_bytes
+        totals = [self._first_totals(code, records + each * size) for each in range(self.channels)]
+        first = records + self.channels * size
         strides = [(patch, self.packed_bytes(self.unroll)), (first, self.unroll * self.channels)]
         with stepping(code, self.packed_bytes(depth), strides) as (inputs, factors):
             for step in range(self.unroll):
@@ -113,7 +155,7 @@ class ChainedPixels(Microkernel):
         return totals
 
     def multiply_block(self, code: Builder, work: Work) -> None:
-        patch, depth, block, cursor, end, step, output = work
+        patch, depth, block, cursor, end, *_ = work
         chains = self.sums(code, patch, depth, block)
         records, pixel = nearby(code, block), nearby(code, cursor)
         for channel, chain in enumerate(chains):
@@ -121,16 +163,12 @@ class ChainedPixels(Microkernel):
                 tree.binary("<", pixel + channel, end) if self.ragged and channel else 1
             ):
                 record = records + channel * self.record_bytes
-                bias = code.settle(self.bias(record, 0))
-                store = result_writer(code, record, output, self.by_line)
-                for index, lane in self.chain.split(code, chain):
-                    total = code.settle(lane + bias)
-                    store(pixel + channel, step * index, *self.split(total))
+                self._write_chain(code, work, chain, record, pixel + channel)
         code.assign(cursor, pixel + self.channels)
 
 
 def lane_bits(layer: Blocks) -> int:
-    reach = _CENTRE * int(np.abs(layer.weights).sum(axis=2).max())
+    reach = CENTRE * int(np.abs(layer.weights).sum(axis=2).max())
     return max(NARROWEST_LANE, reach.bit_length() + 1)
 
 

@@ -17,8 +17,9 @@ from ....targets.cores import NativeCore
 from ..layers import NativeLayer
 from . import mac16
 from .base import BLOCK_WORDS, Blocks, Microkernel
-from .chained_pixels import chained_microkernels
+from .chained_pixels import CENTRE, ChainedPixels, chained_microkernels
 from .dsp import REGISTERS, DspMicrokernel, may_scale
+from .lane_scaling import fit_lanes
 from .lanes import GroupedLanes
 from .scalar import ScalarMicrokernel
 from .sparse import SparsePixels, sparse_microkernels
@@ -74,8 +75,14 @@ class _Chooser:
     def layer_for(self, microkernel: Microkernel) -> Blocks:
         return self.blocks(microkernel.channels, microkernel.depth_multiple)
 
-    def parts(self, microkernel: Microkernel) -> list[tuple[Microkernel, Blocks]]:
+    def parts(
+        self, microkernel: Microkernel, lines: Int64Array | None = None
+    ) -> list[tuple[Microkernel, Blocks]]:
         layer = self.layer_for(microkernel)
+        if lines is not None:
+            padding = [(0, 0), (0, -self.outputs % microkernel.channels), (0, 0)]
+            lines = np.pad(lines.reshape(self.spec.groups, -1, 4), padding)
+            layer = replace(layer, lines=lines.reshape(-1, microkernel.channels, 4))
         if not microkernel.rest:
             return [(microkernel, layer)]
         whole = layer.part(np.s_[:-1], microkernel.channels)
@@ -234,14 +241,15 @@ def convolution_layer(spec: ConvolutionSpec, core: NativeCore, spends_weights: b
     chooser = _Chooser(spec, core, spends_weights)
     row = min(chooser.rows(), key=chooser.price)
     microkernel, *tails = (each for each, _ in row)
-    layer, parts = chooser.layer_for(microkernel), chooser.parts(microkernel)
-    takes_lines = isinstance(microkernel, ThumbLanes | ThumbWinograd | SparsePixels)
-    takes_lines &= core.isa.has("add_carry")
-    if takes_lines and (lines := fit_lines(spec)) is not None:
-        microkernel = replace(microkernel, by_line=True)
-        padding = [(0, 0), (0, -chooser.outputs % microkernel.channels), (0, 0)]
-        lines = np.pad(lines.reshape(spec.groups, -1, 4), padding)
-        parts = [(microkernel, replace(layer, lines=lines))]
+    lines = None
+    if core.isa.has("add_carry"):
+        takes_lines = isinstance(microkernel, ThumbLanes | ThumbWinograd | SparsePixels)
+        if takes_lines and (lines := fit_lines(spec)) is not None:
+            microkernel = replace(microkernel, by_line=True)
+    elif core.isa.has("high") and isinstance(microkernel, ChainedPixels) and not tails:
+        lines = fit_lanes(spec, CENTRE, microkernel.bits)
+        microkernel = replace(microkernel, by_lanes=lines is not None)
+    layer, parts = chooser.layer_for(microkernel), chooser.parts(microkernel, lines)
     blocks = [block for each, part in parts for block in each.blocks(part)]
     size, depth = aligned(max(map(len, blocks)), microkernel.alignment), layer.weights.shape[2]
     packed = microkernel.packed_bytes(depth)

@@ -8,7 +8,7 @@ The time depends on how many inputs are zero, and not on how large the others ar
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from rowcast.kernels.scaling import Output, requantize_once
 from ....ir.tensors import Int64Array
 from ...expansion import tree
 from ...expansion.builder import Builder, generator
-from ...expansion.tree import Expression, Variable
+from ...expansion.tree import Expression, Operation, Variable
 from ..library import nearby
 from ..selection import Selector
 from .base import BLOCK_WORDS, WORD_BYTES, Blocks, Microkernel, Work
@@ -40,6 +40,7 @@ class SkippingMicrokernel(Microkernel):
     packing: Packing
     listed_together: int  # inputs in each round of the loop that lists them
     gathers: bool  # whether the scratch starts with a patch
+    stored_channels: int = 0  # in the block, if it makes only the first of them
     reads_in_place = True
 
     @property
@@ -111,11 +112,26 @@ class SkippingMicrokernel(Microkernel):
         starts = [code.settle(lifted * int(each)) for each in self.packing.places.sum(axis=1)]
         block, cursor, end = map(code.variable, (weights, pixel, pixel + channels))
         work = Work(entries, depth, block, cursor, end, 0, output)
-        with code.repeat("<", cursor, end):
+        stop = code.variable(end - self.rest) if self.rest else end
+        any_whole = Operation("<", (cursor, stop)) if self.rest else 1
+        with code.when(any_whole), code.repeat("<", cursor, stop):
             following = code.settle(block + words * 4)
-            totals = self._totals(code, entries, block, following, starts)
-            self._write(code, work, self._split(code, totals))
+            self._make(code, work, following, starts)
             code.assign(block, following)
+        if self.rest:
+            groups = -(-self.rest // self.packing.channels)
+            channels = groups * self.packing.channels
+            last = replace(
+                self, channels=channels, ragged=channels != self.rest, stored_channels=self.channels
+            )
+            with code.when(Operation("<", (cursor, end))):
+                last._make(code, work, code.settle(block + words * 4), starts)
+
+    def _make(
+        self, code: Builder, work: Work, following: Expression, starts: Sequence[Expression]
+    ) -> None:
+        totals = self._totals(code, work.patch, work.block, following, starts)
+        self._write(code, work, self._split(code, totals))
 
     def _list(
         self, code: Builder, patch: Expression, depth: Expression, entries: Expression
@@ -151,22 +167,30 @@ class SkippingMicrokernel(Microkernel):
         following: Expression,
         starts: Sequence[Expression],
     ) -> Sequence[Expression]:
-        firsts = nearby(code, block) + self.channels * self.record_bytes
+        firsts = nearby(code, block) + (self.stored_channels or self.channels) * self.record_bytes
         totals = [
             code.variable(start if self.packing.is_signed else tree.load(4, firsts, index) + start)
             for index, start in enumerate([*starts] * self.groups)
         ]
         entry, base = code.variable(entries), nearby(code, following)
         distance = code.variable(tree.load(4, entry, 1))
-        with code.when(distance), code.repeat("!=", distance, 0):
-            row, value = code.settle((base + distance, tree.load(4, entry, 0)))
-            code.assign(entry, entry + ENTRY_BYTES)
+
+        def take(step: int) -> None:
+            row, value = code.settle((base + distance, tree.load(4, entry, 2 * step)))
+            if step + 1 == self.unroll:
+                code.assign(entry, entry + self.unroll * ENTRY_BYTES)
             waiting = iter(totals)
             for index in range(self.row_words):
                 for factor in self.packing.factors(code, code.settle(tree.load(4, row, index))):
                     total = next(waiting)
                     code.assign(total, factor * value + total)
-            code.assign(distance, tree.load(4, entry, 1))
+            code.assign(distance, tree.load(4, entry, 2 * ((step + 1) % self.unroll) + 1))
+            if step + 1 < self.unroll:
+                with code.when(distance):
+                    take(step + 1)
+
+        with code.when(distance), code.repeat("!=", distance, 0):
+            take(0)
         return totals
 
     def _split(self, code: Builder, totals: Sequence[Expression]) -> Sums:

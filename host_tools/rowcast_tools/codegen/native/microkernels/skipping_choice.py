@@ -56,6 +56,7 @@ class _Chooser:
     spec: ConvolutionSpec
     core: NativeCore
     largest_unit: int  # the most bytes that one block and the scratch may take
+    spends_code: bool
 
     @property
     def depth(self) -> int:
@@ -64,6 +65,12 @@ class _Chooser:
     @property
     def is_thumb(self) -> bool:
         return self.core.isa.has("load_entry")
+
+    @property
+    def _unroll(self) -> int:
+        if self.depth <= 16 or not (self.is_thumb or self.spends_code):
+            return 1
+        return 2 if self.is_thumb else 4
 
     def _packings(self) -> Iterator[tuple[Packing, int]]:
         """The packings whose lanes hold every sum, each with the groups in a block."""
@@ -92,11 +99,15 @@ class _Chooser:
         spec, offers = self.spec, []
         for packing, groups in self._packings():
             channels = packing.channels * groups
+            left = len(spec.weights) % channels
+            # A last block that would waste a whole group gets code of its own.
+            has_tail = self.spends_code and groups > 1 and 0 < left <= channels - packing.channels
             each = (ThumbSkipping if self.is_thumb else SkippingMicrokernel)(
                 pixels=1,
                 channels=channels,
-                unroll=2 if self.depth > 16 else 1,
-                ragged=len(spec.weights) % channels != 0,
+                unroll=self._unroll,
+                ragged=bool(left) and not has_tail,
+                rest=left * has_tail,
                 packing=packing,
                 listed_together=largest_divisor(self.depth, 8),
                 gathers=spec.window.taps > 1 or bool(spec.parameters[layout.WINDOW_PADDED]),
@@ -118,9 +129,11 @@ class _Chooser:
         if each.gathers:
             copying = 5 * load / (1 if spec.source.channels % WORD_BYTES else WORD_BYTES)
             listing += self.depth * copying + 15 * load * spec.window.rows.taps
-        step = 6 + 1 / each.unroll if self.is_thumb else 4 + 2 * load
-        step += each.products * core.product_cycles
-        step += each.row_words * (packing.unpacking_cycles + (1 if self.is_thumb else load))
+        step = 6 + 1 / each.unroll if self.is_thumb else 2 + 2 / each.unroll + 2 * load
+        products = each.products * core.product_cycles
+        products += each.row_words * (packing.unpacking_cycles + (1 if self.is_thumb else load))
+        unused = (each.channels - each.rest) // packing.channels / each.groups * bool(each.rest)
+        step += products * (1 - unused / blocks)
         block = listed * step + 2 * each.products + 12 * load
         # Each scaling record is read for every pixel, where other microkernels share it.
         value = core.value_cycles + packing.splitting_cycles + (8 if self.is_thumb else 2 * load)
@@ -173,8 +186,10 @@ def with_zeros_skipped(
     """
     if core.isa.has("dot+"):
         return list(layers)  # Two products in one instruction are quicker than finding the zeros.
+    # Longer code pays only if it need not be read for each frame.
+    spends_code = spends_ram and room is not None and not core.isa.has("load_entry")
     choosers = {
-        index: _Chooser(spec, core, _largest_unit(layer, spends_ram, room is not None))
+        index: _Chooser(spec, core, _largest_unit(layer, spends_ram, room is not None), spends_code)
         for index, layer in enumerate(layers)
         if isinstance(layer, NativeLayer) and (spec := layer.spec) and spec.groups == 1
         # A row of one pixel has no other way to share a product, so it may gain with no zeros.
@@ -184,13 +199,25 @@ def with_zeros_skipped(
     taken = _taken(layers, choosers, byte_cycles)
     if room is not None:
         spare = max(0, room - sum(len(layer.weights) for layer in layers))
-        while sum(offer.size - len(layers[at].weights) for at, offer in taken.items()) > spare:
-            byte_cycles *= 1.03
-            taken = _taken(layers, choosers, byte_cycles)
+        price = byte_cycles
+        while _growth(layers, taken) > spare:
+            price *= 1.03
+            taken = _taken(layers, choosers, price)
+        # Layers that are alike pass that price together, and there may be room for some of them.
+        for index in sorted(taken, key=lambda each: -taken[each].cycles):
+            offers = (
+                x for x in choosers[index].offers if x.worst_cycles <= taken[index].worst_cycles
+            )
+            fitting = (x for x in offers if _growth(layers, taken | {index: x}) <= spare)
+            taken[index] = min(fitting, key=lambda x: x.cycles + byte_cycles * x.size)
     return [
         choosers[index].layer(taken[index]) if index in taken else layer
         for index, layer in enumerate(layers)
     ]
+
+
+def _growth(layers: Sequence[Layer], taken: dict[int, _Offer]) -> int:
+    return sum(offer.size - len(layers[index].weights) for index, offer in taken.items())
 
 
 def _largest_unit(layer: Layer, spends_ram: bool, is_mapped: bool) -> int:

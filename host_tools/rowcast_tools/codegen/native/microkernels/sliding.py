@@ -255,7 +255,9 @@ def slide_channels(code: Builder, call: Expression, microkernel: SlidingMicroker
         microkernel.slide(code, record, sources, target, fill, output)
 
 
-def sliding_layer(spec: ConvolutionSpec, core: NativeCore) -> NativeLayer | None:
+def sliding_layer(
+    spec: ConvolutionSpec, core: NativeCore, is_roomy: bool = False
+) -> NativeLayer | None:
     """Returns None for a window so wide that its sums would not stay in registers."""
     taps, width, isa = spec.window.taps, spec.result.width, core.isa
     window = read_window(getitem, spec.parameters)
@@ -266,7 +268,7 @@ def sliding_layer(spec: ConvolutionSpec, core: NativeCore) -> NativeLayer | None
     if few_registers:
         # Words save a cycle in each product, which a single pixel loses by reading them.
         weights = "words" if width <= 8 and spec.result.height * width > 1 else "bytes"
-    written_out = width * taps <= 72
+    written_out = width * taps <= (216 if is_roomy else 72)
     rows, multiplier = spec.window.rows, spec.result.channels // spec.source.channels
     last_row = rows.positions(spec.result.height - 1)[-1]
     lines = fit_lines(spec) if few_registers else None
@@ -277,7 +279,7 @@ def sliding_layer(spec: ConvolutionSpec, core: NativeCore) -> NativeLayer | None
         width=width,
         padded_rows=rows.padding > 0 or last_row >= spec.source.height,
         weights=weights,
-        unroll=width if written_out else 2 if taps <= 9 else 1,
+        unroll=width if written_out else (4 if is_roomy else 2) if taps <= 9 else 1,
         indexed=few_registers,
         by_line=lines is not None,
         by_mac16=isa.has("set_sum"),

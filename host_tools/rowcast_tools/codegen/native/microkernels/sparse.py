@@ -12,7 +12,7 @@ from ....targets.cores import NativeCore
 from ...expansion import tree
 from ...expansion.builder import Builder
 from ..library import intrinsic, nearby
-from .base import WORD_BYTES, Blocks, Work, result_writer
+from .base import WORD_BYTES, Blocks, Work
 from .chained_pixels import ChainedPixels, lane_bits
 from .packings import WORD_BITS, splits_chains
 
@@ -43,7 +43,7 @@ class SparsePixels(ChainedPixels):
 
     def blocks(self, layer: Blocks) -> list[bytes]:
         entries = (b"".join(map(self._entries, block)) for block in layer.weights)
-        return layer.packed(self.centred_bias(layer), entries)
+        return self._with_records(layer, entries)
 
     @property
     def depth_multiple(self) -> int:
@@ -58,12 +58,12 @@ class SparsePixels(ChainedPixels):
         return packing, entries * (step + 4 / self.unroll) + layer.used_channels * splitting
 
     def multiply_block(self, code: Builder, work: Work) -> None:
-        patch, _, block, cursor, end, step, output = work
+        patch, _, block, cursor, end, *_ = work
         following = code.variable(block + self.channels * self.record_bytes)
         with self.each_channel(code, block, cursor, end) as record:
             entry, inputs = nearby(code, following), nearby(code, patch)
             last = code.variable(entry + tree.load(2, entry, 0) * _ENTRY_BYTES)
-            totals = [code.variable(each) for each in self.middles]
+            totals = self._first_totals(code, record)
             with code.repeat("!=", entry, last):
                 for at in range(2, 2 + self.unroll * _ENTRY_BYTES, _ENTRY_BYTES):
                     stride = code.settle(tree.load(1, entry, at))
@@ -73,11 +73,7 @@ class SparsePixels(ChainedPixels):
                         code.assign(total, code.settle(tree.load(4, inputs, word)) * weight + total)
                 code.assign(entry, entry + self.unroll * _ENTRY_BYTES)
             code.assign(following, entry + 2)
-            scaling, pixel = nearby(code, record), nearby(code, cursor)
-            bias = code.settle(self.bias(scaling, 0))
-            store = result_writer(code, scaling, output, self.by_line)
-            for index, lane in self.chain.split(code, totals):
-                store(pixel, step * index, *self.split(code.settle(lane + bias)))
+            self._write_chain(code, work, totals, nearby(code, record), nearby(code, cursor))
 
 
 def sparse_microkernels(layer: Blocks, core: NativeCore, pixels: int) -> Iterator[SparsePixels]:
