@@ -72,6 +72,8 @@ def _read(network: Any, job: Any) -> None:
     start, size, _ = bundle.locate(layout.SECTION_WEIGHTS)
     size = size if manifest["mapped"] else manifest.get("held")
     network.weights = 0 if size is None else bundle.read(start, size)
+    if "internal_ram" in network.modules and isinstance(network.weights, bytes):
+        network.weights = module("internal_ram").weights_for(manifest, network.weights)
     job[layout.JOB_MANIFEST] = manifest
     # On a board, only code that is imported from the bundle needs any more of it.
     needed = job[layout.JOB_ENGINE] or "module" in manifest.get("native", ())
