@@ -181,6 +181,13 @@ def test_a_damaged_jpeg_is_explained_and_never_saved(new_board, tmp_path):
     assert not (tmp_path / "photos").exists()
 
 
+def test_a_camera_that_gives_no_frames_is_explained(new_board):
+    preset = "esp32-grayscale:96x96"
+    board = camera_board(new_board, preset, "esp32_camera", [b""])
+    with watch_camera(port=board.port, camera=preset) as watch:
+        assert watch.state()["problem"].endswith("The board says: no frame")
+
+
 def test_refusals(new_board, tmp_path):
     port = new_board().port
     (tmp_path / "ends.py").write_text("raise SystemExit('no light')")

@@ -13,6 +13,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 from rowcast_tools import RowcastError, watch_camera
+from rowcast_tools.commands.watching import session
 from rowcast_tools.commands.watching.album import Album
 from rowcast_tools.pictures.formats import parse_camera
 from support.browser import open_browser, resize
@@ -28,7 +29,8 @@ def browser():
         yield opened
 
 
-def test_the_page_shows_answers_and_saves_photos(browser, new_board, tmp_path):
+def test_the_page_shows_answers_and_saves_photos(browser, new_board, tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "_MOST_FRAMES_A_SECOND", 4)  # which spares the CPU
     # This camera sends its bytes in the other order than its preset says.
     board = camera_board(new_board, frames=[frame_for("rgb565le:80x60")])
     install(board, colour_bundle(tmp_path, labels=[f"{MARKUP}{number}" for number in range(3)]))

@@ -160,6 +160,7 @@ class Relay:
         step, parts, is_first = next_step(), list[bytes](), True
         self._connection.begin(call("relay.start", self._program, step))
         asked = heard = time.monotonic()
+        remarks = 0  # the program's own lines since the latest frame
         for line in self._lines(is_stopped):
             if _DATA in line:
                 parts.append(line.partition(_DATA)[2])
@@ -171,13 +172,15 @@ class Relay:
                 self._connection.tell(bytes([ord("0") + step]))
                 asked = time.monotonic()
             else:
-                waited = time.monotonic() - heard
+                # The first line is usually the answer for the frame before, however late it is.
+                remarks += 1
+                waited = time.monotonic() - heard if remarks > 1 else 0
                 if waited > (self._silence if is_first else 2 * REPLY_SECONDS):
                     raise RowcastError("The board's program gives no frames to `net.run`.")
                 if waited > _PATIENCE_SECONDS and line.strip():
                     yield f"No frame has come. The board says: {line.decode(errors='replace')}"
                 continue
-            heard = time.monotonic()
+            heard, remarks = time.monotonic(), 0
 
     def _lines(self, is_stopped: Callable[[], bool]) -> Iterator[bytes]:
         pending, heard = b"", time.monotonic()
