@@ -34,6 +34,8 @@ def install():
 
 
 def main():
+    # Containers often set this, and then each process that a test starts compiles Rowcast again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     install()
     arguments = sys.argv[1:]
     if "--device" in arguments[:-1]:

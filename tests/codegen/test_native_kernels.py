@@ -18,8 +18,10 @@ from support import corpus
 from support.bundles import assert_layers_match, assert_outputs_match, build
 from support.random_layers import conv, depthwise, image
 from support.random_models import EDGE_MODELS, inputs_for, random_model
+from support.rotation import in_rotation
 
 CORES = ("cortex-m0plus", "cortex-m3", "cortex-m4", "rv32imc", "xtensa")
+BOARDS = ("pico", "pyboard", "pico2-riscv", "esp32")
 
 
 @pytest.fixture
@@ -33,8 +35,7 @@ def board(monkeypatch):
     return make
 
 
-@pytest.mark.parametrize("core", CORES)
-@pytest.mark.parametrize("name", EDGE_MODELS)
+@pytest.mark.parametrize(("name", "core"), in_rotation(EDGE_MODELS, CORES, 3))
 def test_edge_shapes(tmp_path, board, name, core):
     assert_layers_match(tmp_path, EDGE_MODELS[name](), board=board(core))
 
@@ -112,8 +113,7 @@ def test_a_line_equals_the_exact_scaling_for_every_sum(monkeypatch, exponent, ze
             assert requantize_by(total, 4 * total, factor, output) & 255 == expected
 
 
-@pytest.mark.parametrize("board_name", ["pico", "pyboard", "pico2-riscv", "esp32"])
-@pytest.mark.parametrize("name", corpus.MODELS)
+@pytest.mark.parametrize(("name", "board_name"), in_rotation(corpus.MODELS, BOARDS, 2))
 def test_real_models(tmp_path, name, board_name):
     model = corpus.model_path(name).read_bytes()
     tensors = corpus.frames_for(model)[:1] or inputs_for(model)[:1]

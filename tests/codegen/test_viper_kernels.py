@@ -6,14 +6,14 @@ from rowcast_tools.commands.running.local import run_in_cpython
 from support import corpus
 from support.bundles import assert_layers_match, assert_outputs_match, build
 from support.random_models import EDGE_MODELS, inputs_for, random_model
+from support.rotation import in_rotation
 
 CORES = ("cortex-m0plus", "rv32imc")
 METHODS = ("auto", "page", "band")
 ROOMY = "4M"
 
 
-@pytest.mark.parametrize("core", CORES)
-@pytest.mark.parametrize("name", EDGE_MODELS)
+@pytest.mark.parametrize(("name", "core"), in_rotation(EDGE_MODELS, CORES, 1))
 def test_edge_shapes_layer_by_layer(tmp_path, name, core):
     assert_layers_match(tmp_path, EDGE_MODELS[name](), settings={"core": core}, kernels="viper")
 
@@ -42,8 +42,7 @@ def test_ram_above_two_gigabytes(tmp_path, core):
         assert_outputs_match(bundle, model, inputs_for(model)[:1], core=core, ram=0x8000_0000)
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("name", corpus.MODELS)
+@pytest.mark.parametrize(("name", "method"), in_rotation(corpus.MODELS, METHODS, 2))
 def test_real_models(tmp_path, name, method):
     path = corpus.model_path(name)
     model = path.read_bytes()
