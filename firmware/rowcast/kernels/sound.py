@@ -5,7 +5,7 @@ of those. The FFT is a fixed-point one of 256 complex points, in four stages of 
 """
 
 from .. import layout
-from ..viper import NATIVE, SLOW_MULTIPLY, WIDE, kernel, ptr8, ptr16, ptr32, unrolled, viper
+from ..viper import SLOW_MULTIPLY, WIDE, kernel, ptr8, ptr16, ptr32, unrolled, viper
 from .memory import (
     copy_bytes,
     load_address,
@@ -74,13 +74,8 @@ def mel_bands(call: int) -> None:
             shift -= 1
         factor = 8191 << shift
     _first_stage(points, factor)
-    if NATIVE:
-        for stage in unrolled(3):
-            _later_stage(points, tables + TURNS, 16 << 2 * stage, 192 >> 2 * stage)
-    else:
-        # Viper's code stays in the heap, so it has only one copy.
-        for stage in range(0, 6, 2):
-            _later_stage(points, tables + TURNS, 16 << stage, 192 >> stage)
+    for stage in range(0, 6, 2):
+        _later_stage(points, tables + TURNS, 16 << stage, 192 >> stage)
     _to_energies(points, tables + SINES)
     _sum_bands(call, points, tables, shift)
 
@@ -106,8 +101,8 @@ def _apply_window(call: int, tables: int, points: int) -> int:
             if source & 3:  # The caller's buffer may be unaligned.
                 pairs = points + SPECTRUM_BYTES
                 copy_bytes(pairs, source, GROUP_BYTES, 1)
-            for index in unrolled(4):
-                pair = load_signed(pairs, index)
+            for pair_at in range(pairs, pairs + GROUP_BYTES, 4):
+                pair = load_signed(pair_at, 0)
                 sample = _signed_half(pair) * ptr16(weight)[0] >> WEIGHT_BITS
                 ptr16(point)[0] = sample
                 squares |= sample * sample
@@ -121,8 +116,10 @@ def _apply_window(call: int, tables: int, points: int) -> int:
         places += WINDOW_SAMPLES // 16
         step = -2
         weight -= 2
-    for empty in range(points + 60, points + 60 + SPECTRUM_BYTES, 64):
-        ptr32(empty)[0] = 0
+    empty = SPECTRUM_BYTES - 4  # The points after the last sample are every sixteenth.
+    while empty > 0:
+        ptr32(points + empty)[0] = 0
+        empty -= 64
     if not parameter(call, IS_SIGNAL_OPS):
         source = source_row(call, 0) + 2 * ODD_SAMPLE
         sample = _signed_half(ptr8(source)[1] << 8 | ptr8(source)[0])
@@ -154,8 +151,10 @@ def _shift_with_overflow(call: int, tables: int, points: int) -> int:
     while loudest:
         loudest >>= 1
         shift -= 1
-    for cursor in range(points, points + SPECTRUM_BYTES, 2):
-        ptr16(cursor)[0] = ptr16(cursor)[0] << shift
+    left = SPECTRUM_BYTES
+    while left:  # A counted loop would be unrolled, and this one is too rare for that.
+        left -= 2
+        ptr16(points + left)[0] = ptr16(points + left)[0] << shift
     return shift
 
 
@@ -216,20 +215,33 @@ def _later_stage(points: int, turns: int, stride: int, turns_step: int) -> None:
     half = nearby(_HALF)
     rounding = nearby(_HALF - 8191 * _BIAS)
     for first_point in range(points, points + stride, 4):
-        for point in range(first_point, first_point + SPECTRUM_BYTES, 4 * stride):
-            second = _turned(point + stride, turns, 0, rounding, half)
-            fourth = _turned(point + 3 * stride, turns, 2, rounding, half)
+        point = first_point
+        end = nearby(point + SPECTRUM_BYTES)
+        while point != end:
+            point += stride
+            second = _turned(point, turns, 0, rounding, half)
+            point += stride
+            fourth = _turned(point + stride, turns, 2, rounding, half)
             far = second[0] + fourth[0], second[1] + fourth[1]
             across = second[1] - fourth[1], fourth[0] - second[0]
-            third = _turned(point + 2 * stride, turns, 1, rounding, half)
-            for part in unrolled(2):
-                first = _divided(ptr16(point)[part], 13, rounding) + half + half
-                near = first + third[part]
-                ptr16(point)[part] = near + far[part]
-                ptr16(point + 2 * stride)[part] = near - far[part]
-                near = first - third[part]
-                ptr16(point + stride)[part] = near + across[part]
-                ptr16(point + 3 * stride)[part] = near - across[part]
+            third = _turned(point, turns, 1, rounding, half)
+            point -= stride + stride
+            real = _divided(ptr16(point)[0], 13, rounding) + half + half
+            imaginary = _divided(ptr16(point)[1], 13, rounding) + half + half
+            even = real + third[0], imaginary + third[1]
+            odd = real - third[0], imaginary - third[1]
+            ptr16(point)[0] = even[0] + far[0]
+            ptr16(point)[1] = even[1] + far[1]
+            point += stride
+            ptr16(point)[0] = odd[0] + across[0]
+            ptr16(point)[1] = odd[1] + across[1]
+            point += stride
+            ptr16(point)[0] = even[0] - far[0]
+            ptr16(point)[1] = even[1] - far[1]
+            point += stride
+            ptr16(point)[0] = odd[0] - across[0]
+            ptr16(point)[1] = odd[1] - across[1]
+            point += stride
         turns += turns_step
 
 

@@ -20,6 +20,7 @@ from . import sound_tables as tables
 
 FEATURE_UNIT = 25.6  # a float model takes each feature divided by this
 FEATURE_COUNT = 1024  # every feature is less
+_LEAST_CYCLES = 52_000  # for a slice, which gains little from a core's quick requantising
 _STRENGTH_SHIFT = 3  # makes up for the FFT's divisions, before the logarithm
 
 
@@ -85,7 +86,7 @@ class MelBands(Op):
             {sound.IS_SIGNAL_OPS: int(self.is_signal_ops)},
             padded(b"".join(part.tobytes() for part in parts)),
             scratch_bytes=sound.SPECTRUM_BYTES + sound.GROUP_BYTES,
-            cycles=int(1700 * result.shape.height * target.cycles_per_value),
+            cycles=result.shape.height * int(max(_LEAST_CYCLES, 2800 * target.cycles_per_value)),
         )
 
 
@@ -115,7 +116,7 @@ class BandLevels(StatefulOp):
         steps = np.pad(changes, (0, sound.STEPS - len(changes)), "edge")
         curves = (tables.gain_curves() + 32768).astype("<u2")
         weights = steps.astype("<u2").tobytes() + to_stored(reached[steps]) + curves.tobytes()
-        cycles = int(4 * result.shape.size * target.cycles_per_value)
+        cycles = int(6 * result.shape.size * target.cycles_per_value)
         return Layer("band_levels", weights=padded(weights), cycles=cycles)
 
 
