@@ -58,7 +58,8 @@ def store_wide(half_address: int, index: int, total: int, record: int, output: W
 def line_of(call: int, microkernel: Any, pixel: int) -> int:
     """Where one of a patch's vectors is lined up, so that it is aligned and has room to spare."""
     depth = parameter(call, layout.CONV_DEPTH)
-    return load_address(call, layout.CALL_SCRATCH) + microkernel.packed_bytes(depth) + pixel * depth
+    packed: int = microkernel.packed_bytes(depth)
+    return load_address(call, layout.CALL_SCRATCH) + packed + pixel * depth
 
 
 @viper

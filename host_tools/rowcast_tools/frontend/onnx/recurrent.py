@@ -92,7 +92,7 @@ def _start(call: Call, direction: int, axis: int, shape: tuple[int, int]) -> lis
     steps = {}
     for place, operand in given.items():
         if isinstance(operand, View):
-            own = operand.places.take(direction, axis).reshape(shape)
+            own = operand.places.take([direction], axis).reshape(shape)
             steps[place] = held(call.sketch, operand.moved(own))
         else:
             values = operand.values.take(direction, axis) if operand else np.zeros(shape)
@@ -129,7 +129,7 @@ def _recurrent(call: Call) -> list[View]:
             ends.append(call.add(replace(operation, gives_cell=True), *sources))
         results.append([along_steps(sketch, f"{call.name}/reversed", hidden, order)])
         results[-1] += [along_steps(sketch, f"{call.name}/last", each, -1) for each in ends]
-    views = []
+    views: list[View] = []
     for parts in zip(*results, strict=True):
         view = View.of(call.add(Concatenate(2), *parts) if parts[1:] else parts[0])
         places = view.places.reshape(batches, view.shape[1], len(strides), -1)

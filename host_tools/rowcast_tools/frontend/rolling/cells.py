@@ -73,7 +73,7 @@ class Body:
         if any(size_of(step) != sizes[min(place, 1)] for place, step in enumerate(steps)):
             return False
         for scale in _TRIAL_SIZES:
-            source, *state = (random.normal(0, scale, (1, size)) for size in sizes)
+            source, *state = (random.normal(0, scale, (1, size)).astype("f4") for size in sizes)
             state = [each * bool(self.before) for each in state]
             values = self.run([source, *state])
             wanted = layer.step(layer.inputs.evaluate(source), *state)
@@ -185,8 +185,12 @@ def _guesses(body: Body) -> Iterator[Recurrent]:
             gates = np.vstack([gates, opened])
         bias = (gates[..., -1] - hidden_bias).ravel()
         flat = gates.reshape(len(bias), -1)
-        for kind, (gate, *rest) in product(kinds, product(*map(Activation.functions, chains))):
+        for kind, (gate, first, last) in product(
+            kinds, product(*map(Activation.functions, chains))
+        ):
             with suppress(Problem):
                 inputs = Dense(flat[:, :depth], bias, None)
                 hidden = Dense(flat[:, depth:-1], hidden_bias.ravel(), None)
-                yield Recurrent(kind, inputs, hidden, logistic if kind == "rnn" else gate, *rest)
+                yield Recurrent(
+                    kind, inputs, hidden, logistic if kind == "rnn" else gate, first, last
+                )

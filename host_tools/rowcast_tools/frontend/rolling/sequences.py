@@ -81,7 +81,7 @@ class _Finder:
 
     def _behind(self, last: Step, goes_on: Callable[[Step], bool]) -> list[Step]:
         """`last` and what it depends on, in order, as far as `goes_on` allows and a cell could."""
-        found, pending = set(), [last]
+        found, pending = set[Step](), [last]
         while pending and len(found) < _MOST_STEPS:
             if (step := pending.pop()) not in found and goes_on(step):
                 found.add(step)
@@ -90,7 +90,7 @@ class _Finder:
 
     def _after(self, first: Step, last: Step | None = None) -> Iterator[Step]:
         """The nearest steps that depend on `first`, in order."""
-        places, seen = [self._places[first]], set()
+        places, seen = [self._places[first]], set[Step]()
         end = self._places[last] if last else len(self._steps)
         while places and len(seen) < _MOST_STEPS:
             for reader in self._readers[self._steps[heapq.heappop(places)]]:
@@ -104,7 +104,7 @@ class _Finder:
         """The body that makes `hidden` of `before`, if it has one source and at most one cell."""
         inner = self._behind(hidden, set(self._after(before, hidden)).__contains__)
         known, steps = {before, *inner}, set(inner)
-        sources, cells = set(), set()
+        sources, cells = set[Step](), set[Step]()
         for step in inner:
             for outer in (each for each in step.sources if each not in known):
                 is_cell = step.operation == Binary("mul")

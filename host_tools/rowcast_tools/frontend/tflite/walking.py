@@ -51,7 +51,7 @@ class Walk(ABC):
                     self._visit(plain)
                     self._written.update(plain.outputs)
             self._written.update(operator.outputs)
-            if self._constants.keys().isdisjoint(operator.outputs):
+            if not operator.outputs or not self._constants.keys() >= set(operator.outputs):
                 reads = [handle_of(each) for each in inputs if each and not each.data]
                 writes = list(map(handle_of, operator.outputs))
                 visits.append(Visit(reads, writes, len(self._problems) > before))

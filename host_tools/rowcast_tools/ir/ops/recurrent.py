@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -170,7 +171,7 @@ class Recurrent(Op):
 
     @property
     def _cell_shift(self) -> int:
-        return ONE_BITS + round(np.log2(self.memory.scale / self.candidate_scale))
+        return ONE_BITS + round(math.log2(self.memory.scale / self.candidate_scale))
 
     @property
     def _to_hidden(self) -> Scaling:

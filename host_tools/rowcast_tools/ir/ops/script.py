@@ -146,7 +146,7 @@ class Script(Op):
         return tuple(Span(len(each), stride=0, padding=-each.start) for each in self.rows)
 
     def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
-        rows = [
+        rows: list[Int8Array] = [
             whole[row].ravel() for whole, own in zip(values, self.rows, strict=True) for row in own
         ]
         rows += [np.zeros(size, np.int8) for size in (result.shape.size, self.scratch_bytes)]

@@ -178,7 +178,8 @@ class _Writer:
                 last_uses.update({run.buffer: time for run in (item.target, *item.operands)})
         last_uses.update({run.buffer: len(self._order) for run in self._given.values()})
         steps: dict[int, _Step] = {}
-        size, constants, matrices = 0, {b""}, set()
+        matrices: set[tuple[int, bytes]] = set()
+        size, constants = 0, {b""}
         for time, item in enumerate(self._order):
             if isinstance(item, _Step):
                 shared = sum(len(data) for _, data in matrices)
@@ -193,7 +194,7 @@ class _Writer:
                 steps[time], new = item, {item.work.constants[1], item.work.values} - constants
                 size += INSTRUCTION_BYTES + sum(map(len, new))
                 constants |= new
-                matrices |= {item.work.matrix} - {None}
+                matrices.update(filter(None, [item.work.matrix]))
             else:
                 self._add_node(item)
         graph, numbers = self._graph, self._numbers

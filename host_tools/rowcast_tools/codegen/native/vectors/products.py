@@ -92,9 +92,9 @@ def products_layer(spec: ConvolutionSpec) -> NativeLayer:
     dots = DotMicrokernel(1, 1, depth, LANES, LANES, Rescaler(0, (), (), False))
     kernel = VectorProducts(dots)
     bias = spec.bias + STORED_OFFSET * spec.weights.sum(axis=1)
-    parts = (dots.arranged(spec.weights).astype(np.int8), spec.scaling.records(bias))
+    parts = dots.arranged(spec.weights), spec.scaling.records(bias).astype(np.int64)
     blocks = [blocked(each, groups) for each in parts]
-    packed = np.hstack([each.reshape(len(each), -1).view(np.uint8) for each in blocks])
+    packed = np.hstack([each.reshape(len(each), -1).astype(np.uint8) for each in blocks])
     pixels, products = spec.result.height * spec.result.width, 2 * dots.vectors - dots.held + 6
     packing = pixels * (25 + 5 * dots.vectors)
     return NativeLayer(
