@@ -74,7 +74,7 @@ def test_eval_scores_a_folder_for_each_class(bundle, tmp_path):
 
 def test_profile_gives_the_share_of_a_core(bundle):
     profile = rowcast("profile", bundle, "--json")
-    assert profile["core_share"] == pytest.approx(profile["expected_ms"] / 30)
+    assert 0 < profile["core_share"] - profile["expected_ms"] / 30 < 0.02
     assert "of one core" in rowcast("profile", bundle, "--input", saved("a.wav", np.zeros(900)))
 
 

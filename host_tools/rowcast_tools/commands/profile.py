@@ -43,7 +43,7 @@ class Profile(TypedDict):
     cycles: int
     ms: float
     expected_ms: float  # with this board's own costs for its firmware and its buses
-    core_share: NotRequired[float]  # with a microphone: `expected_ms` over the time between steps
+    core_share: NotRequired[float]  # with a microphone: what listening takes, with the listener
     worst_cycles: int | None  # when no layer finds a zero to skip; None if it was not asked for
     worst_ms: float | None
     core_cycles: list[int]  # how long each core is at work; `cycles` is the time that elapses
@@ -130,7 +130,7 @@ def profile_bundle(
         "layers": layers,
     }
     if listening := opened.report["frames"].get("listening"):
-        profile["core_share"] = profile["expected_ms"] / Listening(*listening).hop_ms
+        profile["core_share"] = Listening(*listening).share_of_core(expected, board.clock_mhz)
     return profile
 
 

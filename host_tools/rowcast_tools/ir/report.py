@@ -95,6 +95,10 @@ class Listening(NamedTuple):
     zero: int
     unit: float
 
+    def share_of_core(self, cycles: float, clock_mhz: float) -> float:
+        """For a step of that many cycles. The listener's own were fitted to a Pico's firmware."""
+        return (cycles + 20_000 + 640 * self.hop_ms) / (1000 * clock_mhz * self.hop_ms)
+
 
 class FramesReport(TypedDict):
     """The frames that the bundle takes. From this the host turns pictures into frames."""

@@ -121,9 +121,9 @@ def _work(report: Report) -> str:
     if "hop_rows" in report:
         return f"an output for every {report['hop_rows']} rows of an endless signal"
     if listening := report["frames"].get("listening"):
-        hop_ms = Listening(*listening).hop_ms
-        share = milliseconds(report["planned_cycles"], report) / hop_ms
-        text = f"{report['macs_executed']:,} MACs every {hop_ms} ms. "
+        given = Listening(*listening)
+        share = given.share_of_core(report["planned_cycles"], report["board"]["clock_mhz"])
+        text = f"{report['macs_executed']:,} MACs every {given.hop_ms} ms. "
         return f"{text}The planner estimates {core_share(share)}"
     if report["plan"]["tiles"]:
         share = report["macs_executed"] / max(1, report["macs"])
