@@ -50,7 +50,7 @@ def widen(window: ptr32, block: ptr32, size: int, places: ptr32, /) -> int:
             target += 2
     places[0] = source
     places[1] = target
-    return size - (target << 2)
+    return size - (int(target) << 2)
 
 
 class Hook(hooks.Hook):

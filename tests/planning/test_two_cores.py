@@ -58,6 +58,16 @@ def test_pairs_give_the_answer_of_one_core(tmp_path, options):
     assert engines[0].pairs > 4
 
 
+def test_both_cores_warp_from_one_copy_of_the_frame(tmp_path):
+    camera = {"camera": "rgb565be:40x30", "warp": True, "pixel_range": "0,1"}
+    model = conv(image(24, 24, 3), 2, 1).to_bytes()
+    one = build(tmp_path, model, **camera)
+    expected, alone = raw_outputs(one.path), profile_bundle(one.path)["cycles"]
+    two = build(tmp_path, model, cores=2, **camera)
+    assert raw_outputs(two.path, RacingEngine) == expected
+    assert profile_bundle(two.path)["cycles"] < 0.7 * alone
+
+
 def test_the_profile_and_the_summary_say_what_the_second_core_gains(tmp_path):
     one = build(tmp_path, MODEL)
     assert "--cores 2" in facts("net", one.report)["Cores"]

@@ -16,7 +16,7 @@ WARP_UPPER_AT = WARP_UPPER_ROWS + 1  # in words from the start of the state
 WARP_BANKED = WARP_UPPER_ROWS + 2
 
 # Bytes from the start of the state.
-STATE_TRANSFORM = warp.SCRATCH_BYTES
+STATE_TRANSFORM = 32  # Nothing lies before it, but stored bundles have it there.
 STATE_BUFFER_ROW = STATE_TRANSFORM + 24  # 16 bits: the row that the buffer starts with
 STATE_GATHERS = STATE_BUFFER_ROW + 2  # 16 bits: whether the store is not a buffer
 STATE_GATHERED = STATE_GATHERS + 2

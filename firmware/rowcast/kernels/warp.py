@@ -10,7 +10,7 @@ from typing import Any
 from .. import layout
 from ..viper import kernel, ptr8, ptr32, viper
 from . import pixels
-from .memory import load_address, load_signed, output_row, parameter, source_row, store_address
+from .memory import load_address, load_signed, output_row, parameter, source_row
 from .scaling import clamp
 
 WARP_WIDTH = pixels.PIXEL_PARAMETERS  # of the source
@@ -20,7 +20,6 @@ WARP_PARAMETERS = WARP_WIDTH + 3
 
 POSITION_BITS = layout.WARP_POSITION_BITS
 BLEND_BITS = 11
-SCRATCH_BYTES = 4 * layout.ADDRESS_BYTES
 
 LOCATE_ROWS = layout.NODE_PARAMETERS
 LOCATE_ROW_BYTES = LOCATE_ROWS + 1
@@ -162,7 +161,7 @@ def _each_corner(
     call: int, store: Any, index: int, column: int, row: int, last: tuple[int, int]
 ) -> Corners:
     source, _, _, pixel_at = store
-    found = load_address(call, layout.CALL_SCRATCH)
+    first, second, third, fourth = 0, 0, 0, 0
     for corner in range(4):
         x = column + (corner & 1)
         y = row + (corner >> 1)
@@ -173,10 +172,5 @@ def _each_corner(
             address = load_address(call, layout.CALL_WEIGHTS)
         else:
             address = pixel_at(source, x, y, 4 * index + corner)
-        store_address(found, 2 * corner, address)
-    return (
-        load_address(found, 0),
-        load_address(found, 2),
-        load_address(found, 4),
-        load_address(found, 6),
-    )
+        first, second, third, fourth = second, third, fourth, address
+    return first, second, third, fourth

@@ -411,7 +411,7 @@ class _Replay:
     def second_scratch(self, index: int, first: slice) -> slice:
         """Where the second core's scratch lies, for a node that may run there."""
         layer, name = self.layers[index], self.graph.nodes[index].name
-        carries = layer.keeps_scratch or index in self.state_starts
+        carries = layer.carries_scratch or index in self.state_starts
         stands_alone = layer.code and not (carries or layer.hook_units)
         self.require(self.tables.cores > 1 and stands_alone, f"{name} cannot run on two cores")
         size, gap = first.stop - first.start, 4 * self.field(index, layout.NODE_SECOND_SCRATCH)
@@ -456,6 +456,10 @@ class _Replay:
             second = self.second_scratch(index, scratch)
             self.owners[second] = self.tag("scratch", index)
         reads = self.read_sources(index, unit, output, is_last and not done and not parts)
+        if layer.only_reads_scratch:
+            self.require(second in (scratch, slice(0, 0)), f"{node.name} misses its scratch")
+            reads.append(scratch)
+            scratch = second = slice(0, 0)
         if any(paired_parts):
             # Parts write different channels of the row, and `check_parts` has seen to that.
             whole = all(not (a and b) for a, b in pairwise([*paired_parts, True]))

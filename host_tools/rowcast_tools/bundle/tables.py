@@ -225,14 +225,14 @@ def _node_record(
         layout.NODE_RING_ROWS: placement.ring_rows,
         layout.NODE_PASS_CHANNELS: placement.pass_channels,
     }
-    if cores > 1 and not layer.keeps_scratch:
+    if cores > 1 and not layer.carries_scratch:
         planned[layout.NODE_SECOND_SCRATCH] = _second_scratch(layer, placement)
     return _pack(node, "H", {**node_fields(node, layer), **planned})
 
 
 def _second_scratch(layer: Layer, placement: Placement) -> int:
     """The second core's scratch lies just after the first's. This counts the words between."""
-    return layer.scratch(placement.pass_channels) // 4
+    return 0 if layer.keeps_scratch else layer.scratch(placement.pass_channels) // 4
 
 
 def _source_records(

@@ -81,6 +81,7 @@ class Layer:
     # The result row may overlap the first source row, if it starts this many bytes or more below.
     overlap_gap: int | None = None
     keeps_scratch: Literal["", "frame", "always"] = ""
+    only_reads_scratch: bool = False  # its hook fills that, so two cores can share it
     lasting_bytes: int = 0
     hook: str = ""
     hook_units: bool = False
@@ -89,6 +90,11 @@ class Layer:
     cycles_per_pass: int = 0  # estimated work that every further pass repeats
     is_held: bool = False  # its weights stay in RAM, while other layers' are read from the file
     skips_zeros: bool = False  # it is quicker the more of its inputs are zero
+
+    @property
+    def carries_scratch(self) -> bool:
+        """Whether a unit leaves something there for the next."""
+        return bool(self.keeps_scratch) and not self.only_reads_scratch
 
     def scratch(self, channels: int) -> int:
         return aligned(self.scratch_bytes + self.scratch_per_channel * channels)

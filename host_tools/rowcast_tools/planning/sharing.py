@@ -13,8 +13,8 @@ PAIR_CYCLES = 600  # to hand a call to the second core
 
 
 def can_share(task: Task, layer: Layer) -> bool:
-    """A layer with state, or that keeps its scratch, carries something from unit to unit."""
-    carries = task.accumulates or task.has_state or layer.keeps_scratch
+    """Not if the layer carries something from unit to unit, in its state or its scratch."""
+    carries = task.accumulates or task.has_state or layer.carries_scratch
     return not (task.is_frame or carries or layer.hook_units)
 
 

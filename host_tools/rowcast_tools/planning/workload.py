@@ -56,8 +56,10 @@ class Workload:
         return aligned(size, self.rules.alignment)
 
     def scratch_for(self, index: int, channels: int) -> int:
-        """Each core that works on the node has a scratch of its own."""
-        return self.aligned(self.layers[index].scratch(channels)) * (1 + self.shared[index])
+        """Each core that works on the node has a scratch of its own, unless it is kept."""
+        layer = self.layers[index]
+        copies = 1 + (self.shared[index] and not layer.keeps_scratch)
+        return self.aligned(layer.scratch(channels)) * copies
 
     def row_bytes(self, index: int, rows: int = 1) -> int:
         return self.aligned(rows * self.tasks[index].shape.row_bytes)

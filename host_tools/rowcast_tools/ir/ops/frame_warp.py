@@ -103,6 +103,7 @@ class FrameWarp(Op):
             self.border or b"",
             scratch_bytes=plan["state_bytes"],
             keeps_scratch="always",
+            only_reads_scratch=True,
             hook="warp",
             hook_units=bool(self.cache_lines),
             cycles=int(30 * result.shape.size * target.cycles_per_mac),

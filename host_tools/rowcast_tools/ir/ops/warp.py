@@ -176,6 +176,5 @@ class Warp(Op):
             "warp",
             parameters,
             to_stored(np.full(picture.shape.channels, picture.zero_point)),
-            scratch_bytes=warp.SCRATCH_BYTES,
             cycles=int(20 * result.shape.size * target.cycles_per_mac),
         )
