@@ -11,6 +11,7 @@ from rowcast_tools.errors import RowcastError
 from rowcast_tools.reports.bundles import facts
 from rowcast_tools.targets.boards import board_names, load_board, profile_text
 from support.bundles import assert_outputs_match, build
+from support.flow_ops import transpose
 from support.random_layers import conv, dense, image
 from support.random_models import inputs_for
 
@@ -85,6 +86,16 @@ def test_the_default_plan_leaves_a_block_for_the_frame(tmp_path):
     assert report["arena_bytes"] < roomy
     assert "A frame takes" in facts("net.rcb", report)["RAM"]
     assert "does not fit beside it" in facts("net.rcb", report_for(frame - 16))["RAM"]
+
+
+def test_an_esp32_gets_no_plan_whose_frame_fits_nowhere(tmp_path):
+    """A frame that comes channel by channel is best read from the caller's buffer."""
+    model = transpose(image(2, 100, 2000), 0, 2, 3, 1).pool("MAX", 2, 2).to_bytes()
+    for name, source in (("pyboard", "buffer"), ("esp32", "buffer or stream")):
+        board = replace(load_board(name), heap_bytes=399_000, largest_block_bytes=0)
+        assert build(tmp_path, model, board=board).report["source"] == source
+    with pytest.raises(RowcastError, match="must be a stream"):
+        build(tmp_path, model, board=replace(board, heap_bytes=200_000))
 
 
 def test_only_expected_time_depends_on_the_boards_buses(tmp_path):

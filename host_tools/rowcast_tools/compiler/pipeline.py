@@ -14,7 +14,7 @@ from ..passes.camera.attaching import attach_camera
 from ..passes.microphone import attach_microphone
 from ..passes.rewriting.tailoring import resize_input, select_outputs
 from ..targets.boards import Board, load_board
-from .candidates import lower
+from .candidates import Planned, lower
 from .decoders import attach_decoder
 from .explanation import explain
 from .forms import Job, rewrite
@@ -39,13 +39,22 @@ def compile_program(program: Program, options: Options) -> bytes:
 
     # These settle how it runs, and change none of its results.
     for choices in _with_weights_in_psram(board, options):
-        forms = rewrite(Job(program, board, choices))
-        candidates = lower(forms, backends)
+        candidates = lower(rewrite(Job(program, board, choices)), backends)
         chosen, budget = choose_plan(candidates)
+        if _frame_fits_nowhere(chosen, choices):
+            streamed = Job(program, board, replace(choices, source="stream"))
+            chosen, budget = choose_plan(candidates := lower(rewrite(streamed), backends))
         if chosen.ram_bytes <= budget.ram:
             break
     units = check(chosen.graph, chosen.layers, chosen.tables, chosen.plan.pieces)
     return pack_bundle(chosen, units, explain(candidates, chosen, budget), identity)
+
+
+def _frame_fits_nowhere(chosen: Planned, options: Options) -> bool:
+    """Whether a default plan needs a whole frame on an ESP32, which has no RAM but its pools."""
+    is_default = options.source == "buffer" and options.ram is None and options.arena is None
+    board, frame = chosen.board, chosen.graph.frame_shape.size
+    return is_default and chosen.plan.rules.buffered and board.is_esp32 and frame > board.heap_bytes
 
 
 def _with_weights_in_psram(board: Board, options: Options) -> list[Options]:

@@ -125,7 +125,7 @@ def _under_one_cap(candidates: Candidates, all_ram: bool) -> Candidates:
 
 
 def _refusal(candidates: Candidates, budget: Budget) -> RowcastError:
-    (_, board, options), rules = candidates.job, candidates.untiled[0].form.rules
+    (program, board, options), rules = candidates.job, candidates.untiled[0].form.rules
     asked = "that budget"
     if options.ram is None and options.arena is None:
         asked = f"the {budget.ram:,} bytes that {board.name} has free for it"
@@ -136,11 +136,14 @@ def _refusal(candidates: Candidates, budget: Budget) -> RowcastError:
     hints = ["--weights file"] if candidate.smallest.ram["weights"] else []
     hints += ["--weights mapped"] if board.weights == "mapped" and not rules.mapped else []
     hints += [] if options.method == "auto" else ["--method auto"]
-    hints += ["--source buffer"] if options.source == "stream" else []
+    has_room = not board.is_esp32 or program.graph.frame_shape.size <= board.heap_bytes
+    hints += ["--source buffer"] if options.source == "stream" and has_room else []
     hints += ["--pieces"] if budget.block < arena else []
     hints += ["larger --pieces"] if rules.piece_bytes else []
     return RowcastError(
-        f"The network does not fit in {asked}{', even in tiles' * candidates.may_tile}. "
+        f"A whole frame would not fit in {board.name}'s RAM, so it must be a stream. "
+        * (options.source == "stream" and not has_room)
+        + f"The network does not fit in {asked}{', even in tiles' * candidates.may_tile}. "
         f"The smallest budget that works is --ram {ram} (or --arena {arena}), "
         f"which layer {candidate.fullest_layer!r} sets."
         + (f" It may need less with {' or '.join(hints)}." if hints else "")

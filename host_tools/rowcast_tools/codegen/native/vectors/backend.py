@@ -127,7 +127,8 @@ class VectorBackend(NativeBackend):
 
     def _improved(self, node: Node, sources: list[Tensor], scalar: Layer) -> Layer:
         """Ops other than convolutions have no microkernels, so their whole kernels are replaced."""
-        op, result, layer = node.op, node.tensor, None
+        op, result = node.op, node.tensor
+        layer: Layer | None = None
         if isinstance(op, Pool) and op.accumulates:
             layer = totals_layer(scalar, result.shape.row_bytes)
         elif isinstance(op, Pool):
@@ -138,7 +139,7 @@ class VectorBackend(NativeBackend):
             layer = multiply_layer(op.operands(sources, result), scalar)
         elif isinstance(op, Add) and not op.constant and sources[0].shape != sources[1].shape:
             total = LinearSum.of(op, op.operands(sources, result))
-            layer = total and add_layer(total, scalar)
+            layer = add_layer(total, scalar) if total else None
         elif isinstance(op, Resample):
             layer = resample_layer(op, sources[0].shape, result.shape, scalar)
         return self._quicker(layer, lambda: scalar, 0)
