@@ -159,6 +159,19 @@ def test_only_steps_that_a_layer_reproduces_are_rolled(tmp_path, make, kinds):
     )
 
 
+@pytest.mark.parametrize(("last_gain", "layers"), [(1, 1), (1.01, 5)])
+def test_a_dense_layer_for_each_step_is_stored_once_if_all_are_equal(tmp_path, last_gain, layers):
+    net = Net((1, 5, 3))
+    weights = net.weights(3, 2)
+    rows = (net.Gather("x", [step], axis=1) for step in range(5))
+    gains = [1, 1, 1, 1, last_gain]
+    parts = [net.Tanh(net.MatMul(x, weights * gain)) for x, gain in zip(rows, gains, strict=True)]
+    path, samples = net.save(tmp_path / "net.onnx", net.Concat(*parts, axis=1)), net.samples(4)
+    graph = import_model(path, Options(calibrate=samples))
+    assert sum(node.op.label.startswith("conv") for node in graph.nodes) == layers
+    assert decibels(reference(path, samples)[0], real_outputs(graph, samples[0])) > 26
+
+
 @pytest.mark.parametrize(
     ("extra", "attributes", "message"),
     [

@@ -21,7 +21,7 @@ from ..functions import logistic
 from ..problems import Problem
 
 _PROBE = 1024.0  # A large input keeps the bias's rounding out of the measured weights.
-_TRIAL_SIZES = (0.3, 3, 30)  # of the random values on which a layer must agree with its ops
+TRIAL_SIZES = (0.3, 3, 30)  # of the random values on which a layer must agree with its ops
 _TOLERANCE = 1e-3
 _LONGEST_ACTIVATION = 4  # steps
 
@@ -72,7 +72,7 @@ class Body:
         steps = (self.source, *self.before, self.hidden, cell)
         if any(size_of(step) != sizes[min(place, 1)] for place, step in enumerate(steps)):
             return False
-        for scale in _TRIAL_SIZES:
+        for scale in TRIAL_SIZES:
             source, *state = (random.normal(0, scale, (1, size)).astype("f4") for size in sizes)
             state = [each * bool(self.before) for each in state]
             values = self.run([source, *state])
@@ -86,6 +86,20 @@ class Body:
 
 def size_of(step: Step) -> int:
     return int(np.prod(step.dimensions))
+
+
+def is_vector(step: Step) -> bool:
+    return step.dimensions[-1:] == (size_of(step),)
+
+
+def bare(step: Step) -> Step:
+    while isinstance(step.operation, Reshape) and step.quantization is None:
+        step = step.sources[0]
+    return step
+
+
+def reshaped(step: Step, *dimensions: int) -> Step:
+    return Step(f"{step.name}/reshape", Reshape(dimensions), (step,), dimensions)
 
 
 class Activation(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import groupby, pairwise
@@ -16,7 +16,18 @@ from ..floats.moves import Concatenate, Literal, Rearrange, Reshape, Take, Trans
 from ..floats.recurrent import Recurrent
 from ..floats.steps import UNBOUNDED, Network, Step
 from ..floats.weighted import Dense
-from .cells import Body, cell_of, fits_a_cell, is_linear, layer_of, size_of
+from .cells import (
+    Body,
+    bare,
+    cell_of,
+    fits_a_cell,
+    is_linear,
+    is_vector,
+    layer_of,
+    reshaped,
+    size_of,
+)
+from .repeats import hoisted
 
 _SEEDS = 3  # Exporters fold the zeros of the first state away, so the first steps are unusual.
 _MOST_STEPS = 256  # in one cell
@@ -32,7 +43,7 @@ def rolled(network: Network) -> Network:
     """It changes the network's steps."""
     groups: dict[bytes, list[Step]] = {}
     for step in network.steps:
-        if isinstance(step.operation, Dense) and _is_vector(step):
+        if isinstance(step.operation, Dense) and is_vector(step):
             groups.setdefault(step.operation.weights.tobytes(), []).append(step)
     finder = None
     for group in (each for each in groups.values() if len(each) > 1):
@@ -40,20 +51,13 @@ def rolled(network: Network) -> Network:
         while run := (finder := finder or _Finder(network)).run_through(group):
             _replace(run)
             network, finder = _in_order(network), None
-    if not any(isinstance(step.operation, Recurrent) for step in network.steps):
+    sequences = {step.sources[0] for step in network.steps if isinstance(step.operation, Recurrent)}
+    sequences.update(filter(None, map(hoisted, network.steps)))
+    if not sequences:
         return network
-    _undo_splits(network)
+    network = _in_order(network)
+    _undo_splits(network, sequences)
     return _in_order(network)
-
-
-def _is_vector(step: Step) -> bool:
-    return step.dimensions[-1:] == (size_of(step),)
-
-
-def _bare(step: Step) -> Step:
-    while isinstance(step.operation, Reshape) and step.quantization is None:
-        step = step.sources[0]
-    return step
 
 
 def _sources(step: Step) -> Sequence[Step]:
@@ -69,9 +73,9 @@ class _Finder:
         """`group` are dense layers with equal weights. What they read may be a layer's state."""
         feeds = []
         for dense in [each for each in group if each in self._places][: _SEEDS + 1]:
-            feed = _bare(dense.sources[0])
+            feed = bare(dense.sources[0])
             parts = feed.sources if isinstance(feed.operation, Concatenate) else [feed]
-            feeds.append(list(map(_bare, parts)))
+            feeds.append(list(map(bare, parts)))
         for earlier, later in pairwise(feeds):
             for before, hidden in zip(earlier, later, strict=False):
                 body = self._between(before, hidden)
@@ -133,7 +137,7 @@ class _Finder:
         return run if is_free and len(run.bodies) > 1 else None
 
     def _next(self, run: _Run) -> Body | None:
-        last, state = run.bodies[-1], {_bare(run.bodies[-1].hidden), _bare(run.cells[-1])}
+        last, state = run.bodies[-1], {bare(run.bodies[-1].hidden), bare(run.cells[-1])}
         for step in self._after(last.hidden):
             if type(step.operation) is type(last.hidden.operation):
                 body = self._between(last.hidden, step)
@@ -145,7 +149,7 @@ class _Finder:
         """The body before the seed, if it starts from zero."""
         hidden = seed.before[0]
         readers = (each for each in seed.steps if isinstance(each.operation, Dense))
-        wanted = [each.operation for each in readers if _bare(each.sources[0]) is seed.source]
+        wanted = [each.operation for each in readers if bare(each.sources[0]) is seed.source]
         feeds: set[Step] = set()
 
         def goes_on(step: Step) -> bool:
@@ -154,7 +158,7 @@ class _Finder:
                 for each in wanted
                 if isinstance(each, Dense)
             ):
-                feeds.add(_bare(step.sources[0]))
+                feeds.add(bare(step.sources[0]))
             return step not in feeds and bool(step.sources) and fits_a_cell(step)
 
         steps = self._behind(hidden, goes_on)
@@ -170,17 +174,13 @@ def _path(step: Step, to_dense: bool) -> list[Step]:
     path = [step]
     while to_dense and is_linear(path[-1]) and len(_sources(path[-1])) == 1:
         path.append(path[-1].sources[0])
-        if isinstance(path[-2].operation, Dense) and _is_vector(path[-2]):
+        if isinstance(path[-2].operation, Dense) and is_vector(path[-2]):
             break
     else:
         path = [step]
-    while path[-1] is not _bare(path[-1]):
+    while path[-1] is not bare(path[-1]):
         path.append(path[-1].sources[0])
     return path
-
-
-def _reshaped(step: Step, *dimensions: int) -> Step:
-    return Step(f"{step.name}/reshape", Reshape(dimensions), (step,), dimensions)
 
 
 def _replace(run: _Run) -> None:
@@ -188,9 +188,9 @@ def _replace(run: _Run) -> None:
     layer, bodies, cells = run
     name, (_, depth) = bodies[-1].hidden.name, layer.inputs.weights.shape
     steps, channels = len(bodies), size_of(cells[0])
-    rows = tuple(_reshaped(body.source, 1, 1, depth) for body in bodies)
+    rows = tuple(reshaped(body.source, 1, 1, depth) for body in bodies)
     sources = [Step(f"{name}/sequence", Concatenate(1), rows, (1, steps, depth))]
-    start = [_reshaped(each, 1, channels) for each in bodies[0].before]
+    start = [reshaped(each, 1, channels) for each in bodies[0].before]
     literals = (each.operation for each in bodies[0].before)
     if not all(isinstance(each, Literal) and not each.values.any() for each in literals):
         sources += [start[0], start[-1]]
@@ -204,7 +204,7 @@ def _replace(run: _Run) -> None:
             step.operation, step.bounds = Reshape(step.dimensions), UNBOUNDED
 
 
-def _undo_splits(network: Network) -> None:
+def _undo_splits(network: Network, sequences: Collection[Step]) -> None:
     """Where a join only puts parts of one tensor together again, one move takes their place."""
 
     @cache
@@ -217,7 +217,6 @@ def _undo_splits(network: Network) -> None:
                 return bases[0], step.operation.evaluate(*places)
         return step, np.arange(size_of(step), dtype=np.int32).reshape(step.dimensions)
 
-    wanted = {step.sources[0] for step in network.steps if isinstance(step.operation, Recurrent)}
     for step in network.steps:
         origin(step)  # Taken in order, each step finds its sources' origins already known.
     for step in network.steps:
@@ -226,7 +225,7 @@ def _undo_splits(network: Network) -> None:
         parts: list[Step] = []
         for base, group in groupby(step.sources, key=lambda each: origin(each)[0]):
             own = list(group)
-            if own[1:] and (step in wanted or isinstance(base.operation, Recurrent)):
+            if own[1:] and (step in sequences or isinstance(base.operation, Recurrent)):
                 places = join.evaluate(*(origin(each)[1] for each in own))
                 is_same = np.array_equal(places.ravel(), np.arange(size_of(base)))
                 move = Reshape(places.shape) if is_same else Rearrange.of(places)
