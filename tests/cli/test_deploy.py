@@ -18,7 +18,15 @@ from rowcast_tools.targets.cores import CORES
 from rowcast_tools.targets.mpy import ARCHITECTURES, accepting, parse
 from support.bundles import build
 from support.command_line import rowcast
-from support.deploying import checksums, large_bundle, large_model, plug_in, self_test, write
+from support.deploying import (
+    checksums,
+    execute,
+    large_bundle,
+    large_model,
+    plug_in,
+    self_test,
+    write,
+)
 from support.random_layers import conv, image
 
 UF2 = b"UF2\nWQ]\x9e".ljust(1024, b"\0")
@@ -168,6 +176,8 @@ def test_bench_times_every_layer(board, tmp_path):
 def test_plain_mpremote_installs_an_exported_folder(board, tmp_path, words):
     bundle = large_bundle(tmp_path, 3).path
     rowcast("export", "out", bundle)
+    execute(board, "import os\nos.mkdir('/lib')\nos.mkdir('/lib/rowcast')")
+    write(board, "/lib/rowcast/viper_start.mpy", "from an earlier release")
     command = [sys.executable, "-m", "mpremote", "connect", board.port, *words.split()]
     subprocess.run(command, cwd="out", check=True, capture_output=True, timeout=120)
     assert verify_bundle(bundle, board.port)["path"] == "/net.rcb"

@@ -12,7 +12,7 @@ from typing import TypedDict
 from zlib import crc32
 
 from ..bundle.container import BundleFile, open_bundle
-from ..codegen.board_package.build import can_freeze_viper, freezable_files, runtime_files
+from ..codegen.board_package.build import can_freeze_viper, copyable_files, freezable_files
 from ..device.detection import refuse_foreign
 from ..device.runtime_update import stamp_file
 from ..errors import RowcastError
@@ -79,7 +79,7 @@ def export_folder(
     named = {_identifier(each) if frozen else each.path.name: each for each in opened}
     if len(named) < len(opened):
         raise RowcastError("Two of the bundles would have the same name. Rename one.")
-    runtime = (freezable_files if frozen else runtime_files)(profile.architecture) | stamp_file()
+    runtime = (freezable_files if frozen else copyable_files)(profile.architecture) | stamp_file()
     contents = {f"lib/{name}": data for name, data in runtime.items()}
     contents |= _for_freezing(named) if frozen else _for_copying(named, list(runtime))
     _replace_export(Path(folder), contents, bundles)

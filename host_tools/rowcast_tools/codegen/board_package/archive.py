@@ -37,7 +37,7 @@ _STUB = "from .archive import run\nrun(__name__)"
 
 
 @cache
-def _stub(architecture: str) -> bytes:
+def stub(architecture: str) -> bytes:
     return cross_compile(_STUB, "s", architecture)
 
 
@@ -70,7 +70,7 @@ def archived(
     offsets = [*accumulate(map(len, inside.values()), initial=8 + 2 * len(keys))]
     tables = struct.pack(f"<I{len(keys)}s{len(offsets)}I", len(keys), keys, *offsets)
     files = {
-        f"{name}.mpy": _stub(architecture) if name in inside else data
+        f"{name}.mpy": stub(architecture) if name in inside else data
         for name, data in modules.items()
         if name in own or not name.startswith(_INNER)
     }

@@ -15,7 +15,7 @@ from ...targets.mpy import cross_compile
 from ..expansion import inline, tidy
 from ..native.entry import sequencer_module
 from ..viper.source import viper_module
-from .archive import ESP32_MODULES, archived
+from .archive import ESP32_MODULES, archived, stub
 from .bytecode_source import bytecode_module
 
 CORE_MODULES = ("__init__",)
@@ -93,3 +93,9 @@ def runtime_files(
     own_files = {f"{name}.mpy": data for name, data in built.items()}
     files = own_files if used is None else archived(built, used, architecture)
     return {f"rowcast/{name}": data for name, data in files.items()}
+
+
+def copyable_files(architecture: str) -> dict[str, bytes]:
+    """A plain copy removes nothing, so a stub replaces any old file that would hide a module."""
+    modules = runtime_files(architecture, used=None)
+    return dict.fromkeys(modules, stub(architecture)) | runtime_files(architecture)
