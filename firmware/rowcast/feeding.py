@@ -39,6 +39,7 @@ class Feeder:
         if hasattr(network, "hop_rows"):
             hop_bytes = network.hop_rows * self.row_bytes
             self._history = module("history").History(network.frame_bytes, hop_bytes)
+            self._endless.reset = self._history.clear  # The network's reset() then clears it too.
         elif self._endless:
             self._bookmark = module("bookmarks").Bookmark(network)
 

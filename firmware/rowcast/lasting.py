@@ -1,4 +1,4 @@
-"""Makes a part of the arena last from frame to frame, even if another network runs in between."""
+"""Only for stored bundles whose automatic contrast has its levels in the arena, not in state."""
 
 from __future__ import annotations
 

@@ -207,6 +207,13 @@ OUTPUT_REGION = 9  # None, or the left and top that --region kept and the whole 
 OUTPUT_IS_PLANAR = 10  # the first bundles of format 1 say this of a channels-first map
 OUTPUT_IS_INDEX = 11  # it holds the number of one class, and no score
 
+# The fields of the manifest's `state`. Its offsets count from the start of the tables.
+STATE_RUNS = 0
+STATE_START = 1
+STATE_STOP = 2
+STATE_SPOILS = 3  # 1 if a frame that stops part-way leaves the state unusable
+STATE_IS_SPOILT = 4  # the board's own note that one has
+
 # Networks that share an arena share a guard, which is a list of these.
 GUARD_IDLE = 0  # what to call after the lock was refused
 GUARD_RELEASE = 1  # and after it was taken
@@ -239,6 +246,7 @@ LOAD_IN_USE = 9
 MISALIGNED = 10
 LOAD_FAILED = 11
 FOREIGN_RUNTIME = 12
+SPOILT_STATE = 13
 
 SAMPLE_SPACING = 120  # a board checks one word in this many, so one in every sector of a read
 # The words of the array that weight_checks.py works on.

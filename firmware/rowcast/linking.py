@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from typing import Any
 
 from . import layout
 from .network import forget, module
+
+_MAPPING_BYTES = 16384
 
 
 def run(network: Any, job: Any, /) -> None:
@@ -29,6 +32,12 @@ def run(network: Any, job: Any, /) -> None:
     arena = network.arena
     if not arena:
         return  # `load` allocates it last. The heap's own blocks are aligned.
+    if sys.platform == "rp2" and network.windows and _may_map(network.windows):
+        try:
+            network.file = module("flash_map").mapped_reader(network.file)
+        except (ImportError, MemoryError):
+            pass
+        forget("flash_map")
     # Loading takes the arena over from a frame that is paused, though not from one at work.
     guard = network.guard
     release = guard[guard[layout.GUARD_ACQUIRE](0)]
@@ -55,6 +64,13 @@ def run(network: Any, job: Any, /) -> None:
     for extents in (network.windows, network.frame_rows):
         for index, (start, size) in enumerate(extents):
             extents[index] = view(start, size) if size else start
+
+
+def _may_map(windows: Any) -> bool:
+    """Reading the flash where it lies is quicker, but takes some RAM that `ram` does not count."""
+    forget()
+    has_room = gc.mem_free() > _MAPPING_BYTES  # type: ignore[attr-defined]
+    return has_room and not any((start | size) & 3 for start, size in windows)
 
 
 def _link(network: Any, bundle: Any, manifest: Any) -> None:

@@ -26,7 +26,7 @@ from . import layout
 
 if sys.implementation.name == "micropython":
     # A builtin takes a Pico 2,000 cycles to find, and a global a tenth of that.
-    from builtins import int, isinstance, len, type  # noqa: UP029
+    from builtins import bytearray, bytes, int, len, type  # noqa: UP029
 
     _ticks = time.ticks_ms  # type: ignore[attr-defined]
     _sink = __import__("io").BytesIO()
@@ -60,9 +60,6 @@ else:
 
     def forget(*names: str) -> None:
         pass
-
-
-_BYTES = (bytes, bytearray)
 
 
 class Error(Exception):
@@ -148,6 +145,7 @@ class Network:
 
     arena: Any
     tables: Any  # any state lies at their end
+    state: Any = ()  # its fields are layout's STATE_ constants, if the network has any
     labels: bytes
     weights: Any  # the mapped weights, or 0 if they are read from the file
     outputs: Any  # a record for each, whose fields are layout's OUTPUT_ constants
@@ -229,12 +227,14 @@ class Network:
     def reset(self) -> None:
         """Does as abort(), and also puts the state back to what it was after load()."""
         self.abort()
-        self.alone(Network._reset_hooks, self, self.hooks)
+        self.alone(Network._restore, self, self.state)
         if self.listener:
             self.listener.restart()
 
-    def _reset_hooks(self, hooks: Any, /) -> None:
-        for hook in hooks:
+    def _restore(self, state: Any, /) -> None:
+        if state:
+            imported("state").run(self.tables, state)
+        for hook in self.hooks:
             hook.reset()
 
     def claim(self, driver: Any, whole_arena: bool, /) -> None:
@@ -260,6 +260,11 @@ class Network:
         self.checks[layout.CHECKS_NEXT] = layout.CHECKS_DIGESTS
         for hook in hooks:
             hook.prepare(kept)
+        state = self.state
+        if state:
+            if state[layout.STATE_IS_SPOILT]:
+                raise _error(layout.SPOILT_STATE)
+            state[layout.STATE_IS_SPOILT] = state[layout.STATE_SPOILS]
         self.rewind(arena, self.tables, self.weights, 0 if streaming else frame)
         serial = self.serial
         arena[4 * layout.CONTROL_OWNER] = serial & 255
@@ -269,7 +274,8 @@ class Network:
     def check_frame(self, frame: Any) -> bool:
         """Raises unless the network can take this frame. Returns whether it is a stream."""
         size = self.frame_bytes
-        if type(frame) in _BYTES and len(frame) == size > 1 and frame[1] != 0xD8:
+        kind = type(frame)  # Looking for it in a tuple would take a Pico 5,000 cycles.
+        if (kind is bytearray or kind is bytes) and len(frame) == size > 1 and frame[1] != 0xD8:
             return False  # This is the usual frame, and the checks below take three times as long.
         if hasattr(frame, "readinto"):
             if not self.frame_rows:
@@ -298,6 +304,7 @@ class Network:
             raise _error(layout.NO_FRAME)
         self._frame = None  # an exception ends the frame
         began = _ticks() if ms else 0
+        windows = None
         while True:
             if lent:  # any callback may resize one, and calling owns_arena() here would be slow
                 for buffer, length in lent:
@@ -309,18 +316,22 @@ class Network:
             if action == layout.ACTION_KERNEL:
                 kernels[operand](arena)
             elif action == layout.ACTION_READ:
-                window = self.windows[operand]
-                file = self.file
+                if not windows:  # An attribute takes a Pico 800 cycles to find.
+                    windows = self.windows
+                    file = self.file
+                    check_read = self.check_read
+                    checks = self.checks
+                window = windows[operand]
                 try:
-                    if isinstance(window, int):
+                    if type(window) is int:
                         file.seek(window)
                         continue
-                    verdict = self.check_read(window, file.readinto(window), self.checks)
+                    verdict = check_read(window, file.readinto(window), checks)
                     if verdict == layout.READ_LAST:
                         # A bundle written over this one may differ in only a few weights.
                         window = self.spare[0]
                         file.seek(layout.HEADER_CHECKSUM)
-                        verdict = self.check_read(window, file.readinto(window), self.checks)
+                        verdict = check_read(window, file.readinto(window), checks)
                 except OSError:
                     verdict = layout.READ_CHANGED
                 if verdict:
@@ -333,6 +344,9 @@ class Network:
             else:
                 for hook in self.hooks:
                     hook.finish()
+                state = self.state
+                if state:
+                    state[layout.STATE_IS_SPOILT] = 0
                 if self.driver:
                     self.abort()  # That gives up the claim.
                 self.finished = True
@@ -372,7 +386,7 @@ class Network:
         if not self.finished or not self.owns_arena():
             raise _error(layout.NO_OUTPUTS)
         place = self.outputs[index][layout.OUTPUT_PLACE]
-        if isinstance(place, int):
+        if type(place) is int:
             return self.arena[place : place + self.outputs[index][layout.OUTPUT_BYTES]]
         return place.stored(index % len(self.outputs))
 
@@ -425,7 +439,7 @@ class Network:
     def _give_back(self, nothing: Any, /) -> None:
         self.arena = self.tables = self.weights = self.rewind = self.kernels = self.bind = nothing
         self.windows = self.frame_rows = self.check_read = self.checks = self.file = nothing
-        self.lent = self.listener = nothing
+        self.lent = self.listener = self.state = nothing
         for hook in self.hooks:
             hook.detach(self)
         self.hooks = self.frame_hook = nothing

@@ -12,7 +12,7 @@ from .network import Error, Network, forget, module
 # A network has each of these keys of the manifest as an attribute, if the manifest has it.
 _ATTRIBUTES = (
     "outputs", "taps", "frame_bytes", "frame_rows", "view", "camera_is_bgr", "hop_rows",
-    "no_background", "decoder", "listener",
+    "no_background", "decoder", "listener", "state",
 )  # fmt: skip
 
 
@@ -65,7 +65,8 @@ def _read(network: Any, job: Any) -> None:
     if not job[layout.JOB_LAST_BYTES]:
         network.arena = network.arena or memoryview(bytearray(manifest["arena"]))
     if "state" in manifest:
-        network.tables = _with_room(bundle, manifest["state"])
+        network.tables = _with_room(bundle, network.state[layout.STATE_STOP])
+        module("state").run(network.tables, network.state)
     else:
         network.tables = bytes(bundle.section(layout.SECTION_TABLES))
     network.labels = bytes(bundle.section(layout.SECTION_LABELS))
@@ -109,7 +110,7 @@ def _is_short(manifest: Any, job: Any) -> bool:
 
 
 def _kept_modules(manifest: Any) -> Any:
-    names = ["weight_checks"] * bool(manifest["windows"])
+    names = ["weight_checks"] * bool(manifest["windows"]) + ["state"] * ("state" in manifest)
     if "native" in manifest:
         return names + [manifest["native"].get("sequencer", "machine_sequencer")]
     return names + ["viper_" + name for name in manifest["kernels"] + ["start", "advance"]]

@@ -18,6 +18,7 @@ _MESSAGES = {
     layout.NO_OUTPUTS: "no outputs: read them after run(), before the arena is reused",
     layout.BUNDLE_CHANGED: "the bundle changed while in use: load it again",
     layout.FOREIGN_RUNTIME: "the runtime does not suit this board (%s): flash it again",
+    layout.SPOILT_STATE: "the last run stopped part-way, which spoils the state: call reset()",
     layout.LOAD_IN_USE: "the arena is in use: load once that frame has finished",
     layout.MISALIGNED: "align the arena and a mapped bundle to %d bytes",
 }

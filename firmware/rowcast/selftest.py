@@ -7,6 +7,7 @@ import struct
 from binascii import crc32
 from typing import Any
 
+from . import layout
 from .network import Error, load, module
 
 _RUN_BYTES = 96
@@ -62,11 +63,18 @@ def check(source: Any, arena: Any = None) -> None:
             for index, before in enumerate(found):
                 found[index] = crc32(network.stored(index), before)
         for index, checksum in enumerate(vector["checksums"]):
-            if found[index] != checksum:
-                raise Error(
-                    "the self-test failed at output %d: run `rowcast flash`, check --board, "
-                    "or compile with --kernels viper" % index
-                )
+            _expect(found[index] == checksum, "output %d" % index)
+        if "state" in vector:
+            start = network.state[layout.STATE_START]
+            _expect(crc32(memoryview(network.tables)[start:]) == vector["state"], "its state")
+
+
+def _expect(is_right: bool, place: str) -> None:
+    if not is_right:
+        raise Error(
+            "the self-test failed at %s: run `rowcast flash`, check --board, "
+            "or compile with --kernels viper" % place
+        )
 
 
 def frame_for(network: Any, vector: Any, as_stream: bool, run: int = 0) -> Any:

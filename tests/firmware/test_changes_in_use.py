@@ -248,7 +248,7 @@ def test_the_outputs_of_an_endless_signal_are_its_latest_hops(tmp_path, kernels)
 def test_automatic_contrast_applies_while_networks_take_turns_in_an_arena(tmp_path, kernels):
     options = {"camera": "gray:16x16", "contrast": "auto", "kernels": kernels}
     bundle = build(tmp_path, mirror((16, 16, 1)), **options)
-    assert [(name, size) for name, _, _, size in bundle.manifest["hooks"]] == [("lasting", 8)]
+    assert "state" in bundle.manifest and not bundle.manifest["hooks"]
     dark, light = (bytes([low, low + 51] * 128) for low in (20, 150))
     arena = bytearray(bundle.report["arena_bytes"])
     with rowcast.load(bundle.path, arena) as first, rowcast.load(bundle.path, arena) as second:

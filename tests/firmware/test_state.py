@@ -8,12 +8,16 @@ import pytest
 import rowcast
 from rowcast import selftest
 from rowcast_tools import load_board
+from rowcast_tools.bundle.checker import UnsafePlan
+from rowcast_tools.bundle.container import open_bundle
+from rowcast_tools.bundle.state import StateImage
 from rowcast_tools.commands.running.local import run_in_cpython, run_in_emulator
 from rowcast_tools.ir.graph import Graph, Node, Port
 from rowcast_tools.ir.ops.elementwise import EVERY_VALUE, Frame, Lookup
 from rowcast_tools.ir.ops.pairwise import Maximum
 from rowcast_tools.ir.ops.state import History, Recall, Remember
 from rowcast_tools.ir.tensors import Shape, Tensor
+from support.bench import assert_refused
 from support.bundles import build
 
 STEP, WINDOW = Shape(2, 3, 4), Shape(7, 3, 4)
@@ -129,9 +133,61 @@ def test_a_run_that_stops_part_way_is_refused_until_a_reset(path):
         assert outputs(net) == EXPECTED[0]
 
 
-def test_the_self_test_notices_state_that_does_not_last(path, monkeypatch):
-    from rowcast.state import Hook
+def test_the_self_test_notices_wrong_state_that_no_output_shows(path, monkeypatch):
+    run = rowcast.Network.run
 
-    monkeypatch.setattr(Hook, "finish", Hook.reset)
+    def spoiling(net, frame):
+        run(net, frame)
+        net.tables[-1] ^= len(seen) == runs - 1
+        seen.append(frame)
+
+    seen, runs = [], open_bundle(path).manifest["self_test"]["runs"]
+    monkeypatch.setattr(rowcast.Network, "run", spoiling)
+    with pytest.raises(rowcast.Error, match="failed at its state"):
+        selftest.check(path)
+
+
+@pytest.mark.parametrize(
+    ("damage", "problem"),
+    [
+        (lambda at: at + 4, "wrong values"),
+        (lambda at: at - 88, "wrong values|another's state"),
+    ],
+)
+def test_the_checker_refuses_misplaced_state(tmp_path, monkeypatch, damage, problem):
+    def misplaced(graph, *others):
+        image = lay_out(graph, *others)
+        return image._replace(offsets={**image.offsets, 6: damage(image.offsets[6])})
+
+    lay_out = StateImage.of
+    monkeypatch.setattr(StateImage, "of", misplaced)
+    with pytest.raises(UnsafePlan, match=problem):
+        build(tmp_path, graph_with_state())
+
+
+def test_the_self_test_notices_state_that_does_not_last(path, monkeypatch):
+    run = rowcast.Network.run
+    monkeypatch.setattr(rowcast.Network, "run", lambda net, frame: net.reset() or run(net, frame))
     with pytest.raises(rowcast.Error, match="self-test failed"):
         selftest.check(path)
+
+
+def test_a_board_keeps_state_with_no_allocation(bench):
+    with bench.loaded(bench.build(graph_with_state())) as connection:
+        connection.execute(
+            f"import micropython\nframes = {list(map(bytes, FRAMES))}\n"
+            "def run_all():\n"
+            "    micropython.heap_lock()\n"
+            "    try:\n"
+            "        for frame in frames:\n"
+            "            net.run(frame)\n"
+            "    finally:\n"
+            "        micropython.heap_unlock()\n"
+            "run_all()"
+        )
+        found = "[bytes(net.raw(index)) for index in range(2)]"
+        assert connection.evaluate(found) == EXPECTED[-1]
+        connection.execute("net.start(frames[0])\nnet.abort()")
+        assert_refused(connection, "net.run(frames[0])", r"call reset\(\)")
+        connection.execute("net.reset()\nnet.run(frames[0])")
+        assert connection.evaluate(found) == EXPECTED[0]

@@ -2,7 +2,15 @@
 
 from .. import layout
 from ..viper import kernel, ptr8, ptr32, viper
-from .memory import copy_bytes, fill_words, load_address, output_row, parameter, source_row
+from .memory import (
+    copy_bytes,
+    fill_words,
+    load_address,
+    output_row,
+    parameter,
+    source_row,
+    state_address,
+)
 from .scaling import clamp
 
 # Readings are made unsigned by flipping these bits. The weights are one word: the gain.
@@ -16,10 +24,11 @@ STRETCH_TOP = layout.NODE_PARAMETERS
 STRETCH_ROWS = STRETCH_TOP + 1
 STRETCH_SKIPPED = STRETCH_TOP + 2
 STRETCH_BYTES = STRETCH_TOP + 3
-# Words of state, after a count for each value. All zeros leave a frame as it is.
-STATE_BLACK = 256
-STATE_EXTRA_GAIN = 257
-STATE_WORDS = 258
+COUNT_BYTES = 4 * 256  # The scratch has a count for each value.
+# The words of the state. All zeros leave a frame as it is.
+STATE_BLACK = 0
+STATE_EXTRA_GAIN = 1
+STATE_WORDS = 2
 IGNORED_ONE_IN = 100  # at each end, so that a few hot pixels do not count
 LEAST_SPAN = 32  # so that a blank wall does not become noise
 
@@ -52,29 +61,40 @@ def look_up_colours(call: int) -> None:
 
 
 @kernel
+def follow_contrast(call: int) -> None:
+    _stretch(call, state_address(call))
+
+
+@kernel
 def stretch_contrast(call: int) -> None:
+    """Bundles of format 1 name this one. Their levels lie after the counts."""
+    _stretch(call, load_address(call, layout.CALL_SCRATCH) + COUNT_BYTES)
+
+
+@viper
+def _stretch(call: int, state: int) -> None:
     """Stretches by the previous frame's levels, and counts the values for the next frame."""
     row, length = output_row(call)
     source = source_row(call, 0)
-    state = load_address(call, layout.CALL_SCRATCH)
+    counts = load_address(call, layout.CALL_SCRATCH)
     line = ptr32(call)[layout.CALL_ROW] - parameter(call, STRETCH_TOP)
     last = parameter(call, STRETCH_ROWS) - 1
     if parameter(call, STRETCH_BYTES) - length | parameter(call, layout.NODE_ROWS) - 1 - last:
         copy_bytes(row, source, length, 1)
     if not line:
-        fill_words(state, 4 * 256, 0)
+        fill_words(counts, COUNT_BYTES, 0)
     if (last - line | line) >= 0:
         black = ptr32(state)[STATE_BLACK]
         gain = ptr32(state)[STATE_EXTRA_GAIN] + (1 << 16)
         first = parameter(call, STRETCH_SKIPPED)
         for index in range(first, first + parameter(call, STRETCH_BYTES)):
             value = ptr8(source)[index]
-            ptr32(state)[value] = ptr32(state)[value] + 1
+            ptr32(counts)[value] = ptr32(counts)[value] + 1
             ptr8(row)[index] = clamp(((value - black) * gain >> 15) + 1 >> 1, 0, 255)
     if line == last:
         ignored = (last + 1) * parameter(call, STRETCH_BYTES) // IGNORED_ONE_IN
-        black = _level_past(state, ignored, 0, 1)
-        span = _level_past(state, ignored, 255, -1) - black
+        black = _level_past(counts, ignored, 0, 1)
+        span = _level_past(counts, ignored, 255, -1) - black
         if span < LEAST_SPAN:
             black = clamp(black - (LEAST_SPAN - span >> 1), 0, 255 - LEAST_SPAN)
             span = LEAST_SPAN

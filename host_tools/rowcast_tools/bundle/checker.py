@@ -160,7 +160,7 @@ class _Replay:
         """Each node's state must be its own, and start as it should. Returns where each lies."""
         place, data, starts = self.tables.state, self.tables.data, {}
         if place is None:
-            self.require(not self.graph.has_state, "the state has no place")
+            self.require(not self.graph.states, "the state has no place")
             return {}
         self.require(len(data) <= place.start, "the state overlaps the tables")
         loaded = _initial_state(data[place.runs :], place.stop - place.start)

@@ -29,7 +29,7 @@ from ..ir.report import (
 from ..ir.tensors import STORED_OFFSET
 from ..planning import Plan
 from ..targets.boards import Board
-from . import nibbles, state
+from . import nibbles
 from .container import join_sections, json_section
 from .tables import Tables, ring_rows
 
@@ -95,17 +95,14 @@ def manifest_of(
     for node, delivers in tables.hooks:
         layer, shape = layers[node], graph.nodes[node].tensor.shape
         size = layer.scratch(shape.channels) * (layer.keeps_scratch == "always")
-        kept = size if layer.hook else layer.lasting_bytes  # It is the end of the scratch.
         places = [_places(port) for port in graph.outputs if port.node == node and port.is_map]
         hooks.append(
             ("rows", node, ring_rows(graph, plan, node), shape.height, *places)
             if delivers
-            else (layer.hook or "lasting", node, plan.placements[node].scratch + size - kept, kept)
+            else (layer.hook, node, plan.placements[node].scratch, size)
         )
     if inputs := graph.input.places:
         hooks.append(("inputs", *((each.name, each.start, each.size) for each in inputs)))
-    if tables.state:
-        hooks.append((state.HOOK, tables.state.runs, tables.state.start))
     if nibbles.wants_nibbles(graph, tables):
         hooks.append((nibbles.HOOK,))
     if plan.rules.cores > 1:
@@ -134,7 +131,7 @@ def manifest_of(
         native=code.native and code.native | {"code_bytes": plan.largest_code_block},
         alignment=plan.rules.alignment > 4 and plan.rules.alignment,
         held=tables.held_bytes,
-        state=tables.state and tables.state.stop,
+        state=tables.state and (*tables.state, int(graph.has_state), 0),
         self_test=program.self_test,
         warp=program.warp and program.warp.plan,
         view=program.view,

@@ -11,37 +11,36 @@ from rowcast import layout
 
 from ..ir.graph import Graph
 from ..ir.layer import padded
-from ..ir.state import StateKey
+from ..ir.state import StateKey, States
 
-HOOK = "state"
 # A pattern of one, two or four bytes that repeats so often that a run of its own is shorter.
 _REPEATS = re.compile(rb"(.)\1{23,}|(..)\2{11,}|(....)\3{5,}", re.DOTALL)
 
 
 class StateImage(NamedTuple):
-    """All the state as one block, as it is before the first run."""
+    """All the state as one block."""
 
-    initial: bytes
+    data: bytes
     offsets: Mapping[int, int]  # where each stateful node's part starts in it
 
     @classmethod
-    def of(cls, graph: Graph, alignment: int) -> StateImage:
-        initial = b""
+    def of(cls, graph: Graph, alignment: int, states: States | None = None) -> StateImage:
+        """Without `states`, it is as it is before the first run."""
+        data = b""
         starts: dict[StateKey, int] = {}
-        for key, state in graph.states.values():
-            if key not in starts:
-                starts[key] = len(initial)
-                initial += padded(state.initial, alignment)
-        return cls(initial, {node: starts[key] for node, (key, _) in graph.states.items()})
+        for key, values in (states or graph.initial_states()).items():
+            starts[key] = len(data)
+            data += padded(values.tobytes(), alignment)
+        return cls(data, {node: starts[key] for node, (key, _) in graph.states.items()})
 
     def runs(self) -> bytes:
         """Each run gives some bytes, and the size that they fill by repeating."""
         runs, done = [], 0
-        for match in _REPEATS.finditer(self.initial):
-            runs += [(self.initial[done : match.start()], match.start() - done)]
+        for match in _REPEATS.finditer(self.data):
+            runs += [(self.data[done : match.start()], match.start() - done)]
             runs += [(match[1] or match[2] or match[3], len(match[0]))]
             done = match.end()
-        runs += [(self.initial[done:], len(self.initial) - done)]
+        runs += [(self.data[done:], len(self.data) - done)]
         return b"".join(
             struct.pack(layout.STATE_RUN_FORMAT, len(given), size) + given
             for given, size in runs
@@ -50,7 +49,7 @@ class StateImage(NamedTuple):
 
 
 class StatePlace(NamedTuple):
-    """Offsets from the start of the tables. The bundle's tables end before `start`."""
+    """The first fields of the manifest's `state`. The bundle's tables end before `start`."""
 
     runs: int
     start: int

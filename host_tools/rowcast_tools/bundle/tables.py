@@ -79,7 +79,7 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
     held_weights = dict.fromkeys(stored[n] for n, layer in enumerate(layers) if layer.is_held)
     held = {data: weights.position(data) for data in held_weights}
     held_bytes = len(weights.data)
-    hooks = [Call(n) for n, x in enumerate(layers) if x.hook or x.keeps_scratch == "always"]
+    hooks = [Call(n) for n, x in enumerate(layers) if x.hook]
     hooks += [Call(node, delivers=True) for node in sorted(plan.rules.by_rows)]
     weight_buffers: dict[tuple[int, int], int] = {}
     resident = b"".join(block.data for block in plan.code_blocks if block.offset is None)
@@ -150,7 +150,7 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
         (plan.piece_spacing, slot),
         held_bytes,
         plan.rules.cores,
-        StatePlace(runs_at, state_at, state_at + len(image.initial)) if image.offsets else None,
+        StatePlace(runs_at, state_at, state_at + len(image.data)) if image.offsets else None,
     )
 
 

@@ -88,7 +88,8 @@ def _pausing_tables(bundle: BundleFile) -> tuple[bytes, Counter[int]]:
     each layer is timed on one core.
     """
     tables = bytearray(Bundle(bundle.path.read_bytes()).section(layout.SECTION_TABLES))
-    tables = tables.ljust(bundle.manifest.get("state", 0), b"\0")
+    if "state" in bundle.manifest:  # The new sequence must lie past it.
+        tables = tables.ljust(bundle.manifest["state"][layout.STATE_STOP], b"\0")
     steps: list[tuple[int, ...]] = []
     units, previous = Counter[int](), 0
     for kind, operand, numbers in steps_of(bytes(tables)):

@@ -212,6 +212,7 @@ def _board_modules(program: Program, manifest: Manifest) -> list[str]:
     names |= {name for module, *_ in manifest["hooks"] for name in (module, "hooks")}
     names |= {"warp_store"} if "warp" in names else set()
     names |= {"weight_checks"} if manifest["windows"] else set()
+    names |= {"state"} & manifest.keys()
     if program.decoder:
         module, _, *others = DECODERS[program.decoder.name]
         names |= {"decoding", "answers", module, *others}

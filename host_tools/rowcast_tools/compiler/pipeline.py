@@ -20,7 +20,7 @@ from .explanation import explain
 from .forms import Job, rewrite
 from .limits import cores_of
 from .search import choose_plan
-from .self_test import attach_self_test
+from .self_test import attach_self_test, with_state_checksum
 from .warp_rows import choose_upper_rows
 
 
@@ -47,7 +47,9 @@ def compile_program(program: Program, options: Options) -> bytes:
         if chosen.ram_bytes <= budget.ram:
             break
     units = check(chosen.graph, chosen.layers, chosen.tables, chosen.plan.pieces)
-    return pack_bundle(chosen, units, explain(candidates, chosen, budget), identity)
+    return pack_bundle(
+        with_state_checksum(chosen), units, explain(candidates, chosen, budget), identity
+    )
 
 
 def _frame_fits_nowhere(chosen: Planned, options: Options) -> bool:

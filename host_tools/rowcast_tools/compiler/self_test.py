@@ -11,6 +11,8 @@ import numpy as np
 
 from rowcast.selftest import seeded
 
+from ..bundle.description import Contents
+from ..bundle.state import StateImage
 from ..ir.graph import Graph
 from ..ir.manifest import Readings, SelfTest
 from ..ir.ops.elementwise import Planes, QuantizeFloats
@@ -59,6 +61,23 @@ def attach_self_test(program: Program) -> Program:
     if runs > 1:
         test["runs"] = runs
     return replace(program, self_test=test)
+
+
+def with_state_checksum(contents: Contents) -> Contents:
+    """A model may answer all noise alike, but its state shows what its earlier layers made.
+
+    The state's layout is known only once the graph has been simplified and planned.
+    """
+    graph, test = contents.graph, contents.program.self_test
+    if not (graph.has_state and test):
+        return contents
+    states = graph.initial_states()
+    for run in range(test["runs"]):
+        graph.evaluate(seeded_frame(graph, test["seed"] + run, test["readings"]), states)
+    image = StateImage.of(graph, contents.plan.rules.alignment, states)
+    manifest = contents.manifest.copy()
+    manifest["self_test"] = {**test, "state": crc32(image.data)}
+    return replace(contents, manifest=manifest)
 
 
 def _runs(graph: Graph, work: int) -> int:

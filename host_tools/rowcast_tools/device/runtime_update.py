@@ -26,7 +26,16 @@ from .storage import Change, Storage, staged_path
 
 _PACKAGE, _KERNEL = "rowcast", "viper_"
 # No program imports modules that start like this, so they are needed only if a bundle uses them.
-_ON_DEMAND = (_KERNEL, "jpeg", "listening", "nibbles", "pair_sequencer", "second_core", "state")
+_ON_DEMAND = (
+    _KERNEL,
+    "jpeg",
+    "lasting",
+    "listening",
+    "nibbles",
+    "pair_sequencer",
+    "second_core",
+    "state",
+)
 _STAMP, _MAX_STAMP_BYTES = f"{_PACKAGE}/stamp.py", 4096
 _ARCHIVE = f"{_PACKAGE}/{archive.FILE}"
 _LARGE_HOOK = "warp"  # Where flash is short, its modules are on demand too.
@@ -76,7 +85,7 @@ def stamped_runtime(
 def _used_by(manifest: Manifest) -> set[str]:
     """The modules that a bundle names: its kernels, its sequencer, and all of its hooks."""
     hooks = tuple(hook[0] for hook in manifest["hooks"])
-    names = {name for name in MODULES if name.startswith(hooks)}
+    names = {name for name in MODULES if name.startswith(hooks)} | {"state"} & manifest.keys()
     names |= {"listening"} if "listener" in manifest else set()
     if "native" in manifest:
         return names | {manifest["native"].get("sequencer", MACHINE_SEQUENCER)}

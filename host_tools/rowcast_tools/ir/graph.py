@@ -146,7 +146,7 @@ class Graph:
 
     @property
     def has_state(self) -> bool:
-        return bool(self.states)
+        return not all(state.is_hint for _, state in self.states.values())
 
     def initial_states(self) -> States:
         return {key: state.fresh() for key, state in self.states.values()}

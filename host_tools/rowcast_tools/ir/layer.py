@@ -60,8 +60,8 @@ class Layer:
 
     `keeps_scratch` gives the layer a scratch of its own, at CALL_SCRATCH as usual. With "frame"
     it lasts from the layer's first unit to its last. With "always" it lasts between frames too,
-    until another network uses the arena. Its last `lasting_bytes` survive even that, by way of a
-    copy outside the arena, and are zeros before the first frame.
+    until another network uses the arena, so it suits only what a hook can make again. What must
+    survive even that is the state of a `StatefulOp`.
 
     `hook` names an optional board module, whose heap is then counted. It follows the contract in
     `rowcast.hooks`, and its arguments are the node and the offset and size of an "always" scratch.
@@ -82,7 +82,6 @@ class Layer:
     overlap_gap: int | None = None
     keeps_scratch: Literal["", "frame", "always"] = ""
     only_reads_scratch: bool = False  # its hook fills that, so two cores can share it
-    lasting_bytes: int = 0
     hook: str = ""
     hook_units: bool = False
     alignment: int = 4  # its rings, scratch and weights start at multiples of this power of two

@@ -28,6 +28,7 @@ class SelfTest(TypedDict):
     readings: Readings
     checksums: Sequence[int]
     runs: NotRequired[int]  # with state, each run has the next seed, and the checksums cover all
+    state: NotRequired[int]  # the CRC-32 of the state after the last run
 
 
 class Manifest(TypedDict):
@@ -44,7 +45,7 @@ class Manifest(TypedDict):
     hooks: Sequence[Sequence[Any]]  # each is a board module's name, then its hook's arguments
     taps: Mapping[str, int]  # the number of the output that each --tap or --by-rows became
     held: NotRequired[int]  # the bytes at the start of the weights that `load` keeps in RAM
-    state: NotRequired[int]  # the size of the tables together with the state that follows them
+    state: NotRequired[Sequence[int]]  # its fields are the `STATE_` constants of `rowcast.layout`
     internal: NotRequired[bool]  # the heap is in PSRAM, so `load` seeks other RAM for the arena
     alignment: NotRequired[int]  # of the arena's pieces and of mapped weights, if more than 4
     self_test: NotRequired[SelfTest]

@@ -22,6 +22,9 @@ class State:
 
     initial: bytes  # exactly as the kernel sees them after `load` or `reset`
     shared_name: str = ""  # nodes that give the same name have the same bytes
+    # A run changes it all at once, and any run's values will do. So no run can spoil it, and
+    # the model does not count as having state.
+    is_hint: bool = False
 
     def fresh(self) -> StateBytes:
         return np.frombuffer(self.initial, np.uint8).copy()

@@ -30,8 +30,8 @@ _OWN_FILES = (
 # a file inside its folder, but every file there slows every import. Modules that start like this
 # need no stub, since only `module()` imports them.
 _INNER = (
-    "bookmarks", "decoding", "history", "imported_code", "inputs", "jpeg", "lasting", "pieces",
-    "rows", "unthreaded", "viper_",
+    "bookmarks", "decoding", "flash_", "history", "imported_code", "inputs", "jpeg", "lasting",
+    "pieces", "rows", "unthreaded", "viper_",
 )  # fmt: skip
 _STUB = "from .archive import run\nrun(__name__)"
 
@@ -61,9 +61,10 @@ def archived(
 ) -> dict[str, bytes]:
     """The name and contents of each file in the package's folder.
 
-    `used` names the modules that bundles are expected to load. Hooks and the listener keep files.
+    `used` names the modules that bundles are expected to load. Of those, hooks, `state` and the
+    listener keep their own files.
     """
-    own = {*_OWN_FILES, *_with_hooks(used), *{"listening"}.intersection(used)}
+    own = {*_OWN_FILES, *_with_hooks(used), *{"listening", "state"}.intersection(used)}
     own |= {"mounting"} if "code_buffer" in modules else set()
     inside = {name: data for name, data in modules.items() if name not in own}
     keys = b"".join(map(_key, inside))

@@ -83,7 +83,9 @@ class Heap:
     def network(self, manifest: Mapping[str, Any], tables: bytes, labels: bytes) -> int:
         """Everything that `load` allocates, given the sections that stay in RAM."""
         views = sum(self._value([0.0] * len(manifest[key])) for key in ("windows", "frame_rows"))
-        sections = self._value(tables.ljust(manifest.get("state", 0))) + self._value(labels)
+        if "state" in manifest:
+            tables = tables.ljust(manifest["state"][layout.STATE_STOP])
+        sections = self._value(tables) + self._value(labels)
         if manifest["windows"]:
             count = sum(size > 0 for _, size in reads(tables, manifest["windows"]))
             sections += 4 * self._word + self._blocks(4 * (layout.CHECKS_DIGESTS + count + 1))
@@ -93,13 +95,11 @@ class Heap:
         if hasattr(described, "hop_rows"):  # A Feeder keeps the rows of a whole frame.
             objects += self._blocks(manifest["frame_bytes"]) + 32 * self._word
         objects += self._listener(manifest)
-        for name, *arguments in manifest["hooks"]:
+        for name, *_ in manifest["hooks"]:
             if name == "second_core":  # The worker's stack and thread, and the mailbox.
                 objects += layout.WORKER_STACK_BYTES + 96 * self._word
             if name == "nibbles":
                 objects += self._value(bytes(BLOCK_BYTES))
-            if name == "lasting":  # It keeps a copy of its state, whose size comes last.
-                objects += self._value(bytes(arguments[-1]))
         if manifest["hooks"] or manifest["taps"]:
             objects += 64 * self._word * len(manifest["hooks"]) + self._value(
                 [*manifest["taps"]] * 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from rowcast.kernels import tones
 
 from ..layer import Layer, Target
 from ..op import Op, PixelOp
+from ..state import State, StateBytes, StatefulOp
 from ..tensors import Arrays, Int8Array, Int64Array, Tensor, Tensors, to_stored
 from .pixels import levels, stored
 
@@ -87,38 +88,32 @@ class ColourLookup(PixelOp):
 
 
 @dataclass(frozen=True)
-class AutoContrast(Op):
-    """Stretches the picture at (`left`, `top`), but not its border, by the previous frame's levels.
-
-    `black` and `span` are those levels, for `evaluate`. The kernel keeps its own.
-    """
+class AutoContrast(StatefulOp):
+    """Stretches the picture at (`left`, `top`), but not its border, by the last frame's levels."""
 
     left: int
     top: int
     width: int
     height: int
-    black: int = 0
-    span: int = 255
     label = "contrast"
-    finishes_frame = True  # it works out the next frame's levels
 
-    @property
-    def _inside(self) -> tuple[slice, slice]:
-        return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+    def state(self, sources: Tensors, result: Tensor) -> State:
+        return State(bytes(4 * tones.STATE_WORDS), is_hint=True)
 
-    def after(self, values: Int8Array) -> AutoContrast:
-        """The op as it stands once it has seen these values."""
-        ordered = np.sort(stored(values)[self._inside], axis=None)
+    def advance(
+        self, values: Arrays, sources: Tensors, result: Tensor, state: StateBytes
+    ) -> Int8Array:
+        pixels, words = stored(values[0]), state.view("<i4")
+        inside = pixels[self.top :, self.left :][: self.height, : self.width]
+        ordered = np.sort(inside, axis=None)
+        gain = int(words[tones.STATE_EXTRA_GAIN]) + (1 << 16)
+        inside[:] = (((inside - int(words[tones.STATE_BLACK])) * gain >> 15) + 1 >> 1).clip(0, 255)
         ignored = len(ordered) // tones.IGNORED_ONE_IN
         black, span = int(ordered[ignored]), int(ordered[-1 - ignored] - ordered[ignored])
         if span < tones.LEAST_SPAN:
             black = min(max(0, black - (tones.LEAST_SPAN - span) // 2), 255 - tones.LEAST_SPAN)
-        return replace(self, black=black, span=max(span, tones.LEAST_SPAN))
-
-    def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
-        pixels, gain = stored(values[0]), (255 << 16) // self.span
-        stretched = ((pixels[self._inside] - self.black) * gain >> 15) + 1 >> 1
-        pixels[self._inside] = stretched.clip(0, 255)
+        words[tones.STATE_BLACK] = black
+        words[tones.STATE_EXTRA_GAIN] = (255 << 16) // max(span, tones.LEAST_SPAN) - (1 << 16)
         return levels(pixels)
 
     def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
@@ -130,11 +125,10 @@ class AutoContrast(Op):
             tones.STRETCH_BYTES: self.width * channels,
         }
         return Layer(
-            "stretch_contrast",
+            "follow_contrast",
             parameters,
-            scratch_bytes=4 * tones.STATE_WORDS,
-            keeps_scratch="always",
-            lasting_bytes=4 * (tones.STATE_WORDS - tones.STATE_BLACK),
+            scratch_bytes=tones.COUNT_BYTES,
+            keeps_scratch="frame",
             in_place=True,
             cycles=int(8 * result.shape.size * target.cycles_per_mac),
         )

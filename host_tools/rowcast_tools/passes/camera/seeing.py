@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from ...ir.graph import Graph, Port
 from ...ir.ops.frame_warp import FrameWarp
 from ...ir.ops.pixels import stored
 from ...ir.ops.row_warp import RowWarp
-from ...ir.ops.tones import AutoContrast
-from ...ir.tensors import Int64Array, Shape, from_stored
+from ...ir.tensors import Int64Array, Shape
 from ...options.camera import CameraOptions
 from ...pictures.formats import Camera
 from .pipeline import picture_nodes
@@ -27,11 +27,8 @@ def pixels_seen(
     for index, node in enumerate(nodes):
         if aim and isinstance(node.op, FrameWarp | RowWarp):
             nodes[index] = replace(node, op=replace(node.op, view=tuple(aim)))
+    end = Port("", len(nodes) - 1, (), "int8")
+    graph = Graph(tuple(nodes), end, (end,))
+    states = graph.initial_states()
     for frame in frames:
-        values = nodes[0].op.evaluate([from_stored(frame)], [], nodes[0].tensor)
-        for index, node in enumerate(nodes[1:], 1):
-            given, source = values, nodes[index - 1].tensor
-            values = node.op.evaluate([given], [source], node.tensor)
-            if isinstance(node.op, AutoContrast):
-                nodes[index] = replace(node, op=node.op.after(given))
-        yield stored(values)
+        yield stored(graph.evaluate(frame, states)[-1])
