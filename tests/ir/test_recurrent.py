@@ -9,6 +9,7 @@ import pytest
 from rowcast_tools import RowcastError, load_board
 from rowcast_tools.commands.benchmarking.recurrent import graph_of
 from rowcast_tools.commands.running.local import run_in_cpython, run_in_emulator
+from rowcast_tools.commands.running.remote import run_on_unix_port
 from rowcast_tools.frontend.tflite import import_tflite
 from rowcast_tools.ir.ops.recurrent import GATES
 from rowcast_tools.ir.ops.script import Script
@@ -65,6 +66,18 @@ def test_each_calibrated_cell_follows_its_reference(tmp_path, kind, name):
     assert len(set(wanted)) > 4
     for (found,) in run(build(tmp_path, graph, **options), [frame, frame]):
         assert bytes(found) == wanted
+
+
+@pytest.mark.usefixtures("micropython_on_path")
+def test_the_kernels_with_64_bit_words_on_the_unix_port(tmp_path):
+    for name in ("saturated", "clipped", "unrolled gru"):
+        model = MODELS[name]().to_bytes()
+        bundle = build(tmp_path, model, board="unix")
+        assert_outputs_match(bundle, model, inputs_for(model), run_on_unix_port)
+    for kind in GATES:
+        graph, frame = graph_of(kind, 9, 5, 9), np.random.default_rng(0).bytes(81)
+        ((found,),) = run_on_unix_port(build(tmp_path, graph, board="unix"), [frame])
+        assert bytes(found) == graph.evaluate(frame)[graph.outputs[0].node].tobytes()
 
 
 def test_a_loop_from_the_converter_follows_litert(tmp_path):
