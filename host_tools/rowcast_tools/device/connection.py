@@ -106,9 +106,10 @@ class Connection:
             return False
         transport = self._transport
         # A port on the chip's own USB goes away while it restarts.
-        for step in (lambda: None, transport.reopen, transport.pulse_reset, transport.reopen):
+        for step in (None, transport.reopen, transport.pulse_reset, transport.reopen):
             with suppress(RowcastError, OSError):
-                step()
+                if step:
+                    step()
                 time.sleep(_BOOT_SECONDS)
                 self.reset()
                 return True
