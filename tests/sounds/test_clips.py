@@ -56,6 +56,14 @@ def test_run_tells_when_each_word_fired_and_saves_every_step(bundle):
     assert rowcast("run", bundle, "none.wav", "--threshold", "-1", "--json")["results"][0]["fired"]
 
 
+def test_a_short_clip_fills_the_window_before_anything_counts(tmp_path):
+    model = sounds.pitch_finder(12).to_bytes()
+    bundle = build(tmp_path, model, labels=LABELS, microphone="micro-speech")
+    (result,) = run_bundle(bundle.path, [sounds.joined(sounds.tone(3000, 0.2))], cutoff=0.1)
+    moments = [*result.hearing["fired"], result.hearing["peak"]]
+    assert [(each["label"], each["seconds"]) for each in moments] == [("high", 0.25)] * 2
+
+
 def test_each_clip_starts_afresh_on_a_board_too(tmp_path, bench):
     bundle = bench.build(sounds.streaming(3).to_bytes(), microphone="microwakeword")
     clips = [sounds.hard_sound(seed)[:2000] for seed in (0, 1, 0)]

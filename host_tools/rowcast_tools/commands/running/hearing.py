@@ -62,8 +62,9 @@ def result_of_clip(
         return Moment(seconds=ms / 1000, label=label, score=float(by_step[step, number]))
 
     def peak_of(numbers: Sequence[int]) -> tuple[int, int]:
-        step, place = divmod(int(by_step[:, numbers].argmax()), len(numbers))
-        return step, numbers[place]
+        first = listening.wait_ms // listening.hop_ms  # Earlier windows start with made-up silence.
+        step, place = divmod(int(by_step[first:, numbers].argmax()), len(numbers))
+        return first + step, numbers[place]
 
     trigger, words = trigger_for(*listening), list(listening.words)
     numbers = (fires(step.stored[0], trigger) for step in steps)

@@ -33,16 +33,18 @@ def program_of(
     network: Network, options: ModelOptions, name: str, labels: Sequence[str]
 ) -> Program:
     """`labels` came with the model. A poor result is refused, unless the options accept it."""
+    if front_end := front_end_of(options):
+        front_end.layout_of(network.input.dimensions)  # No samples would help a wrong shape.
     if options.calibrate is None:
         if need := samples_needed(network):
-            sound = " With --microphone, they may be WAV files." * bool(options.microphone)
+            sound = " With --microphone, they may be WAV files." * bool(front_end)
             raise RowcastError(f"{name} {need}{sound}")
         return Program(quantized(network, Calibration({}), name).graph)
     samples = Samples(network, options)
     sizes = outline(network, options, name)  # this finds problems before the slow calibration
     labels = labels if options.labels is None else labels_for(sizes, options.labels)
     calibration = calibrate(network, samples)
-    if front_end := front_end_of(options):
+    if front_end:
         front_end.check_span("the samples span", *calibration.ranges[network.input])
     if pixels := samples.pixel_range:
         _check_pixels(calibration.ranges[network.input], pixels)
