@@ -4,8 +4,9 @@ from rowcast.kernels import KERNELS
 from rowcast_tools import run_benchmark
 from rowcast_tools.codegen.native.backend import NativeBackend, Style
 from rowcast_tools.codegen.viper.backend import ViperBackend
-from rowcast_tools.commands.benchmarking import state
+from rowcast_tools.commands.benchmarking import recurrent, state
 from rowcast_tools.commands.benchmarking.ops import OP_NAMES, op_graph
+from rowcast_tools.passes.rewriting.scripting import scripted
 from rowcast_tools.passes.simplifying.simplify import simplified
 
 
@@ -13,6 +14,7 @@ def test_the_benchmark_covers_the_kernels_of_ops():
     backends = ViperBackend("armv6m"), NativeBackend("cortex-m4", Style.TRANSFORMED)
     graphs = [simplified(op_graph(name)) for name in OP_NAMES]
     graphs += map(state.graph_of, state.CASES)
+    graphs += (scripted(make()) for make in recurrent.CASES.values())
     used = {layer.kernel for graph in graphs for each in backends for layer in graph.lower(each)}
     of_cameras = ("frame_warp", "pixels", "resample", "tones", "jpeg", "jpeg_scaler", "row_warp")
     others = (*of_cameras, "sound")  # These have parts of their own.

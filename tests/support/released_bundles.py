@@ -32,6 +32,7 @@ from support import flow_ops as ops
 from support.onnx_models import Net
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import EDGE_MODELS
+from support.recurrent_ops import FUSED_MODELS, RECURRENT_CASES, STEPPED_MODELS
 from support.special_models import four_bits, two_inputs
 
 FOLDER = TESTS / "released"
@@ -65,6 +66,8 @@ def _for_kernels():
         {"arena": "min", "weights": "mapped"},
     )
     yield "average of a map", stem.pool("AVERAGE", (6, 8), padding="VALID").to_bytes(), {}
+    yield "fused LSTM", FUSED_MODELS["stacked"]().to_bytes(), {}
+    yield "script", STEPPED_MODELS["loop"]().to_bytes(), {}
     wide = conv(image(16, 32, 1), 6, 1)
     total = wide.add(conv(wide, 6, 1))
     yield "add and look up", ops.unary(total, "TANH").to_bytes(), {}
@@ -147,6 +150,12 @@ def _beyond_tflite(folder):
     samples = list(np.float32(rng.uniform(-1, 1, (20, 1, 3, 4)) * [1, 1000, 0.01, 1]))
     compile_model(source, bundle, Options(kernels="viper", calibrate=samples))
     yield "uneven features", *_made(bundle)
+    for name in ("GRU", "GRU, reset after", "RNN"):
+        shape, make = RECURRENT_CASES[name]
+        net = Net(shape)
+        source = net.save(folder / "net.onnx", make(net))
+        compile_model(source, bundle, Options(kernels="viper", calibrate=net.samples()))
+        yield name, *_made(bundle)
 
 
 def bundles(folder):
