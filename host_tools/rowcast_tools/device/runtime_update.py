@@ -17,7 +17,7 @@ from rowcast import archive
 
 from ..bundle.container import BundleFile
 from ..codegen.board_package.archive import names_in
-from ..codegen.board_package.build import MACHINE_SEQUENCER, MODULES, runtime_files
+from ..codegen.board_package.build import BUT_KERNELS, MACHINE_SEQUENCER, MODULES, runtime_files
 from ..errors import RowcastError
 from ..ir.manifest import Manifest
 from .bundles_on_board import bundle_paths, manifest_at
@@ -76,7 +76,7 @@ def _library_of(storage: Storage) -> str:
 
 
 def stamped_runtime(
-    architecture: str, modules: Iterable[str] = MODULES, used: Iterable[str] | None = MODULES
+    architecture: str, modules: Iterable[str] = MODULES, used: Iterable[str] | None = BUT_KERNELS
 ) -> dict[str, bytes]:
     """Each file's path under a folder on `sys.path`, and its contents."""
     return runtime_files(architecture, modules, used) | stamp_file()
@@ -205,7 +205,8 @@ class RuntimeUpdate:
         least = [name for name in MODULES if name in used or not name.startswith(seldom)]
         # What `flash` installed keeps its form, so that a later `deploy` need not send it again.
         is_whole = not only_for or len(usual) == len(MODULES)
-        return [*([(MODULES, MODULES)] if is_whole else []), (usual, used), (least, used)]
+        whole = [(MODULES, BUT_KERNELS)] if is_whole else []
+        return [*whole, (usual, used), (least, used.intersection(BUT_KERNELS))]
 
     def _plan(self, files: dict[str, bytes], change: Change, without_old: bool) -> str | None:
         storage, library, ours = self._storage, self._library, self._ours

@@ -20,12 +20,12 @@ from ...targets.mpy import cross_compile
 from .bytecode_source import source_of
 
 ESP32_MODULES = ("block_reader", "code_buffer", "flash_blocks", "internal_ram")
-# An import from the archive borrows about 1 KB more. So what `load` imports keeps its own file,
-# but for viper kernels, which are too many.
+# An import from the archive borrows about 1 KB more. So what `load` imports keeps its own file.
 _OWN_FILES = (
     "__init__", "archive", "finishing", "format1", "lending", "linking", "machine_sequencer",
     "native", "opening", "packing", "pair_sequencer", "refusals", "weight_checks", *ESP32_MODULES,
 )  # fmt: skip
+_LIKE_HOOKS = ("listening", "state", "viper_")  # `load` imports them if a bundle names them.
 # A module in the archive has a stub, so that an import statement finds it. littlefs keeps so small
 # a file inside its folder, but every file there slows every import. Modules that start like this
 # need no stub, since only `module()` imports them.
@@ -50,9 +50,8 @@ def _with_hooks(names: Iterable[str]) -> set[str]:
     found = [name for name in names if "\nclass Hook" in source_of(name)]
     for name in found:  # The list grows as this goes through it.
         imports = re.findall(r"^from \.(\w+) import|^from \. import (.+)", source_of(name), re.M)
-        found += {each for pair in imports for each in re.findall(r"\w+", " ".join(pair))} - {
-            *found
-        }
+        named = {each for pair in imports for each in re.findall(r"\w+", " ".join(pair))}
+        found += named.difference(found)
     return set(found)
 
 
@@ -61,10 +60,13 @@ def archived(
 ) -> dict[str, bytes]:
     """The name and contents of each file in the package's folder.
 
-    `used` names the modules that bundles are expected to load. Of those, hooks, `state` and the
-    listener keep their own files.
+    `used` names the modules that bundles are expected to load. Any hooks keep their files.
     """
-    own = {*_OWN_FILES, *_with_hooks(used), *{"listening", "state"}.intersection(used)}
+    own = {
+        *_OWN_FILES,
+        *_with_hooks(used),
+        *(name for name in used if name.startswith(_LIKE_HOOKS)),
+    }
     own |= {"mounting"} if "code_buffer" in modules else set()
     inside = {name: data for name, data in modules.items() if name not in own}
     keys = b"".join(map(_key, inside))

@@ -45,6 +45,8 @@ MODULES = (
     PAIR_SEQUENCER,
     *(f"viper_{name}" for name in VIPER_FUNCTIONS),
 )
+# The viper kernels are too many for each to keep a file in case a bundle uses it.
+BUT_KERNELS = tuple(name for name in MODULES if not name.startswith("viper_"))
 
 
 def is_wide(architecture: str) -> bool:
@@ -82,7 +84,7 @@ def freezable_files(architecture: str) -> dict[str, bytes]:
 
 
 def runtime_files(
-    architecture: str, modules: Iterable[str] = MODULES, used: Iterable[str] | None = MODULES
+    architecture: str, modules: Iterable[str] = MODULES, used: Iterable[str] | None = BUT_KERNELS
 ) -> dict[str, bytes]:
     """Each file's path under a folder on `sys.path`, and its contents.
 
