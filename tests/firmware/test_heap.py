@@ -8,6 +8,7 @@ from support import corpus, sounds
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import random_model
 from support.released_bundles import FOLDER
+from support.state_ops import latest, wake_word
 
 # It fills all the heap but one block, since the start-up of the unix port leaves many small gaps.
 WITHIN = """
@@ -54,6 +55,11 @@ CASES = {
     "contrast": (FLOW.to_bytes(), {"camera": "gray:32x24", "contrast": "auto", **PIXELS}),
     "warp": (FLOW.to_bytes(), {"camera": "gray:40x30", "warp": True, **PIXELS}),
     "microphone": (sounds.spotting().to_bytes(), {"microphone": "micro-speech"}),
+    "state": (wake_word().to_bytes(), {}),
+    "state, arena last": (
+        conv(latest(conv(image(24, 32, 1), 16), 3), 2).to_bytes(),
+        {"method": "page"},
+    ),
     "tiles": (FLOW.to_bytes(), {"arena": 3600}),
     "random": (random_model(5), {"ram": "min"}),
 }
