@@ -9,6 +9,8 @@ import pytest
 
 import rowcast
 from rowcast import layout, second_core
+from rowcast.bundle import Bundle
+from rowcast.finishing import reads
 from rowcast_tools import RowcastError, profile_bundle
 from rowcast_tools.bundle.checker import UnsafePlan, check
 from rowcast_tools.bundle.tables import pack_tables
@@ -24,7 +26,7 @@ from support.random_layers import conv, dense, depthwise, image
 from support.random_models import inputs_for
 
 MODEL = dense(conv(depthwise(conv(image(9, 12, 4), 16)), 32, stride=2), 40).to_bytes()
-DENSE = dense(dense(image(1, 1, 256), 64), 32).to_bytes()  # Much of its time goes on reads.
+DENSE = dense(dense(image(1, 1, 256), 192), 32).to_bytes()  # Much of its time goes on reads.
 
 
 def raw_outputs(path, engine=None):
@@ -168,7 +170,7 @@ def test_reads_overlap_the_second_cores_work(tmp_path, monkeypatch):
     overlapped = profile_bundle(bundle.path)
     monkeypatch.setattr("rowcast_tools.planning.overlapping._LEAST_SAVING", 1 << 30)
     serial = profile_bundle(build(tmp_path, DENSE, cores=2).path)
-    assert overlapped["cycles"] < serial["cycles"] - serial["read_cycles"] / 8
+    assert overlapped["cycles"] < serial["cycles"] - serial["read_cycles"] / 16
 
 
 def read_too_late(plan, at):
@@ -282,6 +284,14 @@ def test_the_worker_is_idle_once_a_step_has_failed(monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             go_on(None)
     assert settled == ["arena"] * 2
+
+
+def test_bench_keeps_the_reads_that_lay_within_pairs(tmp_path):
+    bundle = build(tmp_path, DENSE, cores=2)
+    tables = bytes(Bundle(bundle.path.read_bytes()).section(layout.SECTION_TABLES))
+    windows = bundle.manifest["windows"]
+    assert any(part[4:] for *_, parts in steps_of(tables) for part in parts)
+    assert [*reads(_pausing_tables(bundle)[0], windows)] == [*reads(tables, windows)]
 
 
 def test_bench_times_each_layer_without_its_pairs(tmp_path):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..ir.layer import aligned
@@ -15,7 +16,9 @@ from .sharing import PAIR_CYCLES, cycles_of, halves, in_pairs
 from .workload import Workload
 
 _FIRST_SHARES = range(1, 12)  # in sixteenths of a layer's weights, which are read before it starts
-_LEAST_SAVING = 5_000  # Each further read also takes heap, and the estimates are rough.
+_LEAST_SAVING = 10_000  # Each further read also takes heap, and the estimates are rough.
+# An RP2 with RAM to spare copies straight from its flash, which the costs of a read leave out.
+_SAVED_BY_COPYING = 1.7  # cycles for each byte
 
 
 class _Round(NamedTuple):
@@ -38,7 +41,8 @@ class LateReads:
     """Gathers the steps of one pass, and makes each read no earlier than pays."""
 
     def __init__(self, work: Workload, reads: Sequence[tuple[int, Read]]) -> None:
-        self._work, self._costs = work, work.rules.costs
+        self._work, costs = work, work.rules.costs
+        self._costs = replace(costs, read_per_byte=costs.read_per_byte - _SAVED_BY_COPYING)
         self._reads = deque(reads)  # each with its node
         self._sizes = {node: len(read.data) for node, read in reads}
         self._steps: list[Step] = []
