@@ -40,10 +40,11 @@ def test_the_program_runs_the_bundle_that_its_command_makes(
     arguments = ("-o", main, "--board", board, "--camera", camera, "--bundle", NAME, "--json")
     words = shlex.split(rowcast("new", *arguments)["command"])
     flags = dict(zip(words[3::2], words[4::2], strict=True))
-    options = {key: flags[f"--{key}"] for key in ("camera", "source") if f"--{key}" in flags}
+    options = {key[2:].replace("-", "_"): flags[key] for key in flags.keys() - {"-o", "--main"}}
     assert options["camera"].startswith(camera)
     set_scene(tmp_path, flags["-o"], options, version)
-    assert_saw_the_scene(run_with_driver(tmp_path, main.read_text(), example), "gray" in camera)
+    lines = run_with_driver(tmp_path, main.read_text(), example)
+    assert_saw_the_scene(lines, "gray" in camera or "mlx" in camera)
 
 
 def test_without_a_camera(tmp_path):

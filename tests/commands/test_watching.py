@@ -63,6 +63,8 @@ def slow_link(monkeypatch):
         ("esp32-grayscale:176x144", "esp32_camera", 5),
         ("esp32-jpeg:160x120", "esp32_camera", 1),
         ("openmv-rgb565:160x120", "openmv_camera", 5),
+        ("openmv-jpeg:160x120", "openmv_camera", 1),
+        ("ov7670-gray:80x60", "ov7670_camera", 2),
         ("arducam-mega-yuv:96x96", "arducam_mega", 3),
         ("arducam-mega-jpeg:96x96", "arducam_mega", 1),
     ],
@@ -101,9 +103,31 @@ def test_the_board_s_own_bundle_answers(new_board, tmp_path, preset, driver, sou
         shown, saved = live(watch), watch.save("cat")
     best = shown["drawing"]["answers"][0]
     assert (best["label"], best["score"]) == ("green", pytest.approx(expected.score))
+    assert shown["note"].endswith("trained on them without --crop.")
     assert shown["bundle"] == "net.rcb" and shown["network_ms"] is not None
     assert difference(Image.open(saved), scene(parse_camera(preset))) < 3
     assert checksums(board) == before
+
+
+def test_a_thermal_camera_needs_its_range(new_board):
+    readings = np.linspace(10, 30, 768, dtype="<f4")
+    board = camera_board(new_board, "mlx90640", "mlx90640_camera", [readings.tobytes()])
+    with pytest.raises(RowcastError, match="--thermal-range"):
+        watch_camera(port=board.port, camera="mlx90640")
+    with watch_camera(port=board.port, camera="mlx90640", thermal_range="10,30") as watch:
+        greys = np.asarray(Image.open(watch.save("hand")).convert("L"))
+    assert greys.ravel() == pytest.approx(np.linspace(0, 255, 768), abs=1)
+
+
+def test_a_save_fetches_one_whole_frame_and_no_more(new_board, slow_link, monkeypatch):
+    """A second would hold up the view, and be stale by the time of the next save."""
+    board, tell, steps = camera_board(new_board), Connection.tell, []
+    monkeypatch.setattr(Connection, "tell", lambda to, step: (steps.append(step), tell(to, step)))
+    with watch_camera(port=board.port, camera=OV7670) as watch:
+        for _ in range(3):
+            watch.save("cat")
+            until(watch, lambda state: state["live"]["step"] > 1)
+    assert steps.count(b"1") == 3
 
 
 def test_the_emulator_answers_for_a_board_that_lacks_the_bundle(new_board, tmp_path, slow_link):

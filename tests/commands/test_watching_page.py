@@ -13,7 +13,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 from rowcast_tools import RowcastError, watch_camera
-from rowcast_tools.commands.watching import session
+from rowcast_tools.commands.watching import feeds, session
 from rowcast_tools.commands.watching.album import Album
 from rowcast_tools.pictures.formats import parse_camera
 from support.browser import open_browser, resize
@@ -52,6 +52,11 @@ def test_the_page_shows_answers_and_saves_photos(browser, new_board, tmp_path, m
     def press(*keys):
         ActionChains(browser).send_keys(*keys).perform()
 
+    def expect_a_new_frame():
+        """A frame is saved only once."""
+        expect("!$('[aria-busy]')")
+        expect(f"$('#frame').dataset.number > {watch.state()['live']['number']}")
+
     def add_class(name):
         browser.find_element("id", "name").send_keys(name, Keys.ENTER)
         expect_text("#classes", name)
@@ -70,7 +75,10 @@ def test_the_page_shows_answers_and_saves_photos(browser, new_board, tmp_path, m
         expect_text("#deploy", "--camera rgb565le:80x60")
 
         add_class("cat & dog's")
-        press("1", "1")
+        press("1")
+        expect_text("#classes", "1 photo")
+        expect_a_new_frame()
+        press("1")
         expect_text("#classes", "2 photos")
         press("u")
         expect_text("#outcome", "Removed")
@@ -79,6 +87,7 @@ def test_the_page_shows_answers_and_saves_photos(browser, new_board, tmp_path, m
 
         add_class("m" * 60)
         read("$('#classes li:last-child button').focus()")
+        expect_a_new_frame()
         press(Keys.ENTER)
         expect_text("#classes li:last-child", "1 photo")
         assert read("document.documentElement.scrollWidth") <= 360
@@ -127,6 +136,23 @@ def test_the_server_answers_only_its_own_page(tmp_path):
         assert not (tmp_path / "photos").exists()
         assert ask(f"{home}save", cat, Origin=own) == 200
     assert len(list(tmp_path.glob("photos/cat/*.png"))) == 1
+
+
+def test_a_press_saves_the_frame_that_was_shown_and_only_once(monkeypatch):
+    monkeypatch.setattr(feeds, "_SECONDS_A_PICTURE", 0)
+    for level in range(200):
+        Image.new("L", (2, 2), level).save(f"{level:03}.png")
+    with watch_camera(port=".", camera="gray:2x2") as watch:
+        shown = watch.state()["live"]
+        number, level = shown["number"], int(shown["note"][-7:-4])
+        watch.state(watch.state()["version"])
+        assert Image.open(watch.save("cat", number)).getpixel((0, 0)) == (level,) * 3
+        with pytest.raises(RowcastError, match="saved already"):
+            watch.save("dog", number)
+        with pytest.raises(RowcastError, match="has gone"):
+            watch.save("dog", -1)
+        watch._session.take_back()
+        assert Image.open(watch.save("dog", number)).getpixel((0, 0)) == (level,) * 3
 
 
 def save(album, name, data=b"photo", pause=60):

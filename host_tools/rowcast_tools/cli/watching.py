@@ -28,6 +28,13 @@ from .output import show, wants_json
 )
 @click.option("--board", help="For its camera's pins: esp32-cam or xiao-esp32s3-sense.")
 @click.option("--main", metavar="FILE", help="Take frames from this program, not the preset's.")
+@click.option(
+    "--yuv-range",
+    type=click.Choice(("full", "video")),
+    default="full",
+    help="The range of Y, as for deploy.",
+)
+@click.option("--thermal-range", metavar="LOW,HIGH", help="The readings that are black and white.")
 @click.option("--threshold", type=float, help="The least score of an object that is drawn.")
 @click.option("--http-port", type=int, default=0, help="The page's port. [default: any free one]")
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")

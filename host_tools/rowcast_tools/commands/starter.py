@@ -26,6 +26,7 @@ class _Recipe(NamedTuple):
     sizes: Mapping[str, str]
     flags: tuple[str, ...] = ()
     too_large: tuple[tuple[str, str], ...] = ()  # boards, each with a size that it cannot hold
+    edits: tuple[tuple[str, str], ...] = ()  # other texts, each with its replacement
 
 
 def _named_sizes(prefix: str, **more: str) -> dict[str, str]:
@@ -42,6 +43,12 @@ _ESP32 = _Recipe(
     },
     _named_sizes("FrameSize.", **{"96x96": "R96X96", "240x240": "R240X240"}),
 )
+_OV7670 = _Recipe(
+    "pico/ov7670_camera.py",
+    "pico",
+    {"ov7670-rgb565": "wrapper_configure_rgb", "ov7670-yuv": "wrapper_configure_yuv"},
+    {f"{640 // n}x{480 // n}": f"OV7670_WRAPPER_SIZE_DIV{n}" for n in (4, 2, 8, 16)},
+)
 # The first that suits a board is taken.
 _RECIPES = (
     _ESP32._replace(example="esp32-cam/esp32_cam.py", boards="esp32-cam"),
@@ -50,7 +57,9 @@ _RECIPES = (
     _Recipe(
         "openmv-h7/openmv_camera.py",
         "openmv",
-        {f"openmv-{mode}": f"sensor.{mode.upper()}" for mode in ("rgb565", "grayscale")},
+        {f"openmv-{mode}": f"sensor.{mode.upper()}" for mode in ("rgb565", "grayscale", "jpeg")}
+        # One setting gives either order, depending on the sensor.
+        | dict.fromkeys(("openmv-yuv422", "openmv-yvu422"), "sensor.YUV422"),
         _named_sizes("sensor."),
         # The firmware reserves two bytes a pixel even for grey, and the H7 has 480 KB for frames.
         too_large=(("openmv-h7", "640x480"),),
@@ -65,11 +74,21 @@ _RECIPES = (
         },
         ("--source", "stream"),
     ),
+    _OV7670,
+    _OV7670._replace(
+        modes={"ov7670-gray": ""},
+        edits=(
+            ("wrapper_configure_rgb", "wrapper_configure_yuv"),
+            ("    data_pin_base", "    half_capture=True,  # It keeps only Y.\n    data_pin_base"),
+            ("2 * width", "width"),
+        ),
+    ),
     _Recipe(
-        "pico/ov7670_camera.py",
+        "pico/mlx90640_camera.py",
         "pico",
-        {"ov7670-rgb565": "wrapper_configure_rgb", "ov7670-yuv": "wrapper_configure_yuv"},
-        {f"{640 // n}x{480 // n}": f"OV7670_WRAPPER_SIZE_DIV{n}" for n in (4, 2, 8, 16)},
+        {"mlx90640": ""},
+        {"32x24": ""},
+        ("--thermal-range", "15,40"),
     ),
 )
 _EXAMPLES_LOAD = 'net = rowcast.load("person.rcb")'
@@ -146,6 +165,7 @@ def camera_program(camera: str, board: str, other_way: str) -> CameraProgram:
     offered = [recipe for recipe in _RECIPES if board.startswith(recipe.boards)]
     # A profile of the user's own could have any driver, on any pins.
     offered = offered or ([] if board in board_names() else [*_RECIPES[_RECIPES.index(_ESP32) :]])
+    mode = mode.replace("jpg", "jpeg")
     if mode == "jpeg":  # No board has more than one driver for it.
         mode = next((name for each in offered for name in each.modes if "jpeg" in name), mode)
     recipe = next((each for each in offered if mode in each.modes), None)
@@ -166,4 +186,6 @@ def camera_program(camera: str, board: str, other_way: str) -> CameraProgram:
     text = _example(recipe.example)
     for choices, chosen in ((recipe.modes, mode), (recipe.sizes, size)):
         text = text.replace(next(iter(choices.values())), choices[chosen])
+    for old, new in recipe.edits:
+        text = text.replace(old, new)
     return CameraProgram(text, f"{mode}:{size}", recipe.flags)

@@ -17,7 +17,6 @@ from rowcast.points import Marked
 
 from ...compiler.decoders import view_of
 from ...errors import RowcastError
-from ...options import Options
 from ...pictures.files import Picture, encode_frame
 from ..preview import frame_picture
 from ..running.decoding import best_classes, find_objects
@@ -54,7 +53,7 @@ def scene_in(shot: Shot, order: str) -> Picture:
         return next(intake.pictures_seen([capture.frame]))
     if not capture.camera.is_jpeg:
         camera = replace(capture.camera, format=order)
-        picture = frame_picture(capture.frame, camera, intake.options if intake else Options())
+        picture = frame_picture(capture.frame, camera, shot.colours)
         return picture.resize(size, Image.Resampling.BICUBIC)
     try:
         with Image.open(io.BytesIO(jpeg_in(shot)), formats=["JPEG"]) as opened:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import cycle
 from pathlib import Path
 from threading import Event
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from PIL import ImageOps
 
@@ -27,9 +27,11 @@ from ...device.relay import (
 )
 from ...errors import RowcastError
 from ...options import Options
+from ...options.declaration import flag_of
 from ...pictures.files import PICTURE_SUFFIXES, encode_frame
 from ...pictures.formats import Camera, parse_camera
 from ...pictures.inputs import files_in
+from ...pictures.settings import thermal_range
 from ..running.intake import Intake
 from ..running.local import RefusedFrame, run_in_emulator
 from ..starter import camera_program
@@ -38,7 +40,10 @@ from ..training.photos import Photo
 _SECONDS_A_PICTURE = 1.5
 _FOLDER_CAMERA = "rgb888:320x240"
 _PROGRAM_BYTES = 16384  # as much of the board's main.py as is searched for a bundle's name
-_OWN_PROGRAM = "give your own program as --main"
+_OWN_PROGRAM = (
+    "give --main a program of your own, which calls `net = rowcast.load(...)` and then "
+    "`net.run(frame)` in a loop. `rowcast new` writes one to start from"
+)
 
 
 class Shot(NamedTuple):
@@ -48,6 +53,7 @@ class Shot(NamedTuple):
     camera: Camera  # of a whole frame
     bundle: BundleFile | None
     on_board: bool  # whether the board ran the network, and not the emulator
+    colours: Options  # how its bytes become a picture
     note: str = ""
 
 
@@ -100,7 +106,29 @@ def _mismatch(bundle: BundleFile, camera: Camera) -> str | None:
     )
 
 
-def folder_feed(folder: Path, bundle: BundleFile | None, camera_name: str | None) -> Feed:
+def _colours(given: Options, bundle: BundleFile | None, camera: Camera) -> Options:
+    """Unless others are given, a bundle's own settings hold, so the photos are what it sees."""
+    own = Intake(bundle.report).options if bundle else Options()
+    options = replace(own, **_changed(given, "yuv_range", "thermal_range"))
+    if camera.pixels.family == "thermal":
+        thermal_range(camera, options)
+    return options
+
+
+def _changed(options: Options, *names: str) -> dict[str, Any]:
+    values = {name: getattr(options, name) for name in names}
+    return {name: value for name, value in values.items() if value != getattr(Options(), name)}
+
+
+def _framing_note(options: Options) -> str:
+    """A trained model learns the frames as they come, and would fail on turned ones."""
+    flags = " or ".join(map(flag_of, _changed(options, "crop", "rotate", "flip")))
+    return flags and f"Photos are saved as shown. Deploy a model trained on them without {flags}."
+
+
+def folder_feed(
+    folder: Path, bundle: BundleFile | None, camera_name: str | None, given: Options
+) -> Feed:
     """Shows the pictures in turn, for ever, as the frames that the camera would send."""
     paths = files_in(folder, PICTURE_SUFFIXES)
     if not paths:
@@ -111,12 +139,13 @@ def folder_feed(folder: Path, bundle: BundleFile | None, camera_name: str | None
     intake = Intake(bundle.report) if bundle else None
     if intake:
         camera = intake.camera or Camera("rgb888", intake.shape.width, intake.shape.height)
+    colours = _colours(given, bundle, camera)
 
     def frame_of(path: Path) -> bytes:
         if intake:
             return intake.frame_of(path)
         picture = Photo(path, 0).open(2 * max(camera.width, camera.height))
-        return encode_frame(ImageOps.fit(picture, (camera.width, camera.height)), camera, Options())
+        return encode_frame(ImageOps.fit(picture, (camera.width, camera.height)), camera, colours)
 
     def shots(controls: Controls) -> Generator[Shot | str, None, None]:
         emulator = _Emulator(bundle) if bundle else None
@@ -128,7 +157,8 @@ def folder_feed(folder: Path, bundle: BundleFile | None, camera_name: str | None
                 yield str(error)
             else:
                 capture = emulator.answered(capture) if emulator else capture
-                yield Shot(capture, camera, bundle, False, f"Showing {path.relative_to(folder)}")
+                note = f"Showing {path.relative_to(folder)}"
+                yield Shot(capture, camera, bundle, False, colours, note)
             if controls.stopped.wait(max(0, due - time.monotonic())):
                 return
 
@@ -145,6 +175,7 @@ class BoardFeed:
     camera_name: str | None
     board: str
     program: str | None  # the user's own
+    given: Options
     _described: dict[bytes, BundleFile] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -165,6 +196,7 @@ class BoardFeed:
     def _shots(self, connection: Connection, controls: Controls) -> Iterator[Shot | str]:
         bundle, path, note = self._choose_bundle(connection)
         camera, program = self._camera_and_program(bundle)
+        colours = _colours(self.given, bundle, camera)
         relay = Relay(connection, camera, program)
         problem = None
         if bundle:
@@ -175,6 +207,7 @@ class BoardFeed:
                 note += " So the emulator answers, from whole frames. `rowcast deploy` installs it."
             bundle = self.bundle
         emulator = _Emulator(bundle) if bundle and problem else None
+        note = f"{note} {_framing_note(colours)}".strip()
 
         def wants_whole() -> bool:
             return emulator is not None or controls.wants_whole()
@@ -184,7 +217,7 @@ class BoardFeed:
                 yield capture
             else:
                 capture = emulator.answered(capture) if emulator else capture
-                yield Shot(capture, camera, bundle, not emulator, note)
+                yield Shot(capture, camera, bundle, not emulator, colours, note)
 
     def _choose_bundle(self, connection: Connection) -> tuple[BundleFile | None, str | None, str]:
         """Returns the bundle, the path of the board's copy, and why there is none to show."""

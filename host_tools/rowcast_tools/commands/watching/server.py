@@ -127,7 +127,9 @@ def _app(session: Session, port: int, token: str) -> Flask:
 
     @app.post(f"/{token}/save")
     def save() -> Response:
-        return jsonify(path=str(session.save(_field("name", str))))
+        name = _field("name", str)
+        number = _field("frame", int) if "frame" in request.get_json() else None
+        return jsonify(path=str(session.save(name, number)))
 
     @app.post(f"/{token}/take-back")
     def take_back() -> Response:

@@ -21,6 +21,7 @@ _RETRY_SECONDS = 1
 _SAVE_SECONDS = 300  # A whole VGA frame takes over a minute at 115,200 baud.
 _TROUBLE_SECONDS = 10  # how long a save waits for a camera that is failing
 _FRAMES_AVERAGED, _MOST_FRAMES_A_SECOND = 8, 30
+_FRAMES_KEPT = 64  # of those that were shown, since a key press arrives a little later
 
 
 class Live(TypedDict):
@@ -59,15 +60,18 @@ class Session:
     def __init__(self, feed: Feed, album: Album, threshold: float | None) -> None:
         self._feed, self._album, self._artist = feed, album, Artist(threshold)
         self._changed = Condition()  # It guards the album, and all the fields below.
-        self._version = self._frames = self._saved_frame = self._savers = 0
+        self._version = self._frames = 0
         self._shot: Shot | None = None
+        self._kept: dict[int, Shot] = {}  # by number
+        self._saved: list[int] = []  # the numbers of the frames that became photos
+        self._needs_whole = False
         self._times: deque[float] = deque(maxlen=_FRAMES_AVERAGED)
         self._problem, self._is_connected, self._whole_frames = "", False, False
         self._order: str | None = None
         self._failure: Exception | None = None
         self._drawing_lock = Lock()
         self._drawn: tuple[tuple[int, str], Drawing] | None = None
-        self._controls = Controls(lambda: self._whole_frames or self._savers > 0)
+        self._controls = Controls(lambda: self._whole_frames or self._needs_whole)
         self._thread = Thread(target=self._follow, daemon=True)
 
     def start(self) -> None:
@@ -119,7 +123,17 @@ class Session:
                 self._shot, self._frames = event, self._frames + 1
                 self._problem = event.capture.refusal
                 self._times.append(time.monotonic())
+                if self._needs_whole and event.capture.step == 1:
+                    # The board asks what to send next before the waiting save can wake.
+                    self._needs_whole = False
+                    self._keep_latest()
             self._announce()
+
+    def _keep_latest(self) -> None:
+        if self._shot and self._shot.capture.step == 1:
+            self._kept[self._frames] = self._shot
+        if len(self._kept) > _FRAMES_KEPT:
+            del self._kept[min(self._kept)]
 
     def _announce(self) -> None:
         self._version += 1
@@ -135,6 +149,7 @@ class Session:
             self._changed.wait_for(lambda: self._version > after or self.is_stopped, seconds)
             if not after:
                 self._album.recount()
+            self._keep_latest()
             shot, number, times = self._shot, self._frames, list(self._times)
             counts = self._album.counts.items()
             state = State(
@@ -193,35 +208,49 @@ class Session:
             self._announce()
             return self._album.add_class(name)
 
-    def save(self, name: str) -> Path:
-        """Saves the latest frame, or the next if that was thinned or is saved already."""
+    def save(self, name: str, number: int | None = None) -> Path:
+        """Saves the whole frame of that number, as `state` gave it, or else the latest or next."""
         asked = time.monotonic()
-
-        def is_ready() -> bool:
-            is_whole = self._shot is not None and self._shot.capture.step == 1
-            return is_whole and self._frames > self._saved_frame and bool(self._times)
-
         with self._changed:
             name = self._album.add_class(name) if name not in self._album.counts else name
-            self._savers += 1
-            seconds = _SAVE_SECONDS if self._times else _TROUBLE_SECONDS
-            self._changed.wait_for(
-                lambda: is_ready() or self.is_stopped or not self._is_connected, seconds
-            )
-            self._savers -= 1
-            if not (is_ready() and self._shot):
-                raise RowcastError("Nothing was saved, since no frame came.")
-            shot, self._saved_frame = self._shot, self._frames
+            number = self._unsaved_frame() if number is None else number
+            if number in self._saved:
+                raise RowcastError("That frame is saved already. Wait for the next, or undo.")
+            if not (shot := self._kept.get(number)):
+                raise RowcastError("Nothing was saved, since that frame has gone. Try again.")
             scene, file = scene_in(shot, self._order_of(shot)), io.BytesIO()
-            self._announce()
             if shot.camera.is_jpeg:
-                return self._album.save(name, jpeg_in(shot), ".jpg", asked)
-            scene.save(file, "PNG")
-            return self._album.save(name, file.getvalue(), ".png", asked)
+                path = self._album.save(name, jpeg_in(shot), ".jpg", asked)
+            else:
+                scene.save(file, "PNG")
+                path = self._album.save(name, file.getvalue(), ".png", asked)
+            self._saved.append(number)
+            self._announce()
+            return path
+
+    def _unsaved_frame(self) -> int:
+        """Asks the board for a whole frame, unless the latest will do."""
+        self._keep_latest()
+        first = self._frames + (not self._times)  # After trouble, the latest is stale.
+
+        def unsaved() -> int:
+            found = [each for each in self._kept if each >= first and each not in self._saved]
+            self._needs_whole = not found
+            return min(found, default=0)
+
+        seconds = _SAVE_SECONDS if self._times else _TROUBLE_SECONDS
+        self._changed.wait_for(
+            lambda: unsaved() or self.is_stopped or not self._is_connected, seconds
+        )
+        number, self._needs_whole = unsaved(), False
+        if not number:
+            raise RowcastError("Nothing was saved, since no frame came.")
+        return number
 
     def take_back(self) -> Path:
         with self._changed:
             self._announce()
+            del self._saved[-1:]
             return self._album.take_back()
 
 

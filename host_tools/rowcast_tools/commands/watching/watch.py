@@ -8,6 +8,7 @@ from pathlib import Path
 from ...bundle.container import open_bundle
 from ...device.user_program import read_program
 from ...errors import RowcastError
+from ...options import Options
 from ...targets.boards import Board
 from ..boards import load_board
 from .album import Album
@@ -27,9 +28,9 @@ class Watch:
         """What the page shows. It first waits that long for a `version` above `after`."""
         return self._session.state(after, seconds)
 
-    def save(self, label: str) -> Path:
-        """Saves a whole frame as a photo of that class."""
-        return self._session.save(label)
+    def save(self, label: str, number: int | None = None) -> Path:
+        """Saves a photo of that class: the frame with that `number` in `state`, or a fresh one."""
+        return self._session.save(label, number)
 
     def wait(self) -> None:
         """Returns when another thread closes it."""
@@ -58,6 +59,8 @@ def watch_camera(
     threshold: float | None = None,
     http_port: int = 0,
     transport: str = "mpremote",
+    yuv_range: str = Options.yuv_range,
+    thermal_range: str | None = None,
 ) -> Watch:
     """Starts to serve the page, and returns once the camera works.
 
@@ -70,14 +73,17 @@ def watch_camera(
     if threshold is not None and not math.isfinite(threshold):
         raise RowcastError(f"--threshold cannot be {threshold}. Give a score, such as 0.5.")
     feed: Feed
+    given = Options(yuv_range=yuv_range, thermal_range=thermal_range)
     if port and Path(port).is_dir():
         if main or board:
             raise RowcastError(f"--main and --board are for a board, and {port} is a folder.")
-        feed = folder_feed(Path(port), opened, camera)
+        feed = folder_feed(Path(port), opened, camera, given)
     else:
         name = "this board" if board in (None, "auto") else load_board(board or "").name
         program = read_program(main) if main else None
-        feed = BoardFeed(str(port) if port else None, transport, opened, camera, name, program)
+        feed = BoardFeed(
+            str(port) if port else None, transport, opened, camera, name, program, given
+        )
     session = Session(feed, Album(Path(photos)), threshold)
     watch = Watch(session, Server(session, http_port))
     try:

@@ -2,7 +2,8 @@
 
 import scene
 
-RGB565, GRAYSCALE = "rgb565le", "gray"
+RGB565, GRAYSCALE, JPEG = "rgb565le", "gray", "jpeg"
+YUV422 = "yvyu" if "yvyu" in scene.setting("camera") else "yuyv"  # It depends on the sensor.
 QQVGA, QCIF, QVGA, VGA = (160, 120), (176, 144), (320, 240), (640, 480)
 _H7_FRAME_MEMORY = 480 * 1024
 _settings = {}

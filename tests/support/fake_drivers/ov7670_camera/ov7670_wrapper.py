@@ -17,8 +17,9 @@ class OV7670Wrapper:
         href_pin_no,
         reset_pin_no,
         shutdown_pin_no,
+        half_capture=False,
     ):
-        self.steps = []
+        self.steps, self.half_capture = [], half_capture
 
     def wrapper_configure_rgb(self):
         self.steps.append("rgb565be")
@@ -36,5 +37,8 @@ class OV7670Wrapper:
     def capture(self, buffer):
         format_name, base, size = self.steps
         assert base == "base"
+        if self.half_capture:
+            assert format_name == "yuyv"
+            format_name = "gray"
         frame = scene.next_frame(format_name, 640 >> size, 480 >> size)
         scene.fill(memoryview(buffer)[: len(buffer) // 4 * 4], frame)

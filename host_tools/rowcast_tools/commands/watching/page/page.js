@@ -5,6 +5,9 @@ const CLASS_KEYS = "1234567890";
 const $ = (id) => document.getElementById(id);
 
 let classes = [];
+let shown = null; // the frame on the page, unless it is stale
+let lastSaved = 0; // that frame's number
+let isFetching = false;
 let wasThinned = false;
 let pending = 0;
 let queue = Promise.resolve();
@@ -38,6 +41,7 @@ function showStatus(state, text, problem) {
   show("problem", problem);
   $("view").classList.toggle("stale", state !== "live");
   if (state !== "live") write($("rate"), "");
+  if (state === "lost") shown = null;
 }
 
 function showFrame(live) {
@@ -50,6 +54,8 @@ function showFrame(live) {
   }
   $("frame").src = live.drawing.frame;
   $("frame").hidden = false;
+  $("frame").dataset.number = live.number;
+  shown = live;
   write($("rate"), rate ? `${rate.toFixed(rate < 1 ? 2 : 1)} frames/s` : "");
   write($("facts"), facts.join(" · "));
   show("note", live.note);
@@ -98,7 +104,7 @@ function classButton(name, index) {
   if (key) button.setAttribute("aria-keyshortcuts", key);
   button.addEventListener("click", () => save(index));
   // Enter repeats while it is held, and must not pile up saves.
-  button.addEventListener("keydown", (event) => event.repeat && pending && event.preventDefault());
+  button.addEventListener("keydown", (event) => event.repeat && !canRepeat() && event.preventDefault());
   return element("li", "", button);
 }
 
@@ -152,15 +158,24 @@ function act(path, body, done = () => {}) {
   return queue;
 }
 
+const canRepeat = () => !pending && shown?.number !== lastSaved;
+
+// A press never waits its turn for a frame, since by then the camera may show another class.
 async function save(index) {
+  if (!shown) return report("Nothing was saved, since there is no live frame.", true);
+  if (isFetching) return report("That press was not saved, since the photo before is still on its way.", true);
   const button = $("classes").querySelectorAll("button")[index];
+  const isWhole = shown.step === 1;
+  isFetching = !isWhole;
+  lastSaved = shown.number;
   button.setAttribute("aria-busy", true);
-  report("Saving…");
-  await act("save", { name: classes[index].name }, ({ path }) => {
+  report(isWhole ? "Saving…" : "Fetching every pixel…");
+  await act("save", { name: classes[index].name, frame: isWhole ? shown.number : undefined }, ({ path }) => {
     report(`Saved ${path}`);
     $("view").classList.add("saved");
     setTimeout(() => $("view").classList.remove("saved"), 250);
   });
+  if (!isWhole) isFetching = false;
   button.removeAttribute("aria-busy");
 }
 
@@ -184,7 +199,7 @@ document.addEventListener("keydown", (event) => {
   // The key's place counts too, since a French keyboard has its digits behind Shift.
   const index = CLASS_KEYS.indexOf(/^Digit(\d)$/.exec(event.code)?.[1] ?? event.key);
   if (index >= 0 && index < classes.length) {
-    if (!(event.repeat && pending)) save(index);
+    if (!event.repeat || canRepeat()) save(index);
   } else if (event.key.toLowerCase() === "u" && !event.repeat) takeBack();
 });
 
