@@ -41,13 +41,15 @@ class SeededFrame:
         return self._state >> 3
 
     def readinto(self, target: Any) -> int:
-        filled = 0
+        filled, target = 0, memoryview(target)
         while filled < len(target):
             if self._position == self._stop:
                 self._position = self._random() % 256 * self._item_bytes
                 self._stop = self._position + _RUN_BYTES
             count = min(self._stop - self._position, len(target) - filled)
-            target[filled : filled + count] = self._table[self._position : self._position + count]
+            # Assigning to a part of the frame would make MicroPython move all that follows it.
+            part = target[filled : filled + count]
+            part[:] = self._table[self._position : self._position + count]
             self._position += count
             filled += count
         return filled
