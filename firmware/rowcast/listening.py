@@ -54,10 +54,12 @@ def _gather(at: int, place: int, source: ptr8, split: ptr8, frame: ptr16, job: p
     count += place
     width -= 2
     if not gain - 1 | width:  # Copying takes less than half the time.
-        while count - place:
+        while count - place >> 1:
             frame[place] = source[at + 1] << 8 | source[at]
-            at += 2
             place += 1
+            frame[place] = source[at + 3] << 8 | source[at + 2]
+            place += 1
+            at += 4
     while count - place:
         at += width
         value = ((source[at + 1] ^ 128) - 128 << 8 | source[at]) * gain

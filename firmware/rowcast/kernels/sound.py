@@ -5,7 +5,7 @@ of those. The FFT is a fixed-point one of 256 complex points, in four stages of 
 """
 
 from .. import layout
-from ..viper import SLOW_MULTIPLY, WIDE, kernel, ptr8, ptr16, ptr32, unrolled, viper
+from ..viper import NATIVE, SLOW_MULTIPLY, WIDE, kernel, ptr8, ptr16, ptr32, unrolled, viper
 from .memory import (
     copy_bytes,
     load_address,
@@ -27,6 +27,7 @@ BANDS = 40
 WEIGHT_BITS = 12  # after the point, in the window and the filter bank
 
 IS_SIGNAL_OPS = layout.NODE_PARAMETERS  # 1 to follow the signal ops, and 0 for the older library
+UNROLLS_STAGES = IS_SIGNAL_OPS + 1  # 1 to spend some 700 bytes of code on speed
 
 # Where each table lies in the weights of `mel_bands`.
 TURNS = 0  # three words for each of 64 angles, with the real part in the high half
@@ -74,8 +75,12 @@ def mel_bands(call: int) -> None:
             shift -= 1
         factor = 8191 << shift
     _first_stage(points, factor)
-    for stage in range(0, 6, 2):
-        _later_stage(points, tables + TURNS, 16 << stage, 192 >> stage)
+    if NATIVE and parameter(call, UNROLLS_STAGES):
+        for stage in unrolled(3):
+            _later_stage(points, tables + TURNS, 16 << 2 * stage, 192 >> 2 * stage, True)
+    else:
+        for bits in range(0, 6, 2):
+            _later_stage(points, tables + TURNS, 16 << bits, 192 >> bits, False)
     _to_energies(points, tables + SINES)
     _sum_bands(call, points, tables, shift)
 
@@ -210,39 +215,50 @@ def _turned(point: int, turns: int, index: int, rounding: int, half: int) -> tup
 
 
 @viper
-def _later_stage(points: int, turns: int, stride: int, turns_step: int) -> None:
+def _later_stage(points: int, turns: int, stride: int, turns_step: int, is_fixed: bool) -> None:
     """Joins each four spectra, which are `stride` bytes long, into one."""
     half = nearby(_HALF)
     rounding = nearby(_HALF - 8191 * _BIAS)
     for first_point in range(points, points + stride, 4):
-        point = first_point
-        end = nearby(point + SPECTRUM_BYTES)
-        while point != end:
-            point += stride
-            second = _turned(point, turns, 0, rounding, half)
-            point += stride
-            fourth = _turned(point + stride, turns, 2, rounding, half)
-            far = second[0] + fourth[0], second[1] + fourth[1]
-            across = second[1] - fourth[1], fourth[0] - second[0]
-            third = _turned(point, turns, 1, rounding, half)
-            point -= stride + stride
-            real = _divided(ptr16(point)[0], 13, rounding) + half + half
-            imaginary = _divided(ptr16(point)[1], 13, rounding) + half + half
-            even = real + third[0], imaginary + third[1]
-            odd = real - third[0], imaginary - third[1]
-            ptr16(point)[0] = even[0] + far[0]
-            ptr16(point)[1] = even[1] + far[1]
-            point += stride
-            ptr16(point)[0] = odd[0] + across[0]
-            ptr16(point)[1] = odd[1] + across[1]
-            point += stride
-            ptr16(point)[0] = even[0] - far[0]
-            ptr16(point)[1] = even[1] - far[1]
-            point += stride
-            ptr16(point)[0] = odd[0] - across[0]
-            ptr16(point)[1] = odd[1] - across[1]
-            point += stride
+        if is_fixed:
+            for point in range(first_point, first_point + SPECTRUM_BYTES, 4 * stride):
+                _butterfly(point, stride, turns, rounding, half)
+        else:
+            point = first_point
+            end = nearby(point + SPECTRUM_BYTES)
+            while point != end:
+                point = _butterfly(point, stride, turns, rounding, half)
         turns += turns_step
+
+
+@viper
+def _butterfly(point: int, stride: int, turns: int, rounding: int, half: int) -> int:
+    """Joins four points, and returns the place after them."""
+    point += stride
+    second = _turned(point, turns, 0, rounding, half)
+    point += stride
+    fourth = _turned(point + stride, turns, 2, rounding, half)
+    far = second[0] + fourth[0], second[1] + fourth[1]
+    across = second[1] - fourth[1], fourth[0] - second[0]
+    third = _turned(point, turns, 1, rounding, half)
+    point -= stride + stride
+    rounding += half << 16  # The first point keeps its bias, and passes it on to all four.
+    real = _divided(ptr16(point)[0], 13, rounding)
+    imaginary = _divided(ptr16(point)[1], 13, rounding)
+    even = real + third[0], imaginary + third[1]
+    odd = real - third[0], imaginary - third[1]
+    ptr16(point)[0] = far[0] + even[0]
+    ptr16(point)[1] = far[1] + even[1]
+    point += stride
+    ptr16(point)[0] = across[0] + odd[0]
+    ptr16(point)[1] = across[1] + odd[1]
+    point += stride
+    ptr16(point)[0] = even[0] - far[0]
+    ptr16(point)[1] = even[1] - far[1]
+    point += stride
+    ptr16(point)[0] = odd[0] - across[0]
+    ptr16(point)[1] = odd[1] - across[1]
+    return point + stride
 
 
 @viper

@@ -211,6 +211,8 @@ class Selector:
             case Operation(name, (base, index)) if name.startswith("load"):
                 suffix, reads, offset = self._address(name, base, index)
                 return name + suffix, reads, offset
+            case Operation(">>", (Operation("<<", (whole, 16)), 16)) if isa.has("extend_half"):
+                return using("extend_half", whole)
             case Operation("held", (int(constant),)):
                 return using("const", constant=constant)
             case Operation("high", operands) if not isa.has("high"):

@@ -83,7 +83,10 @@ class MelBands(Op):
         )
         return Layer(
             "mel_bands",
-            {sound.IS_SIGNAL_OPS: int(self.is_signal_ops)},
+            {
+                sound.IS_SIGNAL_OPS: int(self.is_signal_ops),
+                sound.UNROLLS_STAGES: int(target.spends_weights),
+            },
             padded(b"".join(part.tobytes() for part in parts)),
             scratch_bytes=sound.SPECTRUM_BYTES + sound.GROUP_BYTES,
             cycles=result.shape.height * int(max(_LEAST_CYCLES, 2800 * target.cycles_per_value)),
