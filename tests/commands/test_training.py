@@ -206,6 +206,22 @@ def test_a_class_of_one_burst_is_learned_but_not_scored(base, tmp_path):
     assert "from 13 photos at 16x16" in text
 
 
+def test_what_systems_leave_in_a_folder_is_passed_over(tmp_path):
+    clean = find_photos(album(tmp_path, 5))
+    for name in ("__MACOSX/blue/._0.png", "@eaDir/x.png", ".trash/0.png", "blue/._0.png"):
+        draw(tmp_path / name, 0, 0)
+    for name in ("Thumbs.db", "blue/Thumbs.db", "blue/.DS_Store", "blue/desktop.ini"):
+        (tmp_path / name).write_text("")
+    assert find_photos(tmp_path) == clean
+
+
+def as_a_split_set(folder):
+    (folder / "train").mkdir()
+    for name in COLOURS:
+        (folder / name).rename(folder / "train" / name)
+    shutil.copytree(folder / "train/blue", folder / "Test/blue")
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -213,6 +229,10 @@ def test_a_class_of_one_burst_is_learned_but_not_scored(base, tmp_path):
         (lambda f: [shutil.rmtree(f / n) for n in list(COLOURS)[1:]], "one class only, blue"),
         (lambda f: (f / "blue/2.png").write_text("text"), r"Cannot read the photo .*2\.png"),
         (lambda f: shutil.copy(f / "blue/0.png", f), "not in a class's folder"),
+        (lambda f: [p.write_text("") for p in f.glob("*/2.png")], r"blue.2\.png.*\n.*\n.*red"),
+        (lambda f: [p.rename(p.with_suffix(".mov")) for p in f.glob("blue/*")], "blue has 0"),
+        (lambda f: (f / "blue").rename(f / "two\nlines"), "is not plain text"),
+        (as_a_split_set, r"split into Test, train.* Give .*photos.train,"),
         (shutil.rmtree, "is not a folder"),
     ],
 )

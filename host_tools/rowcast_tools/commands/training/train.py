@@ -26,6 +26,7 @@ from .photos import Photo, find_photos, split, varied
 SMALLEST_SIDE, LARGEST_SIDE = 16, 512
 # Small folders get more views of each photo, up to about this many in all.
 _VIEWS_IN_ALL, _MOST_VIEWS = 600, 8
+_VARIED_ENOUGH = 2000  # With more photos than this, each is learned from only as it is.
 
 
 class Training(TypedDict):
@@ -50,7 +51,7 @@ def train_model(
     """`folder` has a subfolder of photos for each class. `pixels` says what `base` takes."""
     try:
         from .base import load_base
-        from .default_base import NAME
+        from .default_base import NAME, fetch_weights
         from .onnx_writer import onnx_file
     except ModuleNotFoundError as error:
         raise RowcastError(
@@ -59,7 +60,10 @@ def train_model(
     options = _options_for(base, size, pixels or PixelOptions())
     guard(TRAINED_MODEL, output, inputs=[base])
     labels, photos = find_photos(Path(folder))
-    views, done = int(np.clip(_VIEWS_IN_ALL // len(photos) + 1, 2, _MOST_VIEWS)), count(1)
+    fewest_views, done = 1 if len(photos) > _VARIED_ENOUGH else 2, count(1)
+    views = int(np.clip(_VIEWS_IN_ALL // len(photos) + 1, fewest_views, _MOST_VIEWS))
+    if base is None:
+        fetch_weights()  # Reading the photos can take minutes, so any failure comes first.
 
     def step() -> None:
         progress(next(done), len(photos) * (views + 1))

@@ -16,10 +16,11 @@ from pathvalidate import is_valid_filename
 from ...errors import RowcastError
 from ...pictures.files import PICTURE_SUFFIXES
 from ...pictures.inputs import files_in
-from ..training.photos import ARCHIVERS_FOLDER, burst_name
+from ..training.photos import burst_name, is_class
 
 MOST_CLASSES, LONGEST_NAME = 200, 60
 _BURST_SECONDS = 1.0  # A save that is asked for this soon after the last is of the same burst.
+_LONGEST_BURST = 4.0  # in seconds. A class that is all one burst would get no score.
 _NAME_RULE = (
     f"A class's name becomes a folder's, on any system. Give 1 to {LONGEST_NAME} characters, with "
     'no dot at either end, and none of / \\ : * ? " < > |. Windows also reserves names such as CON.'
@@ -31,17 +32,13 @@ class _Saved(NamedTuple):
     path: Path
     checksum: int
     burst: datetime
+    began: float  # when the burst's first photo was asked for
     at: float
 
 
 def _key(name: str) -> str:
     """Some filesystems ignore case, and some respell accents."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())
-
-
-def _is_class(name: str) -> bool:
-    """`train` passes over the others."""
-    return not name.startswith(".") and name != ARCHIVERS_FOLDER
 
 
 class Album:
@@ -66,7 +63,7 @@ class Album:
         self.counts = dict.fromkeys(self.counts, 0)
         with suppress(OSError):
             for path in sorted(self.folder.iterdir()):
-                if _is_class(path.name) and path.is_dir():
+                if is_class(path.name) and path.is_dir():
                     self.counts[path.name] = 0
                     with suppress(RowcastError):
                         self.counts[path.name] = len(files_in(path, PICTURE_SUFFIXES))
@@ -84,7 +81,7 @@ class Album:
             if _key(known) == _key(name):
                 return known
         is_text = all(unicodedata.category(each) not in ("Cc", "Cs", "Zl", "Zp") for each in name)
-        is_usable = is_text and _is_class(name) and len(name) <= LONGEST_NAME
+        is_usable = is_text and is_class(name) and len(name) <= LONGEST_NAME
         if not (is_usable and is_valid_filename(name, platform="universal")):
             raise RowcastError(_NAME_RULE)
         if len(self.counts) >= MOST_CLASSES:
@@ -96,8 +93,10 @@ class Album:
         """`asked` is when the user asked for it, by `time.monotonic`."""
         label = self._class_named(typed)
         folder, last = self.folder / label, self._saved[-1] if self._saved else None
-        goes_on = last and last.label == label and asked - last.at < _BURST_SECONDS
-        burst = last.burst if last and goes_on else datetime.now()
+        burst, began = datetime.now(), asked
+        follows = last and last.label == label and asked - last.at < _BURST_SECONDS
+        if last and follows and asked - last.began < _LONGEST_BURST:
+            burst, began = last.burst, last.began
         try:
             if folder.resolve() != self.folder.resolve() / label:
                 raise RowcastError(
@@ -112,7 +111,7 @@ class Album:
             raise RowcastError(
                 f"Cannot save to {folder}: {error.strerror}. Give --photos a writable folder."
             ) from None
-        self._saved.append(_Saved(label, path, crc32(data), burst, time.monotonic()))
+        self._saved.append(_Saved(label, path, crc32(data), burst, began, time.monotonic()))
         self.counts[label] += 1
         return path
 
