@@ -2,8 +2,11 @@
 
 import json
 import time
+from collections import Counter
+from datetime import datetime, timedelta
 from http.client import HTTPConnection
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -13,13 +16,16 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 from rowcast_tools import RowcastError, watch_camera
+from rowcast_tools.commands.watching import album as albums
 from rowcast_tools.commands.watching import feeds, session
 from rowcast_tools.commands.watching.album import Album
+from rowcast_tools.device import relay
 from rowcast_tools.pictures.formats import parse_camera
 from support.browser import open_browser, resize
 from support.watching import OV7670, camera_board, colour_bundle, frame_for, install, scene
 
 pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
+START = datetime(2026, 1, 1)
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -91,11 +97,22 @@ def test_the_page_shows_answers_and_saves_photos(browser, new_board, tmp_path, m
         press(Keys.ENTER)
         expect_text("#classes li:last-child", "1 photo")
         assert read("document.documentElement.scrollWidth") <= 360
+        # The buttons below the answers must not move when the answers change.
+        height = "$('#model').offsetHeight"
+        assert read(f"{height} == ($('#answers').replaceChildren(), {height})")
         assert read("document.images.length") == 2 and browser.get_log("browser") == []
 
         browser.find_element("id", "name").send_keys("../outside", Keys.ENTER)
         expect_text("#outcome", "none of /")
         assert sorted(path.name for path in photos.iterdir()) == ["cat & dog's", "m" * 60]
+
+        # While a whole frame is fetched, a second press must not wait for some later scene.
+        monkeypatch.setattr(relay, "_SECONDS_A_FRAME", 0)
+        twice = "[1, 2].map((n) => $(`#classes li:nth-child(${n}) button`).click())"
+        expect(f"$('#facts').innerText.includes('1 pixel in') && {twice}")
+        expect_text("#classes li:first-child", "2 photos")
+        expect("!$('[aria-busy]')")
+        assert len(list(photos.glob("*/*"))) == 3
 
         link.unlink()
         board.unplug_at = board.received + 1
@@ -190,6 +207,19 @@ def test_a_link_is_never_written_through(tmp_path):
     first.with_name(first.name.replace("_001", "_002")).symlink_to(tmp_path / "elsewhere/new")
     assert save(album, "dog", pause=-60).name == first.name.replace("_001", "_003")
     assert not list((tmp_path / "elsewhere").iterdir())
+
+
+def test_steady_presses_make_several_bursts(tmp_path, monkeypatch):
+    """A class that was all one burst would get no score."""
+    now, names, photos = [0.0], [], Album(tmp_path)
+    monkeypatch.setattr(albums, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(
+        albums, "datetime", SimpleNamespace(now=lambda: START + timedelta(0, now[0]))
+    )
+    for press in range(15):
+        now[0] = press * 0.9
+        names.append(photos.save("cat", b"photo", ".png", now[0]).stem[:-4])
+    assert list(Counter(names).values()) == [5, 5, 5]
 
 
 def test_only_unchanged_photos_of_this_run_are_taken_back():

@@ -23,8 +23,8 @@ def training_page(training: Training) -> list[RenderableType]:
         parts += [*map(line.format_map, evaluation["mistakes"][:_MISTAKES_SHOWN]), ""]
     if unscored := training["unscored"]:
         parts.append(
-            f"No score for {', '.join(unscored)}: the photos are too alike to hold any out. "
-            "Add some from other places or angles, or in other light."
+            f"No score for {', '.join(unscored)}: the photos are too alike to hold any out, or "
+            "are all one burst. Add some from other places or angles, or in other light."
         )
     height, width, _ = training["picture"]
     return [

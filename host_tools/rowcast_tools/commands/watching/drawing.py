@@ -25,7 +25,7 @@ from ..running.picturing import marked
 from ..running.results import Result, result_of
 from .feeds import Shot
 
-_CLASSES_SHOWN, _OBJECTS_LISTED = 5, 8
+_LISTED = 5  # as many answers as the page has room for
 _NO_DECODER = "The output is a map or a table. To see objects, compile the bundle with --decode."
 
 
@@ -101,8 +101,7 @@ class Artist:
                 objects = find_objects(result, threshold=self._threshold)
                 drawing["kind"], drawing["found"] = "objects", len(objects)
                 drawing["answers"] = [
-                    _answer(each.label, each.score, each.score)
-                    for each in objects[:_OBJECTS_LISTED]
+                    _answer(each.label, each.score, each.score) for each in objects[:_LISTED]
                 ]
             elif math.prod(shape) == max(shape, default=1):
                 drawing["kind"], drawing["answers"] = "classes", _classes(result)
@@ -138,7 +137,7 @@ def _answer(label: object, score: float, share: float) -> Answer:
 
 
 def _classes(result: Result) -> list[Answer]:
-    best = shares = best_classes(result, _CLASSES_SHOWN)
+    best = shares = best_classes(result, _LISTED)
     with suppress(RowcastError):
-        shares = best_classes(result, _CLASSES_SHOWN, probabilities=True)
+        shares = best_classes(result, _LISTED, probabilities=True)
     return [_answer(*each, share) for each, (_, share) in zip(best, shares, strict=True)]

@@ -75,7 +75,8 @@ function showAnswers({ drawing, step }) {
     ...drawing.answers.map(({ label, score, share }) => {
       const bar = element("span", "bar");
       bar.style.width = `${100 * share}%`;
-      return element("li", "", element("bdi", "", label), element("span", "score", score.toFixed(2)), bar);
+      const name = Object.assign(element("bdi", "", label), { title: label });
+      return element("li", "", name, element("span", "score", score.toFixed(2)), bar);
     }),
   );
 }
