@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from rowcast_tools import evaluate_bundle, run_bundle
+from rowcast_tools import evaluate_bundle, run_bundle, write_starter
 from rowcast_tools.cli import main
 from rowcast_tools.commands.running import run
+from rowcast_tools.reports.bundles import facts
 from support.bundles import build
 from support.oracle import Oracle
+from support.random_layers import dense, start
+from support.recurrent_ops import fused_lstm
 from support.state_ops import wake_word
 
 MODEL = wake_word().to_bytes()
@@ -62,3 +65,29 @@ def test_eval_scores_the_last_step_of_each_sequence(bundle, tmp_path):
         np.save(tmp_path / answer / f"{number}.npy", sequence)
     evaluation = evaluate_bundle(bundle, tmp_path)
     assert (evaluation["count"], evaluation["correct"]) == (8, 8)
+
+
+def test_a_fused_lstm_of_several_steps_takes_each_input_as_a_whole_sequence(tmp_path):
+    model = dense(fused_lstm(start((1, 2, 3)), 4).reshape(1, -1), 4).to_bytes()
+    bundle, oracle = build(tmp_path, model, labels=list("abcd")), Oracle(model)
+    stack = np.random.default_rng(0).integers(-128, 128, (12, 1, 2, 3), np.int8)
+    fresh = [Oracle(model).run(each).outputs[0].tolist() for each in stack]
+    carried = [oracle.run(each).outputs[0].tolist() for each in stack]
+    assert outputs(bundle.path, [stack]) == fresh != carried
+    assert outputs(bundle.path, [stack], carry_state=True) == carried
+
+    answers = np.argmax(fresh, axis=-1).ravel()
+    for answer in set(answers):
+        (folder := tmp_path / "samples" / "abcd"[answer]).mkdir(parents=True)
+        np.save(folder / "all.npy", stack[answers == answer])
+    evaluation = evaluate_bundle(bundle.path, tmp_path / "samples")
+    assert (evaluation["count"], evaluation["correct"]) == (12, 12)
+
+    assert "net.reset() before each" in facts("net", bundle.report)["State"]
+    write_starter(tmp_path / "main.py", bundle=str(bundle.path))
+    assert "\nnet.reset()" in (tmp_path / "main.py").read_text()
+
+
+def test_a_streaming_model_is_not_told_to_reset(bundle, tmp_path):
+    write_starter(tmp_path / "main.py", bundle=str(bundle))
+    assert "reset" not in (tmp_path / "main.py").read_text()

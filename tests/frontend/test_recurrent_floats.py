@@ -85,6 +85,13 @@ def test_a_fused_lstm_in_floats_keeps_its_state(tmp_path):
         assert decibels(oracle.run(sample).outputs[0], found) > 26
 
 
+def test_a_fused_lstm_is_calibrated_on_each_sequence_alone():
+    path = CASES / "recurrent" / "keras2_fused.tflite"
+    samples = list(np.load(CASES / "recurrent" / "answers.npz")["inputs"][:8])
+    graphs = [import_model(path, Options(calibrate=each)) for each in (samples, samples[::-1])]
+    assert [node.tensor for node in graphs[0].nodes] == [node.tensor for node in graphs[1].nodes]
+
+
 @pytest.mark.parametrize("name", RECURRENT_CASES)
 def test_each_onnx_form_follows_onnxruntime(tmp_path, name):
     shape, make = RECURRENT_CASES[name]

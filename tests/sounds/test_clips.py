@@ -10,6 +10,8 @@ from rowcast_tools.sounds.files import read_sound
 from support import sounds
 from support.bundles import build
 from support.command_line import refusal, rowcast
+from support.oracle import Oracle
+from support.recurrent_ops import fused_lstm
 
 pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 LABELS = ("silence", "low", "high")
@@ -33,6 +35,26 @@ def test_every_width_and_count_of_channels_gives_the_same_samples(tmp_path, subt
     for channels in (1, 2, 6):
         path = saved(tmp_path / "Clip é.WAV", np.tile(given[:, None], channels), subtype=subtype)
         np.testing.assert_array_equal(read_sound(path), sound)
+
+
+def test_a_channel_that_is_silent_throughout_is_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_BLOCK_VALUES", 300)
+    sound = sounds.hard_sound(0) & -2
+    late = np.where(np.arange(len(sound)) < 5000, 0, sound)
+    for others, expected in (([0 * sound], sound), ([0 * sound, late], sound // 2 + late // 2)):
+        found = read_sound(saved(tmp_path / "a.wav", np.column_stack([*others, sound])))
+        np.testing.assert_array_equal(found, expected)
+    assert not read_sound(saved(tmp_path / "a.wav", np.zeros((900, 2)))).any()
+
+
+def test_a_fused_lstm_starts_afresh_on_each_window_as_it_slides(tmp_path):
+    model = fused_lstm(sounds.features_in((1, 10, 40)), 3).to_bytes()
+    bundle = build(tmp_path, model, microphone="microwakeword", hop_ms=20)
+    sound = sounds.hard_sound(0, 0.02)
+    windows = sounds.windows_of(sounds.levels_of(sounds.library_features(sound)), 10, 2)
+    (result,) = run_bundle(bundle.path, [sound])
+    expected = [Oracle(model).run(window[None]).outputs[0] for window in windows]
+    np.testing.assert_array_equal(result.outputs[0], expected)
 
 
 @pytest.mark.parametrize("rate", [8000, 22_050, 48_000])

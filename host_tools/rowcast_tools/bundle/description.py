@@ -249,6 +249,7 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
         state_bytes=graph.has_state
         and (place := contents.tables.state)
         and place.stop - place.start,
+        takes_sequences=graph.takes_sequences,
         taps=program.taps,
         by_rows=program.by_rows,
         decoder=program.decoder and program.decoder.name,

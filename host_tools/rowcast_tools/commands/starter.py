@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
+from ..bundle.container import open_bundle
 from ..device.install import Confirm
 from ..device.scripts import call
 from ..errors import RowcastError
 from ..files import PROGRAM, guard, write_whole
+from ..ir.report import Report
 from ..pictures.formats import SIZES, split_camera
 from ..targets.boards import Board, board_names
 from .boards import load_board
@@ -128,7 +131,10 @@ def write_starter(
     microphone: str | None = None,
 ) -> Starter:
     """Writes a program that runs `bundle` on each frame from `camera`, or on an I2S microphone."""
+    report = _report_of(Path(bundle))
     profile, bundle = load_board(board), Path(bundle).name
+    if report and not camera:
+        microphone = microphone or report["frames"].get("microphone")
     body, flags = _WITHOUT_CAMERA, list[str]()
     if camera and microphone:
         raise RowcastError("A network takes frames or sound. Give --camera or --microphone.")
@@ -138,6 +144,8 @@ def write_starter(
     if camera:
         adapted = camera_program(camera, profile.name, _FILL_IT_YOURSELF)
         body, flags = adapted.text, ["--camera", adapted.camera, *adapted.flags]
+    if not microphone:
+        body = _with_reset(body, report)
     body = body.lstrip().replace(_EXAMPLES_LOAD, f"net = {call('rowcast.load', bundle)}")
     command = shlex.join(
         ["rowcast", "deploy", "MODEL", "-o", bundle, *flags, "--main", str(output)]
@@ -152,6 +160,24 @@ def write_starter(
         "command": command,
         "spare_core": profile.cores > 1 and not microphone,
     }
+
+
+def _report_of(bundle: Path) -> Report | None:
+    """The bundle need not have been compiled yet."""
+    try:
+        return open_bundle(bundle).report
+    except RowcastError:
+        return None
+
+
+def _with_reset(body: str, report: Report | None) -> str:
+    if report and report.get("takes_sequences"):
+        line = "net.reset()  # Otherwise the LSTM goes on from the run before."
+    elif not report and body == _WITHOUT_CAMERA:
+        line = "# If the model is an LSTM that takes whole sequences, call net.reset() first."
+    else:
+        return body
+    return re.sub(r"(?m)^( *)(?=net\.run\()", rf"\1{line}\n\1", body)
 
 
 def _example(name: str) -> str:

@@ -148,6 +148,12 @@ class Graph:
     def has_state(self) -> bool:
         return not all(state.is_hint for _, state in self.states.values())
 
+    @property
+    def takes_sequences(self) -> bool:
+        """Whether all its state is only left over from the run before, and wants a reset."""
+        kept = [state for _, state in self.states.values() if not state.is_hint]
+        return bool(kept) and all(state.is_left_over for state in kept)
+
     def initial_states(self) -> States:
         return {key: state.fresh() for key, state in self.states.values()}
 

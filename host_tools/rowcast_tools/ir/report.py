@@ -220,5 +220,6 @@ class Report(TypedDict):
     decoder: NotRequired[str]
     region: NotRequired[Sequence[RegionReport]]
     state_bytes: NotRequired[int]  # only for a model with state; `ram` counts them in `tables`
+    takes_sequences: NotRequired[bool]  # each input is a whole one, so its state wants a reset
     hop_rows: NotRequired[int]
     slides: NotRequired[bool]

@@ -25,6 +25,9 @@ class State:
     # A run changes it all at once, and any run's values will do. So no run can spoil it, and
     # the model does not count as having state.
     is_hint: bool = False
+    # A run takes several steps of a recurrent layer, which are nearly always a whole sequence.
+    # TFLite Micro keeps the state all the same, though the model was trained to start afresh.
+    is_left_over: bool = False
 
     def fresh(self) -> StateBytes:
         return np.frombuffer(self.initial, np.uint8).copy()

@@ -15,13 +15,14 @@ from ..ir.graph import Graph, Node
 from ..ir.ops.elementwise import Frame, Reshape, quantize
 from ..ir.ops.features import QuantizeFeatures
 from ..ir.ops.movement import Gather
+from ..ir.ops.recurrent import LastingRecurrent
 from ..ir.ops.sound import FEATURE_COUNT, FEATURE_UNIT, BandLevels
 from ..ir.ops.state import History
 from ..ir.program import Program
 from ..ir.report import FramesReport, Listening
 from ..ir.tensors import STORED_OFFSET, Int8Array, Shape, Tensor
 from ..options import Options
-from ..sounds.front_ends import FEATURE_RANGE, FrontEnd, front_end_of
+from ..sounds.front_ends import FEATURE_RANGE, MOST_STREAMED_SLICES, FrontEnd, front_end_of
 
 _USUAL_SPAN = round(FEATURE_RANGE[1] * FEATURE_UNIT)  # the features that 256 levels cover
 _USUAL_TOPS = (24, 28)  # of an input that is quantised for the usual scaling
@@ -45,6 +46,8 @@ def attach_microphone(program: Program, options: Options) -> Program:
     wanted = model.nodes[model.input.node].tensor
     slices, is_by_bands = front_end.layout_of(wanted.shape)
     levels = _levels(front_end, model)
+    if model.takes_sequences and slices > MOST_STREAMED_SLICES:
+        model = _afresh(model)
     new = front_end.new_slices(slices, model.has_state, options.hop_ms)
 
     def features(rows: int) -> Tensor:
@@ -84,6 +87,15 @@ def attach_microphone(program: Program, options: Options) -> Program:
         listening=_listening(front_end, model, labels, slices, new),
     )
     return replace(program, graph=model.after(nodes), frames=frames, labels=labels, view=())
+
+
+def _afresh(model: Graph) -> Graph:
+    """The windows overlap, and nobody can call `reset` between them."""
+    nodes = (
+        replace(node, op=node.op.afresh()) if isinstance(node.op, LastingRecurrent) else node
+        for node in model.nodes
+    )
+    return replace(model, nodes=tuple(nodes))
 
 
 def _levels(front_end: FrontEnd, model: Graph) -> Int8Array:

@@ -45,6 +45,10 @@ def facts(name: str, report: Report) -> dict[str, str]:
         "Outputs": ", ".join(f"{p['dtype']} {dimensions(p['shape'])}" for p in report["outputs"]),
         **quantization_lines(report.get("quantization")),
     }
+    if "listening" in report["frames"]:
+        lines["Fires"] = _firing(report)
+    elif "state_bytes" in report:
+        lines["State"] = _state(report)
     if causes := report.get("inexact"):
         lines["Inexact"] = "\n".join(["Results are not bit-exact with TFLite Micro:", *causes])
     if "code" in report:
@@ -70,6 +74,24 @@ def facts(name: str, report: Report) -> dict[str, str]:
     if milliseconds(report["longest_call"]["cycles"], report) > report["plan"]["call_ms"]:
         lines["Note"] = f"{_longest_call(report)}, and cannot be split further."
     return lines
+
+
+def _state(report: Report) -> str:
+    if report.get("takes_sequences"):
+        return (
+            "its LSTM goes on from the run before, as in TFLite Micro. If each input is a whole "
+            "sequence, as in Keras, CALL net.reset() before each net.run()"
+        )
+    return f"{report['state_bytes']:,} bytes last from run to run, until net.reset()"
+
+
+def _firing(report: Report) -> str:
+    given = Listening(*report["frames"]["listening"])
+    if not given.words:
+        return "never, since its first output has no word's score. Use net.listener.on_step"
+    steps = max(1, given.mean_ms // given.hop_ms)
+    score = f"the mean of a word's last {steps} scores" if steps > 1 else "a word's score"
+    return f"when {score} passes {given.cutoff:g}"
 
 
 def _gain_of_two_cores(report: Report) -> float:

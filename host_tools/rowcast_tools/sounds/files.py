@@ -72,7 +72,7 @@ def _check_length(seconds: float) -> None:
 
 
 def _blocks_in(path: Path) -> Iterator[NDArray[np.float32]]:
-    """The mean of the file's channels, resampled."""
+    """The mean of the channels that are not silent throughout, resampled."""
     # These are slow to import, and most commands do not need them.
     import soundfile
     import soxr
@@ -82,10 +82,21 @@ def _blocks_in(path: Path) -> Iterator[NDArray[np.float32]]:
         if rate not in _RATES:
             raise RowcastError(f"its rate of {rate:,} Hz is not one for speech. Save it at 16 kHz.")
         _check_length(file.frames / rate)
+        frames, shares = _BLOCK_VALUES // file.channels, _shares_of_channels(file)
         resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
         while True:
-            block = file.read(_BLOCK_VALUES // file.channels, "float32", True).mean(axis=1)
+            block = file.read(frames, "float32", True) @ shares
             is_last = not block.size
             yield block if rate == SAMPLE_RATE else resampler.resample_chunk(block, is_last)
             if is_last:
                 return
+
+
+def _shares_of_channels(file: Any) -> NDArray[np.float32]:
+    """One microphone on a stereo input leaves a channel of zeros, which would halve its level."""
+    is_heard = np.full(file.channels, file.channels == 1)
+    while not is_heard.all() and (block := file.read(_BLOCK_VALUES // file.channels)).size:
+        is_heard |= block.any(axis=0)
+    if file.channels > 1:
+        file.seek(0)
+    return (is_heard / max(1, int(is_heard.sum()))).astype(np.float32)

@@ -22,7 +22,7 @@ from .files import Sound
 SAMPLES_PER_MS = SAMPLE_RATE // 1000
 FEATURE_RANGE = (0.0, 26.0)  # as a float model sees them
 _HIGHEST_FEATURE = 27.5  # Loud sound passes that range a little.
-_MOST_STREAMED_SLICES = 8  # No word is as short, so a model with no more does not slide.
+MOST_STREAMED_SLICES = 8  # No word is as short, so a model with no more does not slide.
 _MOST_MANIFEST_BYTES = 1 << 20
 _SLICES_AT_ONCE = 2000  # bounds the memory that the FFT takes
 
@@ -80,7 +80,7 @@ class FrontEnd(NamedTuple):
     def new_slices(self, slices: int, has_state: bool, hop_ms: int | str | None) -> int:
         """How many of the model's slices are new at each step."""
         if hop_ms is None:
-            return slices if has_state or slices <= _MOST_STREAMED_SLICES else 1
+            return slices if has_state or slices <= MOST_STREAMED_SLICES else 1
         whole = slices * self.slice_ms
         hop = int(hop_ms) if re.fullmatch(r"[0-9]{1,9}", str(hop_ms)) else 0
         if has_state and hop != whole:

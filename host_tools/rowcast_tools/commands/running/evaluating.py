@@ -56,6 +56,10 @@ def evaluate_bundle(
     # Automatic contrast learns from the frame before, which for a still scene is the same one.
     repeats = 2 if opened.report["frames"]["settings"].get("contrast") == "auto" else 1
     runs = [[*steps_of(each, opened.report)] for each in sources]
+    if opened.report.get("takes_sequences"):  # Each tensor of a stack is then a sample of its own.
+        truths = [truth for truth, steps in zip(truths, runs, strict=True) for _ in steps]
+        sources = [step for steps in runs for step in steps]
+        runs = [[each] for each in sources]
     runs = [steps * repeats if len(steps) == 1 else steps for steps in runs]
     results = run_bundle(bundle, [step for steps in runs for step in steps], on, progress)
     answers: dict[str, Counter[str]] = {truth.name: Counter() for truth in sorted(truths)}

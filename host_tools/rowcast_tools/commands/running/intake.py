@@ -84,7 +84,7 @@ def expand_inputs(inputs: Iterable[Input], report: Report) -> list[Input]:
 
 
 def steps_of(source: Input, report: Report) -> Sequence[Input]:
-    """The runs that one input makes, which are several only for a sequence."""
+    """The runs that one input makes, which are several only for a stack."""
     if "state_bytes" not in report or takes_sound(report):
         return [source]
     if isinstance(source, np.ndarray):
@@ -93,6 +93,8 @@ def steps_of(source: Input, report: Report) -> Sequence[Input]:
         steps = inputs_of(report).steps_of(Path(source))
     else:
         steps = []
+    if report.get("takes_sequences"):
+        steps = [step._replace(follows=False) for step in steps]
     return steps if len(steps) > 1 else [source]
 
 

@@ -34,7 +34,8 @@ def run_bundle(
     `aim` holds the arguments of `net.warp.crop`.
 
     A model with state is reset before each input, unless `carry_state` is set. A stack of tensors
-    is one sequence, and gives a result for each step.
+    gives a result for each. They are the steps of one sequence, unless each is a whole sequence
+    for a fused LSTM.
 
     With a microphone, an input is a clip: a path, or samples at 16 kHz. Each starts afresh, and
     `cutoff` replaces the bundle's own.

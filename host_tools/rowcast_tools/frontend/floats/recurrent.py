@@ -146,6 +146,9 @@ class Recurrent(Operation):
 class LastingRecurrent(Recurrent, Remembering):
     """Each run goes on from where the one before it ended. It remembers result and cell."""
 
+    def is_left_over(self, result: Sequence[int]) -> bool:
+        return result[1] > 1
+
     def evaluate(self, *values: Floats) -> Any:
         return self.states(values[0], *self.memory.held)[0]
 

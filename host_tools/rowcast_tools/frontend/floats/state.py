@@ -37,13 +37,21 @@ class Remembering(Operation):
 
     memory: Memory
 
+    def is_left_over(self, result: Dimensions) -> bool:
+        """This means what it does for an int8 op's `State`."""
+        return False
+
     @abstractmethod
     def kept(self, result: Floats, *values: Floats) -> Floats:
         """What the memory holds after a run with this result and these sources."""
 
 
-def has_state(network: Network) -> bool:
-    return any(isinstance(step.operation, Remembering) for step in network.steps)
+def is_streaming(network: Network) -> bool:
+    """Whether each run should go on from the one before it."""
+    return any(
+        isinstance(step.operation, Remembering) and not step.operation.is_left_over(step.dimensions)
+        for step in network.steps
+    )
 
 
 def reset(network: Network) -> None:

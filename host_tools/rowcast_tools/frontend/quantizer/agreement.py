@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -133,11 +133,12 @@ def agreement(
     quantized: Quantized,
     samples: Iterable[NDArray[Any]],
     labelled: Labelled | None,
-    starts: Container[int] = (),
+    starts: Collection[int] = (),
 ) -> Agreement:
     """Runs both on the samples. The int8 side has the board's exact arithmetic.
 
-    With state, `starts` are the numbers of the samples that begin a sequence.
+    With state, `starts` are the numbers of the samples that begin a sequence. Without them,
+    every sample does.
     """
     graph = quantized.graph
     layers = {step: _Tally() for step in quantized.nodes}
@@ -148,7 +149,7 @@ def agreement(
     blame, count = Blame(network, calibration.scales), 0
     states = graph.initial_states()
     for sample in samples:
-        states = graph.initial_states() if count in starts else states
+        states = graph.initial_states() if count in starts or not starts else states
         count += 1
         wanted = network.evaluate(sample)
         levels = graph.evaluate(sample.astype(sample.dtype.newbyteorder("<")).tobytes(), states)

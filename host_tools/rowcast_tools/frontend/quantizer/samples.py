@@ -122,7 +122,7 @@ class Samples:
         self.found = len(readers)
         self._readers: list[Callable[[], NDArray[Any]]] = evenly(readers, MAX_SAMPLES)
         self.starts: Collection[int] = ()  # with state, the samples that begin a sequence
-        if state.has_state(network):
+        if state.is_streaming(network):
             sequences = _sequences(origins or [None] * len(readers))
             self._readers = [readers[at] for sequence in sequences for at in sequence]
             self.starts = set(accumulate(map(len, sequences), initial=0))

@@ -296,7 +296,11 @@ class LastingRecurrent(StatefulOp, Recurrent):
     def state(self, sources: Tensors, result: Tensor) -> State:
         channels = result.shape.channels
         hidden = to_stored(np.full(channels, self.hidden.zero_point))
-        return State(padded(hidden) + bytes(4 * channels))
+        return State(padded(hidden) + bytes(4 * channels), is_left_over=result.shape.height > 1)
+
+    def afresh(self) -> Recurrent:
+        """The same layer, as if it were reset before each run."""
+        return Recurrent(**{name: getattr(self, name) for name in self.__dataclass_fields__})
 
     def advance(
         self, values: Arrays, sources: Tensors, result: Tensor, state: StateBytes
