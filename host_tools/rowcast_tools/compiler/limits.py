@@ -21,7 +21,7 @@ from ..targets.costs import costs_of
 UNLIMITED = 1 << layout.REGION_SHIFT
 _DEFAULT_TOLERANCE = 0.05
 _PSRAM_TOLERANCE = 0.01  # There is RAM to spare.
-_TWO_CORE_TOLERANCE = 0.02  # the user has asked for speed
+_EAGER_TOLERANCE = 0.02  # The user has asked for two cores, or the network never stops listening.
 _BUDGET_TOLERANCE = 0.002  # the user offers this RAM, so even a small gain in speed may use it
 CALLER_BYTES = 8192  # left for the user's own program
 _ESTIMATE_MARGIN = 0.45  # some layers take twice their estimate
@@ -51,7 +51,8 @@ def budgets_of(program: Program, board: Board, options: PlanningOptions) -> list
     block = UNLIMITED if options.pieces else board.largest_block_bytes or UNLIMITED
     if options.ram is None and options.arena is None:
         tolerance = _PSRAM_TOLERANCE if board.psram_bytes else _DEFAULT_TOLERANCE
-        tolerance = _TWO_CORE_TOLERANCE if cores_of(board, options) > 1 else tolerance
+        if cores_of(board, options) > 1 or options.microphone:
+            tolerance = _EAGER_TOLERANCE
         frame = program.graph.frame_shape.size * (options.source == "buffer")
         beside = block if block == UNLIMITED else board.block_beside(frame)
         roomy = board.heap_bytes - frame - CALLER_BYTES
