@@ -165,6 +165,12 @@ def test_a_wide_base_loses_the_filters_that_the_new_layer_can_do_without(photos,
     assert (256 * result.scores[0].ravel() == wanted + 128).all()
 
 
+def test_each_stage_s_progress_comes_to_its_end(base, photos, tmp_path):
+    steps, pixels = [], PixelOptions(**PIXELS)
+    train_model(photos, tmp_path / "m.onnx", base, None, pixels, lambda *step: steps.append(step))
+    assert steps == [(done + 1, total) for total in (30, 24 * 8) for done in range(total)]
+
+
 def test_a_narrowed_layer_gives_much_the_same_scores():
     random = np.random.default_rng(0)
     causes = random.normal(size=(300, 20))

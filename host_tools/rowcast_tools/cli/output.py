@@ -61,8 +61,16 @@ def _bar(description: str) -> Iterator[Callable[[int, int], None]]:
 def progress(description: str) -> Iterator[Callable[[int, int], None]]:
     """Yields `update(done, total)`. The bar shows only on a terminal.
 
-    It appears with the first update, so that it does not hide a question to the user.
+    It appears with the first update, so that it does not hide a question to the user. It goes when
+    it is full, so that another may show before any next stage.
     """
     with ExitStack() as stack:
         bar = cache(lambda: stack.enter_context(_bar(description)))
-        yield lambda done, total: bar()(done, total)
+
+        def update(done: int, total: int) -> None:
+            bar()(done, total)
+            if done == total:
+                stack.close()
+                bar.cache_clear()
+
+        yield update

@@ -48,7 +48,10 @@ def train_model(
     pixels: PixelOptions | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Training:
-    """`folder` has a subfolder of photos for each class. `pixels` says what `base` takes."""
+    """`folder` has a subfolder of photos for each class. `pixels` says what `base` takes.
+
+    `progress` counts up twice: through the photos that are read, and the views that are learned.
+    """
     try:
         from .base import load_base
         from .default_base import NAME, fetch_weights
@@ -60,15 +63,12 @@ def train_model(
     options = _options_for(base, size, pixels or PixelOptions())
     guard(TRAINED_MODEL, output, inputs=[base])
     labels, photos = find_photos(Path(folder))
-    fewest_views, done = 1 if len(photos) > _VARIED_ENOUGH else 2, count(1)
+    fewest_views = 1 if len(photos) > _VARIED_ENOUGH else 2
     views = int(np.clip(_VIEWS_IN_ALL // len(photos) + 1, fewest_views, _MOST_VIEWS))
     if base is None:
         fetch_weights()  # Reading the photos can take minutes, so any failure comes first.
-
-    def step() -> None:
-        progress(next(done), len(photos) * (views + 1))
-
-    learned, held = split(photos, step)
+    done = count(1)
+    learned, held = split(photos, lambda: progress(next(done), len(photos)))
     nodes, is_bgr = load_base(None if base is None else Path(base), size, options, learned)
     graph, shape = _read(onnx_file(nodes, is_bgr)), nodes[0].tensor.shape
     random, rows = np.random.default_rng(0), []
@@ -76,7 +76,7 @@ def train_model(
         picture = photo.open(2 * max(shape))
         for view in range(views):
             rows.append(_run(graph, varied(picture, random) if view else picture))
-            step()
+            progress(len(rows), len(learned) * views)
     # The file's output has its channels first, and a node has them last.
     height, width, _ = nodes[-1].tensor.shape
     features = (

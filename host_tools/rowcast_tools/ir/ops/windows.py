@@ -57,7 +57,9 @@ class WindowOp(Op):
     ) -> Iterator[NDArray[np.int64]]:
         """For each tap in row order, the source value under it at every result position."""
         padding = [*self.padding(Shape(*values.shape), result), (0, 0)]
-        padded = np.pad(values.astype(np.int64), padding, constant_values=fill)
+        padded = values.astype(np.int64)
+        if any(map(any, padding)):  # np.pad is slow even when it adds nothing.
+            padded = np.pad(padded, padding, constant_values=fill)
         rows, columns = self.window.rows, self.window.columns
         for top in range(0, rows.extent, rows.dilation):
             for left in range(0, columns.extent, columns.dilation):
