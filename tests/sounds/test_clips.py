@@ -57,6 +57,23 @@ def test_a_fused_lstm_starts_afresh_on_each_window_as_it_slides(tmp_path):
     np.testing.assert_array_equal(result.outputs[0], expected)
 
 
+@pytest.mark.parametrize("length", [bytes(4), b"\xff" * 4])
+def test_a_streamed_file_needs_no_length(tmp_path, length):
+    sound, path = sounds.hard_sound(0), tmp_path / "a.wav"
+    data = saved(path, sound).read_bytes()
+    path.write_bytes(data[:4] + length + data[8:40] + length + data[44:])
+    np.testing.assert_array_equal(read_sound(path), sound)
+
+
+def test_bare_samples_are_not_taken_for_mpeg(tmp_path):
+    sound = np.tile(np.int16([-1, 16, *[0] * 14]), 99)
+    for name in ("a.pcm", "a.wav"):
+        sound.tofile(tmp_path / name)
+    np.testing.assert_array_equal(read_sound(tmp_path / "a.pcm"), sound)
+    with pytest.raises(RowcastError, match="no header"):
+        read_sound(tmp_path / "a.wav")
+
+
 @pytest.mark.parametrize("rate", [8000, 22_050, 48_000])
 def test_other_rates_are_resampled(tmp_path, monkeypatch, rate):
     monkeypatch.setattr(files, "_BLOCK_VALUES", 1000)

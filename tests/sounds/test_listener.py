@@ -9,7 +9,8 @@ import pytest
 
 import rowcast
 from rowcast.listening import fires, trigger_for
-from rowcast_tools import write_starter
+from rowcast_tools import Options, RowcastError, plan_together, write_starter
+from rowcast_tools.reports.bundles import facts
 from support import sounds
 from support.bundles import build
 from support.cameras import on_micropython
@@ -105,6 +106,30 @@ def test_a_manifest_names_the_word_and_sets_the_cutoff_and_the_step(tmp_path):
     bundle = build(tmp_path, sounds.streaming(slices=1).to_bytes(), **options)
     assert bundle.labels == ["Hey Dé"]
     assert bundle.manifest["listener"][:4] == [0.6, 200, 1000, 20]
+
+
+def test_a_wake_word_of_one_slice_must_say_how_far_apart_they_are(tmp_path):
+    model = sounds.streaming(slices=1).quantize("uint8").to_bytes()
+    with pytest.raises(RowcastError, match="version 1"):
+        build(tmp_path, model, microphone="microwakeword")
+    assert (
+        build(tmp_path, model, microphone="microwakeword", hop_ms=10).manifest["listener"][3] == 10
+    )
+
+
+def test_two_models_do_not_share_one_manifest(tmp_path):
+    options = Options(microphone="microwakeword", wake_manifest="word.json")
+    with pytest.raises(RowcastError, match="describes one model"):
+        plan_together(["a.tflite", "b.tflite"], tmp_path, options)
+
+
+@pytest.mark.parametrize("has_softmax", [False, True])
+def test_the_summary_doubts_a_cutoff_for_logits(tmp_path, has_softmax):
+    flow = sounds.streaming(3).softmax() if has_softmax else sounds.streaming(3)
+    line = facts("net", build(tmp_path, flow.to_bytes(), microphone="microwakeword").report)[
+        "Fires"
+    ]
+    assert "last 5 scores passes 0.97" in line and ("NOT probabilities" in line) != has_softmax
 
 
 def test_the_example_hears_each_word_from_i2s(tmp_path):

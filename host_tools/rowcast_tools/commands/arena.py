@@ -89,6 +89,12 @@ def plan_together(
     for member in models:
         if [each.resolve() for each in bundles].count(member.bundle.resolve()) > 1:
             raise RowcastError(f"Two networks would both be {member.bundle}. Rename one's file.")
+    manifests = [each.options.wake_manifest for each in models if each.options.wake_manifest]
+    if len(set(map(Path, manifests))) < len(manifests):
+        raise RowcastError(
+            "--wake-manifest describes one model, and would give them all its word and cutoff. "
+            "Compile each with its own, and give `rowcast arena` the bundles."
+        )
     inputs = [path for each in members for path in (each.source, each.options.labels)]
     guard(BUNDLE, *(member.bundle for member in models), inputs=inputs)
     for member, plan in zip(members, _choose(members, board, options.ram), strict=True):

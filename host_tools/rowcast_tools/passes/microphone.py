@@ -50,6 +50,15 @@ def attach_microphone(program: Program, options: Options) -> Program:
         model = _afresh(model)
     new = front_end.new_slices(slices, model.has_state, options.hop_ms)
 
+    is_wake_word = model.has_state and model.outputs[0].dtype == "uint8"
+    is_told = options.wake_manifest or options.hop_ms or front_end.is_signal_ops
+    if is_wake_word and slices == 1 and not is_told:
+        raise RowcastError(
+            "This looks like a microWakeWord model of version 1, which hears nothing unless its "
+            "slices are 20 ms apart. Give its JSON file with --wake-manifest. If it was trained on "
+            "slices 10 ms apart, add --hop-ms 10 instead."
+        )
+
     def features(rows: int) -> Tensor:
         is_by_rows = wanted.shape.row_bytes == BANDS
         row = wanted.shape[1:] if is_by_rows else (1, BANDS)

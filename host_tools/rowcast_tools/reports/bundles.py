@@ -91,7 +91,13 @@ def _firing(report: Report) -> str:
         return "never, since its first output has no word's score. Use net.listener.on_step"
     steps = max(1, given.mean_ms // given.hop_ms)
     score = f"the mean of a word's last {steps} scores" if steps > 1 else "a word's score"
-    return f"when {score} passes {given.cutoff:g}"
+    port = report["outputs"][0]
+    low, high = ((end - port["zero_point"]) * port["scale"] for end in (-128, 127))
+    doubt = (
+        f". But its scores span {low:.3g} to {high:.3g}, and are NOT probabilities. End the model "
+        "with a softmax or a sigmoid, or choose a cutoff with net.listener.set()"
+    )
+    return f"when {score} passes {given.cutoff:g}" + doubt * (low < -0.1 or high > 1.1)
 
 
 def _gain_of_two_cores(report: Report) -> float:
@@ -154,7 +160,9 @@ def _work(report: Report) -> str:
 
 
 def core_share(share: float) -> str:
-    remedy = ", so it CANNOT keep up. Give a longer --hop-ms, or use a quicker board or model"
+    remedy = (
+        ", so it CANNOT keep up. Use a quicker board or model, or if it slides, a longer --hop-ms"
+    )
     return f"{share:.1%} of one core" + remedy * (share >= 1)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import ExitStack
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from ..errors import RowcastError
 Sound = NDArray[np.int16]
 
 SOUND_SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff")
+RAW_SUFFIXES = (".raw", ".pcm")
 MOST_SECONDS = 3600
 _RATES = range(4000, 768_001)
 _BLOCK_VALUES = 1 << 20
@@ -24,11 +27,11 @@ _LOUDEST = 16  # Float files may pass full scale a little, but not by this facto
 
 
 def read_sound(path: Path) -> Sound:
-    """A .raw file holds the samples themselves, and an .npy file an array of them."""
+    """A .raw or .pcm file holds the samples themselves, and an .npy file an array of them."""
     try:
         if path.suffix.lower() == ".npy":
             return sound_of(np.load(path, mmap_mode="r"))
-        if path.suffix.lower() == ".raw":
+        if path.suffix.lower() in RAW_SUFFIXES:
             _check_length(path.stat().st_size / (2 * SAMPLE_RATE))
             return sound_of(path.read_bytes())
         return np.concatenate([np.zeros(0, np.int16), *map(sound_of, _blocks_in(path))])
@@ -77,10 +80,20 @@ def _blocks_in(path: Path) -> Iterator[NDArray[np.float32]]:
     import soundfile
     import soxr
 
-    with path.open("rb") as stream, soundfile.SoundFile(stream) as file:
+    with path.open("rb") as stream, ExitStack() as opened:
+        file = opened.enter_context(soundfile.SoundFile(stream))
+        if file.subtype == "MPEG_LAYER_I":  # Bare samples that start with -1 look like this.
+            raise RowcastError(
+                "it has no header. If it holds 16-bit samples at 16 kHz, name it .raw."
+            )
         rate = file.samplerate
         if rate not in _RATES:
             raise RowcastError(f"its rate of {rate:,} Hz is not one for speech. Save it at 16 kHz.")
+        if not file.frames:
+            # A recorder that streams may never go back to write the length.
+            _check_length(path.stat().st_size / (4 * rate * file.channels))
+            endless = path.read_bytes().replace(b"data\0\0\0\0", b"data\xff\xff\xff\xff", 1)
+            file = opened.enter_context(soundfile.SoundFile(BytesIO(endless)))
         _check_length(file.frames / rate)
         frames, shares = _BLOCK_VALUES // file.channels, _shares_of_channels(file)
         resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)

@@ -34,7 +34,7 @@ from ...pictures.geometry import geometry_of
 from ...pictures.inputs import INPUT_SUFFIXES, files_in, fitted, read_frame, read_raw_frame
 from ...pictures.tensors import Inputs, Sample, Tensors
 from ...pictures.tones import ASK_FOR_RANGE, normalisation_of
-from ...sounds.files import SOUND_SUFFIXES
+from ...sounds.files import RAW_SUFFIXES, SOUND_SUFFIXES
 from .aiming import View
 from .hearing import frames_of_clip, takes_sound
 
@@ -53,7 +53,7 @@ def inputs_of(report: Report) -> Inputs:
 
 def suffixes_of(report: Report) -> tuple[str, ...]:
     """The kinds of file that count in a folder of inputs."""
-    return (*SOUND_SUFFIXES, ".npy", ".raw") if takes_sound(report) else INPUT_SUFFIXES
+    return (*SOUND_SUFFIXES, *RAW_SUFFIXES, ".npy") if takes_sound(report) else INPUT_SUFFIXES
 
 
 def tables_in(path: Path, report: Report) -> list[Path]:
