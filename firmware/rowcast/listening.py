@@ -42,7 +42,7 @@ def _gather(at: int, place: int, source: ptr8, split: ptr8, frame: ptr16, job: p
     place = job[layout.GATHER_FILLED]
     if count > end - place:
         count = end - place
-    following = count * width + at
+    following: int = count * width + at
     held = job[layout.GATHER_SPLIT]
     if held or not count:  # A sample that lies in several chunks comes a byte at a time.
         split[held] = source[at]

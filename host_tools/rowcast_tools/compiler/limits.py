@@ -51,7 +51,7 @@ def budgets_of(program: Program, board: Board, options: PlanningOptions) -> list
     block = UNLIMITED if options.pieces else board.largest_block_bytes or UNLIMITED
     if options.ram is None and options.arena is None:
         tolerance = _PSRAM_TOLERANCE if board.psram_bytes else _DEFAULT_TOLERANCE
-        if cores_of(board, options) > 1 or options.microphone:
+        if cores_of(board, options) > 1 or "microphone" in (program.frames or ()):
             tolerance = _EAGER_TOLERANCE
         frame = program.graph.frame_shape.size * (options.source == "buffer")
         beside = block if block == UNLIMITED else board.block_beside(frame)
