@@ -56,7 +56,8 @@ def _frame_fits_nowhere(chosen: Planned, options: Options) -> bool:
     """Whether a default plan needs a whole frame on an ESP32, which has no RAM but its pools."""
     is_default = options.source == "buffer" and options.ram is None and options.arena is None
     board, frame = chosen.board, chosen.graph.frame_shape.size
-    return is_default and chosen.plan.rules.buffered and board.is_esp32 and frame > board.heap_bytes
+    has_room = frame + chosen.ram_bytes <= board.heap_bytes
+    return is_default and chosen.plan.rules.buffered and board.is_esp32 and not has_room
 
 
 def _with_weights_in_psram(board: Board, options: Options) -> list[Options]:

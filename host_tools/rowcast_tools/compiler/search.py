@@ -136,7 +136,8 @@ def _refusal(candidates: Candidates, budget: Budget) -> RowcastError:
     hints = ["--weights file"] if candidate.smallest.ram["weights"] else []
     hints += ["--weights mapped"] if board.weights == "mapped" and not rules.mapped else []
     hints += [] if options.method == "auto" else ["--method auto"]
-    has_room = not board.is_esp32 or program.graph.frame_shape.size <= board.heap_bytes
+    largest = board.largest_block_bytes or board.heap_bytes
+    has_room = not board.is_esp32 or program.graph.frame_shape.size <= largest
     hints += ["--source buffer"] if options.source == "stream" and has_room else []
     hints += ["--pieces"] if budget.block < arena else []
     hints += ["larger --pieces"] if rules.piece_bytes else []
