@@ -17,6 +17,7 @@ from PIL import Image
 import rowcast_tools
 from rowcast_tools import Options, RowcastError, train_model
 from rowcast_tools.cli import main
+from rowcast_tools.commands.training import train as training_module
 from rowcast_tools.commands.training.base import load_base
 from rowcast_tools.commands.training.head import fit, narrowed
 from rowcast_tools.commands.training.onnx_writer import onnx_file
@@ -165,10 +166,15 @@ def test_a_wide_base_loses_the_filters_that_the_new_layer_can_do_without(photos,
     assert (256 * result.scores[0].ravel() == wanted + 128).all()
 
 
-def test_each_stage_s_progress_comes_to_its_end(base, photos, tmp_path):
+@pytest.mark.parametrize(("enough", "views"), [(30, 2), (29, 1)])
+def test_progress_counts_the_photos_and_then_their_views(
+    enough, views, base, photos, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(training_module, "_VIEWS_IN_ALL", 0)
+    monkeypatch.setattr(training_module, "_VARIED_ENOUGH", enough)
     steps, pixels = [], PixelOptions(**PIXELS)
     train_model(photos, tmp_path / "m.onnx", base, None, pixels, lambda *step: steps.append(step))
-    assert steps == [(done + 1, total) for total in (30, 24 * 8) for done in range(total)]
+    assert steps == [(done + 1, total) for total in (30, 24 * views) for done in range(total)]
 
 
 def test_a_narrowed_layer_gives_much_the_same_scores():
