@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from model_making.flow import Flow
 from rowcast_tools import evaluate_bundle, run_bundle, write_starter
 from rowcast_tools.cli import main
 from rowcast_tools.commands.running import run
@@ -91,3 +92,12 @@ def test_a_fused_lstm_of_several_steps_takes_each_input_as_a_whole_sequence(tmp_
 def test_a_streaming_model_is_not_told_to_reset(bundle, tmp_path):
     write_starter(tmp_path / "main.py", bundle=str(bundle))
     assert "reset" not in (tmp_path / "main.py").read_text()
+
+
+def test_a_camera_feeds_a_model_that_takes_a_picture_s_rows_as_steps(tmp_path):
+    flow = Flow.start(np.repeat([0.0, 1.0], 60).reshape(2, 1, 4, 5, 3), "int8")
+    model = fused_lstm(flow.reshape(1, 4, 15), 3).to_bytes()
+    pixels = np.random.default_rng(0).integers(256, size=(1, 4, 5, 3), dtype=np.uint8)
+    bundle = build(tmp_path, model, camera="rgb888:5x4")
+    expected = Oracle(model).run((pixels ^ 128).view(np.int8)).outputs[0]
+    assert outputs(bundle.path, [pixels.tobytes()]) == [expected.tolist()]

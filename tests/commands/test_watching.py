@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import rowcast_tools
+from model_making.flow import Flow
 from rowcast_tools import RowcastError, watch_camera
 from rowcast_tools.commands.preview import frame_picture
 from rowcast_tools.device import relay
@@ -22,6 +23,7 @@ from rowcast_tools.pictures.formats import parse_camera
 from support.bundles import build
 from support.cameras import mirror
 from support.deploying import checksums
+from support.recurrent_ops import fused_lstm
 from support.watching import (
     OV7670,
     camera_board,
@@ -107,6 +109,22 @@ def test_the_board_s_own_bundle_answers(new_board, tmp_path, preset, driver, sou
     assert shown["bundle"] == "net.rcb" and shown["network_ms"] is not None
     assert difference(Image.open(saved), scene(parse_camera(preset))) < 3
     assert checksums(board) == before
+
+
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_a_fused_lstm_starts_afresh_on_each_frame(new_board, tmp_path, is_installed):
+    board, samples = camera_board(new_board), np.repeat([0.0, 1.0], 48).reshape(2, 1, 4, 4, 3)
+    rows = Flow.start(samples, "int8").reshape(1, 2, 24)
+    model = fused_lstm(rows, 4, gain=0.1).reshape(1, -1).to_bytes()
+    bundle = build(tmp_path, model, camera=OV7670, board="unix").path
+    if is_installed:
+        install(board, bundle)
+    fresh, later = rowcast_tools.run_bundle(bundle, [frame_for(OV7670)] * 2, carry_state=True)
+    assert fresh.score != later.score
+    with watch_camera(bundle, board.port) as watch:
+        shown = until(watch, lambda state: state["live"] and state["live"]["number"] > 1)["live"]
+    assert shown["drawing"]["answers"][0]["score"] == pytest.approx(fresh.score)
+    assert (shown["network_ms"] is not None) == is_installed
 
 
 def test_a_thermal_camera_needs_its_range(new_board):

@@ -145,7 +145,8 @@ class Relay:
         if not self._has_runtime:
             return "it has no runtime, which `rowcast flash` installs"
         self._silence = frame_seconds(bundle)
-        opening = call("relay.open", path, len(bundle.report["outputs"]))
+        resets = bundle.report.get("takes_sequences", False)
+        opening = call("relay.open", path, len(bundle.report["outputs"]), resets)
         problem: str | None = self._connection.evaluate(opening, self._silence)
         return problem
 

@@ -33,7 +33,7 @@ from ...pictures.formats import Camera, parse_camera
 from ...pictures.inputs import files_in
 from ...pictures.settings import thermal_range
 from ..running.intake import Intake
-from ..running.local import RefusedFrame, run_in_emulator
+from ..running.local import RESET, RefusedFrame, run_in_emulator
 from ..starter import camera_program
 from ..training.photos import Photo
 
@@ -76,9 +76,15 @@ class _Emulator:
         self._bundle = bundle
         self._runs: Iterator[list[bytes]] | None = None
 
+    def _frames(self) -> Iterator[bytes]:
+        while True:
+            if self._bundle.report.get("takes_sequences"):
+                yield RESET
+            yield self._frame
+
     def answered(self, capture: Capture) -> Capture:
         self._frame = capture.frame
-        self._runs = self._runs or run_in_emulator(self._bundle, iter(lambda: self._frame, None))
+        self._runs = self._runs or run_in_emulator(self._bundle, self._frames())
         try:
             return capture._replace(outputs=next(self._runs))
         except RefusedFrame as error:

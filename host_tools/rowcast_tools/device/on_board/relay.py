@@ -57,12 +57,12 @@ class Relay:
         self._rowcast: Any = __import__("rowcast")
         self._load = self._rowcast.load
         self._net: Any = None
-        self._outputs = 0
+        self._outputs, self._resets = 0, False
 
-    def open(self, path: str, outputs: int) -> "str | None":
+    def open(self, path: str, outputs: int, resets: bool) -> "str | None":
         """Returns why the bundle does not load, if it does not."""
         try:
-            self._net, self._outputs = self._load(path), outputs
+            self._net, self._outputs, self._resets = self._load(path), outputs, resets
         except Exception as error:
             return str(error)
         return None
@@ -96,6 +96,8 @@ class Relay:
             self._stream, self.ends_with_frame = frame, getattr(frame, "ends_with_frame", False)
         else:
             self._take(frame, 1 << 28)
+        if self._resets:
+            net.reset()
         self._aside, began = 0, clock.ticks_us()
         try:
             if net:
@@ -160,6 +162,10 @@ class Relay:
         began = clock.ticks_us()
         sys.stdout.write(line)
         self._sending += clock.ticks_diff(clock.ticks_us(), began)
+
+    def reset(self) -> None:
+        if self._net:
+            self._net.reset()
 
     def top(self, index: int = 0) -> "Any":
         return self._net.top(index) if self._net else ("", 0.0)

@@ -144,7 +144,17 @@ def _picture_tensor(model: Graph, camera: Camera | None) -> Tensor | None:
     if isinstance(model.nodes[model.input.node].op, QuantizeFeatures):
         return None
     if sum(side > 1 for side in model.input.shape) > 1:
-        return tensor if tensor.shape.channels in _NATIVE_FORMATS else None
+        if tensor.shape.channels in _NATIVE_FORMATS:
+            return tensor
+        # Its first reader may have reshaped it, as a dense or a recurrent layer does.
+        batch, *sides = model.input.shape
+        is_picture = batch == 1 and len(sides) == 3 and sides[2] in _NATIVE_FORMATS
+        is_planar = isinstance(model.nodes[model.input.node].op, Planes)
+        return (
+            replace(tensor, shape=Shape(*sides))
+            if camera and is_picture and not is_planar
+            else None
+        )
     if tensor.shape.height > 1 and tensor.shape.channels in _NATIVE_FORMATS:
         return tensor
     # A flat input has no sides of its own, so it takes the camera's.
