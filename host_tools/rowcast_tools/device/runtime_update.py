@@ -40,6 +40,7 @@ _STAMP, _MAX_STAMP_BYTES = f"{_PACKAGE}/stamp.py", 4096
 _ARCHIVE = f"{_PACKAGE}/{archive.FILE}"
 _LARGE_HOOK = "warp"  # Where flash is short, its modules are on demand too.
 _SMALL_FLASH_BYTES = 256 << 10
+_FILES_A_REPLY = 16
 _SMALL_BLOCK_BYTES = 1024  # With blocks so small, stubs would waste more than an archive saves.
 _DROPPED_SINCE_FIRST_RELEASE = ("desktop_viper", "engine", "loader")
 
@@ -108,6 +109,18 @@ class Imported(NamedTuple):
         return self.stamp == digest()
 
 
+def _measure_under(storage: Storage, folder: str) -> dict[str, tuple[int, int]]:
+    """Each file's size and checksum. Reading files fragments the heap, so replies must be short."""
+    names = storage.ask("names_in", folder)
+    found: dict[str, tuple[int, int]] = {}
+    for start in range(0, len(names), _FILES_A_REPLY):
+        some = names[start : start + _FILES_A_REPLY]
+        for name, size in zip(some, storage.ask("measure_some", folder, some), strict=True):
+            path = f"{folder}/{name}"
+            found |= {path: size} if size else _measure_under(storage, path)
+    return found
+
+
 def imported_runtime(storage: Storage) -> Imported:
     return Imported(*storage.ask("imported_runtime"))
 
@@ -160,7 +173,7 @@ class RuntimeUpdate:
         self.found = imported_runtime(storage)
         self._space = storage.space(library)
         self._is_elsewhere = posixpath.dirname(self.found.path or f"{self.folder}/") != self.folder
-        measured = {} if self._is_elsewhere else storage.ask("measure_under", self.folder)
+        measured = {} if self._is_elsewhere else _measure_under(storage, self.folder)
         self._present = {path.removeprefix(f"{library}/"): each for path, each in measured.items()}
         self._ours = _stamped_files(storage, library)
         if self._is_elsewhere:

@@ -65,12 +65,10 @@ def names_in(folder: str) -> "list[str]":
     return os.listdir(folder) if is_folder(folder) else []
 
 
-def measure_under(folder: str) -> "dict[str, tuple[int, int]]":
-    found = {}
-    for name in names_in(folder):
-        path = folder + "/" + name
-        found.update(measure_under(path) if is_folder(path) else {path: measure(path)})
-    return found
+def measure_some(folder: str, names: "list[str]") -> "list[tuple[int, int] | None]":
+    """A subfolder gives None."""
+    paths = (folder + "/" + name for name in names)
+    return [None if is_folder(path) else measure(path) for path in paths]
 
 
 def make_parent(path: str) -> None:
