@@ -86,10 +86,13 @@ def scribble():
     chain, size = None, 4096
     while size:
         try:
-            chain = (chain, b"\\xff" * size)
+            chain = [chain, b"\\xff" * size]
         except MemoryError:
             size //= 8
-    chain = None
+    while chain:  # A stale pointer to one link would otherwise keep all those before it.
+        link = chain
+        chain = link[0]
+        link[0] = link[1] = None
     gc.collect()
 """
 
@@ -259,6 +262,7 @@ def test_running_out_of_memory_at_load_leaves_the_board_usable(bench, share):
     left = int(share * bundle.report["arena_bytes"])
     with bench.holding(bundle.path.read_bytes()) as connection:
         connection.execute(f"{LEAVE}{LOAD_TWICE}")
+        bench.take_executable_ram(connection)
         message = connection.evaluate(f"load_twice({left})")
     figures = list(map(int, re.findall(r"\d+", message)))
     free = int(re.search(r"(\d+)( bytes)? were free", message)[1])

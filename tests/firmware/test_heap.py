@@ -70,6 +70,7 @@ def assert_runs_within_its_ram(bench, bundle):
     free = bundle.report["ram_bytes"]
     with bench.holding(bundle.path.read_bytes()) as connection:
         connection.execute(f"{WITHIN}frame = bytes({size})")
+        free -= bench.take_executable_ram(connection)
         assert connection.evaluate(f"within({free})", seconds=600) == size
 
 

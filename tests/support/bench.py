@@ -32,6 +32,17 @@ def leave(free):
                 size -= size // 8
 """
 
+LOAD_ONCE = """
+import gc
+
+def heap_kept_by_a_load():
+    gc.collect()
+    before = gc.mem_alloc()
+    __import__("rowcast").load(path).close()
+    gc.collect()
+    return gc.mem_alloc() - before
+"""
+
 
 class Bench:
     """Compiles for the board under test, and puts files on it for the length of a test."""
@@ -67,6 +78,16 @@ class Bench:
         finally:
             with connect(self.port) as connection:
                 connection.execute(f"import os\n{call('os.remove', outcome['path'])}")
+
+    def take_executable_ram(self, connection):
+        """Call it before filling the heap, which on an ESP32 grows over all that RAM for good.
+
+        It returns how much of the heap the runtime has taken in doing so.
+        """
+        if self.architecture != "xtensawin":
+            return 0
+        connection.execute(LOAD_ONCE)
+        return connection.evaluate("heap_kept_by_a_load()", seconds=600)
 
     def files(self):
         with connect(self.port) as connection:
