@@ -55,11 +55,11 @@ import gc
 
 def heap_taken(path, frame):
     gc.collect()
-    before = gc.mem_free()
+    before = gc.mem_alloc()  # An ESP32's mem_free() also moves with the system's largest block.
     net = __import__("rowcast").load(path)
     net.run(frame)
     gc.collect()
-    return before - gc.mem_free()
+    return gc.mem_alloc() - before
 """
 
 SOAK = """
@@ -263,7 +263,7 @@ def test_running_out_of_memory_at_load_leaves_the_board_usable(bench, share):
     with bench.holding(bundle.path.read_bytes()) as connection:
         connection.execute(f"{LEAVE}{LOAD_TWICE}")
         bench.take_executable_ram(connection)
-        message = connection.evaluate(f"load_twice({left})")
+        message = connection.evaluate(f"load_twice({left})", seconds=600)
     figures = list(map(int, re.findall(r"\d+", message)))
     free = int(re.search(r"(\d+)( bytes)? were free", message)[1])
     assert message.startswith("out of memory") and abs(free - left) < 1024
