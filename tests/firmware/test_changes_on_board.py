@@ -121,7 +121,13 @@ def test_a_bundle_that_is_rewritten_in_place_with_one_new_weight_is_noticed(benc
     with bench.holding(whole) as connection:
         expected = on_disk(connection, "VfsFat", 512)
         assert connection.evaluate("outcome()") == expected
-        connection.execute(f"write('net.rcb', {with_one_weight_changed(whole, 5001)!r}, 'r+b')")
+        # As source, the whole bundle would not fit in an ESP32's heap beside the disk.
+        changed = with_one_weight_changed(whole, 5001)
+        changes = [(at, byte) for at, byte in enumerate(changed) if byte != whole[at]]
+        connection.execute(
+            f"whole = bytearray(whole)\nfor at, byte in {changes}:\n    whole[at] = byte\n"
+            "write('net.rcb', whole, 'r+b')"
+        )
         assert connection.evaluate("outcome()") == CHANGED
 
 

@@ -12,7 +12,7 @@ from support.state_ops import latest, wake_word
 
 # It fills all the heap but one block, since the start-up of the unix port leaves many small gaps.
 WITHIN = """
-import gc
+import gc, sys
 
 def within(free):
     gc.collect()
@@ -22,9 +22,11 @@ def within(free):
             ballast = (ballast, bytes(size) if size > 1 else 0)
         except MemoryError:
             size //= 4
+    # An ESP32 counts a last block of the system's, though it is too small for the heap to take.
+    unusable = gc.mem_free() if sys.platform == "esp32" else 0
     room = None
     gc.collect()
-    assert gc.mem_free() < free + 256
+    assert unusable < 4096 and gc.mem_free() - unusable < free + 256
     net = __import__("rowcast").load(path)
     net.run(frame)
     net.top()
