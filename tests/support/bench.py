@@ -19,7 +19,7 @@ NAME = "rowcast test's ñet.rcb"
 # On the board, `leave(free)` fills the heap until only that many bytes are free.
 LEAVE = """
 import gc
-ballast = [None] * 16
+ballast = [None] * 48
 
 def leave(free):
     for place in range(len(ballast)):
@@ -30,6 +30,8 @@ def leave(free):
                 ballast[place] = bytearray(size)
             except MemoryError:
                 size -= size // 8
+        if not ballast[place]:
+            return
 """
 
 LOAD_ONCE = """
