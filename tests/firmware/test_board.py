@@ -50,16 +50,13 @@ def run_locked(frame):
     return list(net.raw())
 """
 
-HEAP_TAKEN = """
+HEAP_IN_USE = """
 import gc
+net = None
 
-def heap_taken(path, frame):
+def heap_in_use():
     gc.collect()
-    before = gc.mem_alloc()  # An ESP32's mem_free() also moves with the system's largest block.
-    net = __import__("rowcast").load(path)
-    net.run(frame)
-    gc.collect()
-    return gc.mem_alloc() - before
+    return gc.mem_alloc()  # An ESP32's mem_free() also moves with the system's largest block.
 """
 
 SOAK = """
@@ -278,8 +275,11 @@ def test_ram_bytes_covers_the_heap_taken(bench, name):
     model = made[name]() if name in made else corpus.model_path(name).read_bytes()
     bundle = bench.build(model, ram="min")
     with bench.holding(bundle.path.read_bytes()) as connection:
-        connection.execute(f"{HEAP_TAKEN}frame = bytes({bundle.manifest['frame_bytes']})")
-        taken = connection.evaluate("heap_taken(path, frame)")
+        connection.execute(f"{HEAP_IN_USE}frame = bytes({bundle.manifest['frame_bytes']})")
+        before = connection.evaluate("heap_in_use()")
+        # In the same command, a stale pointer on the stack could keep a step of loading.
+        connection.execute("net = __import__('rowcast').load(path)\nnet.run(frame)")
+        taken = connection.evaluate("heap_in_use()") - before
     claimed = bundle.report["ram_bytes"] - bundle.report["ram"]["loading"]
     print(f"{name}: ram_bytes is {claimed}, and the board took {taken}")
     assert taken <= claimed
