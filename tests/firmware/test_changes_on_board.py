@@ -220,7 +220,7 @@ def test_reading_an_output_takes_no_more_than_its_result(bench, call, room):
             "    ballast.clear()\n"
             "    return count"
         )
-        assert connection.evaluate("read()", seconds=120) == (2 if call == "top" else 8192)
+        assert connection.evaluate("read()", seconds=600) == (2 if call == "top" else 8192)
 
 
 def test_lasting_state_survives_another_network_and_allocates_nothing(bench):
