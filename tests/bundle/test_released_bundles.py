@@ -30,8 +30,10 @@ def test_a_released_bundle_passes_its_self_test(tmp_path, released):
     bundle = open_bundle(path)
     vector, core = bundle.manifest["self_test"], emulated_core(bundle)
     with rowcast.load(path, engine=lambda *loaded: EmulatedEngine(*loaded, core)) as net:
-        net.run(selftest.frame_for(net, vector, as_stream=False))
-        found = [crc32(net.stored(index)) for index in range(len(bundle.report["outputs"]))]
+        found = [0] * len(bundle.report["outputs"])
+        for run in range(vector.get("runs", 1)):
+            net.run(selftest.frame_for(net, vector, False, run))
+            found = [crc32(net.stored(index), before) for index, before in enumerate(found)]
     assert found == vector["checksums"]
     for flags in ([], ["--html", str(tmp_path / "report.html")]):
         result = CliRunner().invoke(main, ["inspect", str(path), *flags], catch_exceptions=False)

@@ -100,20 +100,21 @@ def long_sums(width):
 def test_qemu_runs_xtensa_code_exactly_and_reads_it_as_we_do(tmp_path, monkeypatch):
     cores, seen = [], set()
     native = replace(native_core("xtensa"), isa=WithoutMulsh(guards_psram=True))
-    monkeypatch.setitem(CORES, "xtensa", replace(CORES["xtensa"], native=native))
+    # It is a core of its own, since code that is made for the real one is cached for other tests.
+    monkeypatch.setitem(CORES, "xtensa-qemu", replace(CORES["xtensa"], native=native))
     monkeypatch.setattr(
         processor,
         "XtensaCore",
         lambda base, isa: cores.append(QemuCore(base, tmp_path)) or cores[-1],
     )
-    board = replace(load_board("esp32"), core="xtensa", heap_bytes=1 << 22)
+    board = replace(load_board("esp32"), core="xtensa-qemu", heap_bytes=1 << 22)
     models = [random_model(seed) for seed in range(9)] + [make() for make in EDGE_MODELS.values()][
         ::8
     ]
     models += [long_sums(width).to_bytes() for width in (1, 3)]
     styles = [list(Style)[number % len(Style)] for number in range(len(models) - 2)]
     for model, style in zip(models, styles + [Style.SPECIALISED] * 2, strict=True):
-        backend = NativeBackend("xtensa", style)
+        backend = NativeBackend("xtensa-qemu", style)
         monkeypatch.setattr(compiler, "backends_for", lambda *_, backend=backend: [backend])
         assert_layers_match(tmp_path, model, inputs=2, board=board)
         core = cores.pop()

@@ -27,17 +27,19 @@ from rowcast_tools import (
 )
 from rowcast_tools.bundle.container import open_bundle
 from rowcast_tools.targets.cores import CORES
-from support import TESTS, onnx_cases
+from support import TESTS, onnx_cases, sounds
 from support import flow_ops as ops
 from support.onnx_models import Net
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import EDGE_MODELS
 from support.recurrent_ops import FUSED_MODELS, RECURRENT_CASES, STEPPED_MODELS
 from support.special_models import four_bits, two_inputs
+from support.state_ops import STATEFUL_MODELS
 
 FOLDER = TESTS / "released"
 FORMATS = ("gray", "rgb888", "rgb565be", "yuyv", "bayer-rggb")
 NATIVE_ONLY = {"quantize_by_guess"}  # no viper bundle uses these kernels
+FORMAT_1_ONLY = {"stretch_contrast", "the lasting hook"}
 NATIVE_CORES = [name for name, core in CORES.items() if core.native]
 HOOKS = [
     path.stem
@@ -68,6 +70,8 @@ def _for_kernels():
     yield "average of a map", stem.pool("AVERAGE", (6, 8), padding="VALID").to_bytes(), {}
     yield "fused LSTM", FUSED_MODELS["stacked"]().to_bytes(), {}
     yield "script", STEPPED_MODELS["loop"]().to_bytes(), {}
+    for name in ("echo", "wide svdf"):
+        yield name, STATEFUL_MODELS[name]().to_bytes(), {}
     wide = conv(image(16, 32, 1), 6, 1)
     total = wide.add(conv(wide, 6, 1))
     yield "add and look up", ops.unary(total, "TANH").to_bytes(), {}
@@ -110,6 +114,10 @@ def _for_plans():
     nibbles = four_bits(image(1, 1, 512).reshape(1, -1), "dense", (24, 512))
     yield "4-bit weights", nibbles.to_bytes(), {"weights": "file"}
     jpeg = {"camera": "jpeg:40x30", "pixel_range": "0,1", "kernels": "native", "ram": "min"}
+    yield "stored decoder", flow.to_bytes(), {"decode": "centroids", "version": "1.0"}
+    wake_word = {"microphone": "microwakeword", "kernels": "native"}
+    yield "wake word", sounds.streaming().to_bytes(), wake_word
+    yield "spoken words", sounds.spotting().to_bytes(), {"microphone": "micro-speech"}
     yield "native jpeg", conv(image(6, 8, 3), 2).to_bytes(), jpeg
 
 
@@ -160,7 +168,7 @@ def _beyond_tflite(folder):
 
 def bundles(folder):
     """Returns every plan's bundle by name, and the smallest bundle that uses each other part."""
-    missing = {*KERNELS, *(f"the {name} hook" for name in HOOKS)}
+    missing = {*KERNELS, *(f"the {name} hook" for name in HOOKS)} - FORMAT_1_ONLY
     missing |= {f"{kind} {core} code" for core in NATIVE_CORES for kind in ("resident", "streamed")}
     plans, chosen = [*_compiled(folder, _for_plans())], {}
     others = [*_compiled(folder, _for_kernels()), *_beyond_tflite(folder)]

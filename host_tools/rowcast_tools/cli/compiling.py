@@ -11,35 +11,10 @@ import click
 import rowcast_tools
 
 from ..options import Options
-from ..options.shared import PixelOptions
 from ..reports.bundles import layer_table, plan_table, ram_map, sharing_table, summary
 from ..reports.models import check_page
-from ..reports.training import training_page
 from .flags import CompilingCommand, board_port, compile_options, output_option
-from .output import json_option, progress, show
-
-
-@click.command("train")
-@click.argument("folder")
-@click.option("-o", "--output", default="model.onnx", show_default=True, help="The model to write.")
-@click.option("--base", metavar="MODEL", help="A classifier to build on. [default: MobileNetV3]")
-@click.option("--size", type=int, help="The input's side in pixels. [default: 96, or the base's]")
-@click.option("--pixel-range", help="What --base takes for black and white, such as 0,1 or -1,1.")
-@click.option("--mean", help="What --base has subtracted after --pixel-range.")
-@click.option("--std", help="Its divisor after --mean.")
-@click.option(
-    "--channel-order", type=click.Choice(("rgb", "bgr")), default="rgb", help="Its colours."
-)
-@json_option
-def train_command(
-    folder: str, output: str, base: str | None, size: int | None, **flags: Any
-) -> None:
-    """Make a model from FOLDER, with a subfolder of photos per class."""
-    with progress("Training") as update:
-        training = rowcast_tools.train_model(
-            folder, output, base, size, PixelOptions(**flags), update
-        )
-    show(training, *training_page(training))
+from .output import json_option, show
 
 
 @click.command("check", cls=CompilingCommand)

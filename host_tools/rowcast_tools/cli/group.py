@@ -29,7 +29,8 @@ class _Group(click.Group):
         width = max(map(len, self.commands))
         for heading, commands in _TASKS.items():
             with formatter.section(heading):
-                formatter.write_dl([(f"{c.name:{width}}", c.help or "") for c in commands])
+                rows = [(f"{c.name:{width}}", (c.help or "").partition("\n")[0]) for c in commands]
+                formatter.write_dl(rows)
 
     def invoke(self, context: click.Context) -> Any:
         try:

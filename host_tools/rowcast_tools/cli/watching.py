@@ -1,4 +1,4 @@
-"""The command that shows a board's camera in a browser."""
+"""The commands that start from a camera: one saves its photos, and one learns from them."""
 
 from __future__ import annotations
 
@@ -13,8 +13,10 @@ import click
 
 import rowcast_tools
 
+from ..options.shared import PixelOptions
+from ..reports.training import training_page
 from .flags import connection_options
-from .output import show, wants_json
+from .output import json_option, progress, show, wants_json
 
 
 @click.command()
@@ -57,3 +59,26 @@ def watch(no_browser: bool, **settings: Any) -> None:
         if len(counts) > 1 and not wants_json():
             command = shlex.join(["rowcast", "train", settings["photos"], "-o", "model.onnx"])
             click.echo(f"\nPhotos: {', '.join(counts)}. To learn from them:\n{command}")
+
+
+@click.command("train")
+@click.argument("folder")
+@click.option("-o", "--output", default="model.onnx", show_default=True, help="The model to write.")
+@click.option("--base", metavar="MODEL", help="A classifier to build on. [default: MobileNetV3]")
+@click.option("--size", type=int, help="The input's side in pixels. [default: 96, or the base's]")
+@click.option("--pixel-range", help="What --base takes for black and white, such as 0,1 or -1,1.")
+@click.option("--mean", help="What --base has subtracted after --pixel-range.")
+@click.option("--std", help="Its divisor after --mean.")
+@click.option(
+    "--channel-order", type=click.Choice(("rgb", "bgr")), default="rgb", help="Its colours."
+)
+@json_option
+def train_command(
+    folder: str, output: str, base: str | None, size: int | None, **flags: Any
+) -> None:
+    """Make a model from FOLDER, with a subfolder of photos per class."""
+    with progress("Training") as update:
+        training = rowcast_tools.train_model(
+            folder, output, base, size, PixelOptions(**flags), update
+        )
+    show(training, *training_page(training))
