@@ -175,6 +175,11 @@ ACTION_FETCH = 2
 ACTION_END = 3  # with an operand, it calls hook `operand - 1` and the frame goes on
 # In a bundle for two cores, this action says that the next two calls may run at once.
 ACTION_PAIR = 0x3FFF
+# This one has the worker start an errand for the node that has just made a unit. That is a call
+# for the next unit with no channels, whose record lies where a second scratch would.
+ACTION_ERRAND = 0x3FFB
+ACTION_WAIT = 0x3FF7  # until the errand ends
+ERRAND_RECORD_BYTES = 4 * CALL_ROWS + ADDRESS_BYTES
 
 # The second core's call record follows the counters, at a multiple of ADDRESS_BYTES. It is as
 # long as the first, and opens with these words.
@@ -185,6 +190,8 @@ SECOND_CONTROL = 3
 MAILBOX_USER = 0  # 0 if there is no worker, WORKER_FREE, or the call record that has taken it
 MAILBOX_JOB = 1  # a call record to run, or JOB_STOP. The worker clears it when it is done
 MAILBOX_STACK = 2  # an address near the top of the worker's stack
+MAILBOX_ERRAND = 3  # an errand's call record. The worker runs it before any job, and clears it
+MAILBOX_HOLD = 4  # while this is set, a worker that has ended an errand takes no job
 WORKER_FREE = 1
 JOB_STOP = 1
 WORKER_STACK_BYTES = 3072

@@ -28,7 +28,7 @@ class Hook(hooks.Hook):
         self._network = network
         self._slot = slot
         self._run = network.advance
-        self._mailbox = array("i", (0, 0, 0))
+        self._mailbox = array("i", (0, 0, 0, 0, 0))
         self._users: Any = []
         network.cores = self._cores
         if sys.platform == "rp2":

@@ -2,11 +2,12 @@
 
 When it needs more of a stream, has finished or has met a fault, it has the sequencer call
 `rowcast.jpeg`, and then run the same unit again. So all that it knows is kept in its state.
+A call with no channels is an errand: it decodes what it can for its row, and gives out nothing.
 """
 
 from .. import jpeg_layout as at
 from .. import layout
-from ..viper import kernel, ptr8, ptr16, ptr32, viper
+from ..viper import NATIVE, kernel, ptr8, ptr16, ptr32, viper
 from . import jpeg_codes, jpeg_pixels
 from .jpeg_header import read_header
 from .jpeg_plan import (
@@ -49,10 +50,11 @@ def decode_jpeg(call: int) -> None:
         needed = _DONE - 1  # A fault may show only at the frame's end.
     while words[at.Y] * (words[at.PHASE] >> 2) <= needed and not words[at.STATUS]:
         _work(call, plan)
-    if words[at.STATUS]:
-        _call_hook(call, plan.state)
-    elif y >= words[at.WINDOW_TOP] and y < words[at.WINDOW_BOTTOM]:
-        _write_row(call, plan, y)
+    if not NATIVE or ptr32(call)[layout.CALL_CHANNELS]:
+        if words[at.STATUS]:
+            _call_hook(call, plan.state)
+        elif y >= words[at.WINDOW_TOP] and y < words[at.WINDOW_BOTTOM]:
+            _write_row(call, plan, y)
 
 
 @viper

@@ -96,6 +96,7 @@ class _Replay:
         self.code_extent = slice(0, 0)  # where it lies, unless it is resident
         self.unfinished: int | None = None
         self.pair: list[Footprint] | None = None  # the calls so far of a pair of units
+        self.errand: Footprint | None = None  # until the sequence waits for it
         self.called: int | None = None
         self.spans = [graph.row_spans(n) for n in graph.nodes]
         self.units = [graph.units(n) for n in graph.nodes]
@@ -187,12 +188,17 @@ class _Replay:
         self.require(self.made[index], f"{reader} reads {node.name} before it is made")
 
     def run(self) -> list[int]:
+        latest = None  # the node whose unit was the step before
         for kind, operand, numbers in steps_of(self.tables.data):
             number, action = divmod(operand, 1 << layout.ACTION_SHIFT)
             is_whole_unit = kind == layout.STEP_RUN and not numbers
             self.require(self.pair is None or is_whole_unit, "a pair has no second call")
             if (kind, operand) == (layout.STEP_ACT, layout.ACTION_PAIR):
                 self.pair = []
+            elif (kind, operand) == (layout.STEP_ACT, layout.ACTION_ERRAND):
+                self.start_errand(latest)
+            elif (kind, operand) == (layout.STEP_ACT, layout.ACTION_WAIT):
+                self.errand = None
             elif kind == layout.STEP_RUN:
                 self.make_unit(operand, numbers)
             elif (kind, operand) == (layout.STEP_LONG, layout.LONG_CODE):
@@ -204,6 +210,9 @@ class _Replay:
             else:
                 self.require(action == layout.ACTION_END, "an action is unknown")
                 self.call_hook(*self.tables.hooks[number - 1 - bool(self.spacing)])
+            latest = operand if is_whole_unit else None
+            self.require(not (self.errand and kind == layout.STEP_LONG), "an errand's bytes move")
+        self.require(self.errand is None, "nothing waits for an errand")
         self.require(self.pair is None, "a pair has no second call")
         self.require(self.unfinished is None, "a layer's last pass is missing")
         # The next frame starts from what these leave behind: a place in a stream, or their state.
@@ -318,6 +327,7 @@ class _Replay:
         data = self.tables.weights[self.file_position : self.file_position + size]
         self.require(len(data) == size, "a read passes the end of the weights")
         extent = self.extent(start, size)
+        self.expect_clear_of_errand([], [extent])
         self.file_position += size
         self.reads += 1
         self.owners[extent], self.contents[extent] = self.tag("weights"), data
@@ -421,6 +431,30 @@ class _Replay:
     def expect_no_race(self, index: int, first: Footprint, second: Footprint) -> None:
         self.require(not races(first, second), f"the cores race in {self.graph.nodes[index].name}")
 
+    def start_errand(self, index: int | None) -> None:
+        """It copies the call record of the unit before it, and changes that node's scratch."""
+        if index is None or self.errand:
+            raise UnsafePlan("an errand is out of place")
+        node, layer = self.graph.nodes[index], self.layers[index]
+        has_buffer = node.sources == (self.frame,) and not self.tables.frame_rows
+        is_able = node.op.bursts(node.tensor) and layer.code and layer.carries_scratch
+        is_due = self.tables.cores > 1 and self.made[index] < self.units[index]
+        self.require(
+            is_able and is_due and has_buffer and self.spans[index][0].taps == 1,
+            f"{node.name} cannot have an errand",
+        )
+        scratch, gap = self.scratch_extent(index), 4 * self.field(index, layout.NODE_SECOND_SCRATCH)
+        whole = self.extent(scratch.start, gap + layout.ERRAND_RECORD_BYTES)
+        self.require(scratch.start + gap >= scratch.stop, "an errand's record lies in its scratch")
+        self.owners[whole] = self.tag("scratch", index)
+        weights = self.expect_weights(index, node.tensor.shape.channels)
+        self.expect_code(index)
+        self.errand = Footprint(index, [weights, self.code_extent], [whole])
+
+    def expect_clear_of_errand(self, reads: list[slice], writes: list[slice]) -> None:
+        if errand := self.errand:
+            self.expect_no_race(errand.node, errand, Footprint(errand.node, reads, writes))
+
     def make_unit(self, index: int, parts: list[list[int]]) -> None:
         node, layer = self.graph.nodes[index], self.layers[index]
         unit, done = self.made[index], self.passes[index]
@@ -456,6 +490,7 @@ class _Replay:
             second = self.second_scratch(index, scratch)
             self.owners[second] = self.tag("scratch", index)
         reads = self.read_sources(index, unit, output, is_last and not done and not parts)
+        self.expect_clear_of_errand(reads, [output, scratch, second])
         if layer.only_reads_scratch:
             self.require(second in (scratch, slice(0, 0)), f"{node.name} misses its scratch")
             reads.append(scratch)

@@ -12,7 +12,7 @@ from rowcast import layout
 from ..errors import RowcastError
 from ..ir.graph import Graph, Node
 from ..ir.layer import Layer, aligned, padded
-from ..planning import Call, CodeBlock, Move, Pair, Part, Placement, Plan, Read
+from ..planning import Call, CodeBlock, Errand, Move, Pair, Part, Placement, Plan, Read
 from ..planning.plan import WORTH_A_SEEK
 from ..planning.workload import MOST_PIECES
 from . import sequence
@@ -210,6 +210,10 @@ def _steps(
                 unit = ()
             case Pair():
                 yield (sequence.step(layout.STEP_ACT, layout.ACTION_PAIR),)
+            case Errand.START:
+                yield (sequence.step(layout.STEP_ACT, layout.ACTION_ERRAND),)
+            case Errand.WAIT:
+                yield (sequence.step(layout.STEP_ACT, layout.ACTION_WAIT),)
             case Call():
                 number = 1 + bool(plan.piece_spacing) + hooks.index(step)
                 yield sequence.act(layout.ACTION_END, number)
@@ -225,14 +229,14 @@ def _node_record(
         layout.NODE_RING_ROWS: placement.ring_rows,
         layout.NODE_PASS_CHANNELS: placement.pass_channels,
     }
-    if cores > 1 and not layer.carries_scratch:
+    if cores > 1 and (not layer.carries_scratch or node.op.bursts(node.tensor)):
         planned[layout.NODE_SECOND_SCRATCH] = _second_scratch(layer, placement)
     return _pack(node, "H", {**node_fields(node, layer), **planned})
 
 
 def _second_scratch(layer: Layer, placement: Placement) -> int:
-    """The second core's scratch lies just after the first's. This counts the words between."""
-    return 0 if layer.keeps_scratch else layer.scratch(placement.pass_channels) // 4
+    """The words from a scratch to the second core's, or to an errand's record, just after it."""
+    return 0 if layer.only_reads_scratch else layer.scratch(placement.pass_channels) // 4
 
 
 def _source_records(

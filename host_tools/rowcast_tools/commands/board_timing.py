@@ -19,8 +19,9 @@ from ..device.verification import bundle_on_board, frame_seconds
 from .profile import profile_bundle
 
 _IDLE_CALLS = 100
+_FOR_TWO_CORES = (layout.ACTION_PAIR, layout.ACTION_ERRAND, layout.ACTION_WAIT)
 # The pause names the highest hook that a step can, since no plan uses that one.
-_PAUSE = layout.ACTION_PAIR - (1 << layout.ACTION_SHIFT)
+_PAUSE = min(_FOR_TWO_CORES) - (1 << layout.ACTION_SHIFT)
 
 
 class Times(TypedDict):
@@ -84,8 +85,8 @@ def bench_bundle(
 def _pausing_tables(bundle: BundleFile) -> tuple[bytes, Counter[int]]:
     """Copies the tables with a pause between layers, and counts the units that each node runs.
 
-    One call of native code would otherwise run rows of many layers. Pairs are left out, so
-    each layer is timed on one core.
+    One call of native code would otherwise run rows of many layers. Pairs and errands are left
+    out, so each layer is timed on one core.
     """
     tables = bytearray(Bundle(bundle.path.read_bytes()).section(layout.SECTION_TABLES))
     if "state" in bundle.manifest:  # The new sequence must lie past it.
@@ -93,7 +94,7 @@ def _pausing_tables(bundle: BundleFile) -> tuple[bytes, Counter[int]]:
     steps: list[tuple[int, ...]] = []
     units, previous = Counter[int](), 0
     for kind, operand, numbers in steps_of(bytes(tables)):
-        if (kind, operand) == (layout.STEP_ACT, layout.ACTION_PAIR):
+        if kind == layout.STEP_ACT and operand in _FOR_TWO_CORES:
             continue
         if kind == layout.STEP_RUN and operand:
             steps += [(step(layout.STEP_ACT, _PAUSE),)] * (operand != previous)

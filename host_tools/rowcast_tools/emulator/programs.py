@@ -185,7 +185,8 @@ class NativeProgram(_SlicedProgram):
 class PairedProgram(NativeProgram):
     """A bundle for two cores. With no worker, it makes a pair's second call and then its first.
 
-    The tally says what two cores would save, since neither call waits for the other.
+    It makes an errand at once. The tally says what two cores would save, since neither call waits
+    for the other, unless the worker is still on an errand.
     """
 
     def _load(self, bundle: Bundle, manifest: Any) -> None:
@@ -194,6 +195,28 @@ class PairedProgram(NativeProgram):
         self._forked = self._joined = self._first_core = 0
         self._cpu.core.on_block[self._entries["fork"]] = self._fork
         self._cpu.core.on_block[self._entries["join"]] = self._join
+        self._cpu.core.on_block[self._entries["start_errand"]] = self._start_errand
+        self._cpu.core.on_block[self._entries["end_errand"]] = self._end_errand
+        self._errand_start: int | None = None
+        self._errand_node = self._errand_end = self._delay = 0
+
+    def start(self, *addresses: int) -> int:
+        self._errand_end = 0
+        return super().start(*addresses)
+
+    def _errand_left(self) -> int:
+        """How much longer the worker's errand would take."""
+        if not self._errand_end:
+            return 0
+        return max(0, self._errand_end - self._now() + self.tally.overlaps.total())
+
+    def _start_errand(self) -> None:
+        self._errand_start, self._errand_node = self._cpu.core.cycles, self._node()
+
+    def _end_errand(self) -> None:
+        if left := self._errand_left():
+            self.tally.overlaps[self._errand_node] -= left
+        self._errand_end = 0
 
     def _now(self) -> int:
         """The time on one core, with the firmware's work, since a pair may hold a read."""
@@ -210,11 +233,18 @@ class PairedProgram(NativeProgram):
 
     def _enter(self, is_kernel: bool) -> None:
         if self._forked < 0:  # The worker starts as the sequencer goes on.
-            self._forked = self._now()
+            self._forked, self._delay = self._now(), self._errand_left()
+        if self._errand_start is not None and self._running is not None:
+            spent = self._cpu.core.cycles - self._errand_start
+            self._errand_end = self._now() - self.tally.overlaps.total()
+            self.tally.second_core += spent
+            self.tally.overlaps[self._running] += spent
+            self._errand_start = None
         if self._record and self._running is not None:
             spent = self._cpu.core.cycles - self._joined
-            self.tally.second_core += spent
-            self.tally.overlaps[self._running] += min(spent, self._first_core)
+            if self._delay < self._first_core:  # Otherwise the first core takes the call back.
+                self.tally.second_core += spent
+                self.tally.overlaps[self._running] += min(spent, self._first_core - self._delay)
             self._record = 0
         super()._enter(is_kernel)
 

@@ -53,6 +53,14 @@ class Op(ABC):
         """Its kernel's calls: one per row, or more if it accumulates its only row over several."""
         return result.shape.height
 
+    def bursts(self, result: Tensor) -> range | None:
+        """The units that do the work of those after them too, if an errand can do it beforehand.
+
+        Its kernel then takes a call with no channels, which changes only its lasting scratch.
+        Its one source must be the caller's buffer. The range may start below 0.
+        """
+        return None
+
     def resized(self, source: Shape, result: Shape, new_source: Shape) -> tuple[Op, Shape] | None:
         """For an op without windows: its form and result for a source of another size, if any."""
         return None

@@ -12,6 +12,7 @@ from .plan import (
     WORTH_A_SEEK,
     Call,
     CodeBlock,
+    Errand,
     Extent,
     LongestCall,
     Pair,
@@ -236,11 +237,16 @@ class _Builder:
                 parts = parts or halves(task, layer, channels[node])
                 alone[node] = in_pairs(task.node, parts) or alone[node]
         made = dict.fromkeys(alone, 0)
-        order = iter(schedule.order[schedule.order >= segment.start].tolist())
-        for node in order:
+        nodes = schedule.order[schedule.order >= segment.start].tolist()
+        order, errand = enumerate(nodes, 1), -1
+        for done, node in order:
             task, count, steps = self.tasks[node], 1, alone[node]
             if node in paired and made[node] + 1 < task.units:
-                count, steps = 2, [Pair(), task.node, self.tasks[next(order)].node]
+                count, steps = 2, [Pair(), task.node, self.tasks[next(order)[1]].node]
+            if node == errand:
+                steps, errand = [Errand.WAIT, *steps], -1
+            if task.has_errands and made[node] + 1 < task.units and nodes[done] != node:
+                steps, errand = [*steps, Errand.START], node
             late.add(steps, node, channels[node], count)
             made[node] += count
             if task.delivers and made[node] > task.units - task.shape.height:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
@@ -95,7 +96,15 @@ class Pair(NamedTuple):
     """
 
 
-Step = int | Read | CodeBlock | Move | Part | Call | Pair  # an int makes that node's next unit
+class Errand(Enum):
+    """The worker prepares the next unit of the node that has just made one, while others run."""
+
+    START = auto()
+    WAIT = auto()
+
+
+# An int makes that node's next unit.
+Step = int | Read | CodeBlock | Move | Part | Call | Pair | Errand
 
 
 @dataclass(frozen=True)

@@ -66,8 +66,19 @@ class Task:
             self.wanted[source] = np.minimum(self.wanted.get(source, firsts), firsts)
         # It makes this many units at a time, and the first of them waits for what they all need.
         self.batch = 2 if rules.pairs_rows and not (self.is_frame or self.accumulates) else 1
-        for unit in range(1, self.units * (self.batch - 1), 2):
-            self.needs[unit - 1] += self.needs[unit]
+        self.batches = range(0, self.units, self.batch)  # where each starts
+        # Making a whole burst at once leaves the most time for the next one's errand.
+        bursts = op.bursts(tensor) if rules.pairs_rows else None
+        self.has_errands = bool(bursts)
+        if bursts:
+            self.batch, self.batches = bursts.step, bursts
+        for start in self.batches if self.batch > 1 else ():
+            for unit in range(max(start, 0) + 1, min(start + self.batch, self.units)):
+                self.needs[max(start, 0)] += self.needs[unit]
+
+    def batch_at(self, unit: int) -> int:
+        """How many units it makes together with this one, which starts a batch."""
+        return min(self.batch - (unit - self.batches.start) % self.batch, self.units - unit)
 
 
 class Schedule(NamedTuple):
@@ -123,7 +134,7 @@ def pull_rows(tasks: Sequence[Task], nodes: range, rules: Rules) -> Schedule:
                             ring_rows[source] = age
                         if source != latest:
                             lasting.add(source)
-                count = min(tasks[node].batch, tasks[node].units - made[node - start])
+                count = tasks[node].batch_at(made[node - start])
                 if node == last_node:
                     progress += [made.copy()] * count
                 made[node - start] += count

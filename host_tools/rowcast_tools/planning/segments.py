@@ -12,6 +12,7 @@ import numpy as np
 
 from .plan import Segment
 from .schedule import Schedule
+from .sharing import waiting_cycles
 from .workload import MOVE_CYCLES_PER_BYTE, Workload
 
 Choices = list[list[Segment]]
@@ -58,6 +59,8 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
             code += len(routine)
         if code > largest or (code > work.rules.code_bytes and start < last):
             return
+        if task.has_errands:
+            cycles += waiting_cycles(work.layers[start].cycles, cycles)
         cycles += work.cycles[start]
         early = int(first_row[start - schedule.start]) + (start == last)
         latency += work.cycles[start] * early // task.units

@@ -52,10 +52,18 @@ def in_pairs(node: int, parts: Sequence[Part]) -> list[Step]:
     return steps
 
 
+def waiting_cycles(errands: int, others: int) -> int:
+    """What errands fail to save, if the rest of their segment takes `others` on two cores.
+
+    At best they save half their cycles. The other layers' rows come unevenly between them.
+    """
+    return errands // 2 - errands * others // max(1, errands + 2 * others)
+
+
 def saved_cycles(task: Task, layer: Layer, pairs_rows: bool, parts: Sequence[Part]) -> int:
     """How much sooner the layer ends on two cores. `parts` are its calls, if its units are long."""
     if not can_share(task, layer):
-        return 0
+        return layer.cycles // 2 * task.has_errands
     pairs = task.units // 2 * (pairs_rows and not parts)
     saved = pairs * (layer.cycles // task.units + REFERENCE.unit - PAIR_CYCLES)
     for part in (parts or halves(task, layer, task.shape.channels))[1::2]:

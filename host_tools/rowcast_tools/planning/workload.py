@@ -21,7 +21,8 @@ class Workload:
         self.route, self.tasks, self.rules = route, route.tasks, route.rules
         self.layers = [layers[task.node] for task in route.tasks]
         graph, pairs = route.graph, list(zip(self.tasks, self.layers, strict=True))
-        self.shared = [self.rules.cores > 1 and can_share(task, layer) for task, layer in pairs]
+        is_dual = self.rules.cores > 1
+        self.shared = [is_dual and can_share(task, layer) for task, layer in pairs]
         self.scratch = [
             self.scratch_for(n, task.shape.channels) for n, task in enumerate(self.tasks)
         ]
@@ -35,8 +36,8 @@ class Workload:
             layer.cycles
             + self.rules.costs.unit * task.units * max(1, len(parts))
             + layer.cycles_per_pass * len(parts[1:])
-            - (saved_cycles(task, layer, self.rules.pairs_rows, parts) if shared else 0)
-            for (task, layer), parts, shared in zip(pairs, self.parts, self.shared, strict=True)
+            - (saved_cycles(task, layer, self.rules.pairs_rows, parts) if is_dual else 0)
+            for (task, layer), parts in zip(pairs, self.parts, strict=True)
         ]
         taps = max(sum(span.taps for span in graph.row_spans(node)) for node in graph.nodes)
         # The arena starts with the control block, the addresses of rows and of pieces, the row
@@ -44,7 +45,7 @@ class Workload:
         slots = taps + (MOST_PIECES + 1 if self.rules.piece_bytes else 0)
         self.counters = 4 * layout.CALL_ROWS + layout.ADDRESS_BYTES * slots
         self.base = self.aligned(self.counters + layout.COUNTER_BYTES * len(pairs))
-        if self.rules.cores > 1:  # The second core's call record comes next.
+        if is_dual:  # The second core's call record comes next.
             self.base = self.aligned(aligned(self.base, layout.ADDRESS_BYTES) + self.counters)
         self.states = {}
         for index, layer in enumerate(self.layers):
@@ -59,7 +60,8 @@ class Workload:
         """Each core that works on the node has a scratch of its own, unless it is kept."""
         layer = self.layers[index]
         copies = 1 + (self.shared[index] and not layer.keeps_scratch)
-        return self.aligned(layer.scratch(channels)) * copies
+        record = layout.ERRAND_RECORD_BYTES * self.tasks[index].has_errands
+        return self.aligned(layer.scratch(channels) + record) * copies
 
     def row_bytes(self, index: int, rows: int = 1) -> int:
         return self.aligned(rows * self.tasks[index].shape.row_bytes)

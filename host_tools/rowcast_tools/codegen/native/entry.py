@@ -70,7 +70,10 @@ def sequencer_code(architecture: str, cores: int = 1) -> tuple[bytes, dict[str, 
     if isinstance(isa, Thumb2):
         routines |= {"synchronise": routine(_empty_caches), "barrier": routines["synchronise"]}
     if cores > 1:
-        shared = (pairing.list_rows, pairing.fork, pairing.join, pairing.settle, pairing.serve)
+        shared = (
+            pairing.list_rows, pairing.fork, pairing.join, pairing.settle, pairing.serve,
+            pairing.start_errand, pairing.end_errand,
+        )  # fmt: skip
         routines |= {each.__name__: routine(each) for each in shared}
         fixed = {**pairing.signals(isa), "refetch": barrier(isa)}
         routines |= {name: Routine(code, ()) for name, code in fixed.items()}
@@ -161,6 +164,7 @@ def _run_slice(
         code.store(4, control, layout.CONTROL_CODE_ENTRY, 0)
     left = code.variable(SLICE_CYCLES // _COST_CYCLES + 1)
     second = pairing.second_record(code, control) if cores > 1 else 0
+    errand = code.variable(0) if cores > 1 else None  # It never outlasts the slice.
 
     def advance() -> None:
         code.assign(action, code.foreign(call("advance"), control, results=1)[0])
@@ -189,7 +193,40 @@ def _run_slice(
             code.assign(left, left - tree.load(2, record, layout.NODE_COST))
             code.assign(action, layout.ACTION_KERNEL)
         with code.otherwise():
-            code.assign(left, 0)
+            if errand is None:
+                code.assign(left, 0)
+            else:
+                _follow_errands(code, control, second, action, errand, left, code_bit)
+        if errand is not None:
+            # Rather than wait for an errand, the slice goes on until it ends.
+            with code.when(errand), code.when(Operation("<=", (left, 0))):
+                with code.when(pairing.is_running(errand)):
+                    code.assign(left, 1)
+                with code.otherwise():
+                    code.foreign(call("fence"), results=0)
+
+
+def _follow_errands(
+    code: Builder,
+    control: Expression,
+    second: Expression,
+    action: Variable,
+    errand: Variable,
+    left: Variable,
+    code_bit: int,
+) -> None:
+    """Any action but a kernel's ends the errand. Those that are the caller's end the slice too."""
+    code.foreign(call("end_errand"), errand, results=0)
+    code.assign(errand, 0)
+    with code.when(Operation("==", (action, layout.ACTION_ERRAND))):
+        block = code.variable(tree.load(4, control, layout.CONTROL_CODE_ENTRY))
+        with code.when(block):  # Without its errand, a unit does all the work itself.
+            words = tree.load(2, tree.load(4, control, layout.CALL_NODE), layout.NODE_KERNEL)
+            mailbox = tree.load(4, second, layout.SECOND_MAILBOX)
+            arguments = control, mailbox, block + words * 4 + code_bit
+            code.assign(errand, code.foreign(call("start_errand"), *arguments, results=1)[0])
+    with code.otherwise(), code.when(Operation("!=", (action, layout.ACTION_WAIT))):
+        code.assign(left, 0)
 
 
 def _install(code: Builder, control: Expression) -> None:

@@ -51,6 +51,14 @@ class DecodeJpeg(Op):
         # The hook brings the frame in. The sequencer only says where a buffer starts.
         return (Span(stride=0),)
 
+    def _context(self, result: Tensor) -> int:
+        """Colour at full scale blends its chroma with that of the pixels around."""
+        return int(result.shape.channels == 3 and not self.shrink)
+
+    def bursts(self, result: Tensor) -> range:
+        side = 8 >> self.shrink  # A row of MCUs is one or two blocks tall.
+        return range(-((self.top + self._context(result)) % side), result.shape.height, side)
+
     def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         height, width, channels = result.shape
         components = read_components(to_stored(values[0]), self.width, self.height)
@@ -88,7 +96,7 @@ class DecodeJpeg(Op):
     def lower(self, sources: Tensors, result: Tensor, target: Target) -> Layer:
         height, width, channels = result.shape
         tile = 16 >> self.shrink
-        context = int(channels == 3 and not self.shrink)
+        context = self._context(result)
         band_left = max(0, self.left - context) // max(4, tile) * max(4, tile)
         right = min(self.left + width + context, self.width) if context else self.left + width
         stride = aligned(right - band_left, max(4, tile))
