@@ -22,7 +22,7 @@ WAKE_WORD = {"microphone": "microwakeword"}
 FRONT_ENDS = {name: front_end_of(Options(microphone=name)) for name in sounds.FRONT_ENDS}
 ROUTES = {
     **{core: ("native", core, "emulator") for core in ("cortex-m0plus", "cortex-m4", "rv32imc")},
-    "xtensa": ("native", "xtensa", "emulator"),
+    **{core: ("native", core, "emulator") for core in ("xtensa", "xtensa-esp32s3")},
     "viper on Arm": ("viper", "cortex-m0plus", "emulator"),
     "viper on the unix port": ("viper", "cortex-m0plus", "micropython"),
     "CPython": ("viper", "cortex-m0plus", "cpython"),
