@@ -36,6 +36,13 @@ def within(free):
 CYCLE = """
 import gc, rowcast
 
+# MicroPython doubles its table of names when that is full. It does so now, and not in a cycle.
+for number in range(5000):
+    before = gc.mem_alloc()
+    hasattr(gc, "n%d" % number)
+    if gc.mem_alloc() > before + 1800:
+        break
+
 def cycle():
     gc.collect()
     before = gc.mem_free()
