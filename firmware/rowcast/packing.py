@@ -35,7 +35,9 @@ def import_at_top(*names: str) -> None:
     while room < free:
         try:
             return _import(names, free - room)
-        except MemoryError:
+        except MemoryError as error:
+            # A full heap raises MicroPython's one spare exception, whose traceback is never freed.
+            error.__traceback__ = None
             room += room // 2
         forget(*names)
 
