@@ -26,6 +26,20 @@ def _import(names: Any, skipped: int = 0) -> None:
         module(name)
 
 
+def _empty_spare_exception() -> None:
+    """A full heap raises MicroPython's one spare exception, which keeps its parts until next time.
+
+    They would lie in the arena's place. Raised under a locked heap, it can keep none.
+    """
+    micropython = __import__("micropython")
+    micropython.heap_lock()
+    try:
+        bytearray(1)
+    except MemoryError:
+        pass
+    micropython.heap_unlock()
+
+
 def import_at_top(*names: str) -> None:
     forget(*names)
     _import(names)  # This makes the names and the table entries that stay, low in the heap.
@@ -35,9 +49,8 @@ def import_at_top(*names: str) -> None:
     while room < free:
         try:
             return _import(names, free - room)
-        except MemoryError as error:
-            # A full heap raises MicroPython's one spare exception, whose traceback is never freed.
-            error.__traceback__ = None
+        except MemoryError:
+            _empty_spare_exception()
             room += room // 2
         forget(*names)
 

@@ -74,9 +74,9 @@ CASES = {
 }
 
 
-def assert_runs_within_its_ram(bench, bundle):
+def assert_runs_within_its_ram(bench, bundle, spare=0):
     size = bundle.report["frame_bytes"]
-    free = bundle.report["ram_bytes"]
+    free = bundle.report["ram_bytes"] + spare
     with bench.holding(bundle.path.read_bytes()) as connection:
         connection.execute(f"{WITHIN}frame = bytes({size})")
         free -= bench.take_executable_ram(connection)
@@ -92,6 +92,13 @@ def test_it_imports_loads_and_runs_with_only_ram_bytes_free(bench, name):
 @pytest.mark.parametrize("name", ["emlearn_mnist_int8", "mlperf_kws_int8", "tflm_person_detect"])
 def test_a_corpus_model_runs_with_only_ram_bytes_free(bench, name):
     assert_runs_within_its_ram(bench, bench.build(corpus.model_path(name).read_bytes()))
+
+
+def test_a_little_more_free_heap_never_splits_the_arenas_place(bench):
+    """Each size makes the loader's trial imports run out of memory at another point."""
+    bundle = bench.build(corpus.model_path("mlperf_kws_int8").read_bytes())
+    for spare in range(256, 2048, 256):
+        assert_runs_within_its_ram(bench, bundle, spare)
 
 
 @pytest.mark.parametrize("name", ["viper", "mapped", "pieces", "by rows", "warp"])

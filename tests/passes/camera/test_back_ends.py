@@ -20,6 +20,7 @@ from rowcast_tools.passes.camera.attaching import attach_camera
 from rowcast_tools.pictures.formats import parse_camera
 from support.bundles import build
 from support.cameras import NATIVE_BOARDS, mirror, noise, seen_by
+from support.released_bundles import FORMAT_1_ONLY
 
 FIT = {"framing": "fit", "border": 114}
 # Between them: one, two, a few and many taps, each way of reaching rows, and each store.
@@ -73,7 +74,8 @@ def test_the_cases_use_every_kernel():
     )
     used = {layer.kernel for graph in graphs for layer in graph.lower(ViperBackend("armv6m"))}
     modules = {module.__name__ for module in (frame_warp, resample, tones)}
-    assert used >= {name for name, kernel in KERNELS.items() if kernel.__module__ in modules}
+    kernels = {name for name, kernel in KERNELS.items() if kernel.__module__ in modules}
+    assert used >= kernels - FORMAT_1_ONLY
 
 
 @pytest.mark.parametrize("board", NATIVE_BOARDS)
