@@ -30,6 +30,7 @@ _GAP_WORDS = 500  # Small gaps stay between what is kept, even when the arena is
 _OPENING_WORDS = 1350  # what the first step takes, which then lies where the arena will be
 _FINISHING_WORDS = 600  # the same for the last step, besides its buffer for the largest read
 _LISTENER_WORDS = 160
+_XTENSA_WORDS = 768  # An ESP32 also imports what finds its executable RAM and its flash blocks.
 _WARP_WORDS = 600  # Its modules are large, and are imported while a step is in RAM.
 
 
@@ -132,4 +133,5 @@ class Heap:
             step = max(_OPENING_WORDS * self._word, _FINISHING_WORDS * self._word + read)
             return _GAP_WORDS * self._word + parsed + max(0, step - manifest["arena"])
         words = _STEP_WORDS + _WARP_WORDS * ("warp" in manifest)
+        words += _XTENSA_WORDS * (self.architecture == "xtensawin")
         return words * self._word + parsed
