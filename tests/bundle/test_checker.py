@@ -9,8 +9,9 @@ import pytest
 from rowcast import layout
 from rowcast.bundle import Bundle
 from rowcast_tools import load_board
-from rowcast_tools.bundle.checker import UnsafePlan, check
+from rowcast_tools.bundle.checker import check
 from rowcast_tools.bundle.container import join_sections
+from rowcast_tools.bundle.records import UnsafePlan
 from rowcast_tools.bundle.tables import pack_tables
 from rowcast_tools.codegen.viper.backend import ViperBackend
 from rowcast_tools.compiler import pipeline

@@ -8,8 +8,8 @@ import pytest
 import rowcast
 from rowcast import selftest
 from rowcast_tools import load_board
-from rowcast_tools.bundle.checker import UnsafePlan
 from rowcast_tools.bundle.container import open_bundle
+from rowcast_tools.bundle.records import UnsafePlan
 from rowcast_tools.bundle.state import StateImage
 from rowcast_tools.commands.running.local import run_in_cpython, run_in_emulator
 from rowcast_tools.ir.graph import Graph, Node, Port

@@ -9,7 +9,8 @@ import pytest
 import rowcast
 from rowcast import layout
 from rowcast_tools import Options, profile_bundle
-from rowcast_tools.bundle.checker import UnsafePlan, check
+from rowcast_tools.bundle.checker import check
+from rowcast_tools.bundle.records import UnsafePlan
 from rowcast_tools.bundle.tables import pack_tables
 from rowcast_tools.bundle.unrolling import steps_of
 from rowcast_tools.codegen.native.backend import NativeBackend, Style

@@ -7,7 +7,7 @@ import pytest
 
 import rowcast
 from rowcast_tools import run_bundle
-from rowcast_tools.bundle.checker import UnsafePlan
+from rowcast_tools.bundle.records import UnsafePlan
 from rowcast_tools.ir.ops.elementwise import Frame
 from rowcast_tools.ir.ops.frame_warp import FrameWarp
 from rowcast_tools.ir.ops.tones import AutoContrast

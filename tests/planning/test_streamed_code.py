@@ -11,7 +11,8 @@ import rowcast
 from rowcast import code_buffer, layout
 from rowcast.bundle import Bundle
 from rowcast_tools import load_board
-from rowcast_tools.bundle.checker import UnsafePlan, check
+from rowcast_tools.bundle.checker import check
+from rowcast_tools.bundle.records import UnsafePlan
 from rowcast_tools.bundle.tables import pack_tables
 from rowcast_tools.codegen.native.backend import NativeBackend, Style
 from rowcast_tools.codegen.native.entry import barrier, sequencer_code

@@ -12,7 +12,8 @@ from rowcast import layout, second_core
 from rowcast.bundle import Bundle
 from rowcast.finishing import reads
 from rowcast_tools import RowcastError, profile_bundle
-from rowcast_tools.bundle.checker import UnsafePlan, check
+from rowcast_tools.bundle.checker import check
+from rowcast_tools.bundle.records import UnsafePlan
 from rowcast_tools.bundle.tables import pack_tables
 from rowcast_tools.bundle.unrolling import steps_of
 from rowcast_tools.codegen.native.backend import NativeBackend, Style
