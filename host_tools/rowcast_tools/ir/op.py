@@ -25,6 +25,14 @@ class Op(ABC):
     def label(self) -> str:
         return type(self).__name__.lower()
 
+    @property
+    def has_alike_channels(self) -> bool:
+        """Whether its channels differ only in their weights, and all read its one source alike.
+
+        Its kernel then needs a pass's first channel only to find where the results go.
+        """
+        return False
+
     @abstractmethod
     def evaluate(self, values: Arrays, sources: Tensors, result: Tensor) -> Int8Array:
         """The whole result in numpy, exactly as the kernel must compute it."""

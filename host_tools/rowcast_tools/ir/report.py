@@ -39,6 +39,7 @@ class SegmentReport(TypedDict):
     bytes: int
     planned_cycles: int
     pass_channels: int
+    strip_rows: NotRequired[int]  # if it makes its passes over so many rows at a time
     extents: Sequence[tuple[str, int, int, int]]  # a kind, a node or -1, an offset and a size
 
 
@@ -217,6 +218,7 @@ class Report(TypedDict):
     warp: NotRequired[WarpReport]
     taps: NotRequired[Mapping[str, int]]
     by_rows: NotRequired[Sequence[int]]
+    stand_ins: NotRequired[Sequence[int]]  # the layer of each further node in the tables
     decoder: NotRequired[str]
     region: NotRequired[Sequence[RegionReport]]
     state_bytes: NotRequired[int]  # only for a model with state; `ram` counts them in `tables`

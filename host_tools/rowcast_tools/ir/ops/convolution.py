@@ -46,6 +46,10 @@ class Convolution(WindowOp):
         return f"{'depthwise' if self._is_depthwise else 'conv'} {self.window}"
 
     @property
+    def has_alike_channels(self) -> bool:
+        return self.groups == 1
+
+    @property
     def _is_depthwise(self) -> bool:
         return 1 < self.groups == len(self.weights) and self.weights.shape[3] == 1
 
