@@ -31,6 +31,12 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def unfolded(monkeypatch):
+    """Each chain stays a node of its own, so that a report shows it apart."""
+    monkeypatch.setattr("rowcast_tools.compiler.search.with_folds", lambda apart, _: apart)
+
+
+@pytest.fixture
 def micropython_on_path(monkeypatch):
     monkeypatch.setenv("PATH", str(unix_port.find().parent), prepend=os.pathsep)
 

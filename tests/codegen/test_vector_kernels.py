@@ -128,7 +128,7 @@ def test_a_depthwise_multiplier(tmp_path, always_vectors, channels, multiplier):
 
 
 @pytest.mark.parametrize(("width", "by_channel"), [(5, False), (5, True), (60, True), (260, True)])
-def test_tables_follow_a_sum(tmp_path, always_vectors, width, by_channel):
+def test_tables_follow_a_sum(tmp_path, always_vectors, unfolded, width, by_channel):
     flow = image(2, width, 3)
     total = flow_ops.binary("ADD", flow, conv(flow, 3, 1))
     slopes = flow_ops.constant(total, np.array([0.1, -0.3, 0.6]))

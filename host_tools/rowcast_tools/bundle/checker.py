@@ -221,7 +221,8 @@ class _Replay(Records):
         if channels < self.graph.nodes[index].tensor.shape.channels:
             share = channels // layer.block_channels * layer.block_bytes
         first = share * self.passes[index]
-        span = range(min(share, len(layer.weights) - first))[used]
+        left = len(layer.weights) - first
+        span = range(left if left - layer.tail_bytes <= share else share)[used]
         start, first, size = start + span.start, first + span.start, len(span)
         problem = f"{self.graph.nodes[index].name} runs without its weights"
         if region != layout.REGION_WEIGHTS:

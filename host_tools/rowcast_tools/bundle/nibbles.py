@@ -20,6 +20,7 @@ from rowcast.nibbles import BLOCK_BYTES, widen
 from ..ir.graph import Graph
 from ..ir.layer import aligned
 from ..ir.ops.convolution import Convolution
+from ..ir.ops.folded import Folded
 from .tables import Tables
 
 HOOK = "nibbles"
@@ -29,7 +30,8 @@ _LONGEST = 255
 
 
 def has_four_bits(graph: Graph) -> bool:
-    layers = (node.op.weights for node in graph.nodes if isinstance(node.op, Convolution))
+    ops = (node.op.first.op if isinstance(node.op, Folded) else node.op for node in graph.nodes)
+    layers = (op.weights for op in ops if isinstance(op, Convolution))
     return sum(x.size for x in layers if x.min() >= -8 and x.max() < 8) >= _FEWEST_WEIGHTS
 
 

@@ -11,6 +11,7 @@ from rowcast.bundle import Bundle
 from ..bundle import nibbles
 from ..bundle.container import open_bundle
 from ..errors import RowcastError
+from ..ir.layer import aligned
 from ..targets import mpy
 from ..targets.cores import CORES, native_core
 from ..targets.isa import xtensa
@@ -51,3 +52,6 @@ def _instructions(code: bytes, core: str) -> Iterator[tuple[int, str]]:
     while address < len(code) and (found := xtensa.decode(code[address:][:4], address, isa)):
         yield address, found.text
         address += found.size
+        # A folded layer has several routines, and zeros fill the last word of each.
+        if found.name == "return" and not any(code[address : aligned(address)]):
+            address = aligned(address)

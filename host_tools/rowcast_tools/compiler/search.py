@@ -10,9 +10,10 @@ from dataclasses import replace
 
 from ..errors import RowcastError
 from .candidates import Candidate, Candidates, Planned, lower
+from .folding import with_folds
 from .forms import rewrite
 from .holding import with_held_weights
-from .limits import Budget, budgets_of
+from .limits import UNLIMITED, Budget, budgets_of
 from .tiled_search import fit_in_tiles, least_budget, quicker_in_tiles
 
 _WORTH_MIXING = 1.04  # Styles are mixed if a plan is this much slower than its layers could be.
@@ -29,8 +30,19 @@ def choose_plan(candidates: Candidates) -> tuple[Planned, Budget]:
             planned = _with_resident_code(planned, budget) or planned
             if options.ram is not None or (board.psram_bytes and not options.weights):
                 planned = with_held_weights(planned, budget)
-            return planned, budget
+            return with_folds(planned, budget), budget
+    # Folds may bring the smallest plan within a budget that nothing else meets.
+    least = _least_untiled(candidates)
+    if least and (planned := least.candidate.within(budgets[-1])):
+        return planned, budgets[-1]
     raise _refusal(candidates, budgets[-1])
+
+
+def _least_untiled(candidates: Candidates) -> Planned | None:
+    """The plan that --ram min would give, or --arena min if the arena has a cap."""
+    budget, by_arena = Budget(UNLIMITED, UNLIMITED, "ram"), candidates.job.options.arena is not None
+    least = _smallest([*candidates.untiled, *candidates.dense_by_rows], budget, by_arena)
+    return least and with_folds(least, budget)
 
 
 def _with_mixed_styles(candidates: Candidates, best: Planned, budget: Budget) -> Planned:
@@ -124,6 +136,14 @@ def _under_one_cap(candidates: Candidates, all_ram: bool) -> Candidates:
     return lower(rewrite(job), candidates.backends)
 
 
+def _least_cap(candidates: Candidates, all_ram: bool) -> tuple[int, Candidate]:
+    candidates = _under_one_cap(candidates, all_ram)
+    cap, candidate = least_budget(candidates, all_ram)
+    if folded := _least_untiled(candidates):
+        cap = min(cap, folded.budgeted_bytes if all_ram else folded.plan.arena_bytes)
+    return cap, candidate
+
+
 def _refusal(candidates: Candidates, budget: Budget) -> RowcastError:
     (program, board, options), rules = candidates.job, candidates.untiled[0].form.rules
     asked = "that budget"
@@ -131,8 +151,8 @@ def _refusal(candidates: Candidates, budget: Budget) -> RowcastError:
         asked = f"the {budget.ram:,} bytes that {board.name} has free for it"
         if budget.block < budget.ram:
             asked += f", whose largest block has {budget.block:,}"
-    arena, candidate = least_budget(_under_one_cap(candidates, all_ram=False), all_ram=False)
-    ram, _ = least_budget(_under_one_cap(candidates, all_ram=True), all_ram=True)
+    arena, candidate = _least_cap(candidates, all_ram=False)
+    ram, _ = _least_cap(candidates, all_ram=True)
     hints = ["--weights file"] if candidate.smallest.ram["weights"] else []
     hints += ["--weights mapped"] if board.weights == "mapped" and not rules.mapped else []
     hints += [] if options.method == "auto" else ["--method auto"]

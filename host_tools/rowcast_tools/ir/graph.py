@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -182,7 +182,11 @@ class Graph:
                 if index in live:
                     live.update(self.nodes[index].sources)
             wanted = {n for n in self.feedback if self.nodes[n].sources[-1] in live} - live
-        places = {old: new for new, old in enumerate(sorted(live))}
+        return self.only(live)
+
+    def only(self, kept: Iterable[int]) -> Graph:
+        """The graph of just these nodes, which must read no others."""
+        places = {old: new for new, old in enumerate(sorted(kept))}
         nodes = (self.nodes[old] for old in places)
         return Graph(
             tuple(replace(node, sources=tuple(places[s] for s in node.sources)) for node in nodes),

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from itertools import pairwise
+from typing import Literal, NamedTuple, Protocol
 
 from .scaling import Scaling
 from .spans import Window
@@ -56,7 +57,8 @@ class Layer:
     """`parameters` maps a field of `rowcast.layout` to its 16-bit value.
 
     When `block_channels` is set, every `block_bytes` of `weights` serve that many output
-    channels, so the layer can run in passes with only some blocks in RAM.
+    channels, so the layer can run in passes with only some blocks in RAM. The last
+    `tail_bytes` belong to no block, and the last pass needs them.
 
     `keeps_scratch` gives the layer a scratch of its own, at CALL_SCRATCH as usual. With "frame"
     it lasts from the layer's first unit to its last. With "always" it lasts between frames too,
@@ -75,6 +77,7 @@ class Layer:
     code: bytes = b""  # its routine, in whole words, which runs at any address; empty for viper
     block_channels: int = 0
     block_bytes: int = 0
+    tail_bytes: int = 0
     scratch_bytes: int = 0
     scratch_per_channel: int = 0
     in_place: bool = False  # the result row may lie exactly on a source row that is as long
@@ -103,7 +106,19 @@ class Layer:
         if not self.block_channels:
             return [self.weights]
         size = -(-channels // self.block_channels) * self.block_bytes
-        return [self.weights[start : start + size] for start in range(0, len(self.weights), size)]
+        starts = range(0, len(self.weights) - self.tail_bytes, size)
+        return [self.weights[start:stop] for start, stop in pairwise([*starts, None])]
+
+
+class Fold(NamedTuple):
+    """A layer, and the chain that is to change each of its rows in place."""
+
+    first: Layer
+    chain: Layer
+    shape: Shape
+    operand: int  # which of the chain's sources that row is
+    other_slot: int  # where a unit's source rows have the chain's other one, or 0 if it has none
+    may_split: bool  # whether several calls, one after another, may make a row
 
 
 def aligned(size: int, multiple: int = 4) -> int:

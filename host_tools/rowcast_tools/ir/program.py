@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from .graph import Graph
 from .heads import Decoder
-from .layer import Layer
+from .layer import Fold, Layer
 from .manifest import NativeManifest, SelfTest
 from .report import FramesReport, QuantizationReport, RegionReport
 from .tensors import Int8Array
@@ -81,12 +81,15 @@ class Code:
 
 
 class Backend(Protocol):
-    """One way to run kernels. Neither method depends on the plan."""
+    """One way to run kernels. No method depends on the plan."""
 
     @property
     def is_last_resort(self) -> bool:
         """Whether it is several times slower than the board's others, for a smaller scratch."""
 
     def lower(self, graph: Graph) -> list[Layer]: ...
+
+    def fold(self, fold: Fold) -> Layer | None:
+        """One layer that does the work of two that it has lowered, if it can make one."""
 
     def link(self, layers: Sequence[Layer]) -> Code: ...

@@ -76,11 +76,10 @@ class _Builder:
         )
         if segment.pass_channels:
             pool = scratches[last] = work.scratch_for(last, segment.pass_channels)
+        weights = max(sum(work.aligned(len(data)) for data in load.values()) for load in loads)
         blocks = {
             # The code lies just below the weights, so that one read brings both.
-            ("weights", -1): Block(
-                len(code) + sum(work.aligned(len(data)) for data in loads[0].values()), -1
-            ),
+            ("weights", -1): Block(len(code) + weights, -1),
             ("pool", -1): Block(pool, -1),
         }
         for node in nodes:

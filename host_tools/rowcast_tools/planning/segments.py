@@ -144,10 +144,9 @@ def _passes(work: Workload, whole: Segment, fixed: int, largest: int) -> Iterato
     repeated += costs.read_cycles(0)
     paid = len(work.parts[whole.start][1:])
     for count in sorted({-(-blocks // passes) for passes in range(2, blocks + 1)} - {blocks}):
-        channels, weight_buffer = (
-            count * layer.block_channels,
-            work.aligned(count * layer.block_bytes),
-        )
+        last_pass = ((blocks - 1) % count + 1) * layer.block_bytes + layer.tail_bytes
+        weight_buffer = work.aligned(max(count * layer.block_bytes, last_pass))
+        channels = count * layer.block_channels
         if count <= work.blocks_per_call(whole.start) and weight_buffer <= largest:
             cycles = whole.cycles + max(0, (blocks - 1) // count - paid) * repeated
             size = fixed + weight_buffer + work.scratch_for(whole.start, channels)

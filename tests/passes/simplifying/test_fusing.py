@@ -50,7 +50,9 @@ def test_the_kernels_run_random_chains(tmp_path, seed):
     ("options", "least_bytes", "most_bytes"),
     [({"board": "pico2", "ram": "200K"}, 2048, 2060), ({"kernels": "viper"}, 576, 588)],
 )
-def test_whole_tables_are_only_for_speed(tmp_path, adds, options, least_bytes, most_bytes):
+def test_whole_tables_are_only_for_speed(
+    tmp_path, unfolded, adds, options, least_bytes, most_bytes
+):
     flow = residual(24) if adds else conv(image(24, 24, 1), 8, 1)
     model = spelled_prelu(flow, np.linspace(-0.3, 1.2, 8)).to_bytes()
     bundle = build(tmp_path, model, **options)
@@ -67,14 +69,14 @@ def test_the_viper_kernels_run_in_cpython(tmp_path):
     assert_outputs_match(bundle, model, inputs_for(model)[:1], run_in_cpython)
 
 
-def test_a_lone_activation_joins_the_layer_before_it(tmp_path):
+def test_a_lone_activation_joins_the_layer_before_it(tmp_path, unfolded):
     model = ops.unary(conv(image(5, 5, 2), 4), "RELU6").to_bytes()
     bundle = build(tmp_path, model)
     assert labels_of(bundle) == []
     assert_outputs_match(bundle, model, inputs_for(model))
 
 
-def test_a_layer_that_an_option_names_stays(tmp_path):
+def test_a_layer_that_an_option_names_stays(tmp_path, unfolded):
     total = residual(6)
     last = ops.unary(total, "TANH")
     model, both = last.to_bytes(), last.to_bytes(total)

@@ -16,7 +16,7 @@ from rowcast.kernels.memory import parameter
 
 from ...bundle.tables import node_fields
 from ...ir.graph import Graph, Node
-from ...ir.layer import ConvolutionSpec, Layer, padded
+from ...ir.layer import ConvolutionSpec, Fold, Layer, padded
 from ...ir.manifest import NativeManifest
 from ...ir.program import Code
 from ...targets import mpy
@@ -28,6 +28,7 @@ from ..expansion import inline, tidy
 from ..viper.backend import ViperBackend
 from .assembly import compile_routine
 from .entry import unit_cost
+from .folding import folded_layer
 from .layers import NativeLayer
 from .library import replacements_for
 from .microkernels.choice import convolution_layer
@@ -158,6 +159,9 @@ class NativeBackend:
         kept[layout.NODE_COST] = unit_cost(layer.cycles // node.tensor.shape.height)
         name = f"{layer.kernel}_{hashlib.sha256(code).hexdigest()[:16]}"
         return replace(layer, kernel=name, parameters=kept, code=code)
+
+    def fold(self, fold: Fold) -> Layer | None:
+        return folded_layer(fold, self._costs.isa)
 
     def link(self, layers: Sequence[Layer]) -> Code:
         architecture = CORES[self.core].architecture

@@ -10,7 +10,7 @@ import numpy as np
 from rowcast import layout
 
 from ...ir.graph import Graph
-from ...ir.layer import ConvolutionSpec, Layer, aligned
+from ...ir.layer import ConvolutionSpec, Fold, Layer, aligned
 from ...ir.program import Code
 from ...ir.tensors import to_stored
 from ..board_package.build import compiled_module
@@ -38,6 +38,10 @@ class ViperBackend:
 
     def lower(self, graph: Graph) -> list[Layer]:
         return graph.lower(self)
+
+    def fold(self, fold: Fold) -> Layer | None:
+        """A node's record has room for only one kernel's parameters."""
+        return None
 
     def link(self, layers: Sequence[Layer]) -> Code:
         names = dict.fromkeys(["start", "advance", *(layer.kernel for layer in layers[1:])])
