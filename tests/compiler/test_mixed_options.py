@@ -58,6 +58,14 @@ def test_the_default_seeds_reach_tiles_in_pieces(tmp_path, default_cases):
     assert any(reaches(case) for case in likely if not refusals_due(case))
 
 
+def test_the_default_seeds_reach_strips(tmp_path, default_cases):
+    def reaches(case):
+        write_model(tmp_path, case)
+        return "stand_ins" in compiled_within_budget(tmp_path, case.options)
+
+    assert any(reaches(case) for case in default_cases if case.weighty and not refusals_due(case))
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_mix_of_options_gives_the_plain_answer(tmp_path, seed):
     case = draw_case(seed)

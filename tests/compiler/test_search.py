@@ -256,3 +256,27 @@ def test_a_sequence_unrolls_to_its_steps(seed):
 
 def test_a_steady_state_is_stored_once():
     assert len(sequence.encode([(0,), (1,), (0,), (1,), (2,)] * 5000)) < 12
+
+
+def test_a_last_resort_makes_only_some_layers_plain(tmp_path):
+    flow = conv(conv(conv(image(12, 12, 1), 8), 12, stride=2), 18, stride=2)
+    model = dense(flow.mean(1, 2), 4).to_bytes()
+    quick = build(tmp_path, model, ram="min").report
+    with pytest.raises(RowcastError, match="does not fit") as refusal:
+        build(tmp_path, model, ram=1000)
+    least = int(re.search(r"--ram (\d+)", str(refusal.value))[1])
+    assert least < quick["ram_bytes"] - 500
+    cycles = []
+    for ram in (least, quick["ram_bytes"] - 1):
+        bundle = build(tmp_path, model, ram=ram)
+        assert bundle.report["ram_bytes"] <= ram
+        assert_outputs_match(bundle, model, inputs_for(model)[:1])
+        cycles.append(bundle.report["planned_cycles"])
+    assert cycles[0] > cycles[1] > quick["planned_cycles"]
+
+
+def test_tiles_get_the_quickest_style_where_it_fits(tmp_path):
+    model = corpus.model_path("openmv_fomo_face_detection").read_bytes()
+    untiled = build(tmp_path, model, ram="min").report
+    tiled = build(tmp_path, model, ram=untiled["ram_bytes"] - 3000).report
+    assert tiled["plan"]["tiles"] and tiled["code"]["style"] == "transformed"

@@ -126,6 +126,12 @@ def _output_tensor(dice, case):
     return dice.maybe(0.08, tuple(dice.sample(names, min(2, len(names)))), when=not case.endless)
 
 
+def _method(dice, case):
+    if case.weighty:
+        return "page"
+    return dice.maybe(0.3, "band", "band" if case.endless else "page", when=not case.tight)
+
+
 def _rings(dice, case):
     heights = ["layer", "layer"] + ["4"] * (case.method != "band" and not case.endless)
     return dice.maybe(0.15, (dice.choice(heights),), when=not case.tight)
@@ -153,15 +159,17 @@ def _views(dice, case):
 # the case so far. A name that is a field of Options is passed to `compile`.
 DRAWS = {
     "source": lambda d, c: d.choice([None] * 4 + ["stream"] * 6 + ["endless"]),
-    # The next three force what seldom happens by chance.
+    # The next four force what seldom happens by chance.
     # A tight case has wide layers and the smallest arena, so that the planner needs tiles.
     "tight": lambda d, c: not c.endless and d.random() < 0.15,
+    # A weighty case has a layer with many weights and the smallest arena, so that it needs strips.
+    "weighty": lambda d, c: not (c.endless or c.tight) and d.random() < 0.07,
     # In a ragged case, no layer reads the input's last row.
     "ragged": lambda d, c: d.random() < 0.3,
     # An upright warp reads a stream from top to bottom, so it need not keep earlier rows.
     "upright": lambda d, c: c.source == "stream" and d.random() < 0.25,
     # The model.
-    "layers": lambda d, c: draw_layers(d, c.tight, c.ragged),
+    "layers": lambda d, c: draw_layers(d, c.tight, c.ragged, c.weighty),
     "size": lambda d, c: draw_size(d, c.layers, c.tight, c.ragged),
     "channels": lambda d, c: d.choice([1, 1, 3]),
     "input_layout": lambda d, c: d.maybe(0.3, "NCHW", when=not c.endless) or "NHWC",
@@ -215,18 +223,20 @@ DRAWS = {
     # The target. At so slow a clock, even these small layers must be split into several calls.
     "board": lambda d, c: replace(load_board(d.choice(_BOARDS)), clock_mhz=d.choice([1, 125])),
     "kernels": lambda d, c: d.maybe(0.6, "viper", "viper", "viper", "native"),
-    "weights": lambda d, c: d.maybe(0.7, "file", "mapped"),
+    "weights": lambda d, c: "file" if c.weighty else d.maybe(0.7, "file", "mapped"),
     "name": lambda d, c: d.maybe(0.3, "door", "é" * d.randint(1, 60)),
     "version": lambda d, c: d.maybe(0.3, "1.2", "2027-01-02 rc 1"),
     # The plan.
-    "method": lambda d, c: d.maybe(0.3, "band", "band" if c.endless else "page", when=not c.tight),
+    "method": _method,
     "priority": lambda d, c: d.maybe(0.4, "latency", "ram"),
     "rings": _rings,
     "call_ms": lambda d, c: d.maybe(0.4, 2, 10),
-    "cores": lambda d, c: d.maybe(0.7, 2, when=(c.board.cores > 1 and c.kernels != "viper")),
+    "cores": lambda d, c: d.maybe(
+        0.7, 2, when=(c.board.cores > 1 and c.kernels != "viper" and not c.weighty)
+    ),
     # A number here is how many bytes to allow beyond the least that works.
-    "pieces": lambda d, c: d.maybe(0.3, 0, 0, d.randrange(500)),
-    "arena": lambda d, c: 0 if c.tight else d.maybe(0.25, "min", 0, d.randrange(2000)),
+    "pieces": lambda d, c: d.maybe(0.3, 0, 0, d.randrange(500), when=not c.weighty),
+    "arena": lambda d, c: 0 if c.tight or c.weighty else d.maybe(0.25, "min", 0, d.randrange(2000)),
     "ram": lambda d, c: d.maybe(0.2, "min", 0, d.randrange(3000), when=c.arena is None),
     # The program on the board.
     "frames": lambda d, c: 3,

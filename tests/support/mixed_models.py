@@ -13,6 +13,7 @@ from support.random_layers import conv, dense, depthwise
 MAP_HEADS = ("NHWC", "NCHW")
 CLASS_HEADS = ("1xC", "1x1x1xC", "1xCx1x1", "dense")
 _WIDE = 24  # channels between narrow layers, which is where tiles save RAM
+_WIDER = 48  # channels on both sides of a layer, which is where strips do
 
 
 class Layer(NamedTuple):
@@ -34,7 +35,7 @@ class Built(NamedTuple):
     ends_in_softmax: bool
 
 
-def draw_layers(rng, tight, ragged):
+def draw_layers(rng, tight, ragged, weighty):
     first = "block" if tight else "conv"
     layers, strides_left = [], 2
     for kind in [first, *rng.choices(["conv", "conv", "pool", "block"], k=rng.randint(0, 2))]:
@@ -46,6 +47,8 @@ def draw_layers(rng, tight, ragged):
             size, stride, padding = (3, 3), (2, 2), "VALID"
         strides_left -= stride != (1, 1)
         layers.append(Layer(kind, size, stride, padding))
+    if weighty:
+        layers.insert(0, Layer("wide", rng.choice([(1, 1), (3, 1)]), (1, 1), "SAME"))
     return tuple(layers)
 
 
@@ -157,6 +160,9 @@ def _layer(rng, flow, layer, inner):
         flow, window["padding"] = flow.pad(*layer.padding), "VALID"
     if layer.kind == "pool":
         return flow.pool(rng.choice(["MAX", "AVERAGE"]), layer.size, **window)
+    if layer.kind == "wide":
+        flow = conv(conv(flow, _WIDER, 1), _WIDER - rng.randint(0, 3), layer.size, **window)
+        return named(conv(flow, source.shape[3], 1))
     if layer.kind == "conv":
         return named(conv(flow, rng.randint(2, 4), layer.size, **window))
     flow = named(conv(named(depthwise(flow, layer.size, **window)), source.shape[3], 1))

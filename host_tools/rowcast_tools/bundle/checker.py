@@ -44,6 +44,7 @@ class _Replay(Records):
         self.made = [0] * len(layers)
         self.passes = [0] * len(layers)
         self.delivered = [0] * len(layers)
+        self.strip_rows = dict.fromkeys(self.strip_passes, 0)  # what each such pass has made
         self.file_position: int | None = None
         self.reads = 0
         self.weights_seen: set[tuple[int, int, int, int]] = set()
@@ -76,6 +77,8 @@ class _Replay(Records):
                 self.start_errand(latest)
             elif (kind, operand) == (layout.STEP_ACT, layout.ACTION_WAIT):
                 self.errand = None
+            elif kind == layout.STEP_RUN and operand in self.strip_passes:
+                self.make_in_strip(operand, numbers)
             elif kind == layout.STEP_RUN:
                 self.make_unit(operand, numbers)
             elif (kind, operand) == (layout.STEP_LONG, layout.LONG_CODE):
@@ -332,6 +335,14 @@ class _Replay(Records):
     def expect_clear_of_errand(self, reads: list[slice], writes: list[slice]) -> None:
         if errand := self.errand:
             self.expect_no_race(errand.node, errand, Footprint(errand.node, reads, writes))
+
+    def make_in_strip(self, entry: int, parts: list[list[int]]) -> None:
+        """Each pass of a layer in strips goes on from the row where it left off."""
+        index, done = self.strip_passes[entry]
+        self.require(not parts, "a unit in a strip has parts")
+        self.made[index], self.passes[index] = self.strip_rows[entry], done
+        self.make_unit(index, [])
+        self.strip_rows[entry] += 1
 
     def make_unit(self, index: int, parts: list[list[int]]) -> None:
         node, layer = self.graph.nodes[index], self.layers[index]

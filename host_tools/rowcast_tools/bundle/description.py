@@ -239,6 +239,7 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
                 "planned_cycles": segment.cycles,
                 "pass_channels": segment.pass_channels,
                 "extents": extents,
+                **_without_empty(strip_rows=segment.strip_rows),
             }
             for segment, nodes, extents in plan.segments
         ],
@@ -250,6 +251,7 @@ def _report(contents: Contents, units_made: Sequence[int], explained: PlanReport
         and (place := contents.tables.state)
         and place.stop - place.start,
         takes_sequences=graph.takes_sequences,
+        stand_ins=contents.tables.stand_ins,
         taps=program.taps,
         by_rows=program.by_rows,
         decoder=program.decoder and program.decoder.name,

@@ -50,13 +50,14 @@ class Records:
         self.frame = graph.frame
         self.fields: list[int] = np.frombuffer(tables.data, "<u2").tolist()
         self.words: list[int] = np.frombuffer(tables.data, "<u4", len(tables.data) // 4).tolist()
-        self.require(self.words[layout.TABLES_NODES] == len(layers), "the node count is wrong")
+        count = len(layers) + len(tables.stand_ins)
+        self.require(self.words[layout.TABLES_NODES] == count, "the node count is wrong")
         starts = (layout.TABLES_BUFFERS, layout.TABLES_COUNTERS, layout.TABLES_PIECE_BYTES)
         odd = self.words[layout.TABLES_SEQUENCE] % 2 or any(self.words[at] % 4 for at in starts)
         self.require(not odd, "a table is not aligned")
         piecing = self.words[layout.TABLES_PIECE_BYTES], self.words[layout.TABLES_PIECES]
         self.require(piecing == tables.piecing, "the tables and the manifest differ on the pieces")
-        self.first_free = self.words[layout.TABLES_COUNTERS] + layout.COUNTER_BYTES * len(layers)
+        self.first_free = self.words[layout.TABLES_COUNTERS] + layout.COUNTER_BYTES * count
         if tables.cores > 1:  # The second call record is as long as the first.
             self.first_free += -self.first_free % 8 + self.words[layout.TABLES_COUNTERS]
         self.require(self.first_free <= pieces[0], "the counters lie outside the arena")
@@ -74,6 +75,7 @@ class Records:
         for index in range(len(layers)):
             self.check_record(index)
         self.state_starts = self.check_state()
+        self.strip_passes = self.check_stand_ins()
 
     @staticmethod
     def require(holds: object, problem: str) -> None:
@@ -102,7 +104,8 @@ class Records:
             self.require(known, "a buffer lies outside the arena")
         shape_fields = (layout.NODE_ROWS, layout.NODE_WIDTH, layout.NODE_CHANNELS)
         expected = {**dict(zip(shape_fields, node.tensor.shape, strict=True)), **layer.parameters}
-        expected |= {layout.NODE_SOURCES: len(spans), layout.NODE_ROWS: self.units[index]}
+        units = 0 if index in self.tables.stand_ins else self.units[index]
+        expected |= {layout.NODE_SOURCES: len(spans), layout.NODE_ROWS: units}
         for number, (source, span) in enumerate(zip(node.sources, spans, strict=True)):
             base = (number - len(spans)) * layout.SOURCE_FIELDS
             expected[base + layout.SOURCE_NODE] = source
@@ -124,6 +127,32 @@ class Records:
             and slots <= self.slots_end,
             f"the record of {node.name} does not describe it",
         )
+
+    def check_stand_ins(self) -> dict[int, tuple[int, int]]:
+        """Each must be its layer, but for its channels. Returns each one's layer and pass.
+
+        A layer in strips makes its first pass itself, so it is among them too.
+        """
+        passes: dict[int, tuple[int, int]] = {}
+        for entry, index in enumerate(self.tables.stand_ins, len(self.layers)):
+            node, width = self.graph.nodes[index], self.field(index, layout.NODE_PASS_CHANNELS)
+            first = self.buffer(entry, layout.BUFFER_RING) - self.buffer(index, layout.BUFFER_RING)
+            last_field = max([layout.NODE_PASS_CHANNELS, *self.layers[index].parameters])
+            fields = range(-len(node.sources) * layout.SOURCE_FIELDS, last_field + 1)
+            expected = {field: self.field(index, field) for field in fields}
+            expected[layout.NODE_PASS_CHANNELS] = min(width, node.tensor.shape.channels - first)
+            words = (layout.BUFFER_WEIGHTS, layout.BUFFER_SCRATCH)
+            self.require(
+                node.op.has_alike_channels
+                and self.tables.cores == 1
+                and not (self.spacing or self.buffer(entry, layout.BUFFER_RECORD) % 2)
+                and first in range(width, node.tensor.shape.channels, width)
+                and all(self.field(entry, key) == value for key, value in expected.items())
+                and all(self.buffer(entry, word) == self.buffer(index, word) for word in words),
+                f"a stand-in for {node.name} does not describe it",
+            )
+            passes |= {index: (index, 0), entry: (index, first // width)}
+        return passes
 
     def check_state(self) -> dict[int, int]:
         """Each node's state must be its own, and start as it should. Returns where each lies."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from rowcast import layout
@@ -35,6 +35,7 @@ class Tables:
     held_bytes: int = 0  # the start of `weights`, which stays in RAM while the rest is read
     cores: int = 1
     state: StatePlace | None = None
+    stand_ins: tuple[int, ...] = ()  # the layer of each node that follows the graph's own
 
 
 def node_fields(node: Node, layer: Layer) -> dict[int, int]:
@@ -68,6 +69,10 @@ class _Weights:
             self.data += weights
         return self._stored[weights]
 
+    def find(self, weights: bytes, expected: int) -> int:
+        """Where some weights lie that have been stored before, however short they are."""
+        return expected if self.data.startswith(weights, expected) else self.data.find(weights)
+
 
 def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
     kernels = list(
@@ -84,33 +89,42 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
     weight_buffers: dict[tuple[int, int], int] = {}
     resident = b"".join(block.data for block in plan.code_blocks if block.offset is None)
     steps = list(_steps(plan, weights, weight_buffers, hooks))
-    if (
-        len(layers) >> layout.STEP_SHIFT
-        or len(weight_buffers) >> layout.STEP_SHIFT - layout.ACTION_SHIFT
-    ):
+    count = len(layers) + len(plan.stand_ins)
+    if count >> layout.STEP_SHIFT or len(weight_buffers) >> layout.STEP_SHIFT - layout.ACTION_SHIFT:
         raise RowcastError(
             "The plan has more than 16,383 layers or 4,095 weight buffers. "
             "Use --weights mapped, a larger budget or a smaller model."
         )
 
     buffers_at = _CODE_AT + len(resident)
-    records_at = buffers_at + 4 * layout.BUFFER_WORDS * len(layers)
+    records_at = buffers_at + 4 * layout.BUFFER_WORDS * count
     fields = sequence.encode(steps)
     order = struct.pack(f"<{len(fields)}H", *fields)
     nodes = list(zip(graph.nodes, layers, plan.placements, strict=True))
-    own_records = [_node_record(*each, kernels, plan.rules.cores) for each in nodes]
+    in_strips = {each.node for each in plan.stand_ins}
+    own_records = [
+        _node_record(*each, kernels, plan.rules.cores, index in in_strips)
+        for index, each in enumerate(nodes)
+    ]
+    # A stand-in shares its layer's record, unless its pass is narrower than the others.
+    narrow_records = {}
+    for index, _, channels in plan.stand_ins:
+        node, layer, placement = nodes[index]
+        if channels < placement.pass_channels:
+            narrow = replace(placement, pass_channels=channels)
+            narrow_records[index] = _node_record(node, layer, narrow, kernels, 1, True)
     image = StateImage.of(graph, plan.rules.alignment)
     runs = padded(image.runs(), 2)
-    sources = layout.SOURCE_FIELDS * sum(len(node.sources) for node in graph.nodes)
-    runs_at = records_at + sum(map(len, own_records)) + len(order)
-    runs_at += 2 * (sources + layout.STATE_FIELDS * len(image.offsets))
+    sources = sum(len(node.sources) for node in graph.nodes) + len(narrow_records)
+    runs_at = records_at + sum(map(len, [*own_records, *narrow_records.values()])) + len(order)
+    runs_at += 2 * (layout.SOURCE_FIELDS * sources + layout.STATE_FIELDS * len(image.offsets))
     state_at = aligned(runs_at + len(runs), plan.rules.alignment)
     rings = {
         index: layout.REGION_TABLES << layout.REGION_SHIFT | state_at + offset
         for index, offset in image.offsets.items()
         if graph.nodes[index].op.lies_in_state
     }
-    buffers, records = bytearray(), bytearray()
+    entries, records = [], bytearray()
     for index, ((node, layer, placement), data) in enumerate(zip(nodes, stored, strict=True)):
         before = _source_records(graph, node, placement, rings)
         if index in image.offsets:
@@ -126,11 +140,20 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
         if mapped or layer.is_held:
             position = held[data] if layer.is_held else weights.position(data)
             entry[layout.BUFFER_WEIGHTS] = layout.REGION_WEIGHTS << layout.REGION_SHIFT | position
-        buffers += _pack(node, "I", entry)
+        entries.append(entry)
         records += own_records[index]
+    for index, first_channel, channels in plan.stand_ins:
+        node, _, placement = nodes[index]
+        entry = entries[index] | {layout.BUFFER_RING: placement.ring + first_channel}
+        if channels < placement.pass_channels:
+            records += _source_records(graph, node, placement, rings)
+            entry[layout.BUFFER_RECORD] = records_at + len(records)
+            records += narrow_records[index]
+        entries.append(entry)
+    buffers = b"".join(_pack(graph.nodes[graph.frame], "I", entry) for entry in entries)
     slot = plan.counters // layout.ADDRESS_BYTES - MOST_PIECES if plan.piece_spacing else 0
     header = {
-        layout.TABLES_NODES: len(layers),
+        layout.TABLES_NODES: count,
         layout.TABLES_SEQUENCE: records_at + len(records),
         layout.TABLES_BUFFERS: buffers_at,
         layout.TABLES_COUNTERS: plan.counters,
@@ -151,6 +174,7 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
         held_bytes,
         plan.rules.cores,
         StatePlace(runs_at, state_at, state_at + len(image.data)) if image.offsets else None,
+        tuple(each.node for each in plan.stand_ins),
     )
 
 
@@ -173,7 +197,9 @@ def _steps(
     start = size = 0  # a read that may yet grow
     for step, following in pairwise((*plan.steps, None)):
         wanted = -1
-        if isinstance(step, Read):
+        if isinstance(step, Read) and step.is_repeat:
+            wanted = weights.find(step.data, position)
+        elif isinstance(step, Read):
             # Code is shared only along with the weights after it, which need a seek anyway.
             seeks = isinstance(following, Read) and weights.shares(following.data)
             wanted = weights.position(step.data, position, seeks or not step.is_code)
@@ -220,7 +246,7 @@ def _steps(
 
 
 def _node_record(
-    node: Node, layer: Layer, placement: Placement, kernels: list[str], cores: int
+    node: Node, layer: Layer, placement: Placement, kernels: list[str], cores: int, in_strips: bool
 ) -> bytes:
     planned = {
         layout.NODE_KERNEL: kernels.index(layer.kernel)
@@ -229,6 +255,8 @@ def _node_record(
         layout.NODE_RING_ROWS: placement.ring_rows,
         layout.NODE_PASS_CHANNELS: placement.pass_channels,
     }
+    if in_strips:  # The sequencer must never see a pass end, or it would start the next itself.
+        planned[layout.NODE_ROWS] = 0
     if cores > 1 and (not layer.carries_scratch or node.op.bursts(node.tensor)):
         planned[layout.NODE_SECOND_SCRATCH] = _second_scratch(layer, placement)
     return _pack(node, "H", {**node_fields(node, layer), **planned})

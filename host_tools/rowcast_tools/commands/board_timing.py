@@ -16,7 +16,7 @@ from ..bundle.unrolling import steps_of
 from ..device.connection import BoardSummary, connect
 from ..device.scripts import call
 from ..device.verification import bundle_on_board, frame_seconds
-from .profile import profile_bundle
+from .profile import by_layer, layers_of_nodes, profile_bundle
 
 _IDLE_CALLS = 100
 _FOR_TWO_CORES = (layout.ACTION_PAIR, layout.ACTION_ERRAND, layout.ACTION_WAIT)
@@ -52,11 +52,12 @@ def bench_bundle(
         clock_mhz = connection.ask("probe", "clock_hertz") / 1e6 or opened.board.clock_mhz
         with bundle_on_board(connection, opened) as path:
             connection.require("stopwatch")
-            vector, count = opened.manifest["self_test"], len(opened.report["layers"])
+            vector, count = opened.manifest["self_test"], len(layers_of_nodes(opened.report))
             settings = (_IDLE_CALLS, 4 * layout.CALL_INDEX, _PAUSE)
             timing = call("time_layers", path, vector, tables, count, *settings)
-            whole, layers, streamed = connection.evaluate(timing, 2 * frame_seconds(opened))
+            whole, nodes, streamed = connection.evaluate(timing, 2 * frame_seconds(opened))
     profile = profile_bundle(bundle, worst_case=False)
+    layers, units = by_layer(opened.report, dict(enumerate(nodes))), by_layer(opened.report, units)
 
     sequencing = profile["sequencer_cycles"] / units.total()
 

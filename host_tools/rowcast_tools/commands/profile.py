@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -74,11 +75,12 @@ def profile_bundle(
         worst = engines[0].sample_worst_case(_skipping_rows(opened.report) if worst_case else {})
         run_frame(network, frame)
     tally = engines[0].tally
+    tally.kernels = by_layer(opened.report, tally.kernels)
     kernel_cycles = sum(tally.kernels.values())
     work = kernel_cycles + tally.sequencer + tally.bytecode(REFERENCE) + tally.reads(REFERENCE)
     overlap = tally.overlaps.total()
     cycles = work - overlap
-    slowest = tally.kernels | worst.cycles()  # each layer's larger count
+    slowest = tally.kernels | by_layer(opened.report, worst.cycles())  # each layer's larger count
     # The cores share a layer's further cycles as they share the rest.
     worst_cycles = cycles + sum(
         round(more * (1 - min(0.5, tally.overlaps[node] / tally.kernels[node])))
@@ -139,6 +141,18 @@ def profile_program(program: Program, options: Options) -> Profile:
         return profile_bundle(bundle, worst_case=False)
 
 
+def layers_of_nodes(report: Report) -> list[int]:
+    """The layer that each node of the tables works on. A layer in strips has several nodes."""
+    return [*range(len(report["layers"])), *report.get("stand_ins", ())]
+
+
+def by_layer(report: Report, by_node: Mapping[int, int]) -> Counter[int]:
+    totals, layers = Counter[int](), layers_of_nodes(report)
+    for node, count in by_node.items():
+        totals[layers[node]] += count
+    return totals
+
+
 def _psram_cycles(report: Report, costs: Costs) -> int:
     """The wait for weights that lie in PSRAM, which are those that a segment has no buffer for."""
     total = 0
@@ -155,7 +169,7 @@ def _skipping_rows(report: Report) -> dict[int, tuple[int, int]]:
     layers = report["layers"]
     return {
         index: (layer["skipping_rows"], math.prod(layers[layer["sources"][0]]["shape"][1:]))
-        for index, layer in enumerate(layers)
+        for index, layer in enumerate(layers[each] for each in layers_of_nodes(report))
         if "skipping_rows" in layer
     }
 

@@ -28,6 +28,7 @@ from .forms import Form, Forms, Job
 from .limits import Budget, budgets_of, most_code_bytes
 
 _MOST_RESIDENT_BYTES = 4 << 16  # as far as a node's record can point
+_STRIP_PLANS = 12  # how many sizes of arena are tried, to find the least heap
 _MOST_BUFFERED_BYTES = 16384  # Executable RAM is scarce, and is never given back.
 
 
@@ -114,8 +115,29 @@ class Candidate:
         return self
 
     @cached_property
+    def rereading(self) -> Candidate | None:
+        """The same, but its layers may run in strips, if that makes its least arena smaller."""
+        rules = self.form.rules
+        if rules.mapped or rules.cores > 1 or rules.piece_bytes or not self.planner.is_possible:
+            return None
+        other = Candidate(self.form.rereading, self.backend, self.layers, self.resident_code)
+        return other if other.planner.smallest.arena_bytes < self.planner.least else None
+
+    @cached_property
+    def _small_plans(self) -> list[Planned]:
+        """Shorter strips take more tables, so the plan with the least heap may be any of these."""
+        plans = [self._with_plan(self.planner.smallest)]
+        if plans[0].plan.stand_ins:
+            least = plans[0].plan.arena_bytes
+            step = (plans[0].ram_bytes - least) // 4 // _STRIP_PLANS
+            limits = range(least + step, least + step * _STRIP_PLANS, step)
+            found = {x.arena_bytes: x for limit in limits if (x := self.planner.within(limit, 0))}
+            plans += map(self._with_plan, found.values())
+        return plans
+
+    @cached_property
     def smallest(self) -> Planned:
-        return self._with_plan(self.planner.smallest)
+        return min(self._small_plans, key=lambda each: each.ram_bytes)
 
     @cached_property
     def tile_search(self) -> TileSearch:
@@ -123,16 +145,19 @@ class Candidate:
             return TileSearch(self.planner_for([self.form.buffered_route]))
         return TileSearch(self.planner)
 
+    def with_layers(self, layers: list[Layer]) -> Candidate:
+        return Candidate(self.form, self.backend, layers, self.resident_code)
+
     def mixed_with(self, smaller: Candidate, most_weights: int) -> Candidate:
         """The same, but a layer with more weights than that gives way to a smaller one."""
         pairs = zip(self.layers, smaller.layers, strict=True)
         layers = [b if len(a.weights) > max(most_weights, len(b.weights)) else a for a, b in pairs]
-        return Candidate(self.form, self.backend, layers, self.resident_code)
+        return self.with_layers(layers)
 
     def holding(self, weights: frozenset[bytes]) -> Candidate:
         """The same, but the layers with these weights keep them in RAM."""
         layers = [replace(layer, is_held=layer.weights in weights) for layer in self.layers]
-        return Candidate(self.form, self.backend, layers, self.resident_code)
+        return self.with_layers(layers)
 
     def in_tiles(self, tilings: tuple[Tiling, ...]) -> Candidate:
         if tilings not in self._tiled:
@@ -144,15 +169,16 @@ class Candidate:
         """Its best plan for the budget, if it has one."""
         if not self.planner.is_possible or self.planner.smallest.arena_bytes > budget.arena:
             return None
-        smallest = self.smallest
+        fitting = (each for each in self._small_plans if each.plan.arena_bytes <= budget.arena)
+        smallest = min(fitting, key=lambda each: each.ram_bytes)
         if smallest.budgeted_bytes > budget.ram:
             return None
         if budget.priority == "ram":
             return smallest
-        # Tables vary with the plan, so a first choice may pass the budget by a little.
-        # A larger arena may also leave `load` less to borrow.
+        # Tables vary with the plan, and a larger arena may leave `load` less to borrow. So the
+        # first choice counts on neither, and the next ones allow for what the last one needed.
         besides = smallest.budgeted_bytes - smallest.plan.arena_bytes - smallest.ram["loading"]
-        limit = min(budget.arena, budget.ram - besides)
+        limit = min(budget.arena, budget.ram - besides + smallest.ram["tables"] // 2)
         limit = min(limit, budget.block - smallest.tables.held_bytes)
         while plan := self.planner.within(limit, budget.tolerance, budget.priority == "latency"):
             planned = self._with_plan(plan)
@@ -232,6 +258,11 @@ class Candidates(NamedTuple):
         """Tiles would upset a method or ring heights that the user chose."""
         fixed_rings = set(self.job.options.rings) - {"node"}
         return self.untiled[0].form.rules.method == "auto" and not fixed_rings
+
+    @property
+    def rereading(self) -> list[Candidate]:
+        """Those that need less arena when their layers may run in strips."""
+        return [x for each in (*self.untiled, *self.dense_by_rows) if (x := each.rereading)]
 
     def under(self, backend: Backend) -> list[Candidate]:
         """The untiled candidate, and then the dense-by-rows one if there is one."""

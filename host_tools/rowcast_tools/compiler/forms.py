@@ -51,6 +51,11 @@ class Form:
         """The graph's own order, with the frame read from the caller's buffer."""
         return self.routes[0].changed(buffered=True)
 
+    @cached_property
+    def rereading(self) -> Form:
+        """The same, but its layers may run in strips."""
+        return replace(self, routes=[route.changed(rereads=True) for route in self.routes])
+
     def in_tiles(self, tilings: Sequence[Tiling]) -> Form:
         nodes, graph = self.graph.nodes, tiled(self.graph, tilings)
         rules = self.job.rules(graph)

@@ -14,6 +14,7 @@ from .folding import with_folds
 from .forms import rewrite
 from .holding import with_held_weights
 from .limits import UNLIMITED, Budget, budgets_of
+from .squeezing import fit_squeezed
 from .tiled_search import fit_in_tiles, least_budget, quicker_in_tiles
 
 _WORTH_MIXING = 1.04  # Styles are mixed if a plan is this much slower than its layers could be.
@@ -35,6 +36,8 @@ def choose_plan(candidates: Candidates) -> tuple[Planned, Budget]:
     least = _least_untiled(candidates)
     if least and (planned := least.candidate.within(budgets[-1])):
         return planned, budgets[-1]
+    if planned := fit_squeezed(candidates, budgets[-1]):
+        return planned, budgets[-1]
     raise _refusal(candidates, budgets[-1])
 
 
@@ -47,11 +50,12 @@ def _least_untiled(candidates: Candidates) -> Planned | None:
 
 def _with_mixed_styles(candidates: Candidates, best: Planned, budget: Budget) -> Planned:
     """If the quickest style's weights are too large, most layers may still have room for theirs."""
-    untiled = (*candidates.untiled, *candidates.dense_by_rows)
-    styles = [each for each in untiled if each.form is best.candidate.form]
-    if len(styles) < 2 or budget.priority == "ram":
+    styles = _styles_of(candidates, best.candidate, budget) if budget.priority != "ram" else []
+    if len(styles) < 2:
         return best
     quick, small = styles[:2]
+    if best.candidate.form.tiles and (planned := quick.within(budget)):
+        best = min(best, planned, key=lambda each: budget.cost(each.plan))
     allowed = quick.least_cost(budget) * max(_WORTH_MIXING, 1 + budget.tolerance)
     if budget.cost(best.plan) <= allowed:
         return best
@@ -68,6 +72,17 @@ def _with_mixed_styles(candidates: Candidates, best: Planned, budget: Budget) ->
     return best
 
 
+def _styles_of(candidates: Candidates, chosen: Candidate, budget: Budget) -> list[Candidate]:
+    """Its form in each style, from the quickest. Tiles are lowered again only for a clear gain."""
+    if not chosen.form.tiles:
+        untiled = (*candidates.untiled, *candidates.dense_by_rows)
+        return [each for each in untiled if each.form is chosen.form]
+    quick, small = candidates.untiled[0], candidates.under(chosen.backend)[0]
+    if quick.least_cost(budget) * _WORTH_MIXING > small.least_cost(budget):
+        return []
+    return [Candidate(chosen.form, quick.backend, None, chosen.resident_code), chosen]
+
+
 def _with_resident_code(streamed: Planned, budget: Budget) -> Planned | None:
     """A plan that keeps its code in RAM, if that fits and is clearly quicker or next to free."""
     blocks, cost = streamed.plan.code_blocks, budget.cost(streamed.plan)
@@ -80,9 +95,12 @@ def _with_resident_code(streamed: Planned, budget: Budget) -> Planned | None:
 
 def _within(candidates: Candidates, budget: Budget) -> Planned | None:
     (_, _, options), _, untiled, dense_by_rows = candidates
-    may_tile = candidates.may_tile and "min" not in (options.ram, options.arena)
+    may_repeat = "min" not in (options.ram, options.arena)
+    may_tile = candidates.may_tile and may_repeat
     if budget.priority == "ram":
         best = _smallest([*untiled, *dense_by_rows], budget, options.arena == "min")
+        if may_repeat and not best:
+            best = _smallest(candidates.rereading, budget, by_arena=False)
         return best or (fit_in_tiles(untiled, budget) if may_tile else None)
     best = _quickest(untiled, budget)
     if best and best.candidate is untiled[0]:
@@ -90,10 +108,28 @@ def _within(candidates: Candidates, budget: Budget) -> Planned | None:
     if not best or _is_smaller_by_rows(candidates, best.candidate):
         fits = filter(None, (best, _quickest(dense_by_rows, budget)))
         best = min(fits, key=lambda each: budget.cost(each.plan), default=None)
-    if not may_tile:
-        return best
-    best = best or fit_in_tiles(untiled, budget)
-    return best and (quicker_in_tiles(untiled, budget, best) or best)
+    if may_tile:
+        best = best or fit_in_tiles(untiled, budget)
+    if may_repeat:
+        best = _quicker_in_strips(candidates, budget, best) or best
+    if may_tile and best:
+        best = quicker_in_tiles(untiled, budget, best) or best
+    return best
+
+
+def _quicker_in_strips(
+    candidates: Candidates, budget: Budget, slow: Planned | None
+) -> Planned | None:
+    """Strips may fit where nothing else does, or make room for quicker kernels than `slow` has."""
+    found, cost = None, budget.cost(slow.plan) if slow else float("inf")
+    for each in (*candidates.untiled, *candidates.dense_by_rows):
+        wanted = cost / (1 + budget.tolerance)
+        if (slow and slow.candidate is each) or each.least_cost(budget) > wanted:
+            continue
+        planned = each.rereading and each.rereading.within(budget)
+        if planned and budget.cost(planned.plan) < wanted:
+            found, cost = planned, budget.cost(planned.plan)
+    return found
 
 
 def _is_smaller_by_rows(candidates: Candidates, untiled: Candidate) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..passes.rewriting.tile_search import Tiles
 from .candidates import Candidate, Candidates, Planned
 from .limits import UNLIMITED, Budget
+from .squeezing import squeezed
 
 _TABLE_BYTES_PER_NODE = 100  # A tile's node has records, and steps that bring its code and weights.
 _WORTH_TILES = 1.25  # how much quicker tiles must be than an untiled plan with slower kernels
@@ -63,7 +64,8 @@ def least_budget(candidates: Candidates, all_ram: bool) -> tuple[int, Candidate]
     def besides(candidate: Candidate, tiles: Tiles | None = None) -> int:
         return _besides_arena(candidate, tiles) if all_ram else 0
 
-    best = min([*candidates.untiled, *candidates.dense_by_rows], key=needed)
+    whole = [*candidates.untiled, *candidates.dense_by_rows, *candidates.rereading]
+    best = min([*whole, *squeezed(candidates)], key=needed)
     least = needed(best)
     to_tile = _worth_tiling(candidates.untiled, all_ram) if candidates.may_tile else []
     for candidate in reversed(to_tile):

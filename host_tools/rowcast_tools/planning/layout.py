@@ -21,11 +21,13 @@ from .plan import (
     Plan,
     Read,
     Segment,
+    StandIn,
     Step,
 )
 from .schedule import Schedule
 from .sharing import halves, in_pairs
 from .space import Block, Space
+from .strips import stand_ins_of, strips_of
 from .workload import MOST_PIECES, MOVE_CYCLES_PER_BYTE, Workload
 
 
@@ -34,6 +36,13 @@ class SmallPieces(Exception):
 
 
 def lay_out(work: Workload, segments: Sequence[Segment], method: str) -> Plan:
+    if stand_ins := sum(len(stand_ins_of(work, segment)) for segment in segments):
+        # Their counters take room in every segment.
+        before, work = (
+            work.base,
+            Workload(work.route, work.graph_layers, work.resident_code, stand_ins),
+        )
+        segments = [each._replace(size=each.size + work.base - before) for each in segments]
     top = max(segment.size for segment in segments)
     builder = _Builder(work, segments, method, top)
     # A page cannot be moved across pieces, so such an arena grows until none has to move.
@@ -52,6 +61,7 @@ class _Builder:
         self.placements: dict[int, Placement] = {}
         self.steps: list[Step] = []
         self.segments: list[PlacedSegment] = []
+        self.stand_ins: list[StandIn] = []
         self.whole = [(0, work.base)]  # extents that must not be split between pieces
         self.moved = self.overlapped = 0
         self.copies = Counter(x.weights for x in work.layers if len(x.weights) >= WORTH_A_SEEK)
@@ -199,6 +209,9 @@ class _Builder:
         self.whole.append((code.offset, len(code.data)))
         if code.data and not self.work.rules.mapped:
             self.steps.append(Read(code.offset, code.data, is_code=True))
+        if segment.strip_rows:
+            self.add_strips(segment, code, [load[segment.start] for load in loads])
+            return
         for number, load in enumerate(loads):
             offset, reads = code.offset + len(code.data), []
             for node, data in load.items():
@@ -216,6 +229,18 @@ class _Builder:
                 steps.insert(sum(1 for _ in takewhile(lambda x: isinstance(x, Read), steps)), code)
             self.steps += steps
             self.overlapped += late.saved_cycles
+
+    def add_strips(self, segment: Segment, code: CodeBlock, passes: list[bytes]) -> None:
+        assert code.offset is not None
+        task, first = self.tasks[segment.start], len(self.tasks) + len(self.stand_ins)
+        self.stand_ins += stand_ins_of(self.work, segment)
+        nodes = [task.node, *range(first, first + len(passes) - 1)]
+        for strip in strips_of(task.units, segment.strip_rows):
+            for node, data in zip(nodes, passes, strict=True):
+                self.steps.append(Read(code.offset + len(code.data), data, is_repeat=strip[0] > 0))
+                if code.data and not strip[0] and node == task.node:
+                    self.steps.append(code)
+                self.steps += [node] * len(strip)
 
     def add_units(
         self, late: LateReads, segment: Segment, schedule: Schedule, pass_number: int
@@ -287,4 +312,5 @@ class _Builder:
             cycles,
             min(cycles, cycles - last.cycles + last.latency),
             self.longest_call,
+            tuple(self.stand_ins),
         )

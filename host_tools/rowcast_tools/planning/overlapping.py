@@ -55,7 +55,7 @@ class LateReads:
     def _take(self, size: int) -> list[Step]:
         steps: list[Step] = []
         while size:
-            node, (offset, data, _) = self._reads.popleft()
+            node, (offset, data, *_) = self._reads.popleft()
             steps.append(Read(offset, data[:size]))
             if data[size:]:
                 self._reads.appendleft((node, Read(offset + size, data[size:])))

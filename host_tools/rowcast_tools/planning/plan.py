@@ -31,6 +31,7 @@ class Rules:
     alignment: int = 4  # every buffer starts at a multiple of this; the planner asks the layers
     cores: int = 1
     pairs_rows: bool = False  # rows are made two at a time, so that each core can take one
+    rereads: bool = False  # a layer may run in strips, each of which reads its weights again
 
 
 class Segment(NamedTuple):
@@ -49,6 +50,18 @@ class Segment(NamedTuple):
     overwrites: int = -1  # the page that its last node's page is written over, if any
     head_start: int = 0  # how far below that page it starts, so that it never catches up
     borrowed: int = 0  # bytes of its page's last row that the pool uses until that row is made
+    strip_rows: int = 0  # if set, it makes all its passes over so many rows, and then the next
+
+
+class StandIn(NamedTuple):
+    """A further node in the tables, which makes one pass of a layer that runs in strips.
+
+    The sequencer counts each node's rows, so every such pass needs a node to count its own.
+    """
+
+    node: int
+    first_channel: int
+    channels: int
 
 
 class Read(NamedTuple):
@@ -57,6 +70,7 @@ class Read(NamedTuple):
     offset: int
     data: bytes
     is_code: bool = False
+    is_repeat: bool = False  # an earlier strip has read the same
 
 
 class CodeBlock(NamedTuple):
@@ -103,7 +117,7 @@ class Errand(Enum):
     WAIT = auto()
 
 
-# An int makes that node's next unit.
+# An int makes that node's next unit. Stand-ins are numbered after the graph's nodes.
 Step = int | Read | CodeBlock | Move | Part | Call | Pair | Errand
 
 
@@ -156,6 +170,7 @@ class Plan:
     cycles: int
     latency: int  # cycles until the last output's first row
     longest_call: LongestCall
+    stand_ins: tuple[StandIn, ...] = ()
 
     @property
     def arena_bytes(self) -> int:

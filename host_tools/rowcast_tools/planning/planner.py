@@ -92,7 +92,7 @@ class Planner:
         if arena_bytes < self.smallest.arena_bytes:
             return None
         limit = self._least_limit(arena_bytes, tolerance, to_first_row)
-        # An arena in pieces is larger than the bytes in use.
+        # Pieces, and the counters of stand-ins, make an arena larger than its fullest segment.
         while limit >= self.least:
             try:
                 plan = self._plan(limit, to_first_row)
@@ -101,7 +101,8 @@ class Planner:
                 continue
             if plan.arena_bytes <= arena_bytes:
                 return plan
-            limit = max(s.segment.size for s in plan.segments) - (plan.arena_bytes - arena_bytes)
+            fullest = min(limit, max(each.segment.size for each in plan.segments))
+            limit = fullest - (plan.arena_bytes - arena_bytes)
         return self.smallest
 
     def curve(self) -> list[tuple[int, int]]:

@@ -34,6 +34,7 @@ class Task:
         self.accumulates = self.units != tensor.shape.height or op.lies_in_state
         self.has_state = node in graph.states
         self.finishes_frame = op.finishes_frame
+        self.has_alike_channels = op.has_alike_channels
         self.is_frame = node == graph.frame  # the caller sends its rows, and no kernel makes them
         self.delivers = node in rules.by_rows
         self.in_callers_buffer = rules.buffered and self.is_frame

@@ -13,6 +13,7 @@ import numpy as np
 from .plan import Segment
 from .schedule import Schedule
 from .sharing import waiting_cycles
+from .strips import in_strips
 from .workload import MOVE_CYCLES_PER_BYTE, Workload
 
 Choices = list[list[Segment]]
@@ -77,7 +78,8 @@ def _ending_at(work: Workload, stop: int, method: str) -> Iterator[Segment]:
         reading += work.rules.costs.psram_cycles(in_place, walked)
         whole = Segment(start, stop, fixed + weights + pool, cycles + reading, latency + reading)
         if start == last and start in starts and weights and not task.delivers:
-            yield from _passes(work, whole, fixed, largest)
+            for passes in _passes(work, whole, fixed, largest):
+                yield from (passes, *in_strips(work, passes))
         if work.weights[start] > largest:
             return
         if start not in starts:

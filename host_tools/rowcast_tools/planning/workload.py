@@ -16,9 +16,12 @@ MOVE_CYCLES_PER_BYTE = 4
 
 
 class Workload:
-    def __init__(self, route: Route, layers: Sequence[Layer], resident_code: bool = False) -> None:
+    def __init__(
+        self, route: Route, layers: Sequence[Layer], resident_code: bool = False, stand_ins: int = 0
+    ) -> None:
         self.resident_code = resident_code  # If not, each segment brings its code into the arena.
         self.route, self.tasks, self.rules = route, route.tasks, route.rules
+        self.graph_layers = layers
         self.layers = [layers[task.node] for task in route.tasks]
         graph, pairs = route.graph, list(zip(self.tasks, self.layers, strict=True))
         is_dual = self.rules.cores > 1
@@ -44,7 +47,7 @@ class Workload:
         # counters, and any scratch that lasts between frames. The other buffers start at `base`.
         slots = taps + (MOST_PIECES + 1 if self.rules.piece_bytes else 0)
         self.counters = 4 * layout.CALL_ROWS + layout.ADDRESS_BYTES * slots
-        self.base = self.aligned(self.counters + layout.COUNTER_BYTES * len(pairs))
+        self.base = self.aligned(self.counters + layout.COUNTER_BYTES * (len(pairs) + stand_ins))
         if is_dual:  # The second core's call record comes next.
             self.base = self.aligned(aligned(self.base, layout.ADDRESS_BYTES) + self.counters)
         self.states = {}

@@ -25,13 +25,13 @@ from ...targets.isa.base import Isa
 from ...targets.isa.riscv import RiscV
 from ..board_package.build import MACHINE_SEQUENCER, compiled_module
 from ..expansion import inline, tidy
-from ..viper.backend import ViperBackend
+from ..viper.backend import ViperBackend, overlap_gap
 from .assembly import compile_routine
 from .entry import unit_cost
 from .folding import folded_layer
 from .layers import NativeLayer
 from .library import replacements_for
-from .microkernels.choice import convolution_layer
+from .microkernels.choice import convolution_layer, plain_layer
 from .microkernels.skipping_choice import with_zeros_skipped
 from .microkernels.sliding import slide_channels, sliding_layer
 from .microkernels.sweeping import sweep_channels, sweeping_layer
@@ -44,7 +44,7 @@ class Style(Enum):
 
     TRANSFORMED = "transformed"  # with Winograd's larger weights where they pay
     SPECIALISED = "specialised"  # with the quickest microkernel that keeps the weights small
-    PORTABLE = "plain"  # with the portable microkernel, which needs the least scratch
+    PORTABLE = "plain"  # one product at a time, which needs the least code and scratch
 
 
 @cache
@@ -119,7 +119,8 @@ class NativeBackend:
 
     def convolution(self, spec: ConvolutionSpec) -> Layer:
         if self.style is Style.PORTABLE:
-            return self._with_portable_microkernel(self._viper.convolution(spec))
+            gap = overlap_gap(spec) if spec.groups == 1 else None
+            return replace(plain_layer(spec, self._costs), overlap_gap=gap)
         if 1 < spec.groups == spec.source.channels and (sliding := self._sliding(spec)):
             return sliding
         layer = convolution_layer(spec, self._costs, self.spends_weights)

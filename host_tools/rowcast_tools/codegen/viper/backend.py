@@ -16,7 +16,7 @@ from ...ir.tensors import to_stored
 from ..board_package.build import compiled_module
 
 
-def _overlap_gap(spec: ConvolutionSpec) -> int:
+def overlap_gap(spec: ConvolutionSpec) -> int:
     """These kernels go pixel by pixel, so each pixel must end before its window starts."""
     columns = spec.window.columns
     return max(
@@ -70,7 +70,7 @@ class ViperBackend:
             block_bytes=block * (layout.SCALING_BYTES + depth),
             scratch_bytes=depth + (0 if spec.groups == 1 else 4 * block),
             scratch_per_channel=4 if spec.groups == 1 else 0,
-            overlap_gap=_overlap_gap(spec) if spec.groups == 1 else None,
+            overlap_gap=overlap_gap(spec) if spec.groups == 1 else None,
             cycles=int(spec.result.size * per_value) + gathering * spec.groups,
             cycles_per_pass=gathering if spec.groups == 1 else 0,
         )
@@ -95,7 +95,7 @@ class ViperBackend:
             block_bytes=block * (layout.SCALING_BYTES + taps),
             scratch_bytes=taps * layout.ADDRESS_BYTES + 4 * min(channels, block),
             scratch_per_channel=1,
-            overlap_gap=_overlap_gap(spec),
+            overlap_gap=overlap_gap(spec),
             cycles=int(spec.result.size * (16 * taps + self.cycles_per_value)) + listing,
             cycles_per_pass=listing,
         )

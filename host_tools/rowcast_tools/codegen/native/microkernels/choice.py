@@ -16,7 +16,7 @@ from ....ir.tensors import Int64Array
 from ....targets.cores import NativeCore
 from ..layers import NativeLayer
 from . import mac16
-from .base import BLOCK_WORDS, Blocks, Microkernel
+from .base import BLOCK_WORDS, WORD_BYTES, Blocks, Microkernel
 from .chained_pixels import CENTRE, ChainedPixels, chained_microkernels
 from .dsp import REGISTERS, DspMicrokernel, may_scale
 from .lane_scaling import fit_lanes
@@ -239,7 +239,24 @@ class _Chooser:
 
 def convolution_layer(spec: ConvolutionSpec, core: NativeCore, spends_weights: bool) -> NativeLayer:
     chooser = _Chooser(spec, core, spends_weights)
-    row = min(chooser.rows(), key=chooser.price)
+    return _layer(chooser, min(chooser.rows(), key=chooser.price))
+
+
+def plain_layer(spec: ConvolutionSpec, core: NativeCore) -> NativeLayer:
+    """One product at a time, which takes the least code and scratch, and the smallest blocks."""
+    chooser = _Chooser(spec, core, spends_weights=False)
+    scalar = ScalarMicrokernel(
+        pixels=1,
+        channels=1,
+        unroll=WORD_BYTES,
+        product_cycles=core.product_cycles + core.weight_cycles,
+        skips_zeros=False,
+    )
+    return _layer(chooser, [(chooser.fitted(scalar), spec.result.width)])
+
+
+def _layer(chooser: _Chooser, row: list[tuple[Microkernel, int]]) -> NativeLayer:
+    spec, core = chooser.spec, chooser.core
     microkernel, *tails = (each for each, _ in row)
     lines = None
     if core.isa.has("add_carry"):
