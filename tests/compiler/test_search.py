@@ -189,6 +189,18 @@ def test_the_tables_do_not_grow_with_the_frames_height(tmp_path, method):
     assert table_bytes(16) == table_bytes(128)
 
 
+def test_repeated_layers_share_their_records(tmp_path):
+    flow = image(6, 6, 8)
+    for _ in range(12):
+        flow = conv(flow, 8, 1, activation="RELU")
+    model = flow.to_bytes()
+    bundle = build(tmp_path, model, ram="min", method="page")
+    assert_outputs_match(bundle, model, inputs_for(model)[:1])
+    words = memoryview(Bundle(bundle.path.read_bytes()).section(layout.SECTION_TABLES)).cast("I")
+    records = words[words[layout.TABLES_BUFFERS] // 4 :: layout.BUFFER_WORDS]
+    assert len(set(records[: words[layout.TABLES_NODES]])) < 8 < words[layout.TABLES_NODES]
+
+
 class Timed(EmulatedEngine):
     longest = 0
 

@@ -94,6 +94,16 @@ class Records:
         """One that takes two fields."""
         return self.field(index, field) | self.field(index, field + 1) << 16
 
+    def are_like_pages(self, *indices: int) -> bool:
+        """Whether a reader would find the same rows by any of these nodes' records and counters."""
+        shape = self.graph.nodes[indices[0]].tensor.shape
+        return self.tables.cores == 1 and all(
+            self.graph.nodes[index].tensor.shape == shape
+            and self.field(index, layout.NODE_RING_ROWS) == self.units[index] == shape.height
+            and not (index == self.frame or index in self.graph.states or self.layers[index].hook)
+            for index in indices
+        )
+
     def check_record(self, index: int) -> None:
         node, layer, spans = self.graph.nodes[index], self.layers[index], self.spans[index]
         self.require(self.buffer(index, layout.BUFFER_RECORD) % 2 == 0, "a table is not aligned")
@@ -108,13 +118,19 @@ class Records:
         expected |= {layout.NODE_SOURCES: len(spans), layout.NODE_ROWS: units}
         for number, (source, span) in enumerate(zip(node.sources, spans, strict=True)):
             base = (number - len(spans)) * layout.SOURCE_FIELDS
-            expected[base + layout.SOURCE_NODE] = source
+            named = self.field(index, base + layout.SOURCE_NODE)
+            expected[base + layout.SOURCE_NODE] = (
+                named if self.are_like_pages(source, named) else source
+            )
             expected[base + layout.SOURCE_TAPS] = span.taps
             expected[base + layout.SOURCE_STRIDE] = span.stride
             expected[base + layout.SOURCE_DILATION] = span.dilation
             expected[base + layout.SOURCE_PADDING] = span.padding + layout.PADDING_BIAS
             expected[base + layout.SOURCE_DIVISOR] = span.divisor
             expected[base + layout.SOURCE_ROWS] = self.graph.nodes[source].tensor.shape.height
+        if layer.code:  # A higher cost only makes the sequencer return sooner.
+            costs = expected[layout.NODE_COST], self.field(index, layout.NODE_COST)
+            expected[layout.NODE_COST] = max(costs)
         channels = self.field(index, layout.NODE_PASS_CHANNELS)
         whole_blocks = layer.block_channels and channels % layer.block_channels == 0
         slots = 4 * layout.CALL_ROWS + layout.ADDRESS_BYTES * sum(span.taps for span in spans)

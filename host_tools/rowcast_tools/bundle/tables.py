@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 from rowcast import layout
 
 from ..errors import RowcastError
-from ..ir.graph import Graph, Node
+from ..ir.graph import Graph
 from ..ir.layer import Layer, aligned, padded
-from ..planning import Call, CodeBlock, Errand, Move, Pair, Part, Placement, Plan, Read
+from ..planning import Call, CodeBlock, Errand, Move, Pair, Part, Plan, Read
 from ..planning.plan import WORTH_A_SEEK
 from ..planning.workload import MOST_PIECES
 from . import sequence
 from .state import StateImage, StatePlace
+from .structure import StructurePacker, pack_fields
 
 _CODE_AT = 4 * layout.TABLES_HEADER_WORDS  # where resident code lies in the tables
 
@@ -36,18 +37,6 @@ class Tables:
     cores: int = 1
     state: StatePlace | None = None
     stand_ins: tuple[int, ...] = ()  # the layer of each node that follows the graph's own
-
-
-def node_fields(node: Node, layer: Layer) -> dict[int, int]:
-    """The fields of a node's record that no plan changes."""
-    shape = node.tensor.shape
-    return {
-        layout.NODE_SOURCES: len(node.sources),
-        layout.NODE_ROWS: shape.height,
-        layout.NODE_WIDTH: shape.width,
-        layout.NODE_CHANNELS: shape.channels,
-        **layer.parameters,
-    }
 
 
 class _Weights:
@@ -100,67 +89,43 @@ def pack_tables(graph: Graph, layers: Sequence[Layer], plan: Plan) -> Tables:
     records_at = buffers_at + 4 * layout.BUFFER_WORDS * count
     fields = sequence.encode(steps)
     order = struct.pack(f"<{len(fields)}H", *fields)
-    nodes = list(zip(graph.nodes, layers, plan.placements, strict=True))
-    in_strips = {each.node for each in plan.stand_ins}
-    own_records = [
-        _node_record(*each, kernels, plan.rules.cores, index in in_strips)
-        for index, each in enumerate(nodes)
-    ]
-    # A stand-in shares its layer's record, unless its pass is narrower than the others.
-    narrow_records = {}
-    for index, _, channels in plan.stand_ins:
-        node, layer, placement = nodes[index]
-        if channels < placement.pass_channels:
-            narrow = replace(placement, pass_channels=channels)
-            narrow_records[index] = _node_record(node, layer, narrow, kernels, 1, True)
     image = StateImage.of(graph, plan.rules.alignment)
     runs = padded(image.runs(), 2)
-    sources = sum(len(node.sources) for node in graph.nodes) + len(narrow_records)
-    runs_at = records_at + sum(map(len, [*own_records, *narrow_records.values()])) + len(order)
-    runs_at += 2 * (layout.SOURCE_FIELDS * sources + layout.STATE_FIELDS * len(image.offsets))
+    packer = StructurePacker(graph, layers, plan, kernels)
+    structure = packer.pack(records_at, image, 0)
+    runs_at = records_at + len(structure.data) + len(order)
     state_at = aligned(runs_at + len(runs), plan.rules.alignment)
-    rings = {
-        index: layout.REGION_TABLES << layout.REGION_SHIFT | state_at + offset
-        for index, offset in image.offsets.items()
-        if graph.nodes[index].op.lies_in_state
-    }
-    entries, records = [], bytearray()
-    for index, ((node, layer, placement), data) in enumerate(zip(nodes, stored, strict=True)):
-        before = _source_records(graph, node, placement, rings)
-        if index in image.offsets:
-            record_at = records_at + len(records) + 2 * layout.STATE_FIELDS + len(before)
-            records += struct.pack("<I", state_at + image.offsets[index] - record_at)
-        records += before
+    if image.offsets:  # The records name the state, whose place depends on their size.
+        structure = packer.pack(records_at, image, state_at)
+    entries = []
+    for index, (layer, placement) in enumerate(zip(layers, plan.placements, strict=True)):
         entry = {
-            layout.BUFFER_RECORD: records_at + len(records),
-            layout.BUFFER_RING: rings.get(index, placement.ring),
+            layout.BUFFER_RING: structure.rings_in_state.get(index, placement.ring),
             layout.BUFFER_WEIGHTS: placement.weights,
             layout.BUFFER_SCRATCH: placement.scratch,
         }
         if mapped or layer.is_held:
-            position = held[data] if layer.is_held else weights.position(data)
+            position = held[stored[index]] if layer.is_held else weights.position(stored[index])
             entry[layout.BUFFER_WEIGHTS] = layout.REGION_WEIGHTS << layout.REGION_SHIFT | position
         entries.append(entry)
-        records += own_records[index]
-    for index, first_channel, channels in plan.stand_ins:
-        node, _, placement = nodes[index]
-        entry = entries[index] | {layout.BUFFER_RING: placement.ring + first_channel}
-        if channels < placement.pass_channels:
-            records += _source_records(graph, node, placement, rings)
-            entry[layout.BUFFER_RECORD] = records_at + len(records)
-            records += narrow_records[index]
-        entries.append(entry)
-    buffers = b"".join(_pack(graph.nodes[graph.frame], "I", entry) for entry in entries)
+    for index, first_channel, _ in plan.stand_ins:
+        entries.append(
+            entries[index] | {layout.BUFFER_RING: plan.placements[index].ring + first_channel}
+        )
+    for entry, start in zip(entries, structure.starts, strict=True):
+        entry[layout.BUFFER_RECORD] = start
+    buffers = b"".join(pack_fields(graph.nodes[graph.frame], "I", entry) for entry in entries)
     slot = plan.counters // layout.ADDRESS_BYTES - MOST_PIECES if plan.piece_spacing else 0
     header = {
         layout.TABLES_NODES: count,
-        layout.TABLES_SEQUENCE: records_at + len(records),
+        layout.TABLES_SEQUENCE: records_at + len(structure.data),
         layout.TABLES_BUFFERS: buffers_at,
         layout.TABLES_COUNTERS: plan.counters,
         layout.TABLES_PIECE_BYTES: plan.piece_spacing,
         layout.TABLES_PIECES: slot,
     }
-    data = _pack(graph.nodes[graph.frame], "I", header) + resident + buffers + records + order
+    data = pack_fields(graph.nodes[graph.frame], "I", header)
+    data += resident + buffers + structure.data + order
     frame_rows = [] if plan.rules.buffered else ring_rows(graph, plan, graph.frame)
     return Tables(
         data + runs,
@@ -243,56 +208,3 @@ def _steps(
             case Call():
                 number = 1 + bool(plan.piece_spacing) + hooks.index(step)
                 yield sequence.act(layout.ACTION_END, number)
-
-
-def _node_record(
-    node: Node, layer: Layer, placement: Placement, kernels: list[str], cores: int, in_strips: bool
-) -> bytes:
-    planned = {
-        layout.NODE_KERNEL: kernels.index(layer.kernel)
-        if layer.kernel in kernels
-        else placement.routine // 4,
-        layout.NODE_RING_ROWS: placement.ring_rows,
-        layout.NODE_PASS_CHANNELS: placement.pass_channels,
-    }
-    if in_strips:  # The sequencer must never see a pass end, or it would start the next itself.
-        planned[layout.NODE_ROWS] = 0
-    if cores > 1 and (not layer.carries_scratch or node.op.bursts(node.tensor)):
-        planned[layout.NODE_SECOND_SCRATCH] = _second_scratch(layer, placement)
-    return _pack(node, "H", {**node_fields(node, layer), **planned})
-
-
-def _second_scratch(layer: Layer, placement: Placement) -> int:
-    """The words from a scratch to the second core's, or to an errand's record, just after it."""
-    return 0 if layer.only_reads_scratch else layer.scratch(placement.pass_channels) // 4
-
-
-def _source_records(
-    graph: Graph, node: Node, placement: Placement, in_state: Mapping[int, int]
-) -> bytes:
-    spans = graph.row_spans(node)
-    records = (
-        {
-            layout.SOURCE_NODE: source,
-            layout.SOURCE_TAPS: span.taps,
-            layout.SOURCE_STRIDE: span.stride,
-            layout.SOURCE_DILATION: span.dilation,
-            layout.SOURCE_PADDING: span.padding + layout.PADDING_BIAS,
-            layout.SOURCE_DIVISOR: span.divisor,
-            layout.SOURCE_ROWS: graph.nodes[source].tensor.shape.height,
-            **dict(enumerate(sequence.halves(in_state.get(source, ring)), layout.SOURCE_RING)),
-        }
-        for source, span, ring in zip(node.sources, spans, placement.sources, strict=True)
-    )
-    return b"".join(_pack(node, "H", record) for record in records)
-
-
-def _pack(node: Node, kind: str, fields: dict[int, int]) -> bytes:
-    values = [fields.get(index, 0) for index in range(max(fields) + 1)]
-    try:
-        return struct.pack(f"<{len(values)}{kind}", *values)
-    except struct.error:
-        raise RowcastError(
-            f"Layer {node.name!r} has a size of {max(values):,}, and a bundle's limit on any "
-            "dimension, or on the inputs to one output, is 65,535. Make that layer smaller."
-        ) from None

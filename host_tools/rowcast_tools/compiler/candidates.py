@@ -28,7 +28,8 @@ from .forms import Form, Forms, Job
 from .limits import Budget, budgets_of, most_code_bytes
 
 _MOST_RESIDENT_BYTES = 4 << 16  # as far as a node's record can point
-_STRIP_PLANS = 12  # how many sizes of arena are tried, to find the least heap
+_LEAST_STEP = 4  # bytes between the arenas that are tried
+_STRIP_PLANS = 32  # the most sizes of arena that are tried, to find the least heap
 _MOST_BUFFERED_BYTES = 16384  # Executable RAM is scarce, and is never given back.
 
 
@@ -128,11 +129,11 @@ class Candidate:
         """Shorter strips take more tables, so the plan with the least heap may be any of these."""
         plans = [self._with_plan(self.planner.smallest)]
         if plans[0].plan.stand_ins:
-            least = plans[0].plan.arena_bytes
-            step = (plans[0].ram_bytes - least) // 4 // _STRIP_PLANS
-            limits = range(least + step, least + step * _STRIP_PLANS, step)
-            found = {x.arena_bytes: x for limit in limits if (x := self.planner.within(limit, 0))}
-            plans += map(self._with_plan, found.values())
+            reach = plans[0].ram["tables"] // 2  # the most that longer strips might save there
+            limit = plans[0].plan.arena_bytes + reach
+            while plan := self.planner.within(limit, 0):
+                plans.append(self._with_plan(plan))
+                limit = plan.arena_bytes - max(_LEAST_STEP, reach // _STRIP_PLANS)
         return plans
 
     @cached_property
@@ -176,15 +177,17 @@ class Candidate:
         if budget.priority == "ram":
             return smallest
         # Tables vary with the plan, and a larger arena may leave `load` less to borrow. So the
-        # first choice counts on neither, and the next ones allow for what the last one needed.
+        # first choice counts on neither, and the next ones allow for the least that any needed.
         besides = smallest.budgeted_bytes - smallest.plan.arena_bytes - smallest.ram["loading"]
         limit = min(budget.arena, budget.ram - besides + smallest.ram["tables"] // 2)
         limit = min(limit, budget.block - smallest.tables.held_bytes)
+        besides = budget.ram
         while plan := self.planner.within(limit, budget.tolerance, budget.priority == "latency"):
             planned = self._with_plan(plan)
             if planned.budgeted_bytes <= budget.ram:
                 return planned
-            limit = plan.arena_bytes - (planned.budgeted_bytes - budget.ram)
+            besides = min(besides, planned.budgeted_bytes - plan.arena_bytes)
+            limit = min(plan.arena_bytes - _LEAST_STEP, budget.ram - besides)
         return smallest
 
     def least_cost(self, budget: Budget) -> int:

@@ -14,7 +14,7 @@ from rowcast import layout
 from rowcast.kernels import KERNELS
 from rowcast.kernels.memory import parameter
 
-from ...bundle.tables import node_fields
+from ...bundle.structure import node_fields
 from ...ir.graph import Graph, Node
 from ...ir.layer import ConvolutionSpec, Fold, Layer, padded
 from ...ir.manifest import NativeManifest
