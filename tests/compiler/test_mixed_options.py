@@ -66,6 +66,16 @@ def test_the_default_seeds_reach_strips(tmp_path, default_cases):
     assert any(reaches(case) for case in default_cases if case.weighty and not refusals_due(case))
 
 
+def test_the_default_seeds_reach_folds(tmp_path, default_cases):
+    def reaches(case):
+        write_model(tmp_path, case)
+        layers = compiled_within_budget(tmp_path, case.options)["layers"]
+        return any(layer["op"].startswith("conv 1x1/1, ") for layer in layers)
+
+    likely = [case for case in default_cases if case.chain and case.kernels != "viper"]
+    assert any(reaches(case) for case in likely if not refusals_due(case))
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_mix_of_options_gives_the_plain_answer(tmp_path, seed):
     case = draw_case(seed)

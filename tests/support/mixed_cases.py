@@ -184,6 +184,7 @@ DRAWS = {
     "recurrence": lambda d, c: d.maybe(
         0.25, "fused", "fused", "gru", "rnn", when=not (c.input_size or c.endless or c.tight)
     ),
+    "chain": lambda d, c: d.maybe(0.4, "add", "table", "add and table"),
     # The camera.
     "has_camera": lambda d, c: d.slips() if c.endless else d.random() < 0.8,
     "warp": lambda d, c: d.maybe(1 if c.upright else 0.2, True, when=c.has_camera),

@@ -75,6 +75,7 @@ class Recipe:
     output_type: str
     memory: str | None
     recurrence: str | None
+    chain: str | None
 
     def build(self, size=None):
         own = self._calibrated(self.size)
@@ -95,6 +96,8 @@ class Recipe:
             flow = flow_ops.transpose(flow, 0, 2, 3, 1)
         for layer in self.layers:
             flow = _layer(rng, flow, layer, inner)
+        if self.chain:
+            flow = _chained(flow, self.chain, inner)
         if self.memory == "ring":  # Each cell also sees the one that it was in the last run.
             height = flow.shape[1]
             flow = state_ops.latest(flow, height, initial=0.25)
@@ -136,6 +139,14 @@ class Recipe:
             flow = flow if self.head in MAP_HEADS else flow.mean(1, 2, keep_dims=True)
             flow = conv(flow, self.classes, 1)
         return flow
+
+
+def _chained(flow, kind, inner):
+    """A convolution, and a chain after it that could be folded."""
+    made = conv(flow, flow.shape[3], 1)
+    inner[made.tensor.name] = made
+    made = flow.add(made) if "add" in kind else made
+    return flow_ops.unary(made, "TANH") if "table" in kind else made
 
 
 def _down_the_rows(flow, kind):
