@@ -23,6 +23,7 @@ from rowcast_tools.planning import CodeBlock, Planner, Read, Rules, routes_of
 from rowcast_tools.targets import mpy
 from rowcast_tools.targets.cores import CORES, native_core
 from rowcast_tools.targets.timings import TIMINGS
+from support import corpus
 from support.bundles import assert_outputs_match, build
 from support.random_layers import conv, dense, depthwise, image
 from support.random_models import inputs_for
@@ -143,3 +144,12 @@ def test_the_code_buffer_is_a_sound_module(monkeypatch, core):
     head = code_buffer.head_of(5120)
     assert head.startswith(model[: mpy.parse(model).viper.extent.start])
     assert mpy.parse(head + bytes(6000)).viper.body == bytes(5120)
+
+
+def test_a_default_plan_streams_code_that_would_add_much_ram_for_little_speed(tmp_path):
+    model = corpus.model_path("mlperf_vww_int8").read_bytes()
+    default, ample = (
+        build(tmp_path, model, board="esp32", ram=ram).report for ram in (None, "90K")
+    )
+    assert not default["code"]["resident"]
+    assert default["ram_bytes"] < 0.75 * ample["ram_bytes"]

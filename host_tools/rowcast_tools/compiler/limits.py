@@ -22,6 +22,7 @@ UNLIMITED = 1 << layout.REGION_SHIFT
 _DEFAULT_TOLERANCE = 0.05
 _PSRAM_TOLERANCE = 0.01  # There is RAM to spare.
 _EAGER_TOLERANCE = 0.02  # The user has asked for two cores, or the network never stops listening.
+_DEFAULT_RAM_PRICE = 0.125
 _BUDGET_TOLERANCE = 0.002  # the user offers this RAM, so even a small gain in speed may use it
 CALLER_BYTES = 8192  # left for the user's own program
 _ESTIMATE_MARGIN = 0.45  # some layers take twice their estimate
@@ -37,6 +38,7 @@ class Budget(NamedTuple):
     priority: str
     tolerance: float = 0  # the share of its speed that a plan may give up to be smaller
     block: int = UNLIMITED  # caps the arena and any weights in RAM, which may share one block
+    ram_price: float = 0  # the share of the cycles that resident code must save, per share of RAM
 
     def cost(self, plan: Plan) -> int:
         return plan.latency if self.priority == "latency" else plan.cycles
@@ -53,11 +55,12 @@ def budgets_of(program: Program, board: Board, options: PlanningOptions) -> list
         tolerance = _PSRAM_TOLERANCE if board.psram_bytes else _DEFAULT_TOLERANCE
         if cores_of(board, options) > 1 or "microphone" in (program.frames or ()):
             tolerance = _EAGER_TOLERANCE
+        price = _DEFAULT_RAM_PRICE * (tolerance == _DEFAULT_TOLERANCE)
         frame = program.graph.frame_shape.size * (options.source == "buffer")
         beside = block if block == UNLIMITED else board.block_beside(frame)
         roomy = board.heap_bytes - frame - CALLER_BYTES
         return [
-            Budget(ram, each, options.priority, tolerance, each)
+            Budget(ram, each, options.priority, tolerance, each, price)
             for ram, each in ((roomy, beside), (board.heap_bytes, block))
         ]
     priority = "ram" if "min" in (options.ram, options.arena) else options.priority

@@ -90,7 +90,10 @@ def _with_resident_code(streamed: Planned, budget: Budget) -> Planned | None:
     is_worth_it = len(blocks) == 1 or cycles > cost * min(budget.tolerance, _WORTH_RESIDENCE)
     resident = streamed.candidate.resident if is_worth_it and budget.priority != "ram" else None
     planned = resident and resident.within(budget)
-    return planned if planned and budget.cost(planned.plan) < cost else None
+    if not planned:
+        return None
+    price = budget.ram_price * max(0, planned.ram_bytes / streamed.ram_bytes - 1)
+    return planned if budget.cost(planned.plan) * (1 + price) < cost else None
 
 
 def _within(candidates: Candidates, budget: Budget) -> Planned | None:
