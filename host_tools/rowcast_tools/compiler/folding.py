@@ -65,6 +65,7 @@ def _offers(apart: Planned, segment: Mapping[int, int]) -> Iterator[_Offer]:
     position = {node: n for n, node in enumerate(segment)}
     uses = Counter(source for node in graph.nodes for source in node.sources)
     uses.update([*(port.node for port in (graph.input, *graph.outputs)), *plan.rules.ring_rows])
+    uses.update(each.node for each in plan.stand_ins)  # A fold cannot run in strips.
     split = {unit for unit, step in pairwise(plan.steps) if isinstance(step, Part)}
     split |= {each.nodes[0] for each in plan.segments if each.segment.pass_channels}
     for chain, node in enumerate(graph.nodes):
