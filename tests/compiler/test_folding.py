@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import rowcast
 from rowcast_tools import RowcastError, load_board, profile_bundle
 from rowcast_tools.commands.disassemble import disassemble_layer
-from rowcast_tools.compiler import folding, search
+from rowcast_tools.compiler import folding, search, squeezing
 from rowcast_tools.planning import Part
 from support import flow_ops as ops
 from support import state_ops
@@ -37,9 +38,9 @@ def wide(channels=44):
     return spelled_prelu(flow.add(conv(flow, channels)), np.linspace(-0.3, 1.2, channels))
 
 
-def residuals():
+def residuals(count=3):
     flow = conv(image(8, 8, 1), 8)
-    for _ in range(3):
+    for _ in range(count):
         flow = flow.add(conv(flow, 8))
     return dense(flow.reshape(1, -1), 60)
 
@@ -169,10 +170,12 @@ def test_folded_weights_stay_at_four_bits(tmp_path, always):
     assert_outputs_match(bundle, model, inputs_for(model)[:1])
 
 
-def test_the_least_budget_counts_what_folds_save(tmp_path):
-    model = residuals().to_bytes()
-    least = build(tmp_path, model, ram="min")
+def test_the_least_budget_counts_what_folds_save(tmp_path, monkeypatch):
+    """Tiles, strips and plain layers would save more, so it has none."""
+    monkeypatch.setattr(squeezing, "_pairs", lambda _: [])
+    banded = partial(build, tmp_path, residuals(1).to_bytes(), method="band")
+    least = banded(ram="min")
     assert folds(least)
-    assert folds(build(tmp_path, model, ram=least.report["ram_bytes"]))
+    assert folds(banded(ram=least.report["ram_bytes"]))
     with pytest.raises(RowcastError, match=f"--ram {least.report['ram_bytes']} "):
-        build(tmp_path, model, ram=1000)
+        banded(ram=1000)
