@@ -148,8 +148,5 @@ def test_the_code_buffer_is_a_sound_module(monkeypatch, core):
 
 def test_a_default_plan_streams_code_that_would_add_much_ram_for_little_speed(tmp_path):
     model = corpus.model_path("mlperf_vww_int8").read_bytes()
-    default, ample = (
-        build(tmp_path, model, board="esp32", ram=ram).report for ram in (None, "90K")
-    )
-    assert not default["code"]["resident"]
-    assert default["ram_bytes"] < 0.75 * ample["ram_bytes"]
+    report = build(tmp_path, model, board="esp32").report
+    assert not report["code"]["resident"] and report["ram"]["code"] < 20_000

@@ -147,7 +147,7 @@ def test_the_checker_refuses_a_bad_pair(planned, problem, spoil):
 
 
 def test_the_checker_and_the_emulator_both_see_a_shared_scratch(tmp_path, monkeypatch):
-    monkeypatch.setattr("rowcast_tools.bundle.tables._second_scratch", lambda layer, placement: 0)
+    monkeypatch.setattr("rowcast_tools.bundle.structure._second_scratch", lambda *_: 0)
     with pytest.raises(UnsafePlan, match="the cores race"):
         build(tmp_path, MODEL, cores=2)
     monkeypatch.setattr("rowcast_tools.bundle.checker.races", lambda first, second: False)

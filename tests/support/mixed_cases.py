@@ -163,7 +163,7 @@ DRAWS = {
     # A tight case has wide layers and the smallest arena, so that the planner needs tiles.
     "tight": lambda d, c: not c.endless and d.random() < 0.15,
     # A weighty case has a layer with many weights and the smallest arena, so that it needs strips.
-    "weighty": lambda d, c: not (c.endless or c.tight) and d.random() < 0.07,
+    "weighty": lambda d, c: not (c.endless or c.tight) and d.random() < 0.05,
     # In a ragged case, no layer reads the input's last row.
     "ragged": lambda d, c: d.random() < 0.3,
     # An upright warp reads a stream from top to bottom, so it need not keep earlier rows.

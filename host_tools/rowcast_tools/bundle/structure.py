@@ -110,9 +110,7 @@ class StructurePacker:
         if self._plan.rules.cores > 1 and (
             not layer.carries_scratch or node.op.bursts(node.tensor)
         ):
-            # The words from a scratch to the second core's, or to an errand's record.
-            words = 0 if layer.only_reads_scratch else layer.scratch(pass_channels) // 4
-            planned[layout.NODE_SECOND_SCRATCH] = words
+            planned[layout.NODE_SECOND_SCRATCH] = _second_scratch(layer, pass_channels)
         return pack_fields(node, "H", {**node_fields(node, layer), **planned})
 
     def _sources(self, index: int, in_state: dict[int, int]) -> bytes:
@@ -132,6 +130,11 @@ class StructurePacker:
             for source, span, ring in zip(node.sources, graph.row_spans(node), rings, strict=True)
         )
         return b"".join(pack_fields(node, "H", record) for record in records)
+
+
+def _second_scratch(layer: Layer, pass_channels: int) -> int:
+    """The words from a scratch to the second core's, or to an errand's record, just after it."""
+    return 0 if layer.only_reads_scratch else layer.scratch(pass_channels) // 4
 
 
 def pack_fields(node: Node, kind: str, fields: dict[int, int]) -> bytes:
