@@ -281,7 +281,7 @@ def test_a_last_resort_makes_only_some_layers_plain(tmp_path):
     cycles = []
     for ram in (least, quick["ram_bytes"] - 1):
         bundle = build(tmp_path, model, ram=ram)
-        assert bundle.report["ram_bytes"] <= ram
+        assert bundle.report["ram_bytes"] <= ram and "plain" in bundle.report["plan"]["reason"]
         assert_outputs_match(bundle, model, inputs_for(model)[:1])
         cycles.append(bundle.report["planned_cycles"])
     assert cycles[0] > cycles[1] > quick["planned_cycles"]

@@ -18,6 +18,7 @@ from support import corpus
 from support.bundles import assert_outputs_match, build
 from support.random_layers import conv, image
 from support.random_models import inputs_for
+from support.special_models import four_bits
 
 
 def weighty(channels, size=1, stride=1):
@@ -53,6 +54,14 @@ def test_strips_fit_less_than_passes_and_are_exact(tmp_path, layer, options):
         assert bundle.report["stand_ins"] and bundle.report["arena_bytes"] <= cap
         assert bundle.report["macs_executed"] == bundle.report["macs"]
         assert_outputs_match(bundle, model, inputs_for(model)[:2])
+
+
+def test_each_strip_widens_four_bit_weights_again(tmp_path):
+    flow = four_bits(conv(image(13, 3, 1), 48), "conv", (48, 3, 3, 48))
+    model, options = flow.to_bytes(), {"method": "page"}
+    bundle = build(tmp_path, model, arena=least(tmp_path, model, "arena", **options), **options)
+    assert bundle.report["stand_ins"] and ["nibbles"] in bundle.manifest["hooks"]
+    assert_outputs_match(bundle, model, inputs_for(model)[:2])
 
 
 def test_a_profile_counts_every_pass_as_its_layer(tmp_path):

@@ -54,6 +54,7 @@ class Candidate:
     backend: Backend
     given_layers: list[Layer] | None = None  # if it takes its layers from other candidates
     resident_code: bool = False
+    is_squeezed: bool = False  # some of its layers are in the plain style, and not in its own
     _tiled: dict[tuple[Tiling, ...], Candidate] = field(default_factory=dict)  # a cache
 
     @cached_property
@@ -121,7 +122,7 @@ class Candidate:
         rules = self.form.rules
         if rules.mapped or rules.cores > 1 or rules.piece_bytes or not self.planner.is_possible:
             return None
-        other = Candidate(self.form.rereading, self.backend, self.layers, self.resident_code)
+        other = replace(self.with_layers(self.layers), form=self.form.rereading)
         return other if other.planner.smallest.arena_bytes < self.planner.least else None
 
     @cached_property
@@ -147,7 +148,7 @@ class Candidate:
         return TileSearch(self.planner)
 
     def with_layers(self, layers: list[Layer]) -> Candidate:
-        return Candidate(self.form, self.backend, layers, self.resident_code)
+        return replace(self, given_layers=layers, _tiled={})
 
     def mixed_with(self, smaller: Candidate, most_weights: int) -> Candidate:
         """The same, but a layer with more weights than that gives way to a smaller one."""

@@ -85,6 +85,8 @@ def _reason(chosen: Planned, budget: Budget) -> str:
     plans = "plan" if method == "auto" else f"{method} plan"
     if chosen.candidate.form.tiles:
         return f"Nothing untiled fits{within} with these kernels, and these tiles recompute least."
+    if chosen.candidate.is_squeezed:
+        return f"To fit{within}, some convolutions use the plain style, which is small but slow."
     if chosen.plan.stand_ins:
         return f"To fit{within}, some layers run in strips, which read their weights again."
     if budget.priority == "ram":

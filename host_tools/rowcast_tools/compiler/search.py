@@ -28,6 +28,7 @@ def choose_plan(candidates: Candidates) -> tuple[Planned, Budget]:
     for budget in budgets:
         if planned := _within(candidates, budget):
             planned = _with_mixed_styles(candidates, planned, budget)
+            planned = _with_fewer_plain(candidates, planned, budget)
             planned = _with_resident_code(planned, budget) or planned
             if options.ram is not None or (board.psram_bytes and not options.weights):
                 planned = with_held_weights(planned, budget)
@@ -70,6 +71,13 @@ def _with_mixed_styles(candidates: Candidates, best: Planned, budget: Budget) ->
         else:
             sizes = sizes[:middle]
     return best
+
+
+def _with_fewer_plain(candidates: Candidates, best: Planned, budget: Budget) -> Planned:
+    """If only the plain style fits as a whole, most layers may still have room for another."""
+    if not best.candidate.backend.is_last_resort or budget.priority == "ram":
+        return best
+    return min(best, fit_squeezed(candidates, budget) or best, key=lambda x: budget.cost(x.plan))
 
 
 def _styles_of(candidates: Candidates, chosen: Candidate, budget: Budget) -> list[Candidate]:

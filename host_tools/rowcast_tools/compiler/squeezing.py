@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from dataclasses import replace
 
 from ..ir.layer import Layer
 from .candidates import Candidate, Candidates, Planned
@@ -21,11 +22,12 @@ def fit_squeezed(candidates: Candidates, budget: Budget) -> Planned | None:
 
 
 def _pairs(candidates: Candidates) -> list[tuple[Candidate, Candidate]]:
-    """Each form's smallest candidate, and the same in the plain style if that is still untried."""
-    plain, tried = candidates.backends[-1], candidates.untiled[-1].backend
-    if plain == tried:
+    """Each form's smallest candidate with quick kernels, and the same in the plain style."""
+    plain = candidates.backends[-1]
+    quick = [each.backend for each in candidates.untiled if not each.backend.is_last_resort]
+    if not (quick and plain.is_last_resort):
         return []
-    return [(each, Candidate(each.form, plain)) for each in candidates.under(tried)]
+    return [(each, Candidate(each.form, plain)) for each in candidates.under(quick[-1])]
 
 
 def _footprint(layer: Layer) -> int:
@@ -49,7 +51,7 @@ class _Squeezer:
             self._smaller.get(index, layer) if _footprint(layer) > most else layer
             for index, layer in enumerate(self._quick.layers)
         ]
-        return self._quick.with_layers(layers)
+        return replace(self._quick.with_layers(layers), is_squeezed=True)
 
     def fit(self, budget: Budget) -> Planned | None:
         """It finds by halving how many layers can stay quick."""
