@@ -70,17 +70,13 @@ def _offers(apart: Planned, segment: Mapping[int, int]) -> Iterator[_Offer]:
     split |= {each.nodes[0] for each in plan.segments if each.segment.pass_channels}
     for chain, node in enumerate(graph.nodes):
         is_chain = isinstance(node.op, Chain | Lookup | Pairwise) and apart.layers[chain].in_place
-        if not is_chain or {each.shape for each in graph.source_tensors(node)} != {
-            node.tensor.shape
-        }:
+        shapes = {each.shape for each in graph.source_tensors(node)}
+        if not is_chain or shapes != {node.tensor.shape}:
             continue
         for first in sorted(node.sources, key=position.__getitem__, reverse=True):
             is_near = segment[first] == segment[chain] or position[first] + 1 == position[chain]
-            if (
-                is_near
-                and uses[first] == 1
-                and (offer := _offer(apart, first, chain, first in split))
-            ):
+            is_private = uses[first] == 1
+            if is_near and is_private and (offer := _offer(apart, first, chain, first in split)):
                 yield offer
                 break
 
