@@ -8,35 +8,18 @@ from binascii import crc32
 from typing import Any
 
 from . import layout
-from .network import Error, module
+from .network import Error, forget, module
+from .sections import DAMAGED, Sections
 
-_DAMAGED = "the bundle is damaged or cut short: compile and push it again"
-
-
-def _open(path: Any) -> Any:
-    """`rowcast push` puts a bundle with mapped weights in ROMFS, under the same name."""
-    for place in (path, "/rom/%s" % path):
-        try:
-            return open(place, "rb")
-        except OSError:
-            pass
-    raise Error("cannot open %s: check the name, or use `rowcast push`" % path)
+_BLOCKS_A_COLLECTION = 32
 
 
-class Bundle:
-    """`source` is a path, or a buffer that holds the file's bytes."""
+class Bundle(Sections):
+    """Its `source` is the one that was given, or else the path of a whole spare file."""
 
     def __init__(self, source: Any, suffix: str = layout.SPARE_SUFFIX, /) -> None:
-        self.file: Any = None
-        self.view: Any = None
-        if not isinstance(source, str) and not hasattr(source, "__fspath__"):
-            self.view = memoryview(source)
-        else:
-            self.file = _open(source)
-            try:
-                self.view = memoryview(self.file)  # a file in ROMFS
-            except TypeError:
-                pass
+        Sections.__init__(self, source)
+        self.source = source
         try:
             self._check()
         except BaseException as error:
@@ -49,20 +32,18 @@ class Bundle:
                 raise error
 
     def _check(self) -> None:
-        header = self.read(0, layout.HEADER_BYTES)
-        if len(header) < layout.HEADER_BYTES or bytes(header[:4]) != layout.MAGIC:
+        if len(self.head) < layout.HEADER_BYTES or self.head[:4] != layout.MAGIC:
             raise Error("not a bundle: make one with `rowcast compile`")
-        _, self._version, count, size, checksum = struct.unpack(layout.HEADER_FORMAT, header)
-        if not 1 <= self._version <= layout.FORMAT_VERSION:
-            raise Error("bundle format %d is unknown: upgrade rowcast and flash it" % self._version)
+        _, version, count, size, checksum = struct.unpack_from(layout.HEADER_FORMAT, self.head)
+        if not 1 <= version <= layout.FORMAT_VERSION:
+            raise Error("bundle format %d is unknown: upgrade rowcast and flash it" % version)
         intact = count == layout.SECTIONS and len(self.read(size - 1, 2)) == 1
-        self._directory = self.read(layout.HEADER_BYTES, layout.SECTIONS * layout.SECTION_BYTES)
-        intact = intact and crc32(self._directory) == checksum
+        intact = intact and crc32(self.head[layout.HEADER_BYTES :]) == checksum
         block = bytearray(512)
         for index in range(layout.SECTIONS):
             intact = intact and self._is_intact(index, size, block)
         if not intact:
-            raise Error(_DAMAGED)
+            raise Error(DAMAGED)
 
     def _is_intact(self, index: int, end: int, block: bytearray) -> bool:
         offset, size, expected = self.locate(index)
@@ -70,39 +51,22 @@ class Bundle:
             return False
         if self.view is not None:
             return crc32(self.view[offset : offset + size]) == expected
-        # One block, used again: garbage would scatter what load() keeps, and split the heap.
         checksum = 0
         self.file.seek(offset)
-        for _ in range(size // len(block)):
+        for count in range(size // len(block)):
+            # Each sum is an object. Stray data can look like its address, and would keep it
+            # wherever it lay, so they must not spread over the heap.
+            if count % _BLOCKS_A_COLLECTION == _BLOCKS_A_COLLECTION - 1:
+                forget()
             self.file.readinto(block)
             checksum = crc32(block, checksum)
         return crc32(self.file.read(size % len(block)), checksum) == expected
 
-    def locate(self, index: int, /) -> tuple[int, ...]:
-        """A section's offset, size and checksum."""
-        position = index * layout.SECTION_BYTES
-        return struct.unpack_from(layout.SECTION_FORMAT, self._directory, position)
-
-    def read(self, offset: int, size: int, /) -> Any:
-        if not 0 <= offset <= layout.MAX_BUNDLE_BYTES:
-            return b""
-        if self.view is not None:
-            return self.view[offset : offset + size]
-        self.file.seek(offset)
-        return self.file.read(size)
-
-    def section(self, index: int, /) -> Any:
-        offset, size, _ = self.locate(index)
-        return self.read(offset, size)
-
     def manifest(self) -> Any:
         """It is in the current format, whichever format the bundle has."""
         manifest = json.loads(bytes(self.section(layout.SECTION_MANIFEST)))
+        version = self.head[layout.HEADER_VERSION]
         # No checksum covers the version, so the manifest must agree with it.
-        if manifest.get("format", 1) != self._version:
-            raise Error(_DAMAGED)
-        return module("format1").upgrade(manifest) if self._version == 1 else manifest
-
-    def close(self) -> None:
-        if self.file:
-            self.file.close()
+        if manifest.get("format", 1) != version:
+            raise Error(DAMAGED)
+        return module("format1").upgrade(manifest) if version == 1 else manifest

@@ -21,8 +21,6 @@ def run(network: Any, job: Any, /) -> None:
             and name not in job[layout.JOB_MODULES]
             and kept not in map(type, sys.modules[name].__dict__.values())
         ]
-        if not kept and network.listener:
-            network.modules.append("listening")  # `load` is yet to import it.
     if network.windows:
         network.alone(_take, network, network.windows)
 
@@ -33,7 +31,7 @@ def _take(network: Any, windows: Any) -> None:
     last = layout.CHECKS_DIGESTS
     largest = 0
     for window in reads(network.tables, windows):
-        if isinstance(window, list):  # There is no arena yet, so this is still a start and a size.
+        if isinstance(window, tuple):  # There is no arena yet, so this is still a start and a size.
             largest = max(largest, window[1])
             last += window[1] > 0
         else:

@@ -61,8 +61,8 @@ def _take(name: str, size: int, code_bytes: int) -> Any:
 
 def data_address(start: int, size: int, /) -> int:
     """Where that stretch of executable RAM starts on the data bus, or 0 if it is not there."""
-    chip = module("native").chip_of(getattr(sys.implementation, "_machine", ""))
-    forget("native")
+    chip = module("processor").chip_of(getattr(sys.implementation, "_machine", ""))
+    forget("processor")
     if chip == "esp32s3" and 0x40378000 <= start <= 0x403E0000 - size:
         return start - 0x6F0000
     if chip == "esp32" and 0x400A0000 <= start <= 0x400C0000 - size:

@@ -11,6 +11,7 @@ MAX_BUNDLE_BYTES = 1 << 26
 # Header: magic, version, section count, file size, checksum of the directory that follows.
 HEADER_FORMAT = "<4sHHII"
 HEADER_BYTES = 16
+HEADER_VERSION = 4
 HEADER_CHECKSUM = 12
 # Directory entry: offset, size and checksum of one section.
 SECTION_FORMAT = "<III"
@@ -230,14 +231,15 @@ GUARD_CLAIM = 3  # the serial of the network whose frame is being fed or awaited
 # The steps of loading share a job, which is a list of these. Each drops what no later one needs.
 JOB_SOURCE = 0  # the caller's path or buffer
 JOB_ARENA = 1
-JOB_BUNDLE = 2
-JOB_ENGINE = 3
-JOB_MANIFEST = 4
-JOB_NEEDS = 5  # the heap and the arena that the bundle needs, in bytes
-JOB_MODULES = 6  # the names of those that were imported beforehand
-JOB_LAST_BYTES = 7  # the arena's size if RAM is so short that it is allocated last, or else 0
-JOB_KEPT = 8  # in that case, the names of the modules that will stay imported
-
+JOB_ENGINE = 2
+JOB_MODULES = 3  # the names of those that were imported beforehand
+JOB_BUNDLE = 4
+JOB_MANIFEST = 5
+JOB_MARK = 6  # the bundle's, when it was checked
+JOB_RAM = 7  # the heap that the bundle needs
+JOB_ARENA_BYTES = 8
+JOB_IS_PACKED = 9  # whether the next step must lie at the top of the heap, with no arena yet
+JOB_FIELDS = 10
 
 # What refusals.py has a message for.
 WRONG_FRAME = 0

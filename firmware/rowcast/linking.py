@@ -1,4 +1,4 @@
-"""The second step of loading: finds the code, and makes the hooks and the views of the arena."""
+"""A step of loading: finds the code, and makes the hooks and the views of the arena."""
 
 from __future__ import annotations
 
@@ -10,10 +10,18 @@ from . import layout
 from .network import forget, module
 
 _MAPPING_BYTES = 16384
+# A network has each of these keys of the manifest as an attribute, if the manifest has it.
+_ATTRIBUTES = (
+    "outputs", "taps", "frame_bytes", "frame_rows", "view", "camera_is_bgr", "hop_rows",
+    "no_background", "decoder", "listener", "state", "windows",
+)  # fmt: skip
 
 
-def run(network: Any, job: Any, /) -> None:
-    bundle, engine, manifest = job[layout.JOB_BUNDLE : layout.JOB_NEEDS]
+def run(network: Any, job: Any, /) -> str:
+    engine, _, bundle, manifest = job[layout.JOB_ENGINE : layout.JOB_MARK]
+    describe(network, manifest)
+    if not job[layout.JOB_IS_PACKED]:
+        network.arena = network.arena or memoryview(bytearray(manifest["arena"]))
     job[layout.JOB_BUNDLE] = job[layout.JOB_MANIFEST] = None
     if sys.implementation.name != "micropython":
         engine = engine or module("desktop").engine_for
@@ -29,9 +37,15 @@ def run(network: Any, job: Any, /) -> None:
             raise module("refusals").error(layout.FOREIGN_RUNTIME, error)
     if network.windows:
         network.check_read = module("weight_checks").check
+    if network.listener:
+        module("listening")
+    if network.arena:  # Otherwise `load` allocates it last. The heap's own blocks are aligned.
+        _take_arena(network, manifest)
+    return "finishing"
+
+
+def _take_arena(network: Any, manifest: Any) -> None:
     arena = network.arena
-    if not arena:
-        return  # `load` allocates it last. The heap's own blocks are aligned.
     if sys.platform == "rp2" and network.windows and _may_map(network.windows):
         try:
             network.file = module("flash_map").mapped_reader(network.file)
@@ -60,10 +74,7 @@ def run(network: Any, job: Any, /) -> None:
             view = module("hooks").attach(network, manifest, view)
     finally:
         release()
-    # Slicing allocates, so every view that a frame needs is made here.
-    for extents in (network.windows, network.frame_rows):
-        for index, (start, size) in enumerate(extents):
-            extents[index] = view(start, size) if size else start
+    network.make_views(view)
 
 
 def _may_map(windows: Any) -> bool:
@@ -81,11 +92,20 @@ def _link(network: Any, bundle: Any, manifest: Any) -> None:
         network.kernels = [module("viper_" + name).run for name in manifest["kernels"]]
         forget("archive")
         return
-    try:
-        functions = module("native").functions_of(bundle, manifest["native"])
-    finally:
-        forget("native")
-    name = manifest["native"].get("sequencer", "machine_sequencer")
-    network.rewind, network.advance = functions or (module(name).run,) * 2
+    native = manifest["native"]
+    if "module" in native or sys.platform == "esp32":
+        try:
+            network.rewind, network.advance = module("native").functions_of(bundle, native)
+        finally:
+            forget("native")
+    else:
+        network.rewind = network.advance = module(native.get("sequencer", "machine_sequencer")).run
     # Native code has already run a unit when it names it, so len() stands in as an idle kernel.
     network.kernels = (len,) * (len(manifest["kernels"]) or 1)
+
+
+def describe(network: Any, manifest: Any, /) -> None:
+    """Gives a network what the manifest says of its input and outputs."""
+    for key in _ATTRIBUTES:
+        if key in manifest:
+            setattr(network, key, manifest[key])

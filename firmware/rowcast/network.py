@@ -28,6 +28,7 @@ if sys.implementation.name == "micropython":
     # A builtin takes a Pico 2,000 cycles to find, and a global a tenth of that.
     from builtins import bytearray, bytes, int, len, type  # noqa: UP029
 
+    gc.collect()  # What this module goes on to make then fills the gap that its file has left.
     _ticks = time.ticks_ms  # type: ignore[attr-defined]
     _sink = __import__("io").BytesIO()
     _sink.write(bytes(32))  # With this much room, two threads at once never make it grow.
@@ -97,26 +98,22 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
     forget()
     free = gc.mem_free() if hasattr(gc, "mem_free") else 0
     network = Network()
-    job: Any = [source, arena, None, engine, None, None, list(sys.modules), 0, None]
+    job: Any = [None] * layout.JOB_FIELDS
+    job[: layout.JOB_BUNDLE] = source, arena, engine, list(sys.modules)
+    step = "checking"
     try:
-        # Each step is forgotten before the next, which then fits in the heap that it leaves.
-        for step in ("opening", "linking", "finishing"):
+        while step:  # Each step names the next, which then fits in the heap that it leaves.
             try:
-                module(step).run(network, job)
-            finally:
-                forget(step)
-            if job[layout.JOB_LAST_BYTES]:  # RAM is short, so it starts again with more care.
-                network = Network()
-                try:
-                    module("packing").import_at_top("packing")
-                    module("packing").run(network, job)
-                finally:
+                if job[layout.JOB_IS_PACKED]:
+                    module("packing").run(step)
                     forget("packing")
-                network.arena = arena = memoryview(bytearray(job[layout.JOB_LAST_BYTES]))
-                for extents in (network.windows, network.frame_rows):
-                    for index, (start, size) in enumerate(extents):
-                        extents[index] = arena[start : start + size] if size else start
-                break
+                following = module(step).run(network, job)
+            finally:
+                forget(step, "packing")
+            step = following
+        if not network.arena:
+            network.arena = arena = memoryview(bytearray(job[layout.JOB_ARENA_BYTES]))
+            network.make_views(lambda start, size: arena[start : start + size])
         if network.listener:
             network.listener = module("listening").Listener(network)
         return network
@@ -124,7 +121,7 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
         if hasattr(network, "guard"):
             network.close()
         try:
-            raise _error(layout.LOAD_FAILED, error, job[layout.JOB_NEEDS], free)
+            raise _error(layout.LOAD_FAILED, error, job, free)
         except MemoryError:
             raise Error("out of memory: only %d bytes were free" % free)
 
@@ -171,6 +168,12 @@ class Network:
     lent: Any  # each buffer of the caller's that could be resized, and its length
     finished: bool  # whether there are outputs to read
     _frame: Any  # the frame in progress
+
+    def make_views(self, view: Any, /) -> None:
+        """Slicing allocates, so `load` makes every view that a frame needs from its extent."""
+        for extents in (self.windows, self.frame_rows):
+            for index, (start, size) in enumerate(extents):
+                extents[index] = view(start, size) if size else start
 
     def owns_arena(self) -> Any:
         """Whether this network was the last to use the arena."""

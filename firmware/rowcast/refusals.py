@@ -32,14 +32,14 @@ def error(cause: int, *details: Any) -> BaseException:
     )
 
 
-def _load_failure(failure: BaseException, needs: Any, free: int) -> BaseException:
+def _load_failure(failure: BaseException, job: Any, free: int) -> BaseException:
     if isinstance(failure, ImportError):
         return Error("the runtime does not suit this bundle (%s): flash it again" % failure)
-    if needs and isinstance(failure, MemoryError):
+    if job[layout.JOB_RAM] and isinstance(failure, MemoryError):
         return Error(
             "out of memory: it needs %d bytes with the runtime (%d in one piece), and %d were "
             "free in the heap%s: load it earlier, or compile with a lower --ram or with --pieces"
-            % (needs + (free, _largest_block()))
+            % (job[layout.JOB_RAM], job[layout.JOB_ARENA_BYTES], free, _largest_block())
         )
     return failure
 

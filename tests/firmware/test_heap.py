@@ -14,7 +14,7 @@ from support.state_ops import latest, wake_word
 WITHIN = """
 import gc, sys
 
-def within(free):
+def within(free, answer):
     gc.collect()
     room, ballast, size = bytearray(free - 32), None, 16384
     while size:
@@ -29,7 +29,7 @@ def within(free):
     assert unusable < 4096 and gc.mem_free() - unusable < free + 256
     net = __import__("rowcast").load(path)
     net.run(frame)
-    net.top()
+    getattr(net, answer)()
     return net.frame_bytes
 """
 
@@ -74,13 +74,18 @@ CASES = {
 }
 
 
-def assert_runs_within_its_ram(bench, bundle, spare=0):
+def assert_runs_within_its_ram(bench, bundle, trials=((0, 0),), answer="top"):
+    """Each trial gives the bytes to spare, and how many more names the program has."""
     size = bundle.report["frame_bytes"]
-    free = bundle.report["ram_bytes"] + spare
     with bench.holding(bundle.path.read_bytes()) as connection:
-        connection.execute(f"{WITHIN}frame = bytes({size})")
-        free -= bench.take_executable_ram(connection)
-        assert connection.evaluate(f"within({free})", seconds=600) == size
+        path = connection.evaluate("path")
+        for spare, names in trials:
+            connection.reset()
+            connection.execute(f"{WITHIN}path = {path!a}\nframe = bytes({size})")
+            connection.execute(f"for n in range({names}): hasattr(gc, 'n%d' % n)")
+            free = bundle.report["ram_bytes"] + spare - bench.take_executable_ram(connection)
+            found = connection.evaluate(f"within({free}, {answer!r})", seconds=600)
+            assert found == size, (spare, names)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -94,11 +99,32 @@ def test_a_corpus_model_runs_with_only_ram_bytes_free(bench, name):
     assert_runs_within_its_ram(bench, bench.build(corpus.model_path(name).read_bytes()))
 
 
-def test_a_little_more_free_heap_never_splits_the_arenas_place(bench):
-    """Each size makes the loader's trial imports run out of memory at another point."""
-    bundle = bench.build(corpus.model_path("mlperf_kws_int8").read_bytes())
-    for spare in range(256, 2048, 256):
-        assert_runs_within_its_ram(bench, bundle, spare)
+def test_more_free_heap_never_splits_the_arenas_place(bench):
+    """Somewhere in this range, `load` stops packing its steps."""
+    bundle = bench.build(CASES["state, arena last"][0], method="page")
+    assert_runs_within_its_ram(bench, bundle, [(spare, 0) for spare in range(300, 24000, 1900)])
+
+
+@pytest.mark.parametrize("name", ["tiny", "tiles", "by rows"])
+def test_the_boards_table_of_names_may_grow_at_any_point_of_a_load(bench, name):
+    model, options = CASES[name]
+    trials = [(0, names) for names in range(10, 330, 29)]
+    assert_runs_within_its_ram(bench, bench.build(model, **options), trials)
+
+
+def test_a_bundles_own_decoder_fits_in_its_ram(bench):
+    bundle = bench.build(FLOW.softmax().to_bytes(), decode="centroids")
+    assert_runs_within_its_ram(bench, bundle, answer="objects")
+
+
+def test_a_tight_load_leaves_the_collectors_threshold_as_it_was(bench):
+    bundle = bench.build(CASES["tiny"][0])
+    with bench.holding(bundle.path.read_bytes()) as connection:
+        connection.execute(f"{WITHIN}frame = bytes(4)\ngc.threshold(50000)")
+        before = connection.evaluate("gc.threshold()")
+        free = bundle.report["ram_bytes"] - bench.take_executable_ram(connection)
+        connection.evaluate(f"within({free}, 'top')", seconds=600)
+        assert connection.evaluate("gc.threshold()") == before > 0
 
 
 @pytest.mark.parametrize("name", ["viper", "mapped", "pieces", "by rows", "warp"])

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import rowcast
-from rowcast import native
+from rowcast import processor
 from rowcast_tools import RowcastError, disassemble_layer, load_board
 from rowcast_tools.device.detection import core_at, refuse_foreign
 from support.bundles import build
@@ -47,10 +47,10 @@ def test_only_a_suitable_cpu_takes_the_code(tmp_path, monkeypatch, core, firmwar
     monkeypatch.setitem(sys.modules, "machine", machine)
     monkeypatch.setattr(sys.implementation, "_mpy", firmware << 10 | 0x306, raising=False)
     if runs:
-        native._check_processor(wanted)
+        processor.require(wanted)
     else:
         with pytest.raises(rowcast.Error, match=r"another CPU .* --kernels viper"):
-            native._check_processor(wanted)
+            processor.require(wanted)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_each_xtensa_chip_takes_only_code_it_has(tmp_path, monkeypatch, machine,
     for chip in ("", "-esp32", "-esp32s3"):
         bundle = bundle_for(tmp_path, f"xtensa{chip}")
         with nullcontext() if chip in runs else pytest.raises(rowcast.Error, match="another CPU"):
-            native._check_processor(bundle.manifest["native"])
+            processor.require(bundle.manifest["native"])
         with nullcontext() if chip in runs else pytest.raises(RowcastError, match="cannot run"):
             refuse_foreign(bundle, detected)
 

@@ -243,6 +243,7 @@ def _board_modules(program: Program, manifest: Manifest) -> list[str]:
     names |= {"warp_store"} if "warp" in names else set()
     names |= {"weight_checks"} if manifest["windows"] else set()
     names |= {"state"} & manifest.keys()
+    names |= {"listening"} if "listener" in manifest else set()
     if program.decoder:
         module, _, *others = DECODERS[program.decoder.name]
         names |= {"decoding", "answers", module, *others}

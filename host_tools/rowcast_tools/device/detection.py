@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rowcast.native import chip_of
+from rowcast.processor import chip_of
 
 from ..bundle.container import BundleFile
 from ..errors import RowcastError

@@ -22,8 +22,9 @@ from .bytecode_source import source_of
 ESP32_MODULES = ("block_reader", "code_buffer", "flash_blocks", "internal_ram")
 # An import from the archive borrows about 1 KB more. So what `load` imports keeps its own file.
 _OWN_FILES = (
-    "__init__", "archive", "finishing", "format1", "lending", "linking", "machine_sequencer",
-    "native", "opening", "packing", "pair_sequencer", "refusals", "weight_checks", *ESP32_MODULES,
+    "__init__", "archive", "checking", "finishing", "format1", "lending", "linking",
+    "machine_sequencer", "opening", "packing", "pair_sequencer", "refusals", "settling",
+    "weight_checks", *ESP32_MODULES,
 )  # fmt: skip
 _LIKE_HOOKS = ("listening", "state", "viper_")  # `load` imports them if a bundle names them.
 # A module in the archive has a stub, so that an import statement finds it. littlefs keeps so small
@@ -31,7 +32,7 @@ _LIKE_HOOKS = ("listening", "state", "viper_")  # `load` imports them if a bundl
 # need no stub, since only `module()` imports them.
 _INNER = (
     "bookmarks", "decoding", "flash_", "history", "imported_code", "inputs", "jpeg", "lasting",
-    "pieces", "rows", "unthreaded", "viper_",
+    "native", "pieces", "processor", "rows", "sections", "unthreaded", "viper_",
 )  # fmt: skip
 _STUB = "from .archive import run\nrun(__name__)"
 
@@ -67,7 +68,7 @@ def archived(
         *_with_hooks(used),
         *(name for name in used if name.startswith(_LIKE_HOOKS)),
     }
-    own |= {"mounting"} if "code_buffer" in modules else set()
+    own |= {"mounting", "native"} if "code_buffer" in modules else set()
     inside = {name: data for name, data in modules.items() if name not in own}
     keys = b"".join(map(_key, inside))
     offsets = [*accumulate(map(len, inside.values()), initial=8 + 2 * len(keys))]

@@ -11,12 +11,12 @@ import rowcast
 from rowcast import sequencer
 from rowcast.kernels import KERNELS
 
-from ...targets.mpy import cross_compile
+from ...targets.mpy import cross_compile, parse
 from ..expansion import inline, tidy
 from ..native.entry import sequencer_module
 from ..viper.source import viper_module
 from .archive import ESP32_MODULES, archived, stub
-from .bytecode_source import bytecode_module
+from .bytecode_source import STEPS, bytecode_module
 
 CORE_MODULES = ("__init__",)
 MACHINE_SEQUENCER = "machine_sequencer"  # It has no source of its own, since our compiler makes it.
@@ -66,7 +66,21 @@ def compiled_module(module: str, architecture: str, source_name: str = "") -> by
     name = source_name or module
     if module in (MACHINE_SEQUENCER, PAIR_SEQUENCER):
         return sequencer_module(architecture, name, 1 + (module == PAIR_SEQUENCER))
-    return cross_compile(module_source(module, is_wide(architecture)), name, architecture)
+    source = module_source(module, is_wide(architecture))
+    if module == STEPS[0]:
+        source += _mention((*STEPS[1:], "weight_checks", MACHINE_SEQUENCER), architecture)
+    return cross_compile(source, name, architecture)
+
+
+def _mention(modules: Iterable[str], architecture: str) -> str:
+    """Source that does nothing, but makes a board keep these modules' names from then on.
+
+    Its table of names may have to grow for them, and above a later step that would leave a gap.
+    """
+    parsed = (parse(compiled_module(module, architecture)) for module in modules)
+    names = sorted({name.decode() for each in parsed for name in each.names if name})
+    uses = (f"_0.{name}" if name.isidentifier() else repr(name) for name in names)
+    return f"\nlambda _0: [{', '.join(uses)}]\n"
 
 
 def can_freeze_viper(architecture: str) -> bool:

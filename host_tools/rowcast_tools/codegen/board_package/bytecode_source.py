@@ -14,9 +14,15 @@ _FOLDED = {"layout": layout, "jpeg_layout": jpeg_layout}
 _HOST_ONLY_MODULES = ("__future__", "typing", "collections.abc", "desktop_viper")
 # Each module costs heap, so on a board this one takes the place of __init__.
 _ROOT = "network"
+STEPS = ("checking", "settling", "packing", "opening", "linking", "finishing")
+_LONGEST_NAME = 10  # MicroPython makes a name of any string up to this length.
 _ON_BOARD = "sys.implementation.name == 'micropython'"
-# An import takes a Pico 10 ms, so this step of `load` holds a copy of a module that it needs.
-_JOINED = {"opening": "bundle"}
+# An import takes a Pico 10 ms, so these modules hold a copy of the others that they need.
+_JOINED = {
+    "bundle": ("sections",),
+    "checking": ("sections", "bundle", "processor"),
+    "opening": ("sections",),
+}
 # A board searches its files for these at every import, which takes a Pico 7 ms. With a `u` in
 # front, it goes straight to the one that is built in.
 _BUILT_IN = ("array", "binascii", "io", "json", "os", "struct", "time")
@@ -59,6 +65,17 @@ class _Trim(ast.NodeTransformer):
         return self.generic_visit(node) if node.value else None
 
 
+class _HideStrings(ast.NodeTransformer):
+    """A board keeps a short string as a name, for good, unless it is part of a constant tuple."""
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        return node if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        is_short = isinstance(node.value, str) and len(node.value) <= _LONGEST_NAME
+        return ast.Subscript(ast.Tuple([node]), ast.Constant(0)) if is_short else node
+
+
 def _is_private(name: str) -> bool:
     return name.startswith("_") and not name.endswith("_")
 
@@ -81,13 +98,15 @@ def _rename(tree: ast.AST, fields: Sequence[str], old: Iterable[str], new: Itera
         setattr(node, field, renamed.get(name, name))
 
 
-def _shorten_names(module: ast.Module) -> None:
+def _shorten_names(module: ast.Module, is_step: bool) -> None:
     """A board keeps every name that it has ever imported, but keeps each only once.
 
     So all modules take their private names from one short list. The same goes for parameters that
-    no caller can name: those of a private function or class, and those before a `/`.
+    no caller can name: those of a private function or class, and those before a `/`. On a
+    board, all that a step of `load` defines is private, but for `run`.
     """
     private = {name for _, _, name in _names(module, _ALL_NAMES) if _is_private(name)}
+    private |= set(_top_level_names(module)) - {"", "run"} if is_step else set()
     _rename(module, _ALL_NAMES, sorted(private), (f"_{letter}" for letter in ascii_letters))
     definitions = [n for n in ast.walk(module) if isinstance(n, (ast.FunctionDef, ast.ClassDef))]
     hidden = {inner for each in definitions if _is_private(each.name) for inner in ast.walk(each)}
@@ -106,13 +125,13 @@ def source_of(name: str) -> str:
     return path.read_text("utf-8") if path.is_file() else ""
 
 
-def _joined(source: str, other: str) -> str:
-    first = source_of(other)
-    defined = [
-        {name for name in _top_level_names(ast.parse(each)) if name} for each in (first, source)
-    ]
-    assert not defined[0] & defined[1], f"{other} defines the same names as the step that holds it"
-    return first + source.replace(f'module("{other}").', "")
+def _joined(name: str) -> ast.Module:
+    others = _JOINED.get(name, ())
+    module = ast.parse("\n".join(map(source_of, (*others, name))))
+    module.body = [node for node in module.body if getattr(node, "module", None) not in others]
+    defined = [each for each in _top_level_names(module) if each]
+    assert len(defined) == len(set(defined)), f"{name} and {others} define the same name"
+    return module
 
 
 def _top_level_names(module: ast.Module) -> Iterator[str]:
@@ -122,7 +141,8 @@ def _top_level_names(module: ast.Module) -> Iterator[str]:
 
 
 def bytecode_module(name: str) -> str:
-    source = _joined(source_of(name), _JOINED[name]) if name in _JOINED else source_of(name)
-    module = _Trim().visit(ast.parse(source))
-    _shorten_names(module)
+    module = _Trim().visit(_joined(name))
+    _shorten_names(module, name in STEPS)
+    if name == STEPS[0]:  # This makes it larger, which matters only in the later steps.
+        module = _HideStrings().visit(module)
     return ast.unparse(module)

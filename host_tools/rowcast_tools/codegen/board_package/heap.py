@@ -13,8 +13,8 @@ from typing import Any
 
 from rowcast import layout
 from rowcast.finishing import reads
+from rowcast.linking import describe
 from rowcast.nibbles import BLOCK_BYTES
-from rowcast.opening import describe, may_take_arena_last
 
 from ...ir.layer import aligned
 from ...ir.report import Listening
@@ -25,13 +25,16 @@ ESP32_ARCHITECTURES = ("xtensawin", "rv32imc")  # A profile cannot tell a C3 fro
 
 # The network itself, its open file, and the names that the loader leaves behind.
 _OBJECT_WORDS = 580
-_STEP_WORDS = 1450  # An import needs a whole block for its file, which the gaps may not offer.
-_GAP_WORDS = 500  # Small gaps stay between what is kept, even when the arena is allocated last.
-_OPENING_WORDS = 1350  # what the first step takes, which then lies where the arena will be
-_FINISHING_WORDS = 600  # the same for the last step, besides its buffer for the largest read
-_LISTENER_WORDS = 160
+# The board's table of names grows by doubling. The objects allow for one doubling, and a second
+# can come if the modules that stay imported have more names than these.
+_NAMES_IN_A_DOUBLING = 110
+_DOUBLING_WORDS = 244
+_GAP_WORDS = 1000  # Gaps stay between what is kept, mostly where an import had its file.
+_OPENING_WORDS = 650  # what that step takes, which then lies where the arena will be
+_FINISHING_WORDS = 520  # the same for the last step, besides its buffer for the largest read
+_STEP_WORDS = 400  # what a step takes besides the gaps, if it cannot use the arena's place
 _XTENSA_WORDS = 768  # An ESP32 also imports what finds its executable RAM and its flash blocks.
-_WARP_WORDS = 600  # Its modules are large, and are imported while a step is in RAM.
+_WARP_WORDS = 200  # Its modules are large, and are imported while a step is in RAM.
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Heap:
     @property
     def lending(self) -> int:
         """What `load` borrows besides, when the caller's arena leaves its steps no place."""
-        return self._runtime("lending") + _STEP_WORDS * self._word
+        return self._runtime("lending") + (_STEP_WORDS + _OPENING_WORDS) * self._word
 
     def _runtime(self, *names: str) -> int:
         return self.modules(compiled_module(name, self.architecture) for name in names)
@@ -61,7 +64,9 @@ class Heap:
     def modules(self, files: Iterable[bytes]) -> int:
         modules = [mpy.parse(data) for data in files]
         names = {name for module in modules for name in module.names if name}
-        interned = sum(len(name) + 1 + 2 * self._word for name in names)
+        slots = 2 * min(len(names), _NAMES_IN_A_DOUBLING)
+        slots += max(_DOUBLING_WORDS, 2 * len(names) - slots) * (len(names) > _NAMES_IN_A_DOUBLING)
+        interned = sum(len(name) + 1 for name in names) + slots * self._word
         return interned + sum(map(self._module, modules))
 
     def _module(self, module: mpy.Module) -> int:
@@ -83,7 +88,6 @@ class Heap:
 
     def network(self, manifest: Mapping[str, Any], tables: bytes, labels: bytes) -> int:
         """Everything that `load` allocates, given the sections that stay in RAM."""
-        views = sum(self._value([0.0] * len(manifest[key])) for key in ("windows", "frame_rows"))
         if "state" in manifest:
             tables = tables.ljust(manifest["state"][layout.STATE_STOP])
         sections = self._value(tables) + self._value(labels)
@@ -91,7 +95,9 @@ class Heap:
             count = sum(size > 0 for _, size in reads(tables, manifest["windows"]))
             sections += 4 * self._word + self._blocks(4 * (layout.CHECKS_DIGESTS + count + 1))
         described = SimpleNamespace()
-        describe(described, manifest)
+        # Each extent becomes a view, which is as large as a float.
+        views = {key: [0.0] * len(manifest[key]) for key in ("windows", "frame_rows")}
+        describe(described, {**manifest, **views})
         objects = _OBJECT_WORDS * self._word + sum(map(self._value, vars(described).values()))
         if hasattr(described, "hop_rows"):  # A Feeder keeps the rows of a whole frame.
             objects += self._blocks(manifest["frame_bytes"]) + 32 * self._word
@@ -106,32 +112,25 @@ class Heap:
                 [*manifest["taps"]] * 2
             )
             objects += self._value(manifest["hooks"]) + 8 * self._word * len(manifest["pieces"])
-        return sum(map(self._blocks, manifest["pieces"])) + views + sections + objects
+        return sum(map(self._blocks, manifest["pieces"])) + sections + objects
 
     def _listener(self, manifest: Mapping[str, Any]) -> int:
-        """A listener keeps its module, a frame, and each word's label and latest scores."""
+        """A listener keeps a frame, and each word's label and latest scores."""
         if "listener" not in manifest:
             return 0
         given = Listening(*manifest["listener"])
         scores = bytes(len(given.words) * (given.mean_ms // given.hop_ms + 12 * self._word))
-        buffers = sum(map(self._value, (bytes(manifest["frame_bytes"]), scores)))
-        code = self._runtime("listening", *CORE_MODULES) - self.core
-        return code + buffers + _LISTENER_WORDS * self._word
+        return sum(map(self._value, (bytes(manifest["frame_bytes"]), scores)))
 
     def loading(self, manifest: Mapping[str, Any]) -> int:
-        """What `load` borrows. A listener comes last, and takes the place of most of that."""
-        borrowed = self._borrowed(manifest)
-        if "listener" not in manifest:
-            return borrowed
-        return max(borrowed - self._listener(manifest), _GAP_WORDS * self._word)
-
-    def _borrowed(self, manifest: Mapping[str, Any]) -> int:
-        """The steps leave gaps that nothing fills, and some cannot use the arena's place."""
-        parsed = self._value([*manifest.values()])
-        if may_take_arena_last(manifest) and self.architecture not in ESP32_ARCHITECTURES:
-            read = max((size for _, size in manifest["windows"]), default=0)
-            step = max(_OPENING_WORDS * self._word, _FINISHING_WORDS * self._word + read)
-            return _GAP_WORDS * self._word + parsed + max(0, step - manifest["arena"])
-        words = _STEP_WORDS + _WARP_WORDS * ("warp" in manifest)
-        words += _XTENSA_WORDS * (self.architecture == "xtensawin")
-        return words * self._word + parsed
+        """What `load` borrows: gaps that nothing fills, and steps that the arena cannot hold."""
+        if manifest["hooks"] or self.architecture in ESP32_ARCHITECTURES:
+            words = _STEP_WORDS + _WARP_WORDS * ("warp" in manifest)
+            words += _XTENSA_WORDS * (self.architecture == "xtensawin")
+            return (_GAP_WORDS + words) * self._word
+        read = max((size for _, size in manifest["windows"]), default=0)
+        step = max(_OPENING_WORDS * self._word, _FINISHING_WORDS * self._word + read)
+        # A listener's frame comes last, and takes the place of some of this.
+        last: int = manifest["frame_bytes"] * ("listener" in manifest)
+        beyond: int = max(0, step - manifest["arena"])
+        return _GAP_WORDS * self._word + beyond - last

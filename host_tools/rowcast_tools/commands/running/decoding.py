@@ -9,7 +9,7 @@ import rowcast
 from rowcast.answers import Found
 from rowcast.classes import top_k
 from rowcast.decoding import DECODERS
-from rowcast.opening import describe
+from rowcast.linking import describe
 from rowcast.points import Marked
 
 from ...bundle.container import BundleFile
