@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rowcast
-from rowcast import asynchronous, layout
+from rowcast import asynchronous, layout, opening
 from rowcast.bundle import Bundle
 from rowcast.classes import top_k
 from rowcast.feeding import Feeder
@@ -256,3 +256,17 @@ def test_automatic_contrast_applies_while_networks_take_turns_in_an_arena(tmp_pa
             for network, frame in ((first, dark), (second, light)):
                 network.run(frame)
                 assert bytes(network.stored(0)) == (bytes([0, 255] * 128) if turn else frame)
+
+
+def test_a_bundle_that_is_replaced_after_its_check_is_not_loaded(tmp_path, monkeypatch):
+    path = build(tmp_path, MODEL).path
+    other = build(tmp_path, OTHER, "other.rcb").path.read_bytes()
+    run = opening.run
+
+    def replace_and_run(*arguments):
+        path.write_bytes(other)
+        return run(*arguments)
+
+    monkeypatch.setattr(opening, "run", replace_and_run)
+    with pytest.raises(rowcast.Error, match="push it again"):
+        rowcast.load(path)
