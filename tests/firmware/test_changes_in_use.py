@@ -260,7 +260,7 @@ def test_automatic_contrast_applies_while_networks_take_turns_in_an_arena(tmp_pa
 
 def test_a_bundle_that_is_replaced_after_its_check_is_not_loaded(tmp_path, monkeypatch):
     path = build(tmp_path, MODEL).path
-    other = build(tmp_path, OTHER, "other.rcb").path.read_bytes()
+    other = build(tmp_path, MODEL, "other.rcb", kernels="viper").path.read_bytes()
     run = opening.run
 
     def replace_and_run(*arguments):
