@@ -20,8 +20,7 @@ _WORD_BYTES = 8 if sys.maxsize >> 32 else 4
 def run(step: str, /) -> None:
     module(step)
     room = _FILE_BYTES - _free()
-    forget(step)
-    free = largest = _free()
+    free = largest = _free(step)
     room += free
     # The filler is a list, since clear() frees that even if the stack still holds its address.
     filler: Any = []
@@ -29,7 +28,7 @@ def run(step: str, /) -> None:
         try:
             filler = [None] * (largest // _WORD_BYTES)
         except MemoryError:
-            largest -= 256
+            largest -= 512
     filler.clear()
     # A plug takes a block of four words in some gap, and a word in its list.
     plugs: Any = [None] * min((free - largest) // (5 * _WORD_BYTES), _MOST_PLUGS)
@@ -44,6 +43,6 @@ def run(step: str, /) -> None:
     plugs.clear()
 
 
-def _free() -> Any:
-    forget()
+def _free(*forgotten: str) -> Any:
+    forget(*forgotten)
     return gc.mem_free()  # type: ignore[attr-defined]

@@ -9,7 +9,7 @@ from typing import Any
 from . import layout
 from .network import forget, module
 
-_GARBAGE_BYTES = 128
+_GARBAGE_BYTES = 256
 
 
 def run(network: Any, job: Any, /) -> str:

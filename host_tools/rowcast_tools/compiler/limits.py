@@ -20,6 +20,8 @@ from ..targets.costs import costs_of
 
 UNLIMITED = 1 << layout.REGION_SHIFT
 _DEFAULT_TOLERANCE = 0.05
+_LIGHT_TOLERANCE = 0.08  # A frame takes a few milliseconds, so time matters less than RAM.
+_LIGHT_MACS = 1_000_000
 _PSRAM_TOLERANCE = 0.01  # There is RAM to spare.
 _EAGER_TOLERANCE = 0.02  # The user has asked for two cores, or the network never stops listening.
 _DEFAULT_RAM_PRICE = 0.125
@@ -56,6 +58,8 @@ def budgets_of(program: Program, board: Board, options: PlanningOptions) -> list
         if cores_of(board, options) > 1 or "microphone" in (program.frames or ()):
             tolerance = _EAGER_TOLERANCE
         price = _DEFAULT_RAM_PRICE * (tolerance == _DEFAULT_TOLERANCE)
+        if tolerance == _DEFAULT_TOLERANCE and program.graph.macs < _LIGHT_MACS:
+            tolerance = _LIGHT_TOLERANCE
         frame = program.graph.frame_shape.size * (options.source == "buffer")
         beside = block if block == UNLIMITED else board.block_beside(frame)
         roomy = board.heap_bytes - frame - CALLER_BYTES
