@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ..passes.rewriting.tile_search import Tiles
 from .candidates import Candidate, Candidates, Planned
 from .limits import UNLIMITED, Budget
@@ -10,14 +12,18 @@ from .squeezing import squeezed
 _TABLE_BYTES_PER_NODE = 100  # A tile's node has records, and steps that bring its code and weights.
 _WORTH_TILES = 1.25  # how much quicker tiles must be than an untiled plan with slower kernels
 _TRIES_FOR_SPEED = 3
+_OVERESTIMATE = 1.08  # The tile search's arena is often this much above the one that is planned.
 
 
 def fit_in_tiles(untiled: list[Candidate], budget: Budget) -> Planned | None:
     """The plan whose tiles recompute least, of those that fit."""
     all_ram = budget.ram != UNLIMITED
     for candidate in _worth_tiling(untiled, all_ram):
-        for tiles in candidate.tile_search.ever_smaller(_arena_limit(candidate, budget)):
-            if all_ram and tiles.arena_bytes + _besides_arena(candidate, tiles) > budget.ram:
+        limit = (
+            min(budget.arena, _hopeful_limit(candidate, budget.ram)) if all_ram else budget.arena
+        )
+        for tiles in candidate.tile_search.ever_smaller(limit):
+            if all_ram and _hoped_ram(candidate, tiles) > budget.ram:
                 continue
             if planned := candidate.in_tiles(tiles.tilings).within(budget):
                 return planned
@@ -61,16 +67,17 @@ def least_budget(candidates: Candidates, all_ram: bool) -> tuple[int, Candidate]
             candidate.smallest.budgeted_bytes if all_ram else candidate.planner.smallest.arena_bytes
         )
 
-    def besides(candidate: Candidate, tiles: Tiles | None = None) -> int:
-        return _besides_arena(candidate, tiles) if all_ram else 0
+    def hoped(candidate: Candidate, tiles: Tiles) -> int:
+        return _hoped_ram(candidate, tiles) if all_ram else tiles.arena_bytes
 
     whole = [*candidates.untiled, *candidates.dense_by_rows, *candidates.rereading]
     best = min([*whole, *squeezed(candidates)], key=needed)
     least = needed(best)
     to_tile = _worth_tiling(candidates.untiled, all_ram) if candidates.may_tile else []
     for candidate in reversed(to_tile):
-        found = candidate.tile_search.ever_smaller(least - 1 - besides(candidate))
-        for estimate, tiles in sorted((x.arena_bytes + besides(candidate, x), x) for x in found):
+        limit = _hopeful_limit(candidate, least - 1) if all_ram else least - 1
+        found = candidate.tile_search.ever_smaller(limit)
+        for estimate, tiles in sorted((hoped(candidate, each), each) for each in found):
             if estimate < least and needed(tiled := candidate.in_tiles(tiles.tilings)) < least:
                 least, best = max(estimate, needed(tiled)), tiled
     return least, best
@@ -90,6 +97,15 @@ def _besides_arena(candidate: Candidate, tiles: Tiles | None = None) -> int:
         return UNLIMITED
     tables = _TABLE_BYTES_PER_NODE * tiles.extra_nodes if tiles else 0
     return candidate.smallest.budgeted_bytes - candidate.smallest.plan.arena_bytes + tables
+
+
+def _hoped_ram(candidate: Candidate, tiles: Tiles) -> int:
+    """A low estimate, so that tiles which would fit are planned before a budget is refused."""
+    return math.ceil(tiles.arena_bytes / _OVERESTIMATE) + _besides_arena(candidate, tiles)
+
+
+def _hopeful_limit(candidate: Candidate, ram: int) -> int:
+    return int((ram - _besides_arena(candidate)) * _OVERESTIMATE)
 
 
 def _arena_limit(candidate: Candidate, budget: Budget) -> int:
