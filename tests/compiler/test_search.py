@@ -279,7 +279,7 @@ def test_a_last_resort_makes_only_some_layers_plain(tmp_path):
     least = int(re.search(r"--ram (\d+)", str(refusal.value))[1])
     assert least < quick["ram_bytes"] - 500
     cycles = []
-    for ram in (least, quick["ram_bytes"] - 1):
+    for ram in (least, quick["ram_bytes"] - 250):  # Tables vary a little among plans.
         bundle = build(tmp_path, model, ram=ram)
         assert bundle.report["ram_bytes"] <= ram and "plain" in bundle.report["plan"]["reason"]
         assert_outputs_match(bundle, model, inputs_for(model)[:1])

@@ -34,16 +34,7 @@ def leave(free):
             return
 """
 
-LOAD_ONCE = """
-import gc
-
-def heap_kept_by_a_load():
-    gc.collect()
-    before = gc.mem_alloc()
-    __import__("rowcast").load(path).close()
-    gc.collect()
-    return gc.mem_alloc() - before
-"""
+HEAP_IN_USE = "gc.collect() and 0 or gc.mem_alloc()"
 
 
 class Bench:
@@ -88,8 +79,11 @@ class Bench:
         """
         if self.architecture != "xtensawin":
             return 0
-        connection.execute(LOAD_ONCE)
-        return connection.evaluate("heap_kept_by_a_load()", seconds=600)
+        connection.execute("import gc")
+        before = connection.evaluate(HEAP_IN_USE)
+        # It is a command of its own, since the stack still holds the arena's address just after.
+        connection.execute("__import__('rowcast').load(path).close()", seconds=600)
+        return connection.evaluate(HEAP_IN_USE) - before
 
     def files(self):
         with connect(self.port) as connection:
