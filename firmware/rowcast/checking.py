@@ -36,6 +36,8 @@ def run(network: Any, job: Any, /) -> str:
         is_short = gc.mem_free() < manifest["ram"]  # type: ignore[attr-defined]
         if is_short and "module" not in manifest.get("native", ()):
             manifest["kept"] = _kept_modules(manifest)
+            # An ESP32's heap is several blocks, so it has no top.
+            job[layout.JOB_IS_PACKED] = sys.platform != "esp32"
             return "settling"
     return "opening"
 

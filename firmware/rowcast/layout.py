@@ -240,6 +240,7 @@ JOB_RAM = 7  # the heap that the bundle needs
 JOB_ARENA_BYTES = 8
 JOB_IS_PACKED = 9  # whether the next step must lie at the top of the heap, with no arena yet
 JOB_FIELDS = 10
+FINISHING_WORDS = 750  # the heap that the last step takes, besides a buffer for the largest read
 
 # What refusals.py has a message for.
 WRONG_FRAME = 0

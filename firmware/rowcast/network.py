@@ -105,7 +105,7 @@ def load(source: Any, arena: Any = None, engine: Any = None) -> Network:
         while step:  # Each step names the next, which then fits in the heap that it leaves.
             try:
                 if job[layout.JOB_IS_PACKED]:
-                    module("packing").run(step)
+                    module("packing").run(step, job)
                     forget("packing")
                 following = module(step).run(network, job)
             finally:

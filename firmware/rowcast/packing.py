@@ -7,42 +7,66 @@ top, what it keeps lies at the bottom, and `load` then finds the rest in one pie
 from __future__ import annotations
 
 import gc
+import io
 import sys
 from typing import Any
 
+from . import layout
 from .network import forget, module
 
-_FILE_BYTES = 1536  # An import also opens a file, which takes 1.1 KB on a Pico.
-_MOST_PLUGS = 200
-_WORD_BYTES = 8 if sys.maxsize >> 32 else 4
+# What a step takes while it is imported. That includes its open file, which is 1.1 KB on a Pico.
+_STEP_WORDS = 1150
+_MOST_PLUGS = 24
+# It takes the bytes that it is given, and close() frees them, even if a stray word points there.
+_Plug: Any = io.BytesIO
 
 
-def run(step: str, /) -> None:
-    module(step)
-    room = _FILE_BYTES - _free()
-    free = largest = _free(step)
-    room += free
-    # The filler is a list, since clear() frees that even if the stack still holds its address.
-    filler: Any = []
-    while largest > room and not filler:
-        try:
-            filler = [None] * (largest // _WORD_BYTES)
-        except MemoryError:
-            largest -= 512
-    filler.clear()
-    # A plug takes a block of four words in some gap, and a word in its list.
-    plugs: Any = [None] * min((free - largest) // (5 * _WORD_BYTES), _MOST_PLUGS)
+def run(step: str, job: Any, /) -> None:
+    if step == "settling":
+        _announce(job[layout.JOB_MANIFEST]["kept"] + [step, "opening", "linking", "finishing"])
+    words = layout.FINISHING_WORDS if step == "finishing" else _STEP_WORDS
+    largest = _largest_block()
+    plugs: Any = []
     try:
-        for index in range(len(plugs)):
-            plugs[index] = (index,)
-        filler = [None] * ((min(largest, _free()) - room) // _WORD_BYTES)
+        _plug_gaps(plugs, largest)
+        plugs.append(_Plug(max(0, largest - words * (8 if sys.maxsize >> 32 else 4))))
         module(step)
     except MemoryError:
         pass  # The free heap is in fragments, so `load` must import the step wherever it fits.
-    filler.clear()
-    plugs.clear()
+    for plug in plugs:
+        plug.close()
 
 
-def _free(*forgotten: str) -> Any:
-    forget(*forgotten)
-    return gc.mem_free()  # type: ignore[attr-defined]
+def _announce(names: Any) -> None:
+    """A board keeps each module's name and path. Its tables must grow now, and not at the top."""
+    package = sys.modules["rowcast"]
+    for name in names:
+        hasattr(package, "%s/%s.mpy" % (package.__path__, name))
+        setattr(package, "rowcast." + name, None)
+    for name in names:
+        delattr(package, "rowcast." + name)
+
+
+def _largest_block() -> int:
+    forget()
+    found, more = 0, gc.mem_free()  # type: ignore[attr-defined]
+    while more > 32:
+        more -= more // 2
+        try:
+            _Plug(found + more).close()
+            found += more
+        except MemoryError:
+            pass
+    return found
+
+
+def _plug_gaps(plugs: Any, largest: int) -> None:
+    """If the step's parts lay in the gaps, what it keeps could not."""
+    whole = _Plug(max(0, largest - 64))
+    size = 1024
+    while size > 32 and len(plugs) < _MOST_PLUGS:
+        try:
+            plugs.append(_Plug(size))
+        except MemoryError:
+            size //= 2
+    whole.close()

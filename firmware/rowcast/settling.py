@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import sys
 from typing import Any
 
 from . import layout
@@ -20,19 +19,14 @@ def run(network: Any, job: Any, /) -> str:
         _settle(job)
     finally:
         threshold(usual)
-    # An ESP32's heap is several blocks, so it has no top.
-    job[layout.JOB_IS_PACKED] = sys.platform != "esp32"
     return "opening"
 
 
 def _settle(job: Any) -> None:
     job[layout.JOB_MANIFEST] = _copy(job[layout.JOB_MANIFEST])  # The copy lands lower.
-    # A board keeps the name and path of each module, and any name that is looked up.
+    # A board keeps any name that is looked up, and some of these will name attributes.
     for name in job[layout.JOB_MANIFEST]:
         hasattr(job, name)
-    for name in ["packing", "opening", "linking", "finishing"] + job[layout.JOB_MANIFEST]["kept"]:
-        hasattr(job, "rowcast." + name)
-        hasattr(job, "%s/%s.mpy" % (sys.modules["rowcast"].__path__, name))
     try:
         for name in job[layout.JOB_MANIFEST].pop("kept"):
             module(name)

@@ -29,10 +29,9 @@ _OBJECT_WORDS = 580
 # can come if the modules that stay imported have more names than these.
 _NAMES_IN_A_DOUBLING = 110
 _DOUBLING_WORDS = 244
-_GAP_WORDS = 1000  # Gaps stay between what is kept, mostly where an import had its file.
+_GAP_WORDS = 1060  # Gaps stay between what is kept, mostly where an import had its file.
 _OPENING_WORDS = 650  # what that step takes, which then lies where the arena will be
-_FINISHING_WORDS = 650  # the same for the last step, besides its buffer for the largest read
-_STEP_WORDS = 400  # what a step takes besides the gaps, if it cannot use the arena's place
+_STEP_WORDS = 340  # what a step takes besides the gaps, if it cannot use the arena's place
 _XTENSA_WORDS = 768  # An ESP32 also imports what finds its executable RAM and its flash blocks.
 _WARP_WORDS = 200  # Its modules are large, and are imported while a step is in RAM.
 
@@ -129,7 +128,7 @@ class Heap:
             words += _XTENSA_WORDS * (self.architecture == "xtensawin")
             return (_GAP_WORDS + words) * self._word
         read = max((size for _, size in manifest["windows"]), default=0)
-        step = max(_OPENING_WORDS * self._word, _FINISHING_WORDS * self._word + read)
+        step = max(_OPENING_WORDS * self._word, layout.FINISHING_WORDS * self._word + read)
         # A listener's frame comes last, and takes the place of some of this.
         last: int = manifest["frame_bytes"] * ("listener" in manifest)
         beyond: int = max(0, step - manifest["arena"])
