@@ -33,8 +33,8 @@ def run(step: str, job: Any, /) -> None:
         module(step)
     except MemoryError:
         pass  # The free heap is in fragments, so `load` must import the step wherever it fits.
-    for plug in plugs:
-        plug.close()
+    while plugs:
+        plugs.pop().close()
 
 
 def _announce(names: Any) -> None:
