@@ -23,7 +23,7 @@ def run(network: Any, job: Any, /) -> str:
 
 
 def _settle(job: Any) -> None:
-    job[layout.JOB_MANIFEST] = _copy(job[layout.JOB_MANIFEST])  # The copy lands lower.
+    job[layout.JOB_MANIFEST] = _moved(job[layout.JOB_MANIFEST])  # The copy lands lower.
     # A board keeps any name that is looked up, and some of these will name attributes.
     for name in job[layout.JOB_MANIFEST]:
         hasattr(job, name)
@@ -35,12 +35,20 @@ def _settle(job: Any) -> None:
     forget("archive")
 
 
-def _copy(value: Any) -> Any:
-    if isinstance(value, dict):
-        return dict(zip(map(_copy, value), map(_copy, value.values())))
+def _moved(value: Any) -> Any:
+    """A copy. The original is emptied, or a stale address on the stack would keep all of it."""
     if value is None or isinstance(value, bool):
         return value
-    value = value * 1  # That makes a new float, string, tuple or list.
-    for index in range(len(value) if isinstance(value, list) else 0):
-        value[index] = _copy(value[index])
-    return value
+    if isinstance(value, dict):
+        copy: Any = {}
+        while value:
+            key, part = value.popitem()
+            copy[_moved(key)] = _moved(part)
+        value.clear()
+        return copy
+    copy = value * 1  # That makes a new float, string, tuple or list.
+    if isinstance(value, list):
+        value.clear()
+        for index in range(len(copy)):
+            copy[index] = _moved(copy[index])
+    return copy
