@@ -29,9 +29,9 @@ _OBJECT_WORDS = 580
 # can come if the modules that stay imported have more names than these.
 _NAMES_IN_A_DOUBLING = 110
 _DOUBLING_WORDS = 244
-_GAP_WORDS = 1060  # Gaps stay between what is kept, mostly where an import had its file.
+_GAP_WORDS = 1024  # Gaps stay between what is kept, mostly where an import had its file.
 _OPENING_WORDS = 650  # what that step takes, which then lies where the arena will be
-_STEP_WORDS = 340  # what a step takes besides the gaps, if it cannot use the arena's place
+_STEP_WORDS = 380  # what a step takes besides the gaps, if it cannot use the arena's place
 _XTENSA_WORDS = 768  # An ESP32 also imports what finds its executable RAM and its flash blocks.
 _WARP_WORDS = 200  # Its modules are large, and are imported while a step is in RAM.
 
