@@ -28,7 +28,7 @@ class _Watcher:
         self._partition.readblocks(block, *others)
 
 
-def quickest_reader(file: Any, path: str, /) -> Any:
+def run(file: Any, path: str, /) -> Any:
     """A BlockReader in place of `file`, unless it is on an SD card or another filesystem."""
     try:
         partition = __import__("esp32").Partition.find(_DATA_PARTITION, label="vfs")[0]

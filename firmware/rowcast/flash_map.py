@@ -16,7 +16,7 @@ _FLASH_START = 0x10000000
 _FILE_WORDS = 32  # An open file's last block is named within so many words of its object.
 
 
-def mapped_reader(file: Any, /) -> Any:
+def run(file: Any, /) -> Any:
     """A FlashReader in place of `file`, if that is on an RP2's own flash."""
     try:
         at = __import__("uctypes").bytearray_at

@@ -48,7 +48,7 @@ def _take_arena(network: Any, manifest: Any) -> None:
     arena = network.arena
     if sys.platform == "rp2" and network.windows and _may_map(network.windows):
         try:
-            network.file = module("flash_map").mapped_reader(network.file)
+            network.file = module("flash_map").run(network.file)
         except (ImportError, MemoryError):
             pass
         forget("flash_map")
@@ -95,7 +95,7 @@ def _link(network: Any, bundle: Any, manifest: Any) -> None:
     native = manifest["native"]
     if "module" in native or sys.platform == "esp32":
         try:
-            network.rewind, network.advance = module("native").functions_of(bundle, native)
+            network.rewind, network.advance = module("native").run(bundle, native)
         finally:
             forget("native")
     else:

@@ -7,7 +7,7 @@ from typing import Any
 from .network import Error, forget, module
 
 
-def functions_of(bundle: Any, native: Any, /) -> Any:
+def run(bundle: Any, native: Any, /) -> Any:
     """Its start() and advance(), for a bundle of format 1 or on an ESP32."""
     try:
         if "module" in native:

@@ -62,7 +62,7 @@ def _read(network: Any, job: Any, bundle: Any, manifest: Any) -> None:
     # On a board, only code that is imported from the bundle needs any more of it.
     needed = job[layout.JOB_ENGINE] or "module" in manifest.get("native", ())
     if sys.platform == "esp32" and manifest["windows"] and not needed:
-        network.file = module("flash_blocks").quickest_reader(network.file, source)
+        network.file = module("flash_blocks").run(network.file, source)
     job[layout.JOB_BUNDLE] = bundle if needed or sys.implementation.name != "micropython" else None
 
 

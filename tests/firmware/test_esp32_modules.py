@@ -44,7 +44,7 @@ for size in (40, 4096, 4097, 8188, 8189, 140_000):
     with files.open("net.rcb", "wb") as file:
         file.write(data)
     flash.is_writable = False
-    reader = flash_blocks.quickest_reader(files.open("net.rcb", "rb"), "/net.rcb")
+    reader = flash_blocks.run(files.open("net.rcb", "rb"), "/net.rcb")
     for start in [0] + [random.randrange(size) for _ in range(50)] + [size - 1]:
         first, rest = bytearray(min(size - start, 100)), bytearray(max(0, size - start - 100))
         flash.reads = 0
@@ -57,7 +57,7 @@ for size in (40, 4096, 4097, 8188, 8189, 140_000):
     print(type(reader).__name__)
 # A file of the same name on another filesystem, such as an SD card, is left to that.
 other = __import__("io").BytesIO(bytes(len(data)))
-print(flash_blocks.quickest_reader(other, "/net.rcb") is other)
+print(flash_blocks.run(other, "/net.rcb") is other)
 """
 
 

@@ -36,7 +36,7 @@ for size in (40, 4096, 4100, 8188, 8192, 140_000):
     data = bytes(random.getrandbits(8) for _ in range(size))
     with files.open("net.rcb", "wb") as file:
         file.write(data)
-    reader = flash_map.mapped_reader(files.open("net.rcb", "rb"))
+    reader = flash_map.run(files.open("net.rcb", "rb"))
     for start in [0] + [random.randrange(size) & -4 for _ in range(50)] + [size - 4]:
         first, rest = bytearray(min(size - start, 100)), bytearray(max(0, size - start - 100) + 8)
         micropython.heap_lock()
@@ -52,7 +52,7 @@ card = vfs.VfsLfs2(Card())
 with card.open("net.rcb", "wb") as file:
     file.write(bytes(reversed(data)))
 other = card.open("net.rcb", "rb")
-print(flash_map.mapped_reader(other) is other)
+print(flash_map.run(other) is other)
 """
 
 

@@ -59,7 +59,8 @@ class _Trim(ast.NodeTransformer):
 
     def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
         self.generic_visit(node)
-        return node.body if ast.unparse(node.test) == _ON_BOARD else node
+        branches = {_ON_BOARD: node.body, _ON_BOARD.replace("==", "!="): node.orelse}
+        return branches.get(ast.unparse(node.test), node)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
         return self.generic_visit(node) if node.value else None
