@@ -22,8 +22,10 @@ _Plug: Any = io.BytesIO
 
 
 def run(step: str, job: Any, /) -> None:
+    names = [step]
     if step == "settling":
-        _announce(job[layout.JOB_MANIFEST]["kept"] + [step, "opening", "linking", "finishing"])
+        names += job[layout.JOB_MANIFEST]["kept"] + ["opening", "linking", "finishing"]
+    _announce(names)
     words = layout.FINISHING_WORDS if step == "finishing" else _STEP_WORDS
     largest = _largest_block()
     plugs: Any = []
@@ -39,12 +41,15 @@ def run(step: str, job: Any, /) -> None:
 
 def _announce(names: Any) -> None:
     """A board keeps each module's name and path. Its tables must grow now, and not at the top."""
-    package = sys.modules["rowcast"]
-    for name in names:
-        hasattr(package, "%s/%s.mpy" % (package.__path__, name))
-        setattr(package, "rowcast." + name, None)
-    for name in names:
-        delattr(package, "rowcast." + name)
+    package: Any = sys.modules["rowcast"]
+    paths = ["%s/%s.mpy" % (package.__path__, name) for name in names]
+    for name, path in zip(names, paths):
+        hasattr(package, "rowcast." + name)
+        setattr(package, path, None)
+        sys.modules[path] = package
+    for path in paths:
+        delattr(package, path)
+        del sys.modules[path]
 
 
 def _largest_block() -> int:
