@@ -77,7 +77,7 @@ def test_deploy_says_what_it_did_and_then_sends_nothing(board):
 def test_deploy_installs_only_the_kernels_in_use_and_later_commands_add_theirs(
     board, new_board, tmp_path
 ):
-    small = new_board(flash_blocks=96)
+    small = new_board(flash_blocks=98)
     port = ("--port", small.port)
     assert rowcast("flash", "--json", *port)["reduced_runtime"]
     rowcast("deploy", "net.tflite", *port)

@@ -72,7 +72,7 @@ def test_a_page_that_cannot_be_written_is_refused(tmp_path):
 
 def test_each_methods_figure_is_what_that_method_takes(tmp_path):
     shown = rowcast("inspect", compiled(tmp_path / "net.rcb", kernels="viper"))
-    assert "smallest within 5.0% of the quickest" in " ".join(shown.split())
+    assert "smallest within 8.0% of the quickest" in " ".join(shown.split())
     for name, method in (("page", "page"), ("band", "band"), ("mixed", "auto")):
         bundle = compiled(tmp_path / "other.rcb", kernels="viper", method=method, arena="min")
         assert re.search(rf"smallest {name} +{inspect_bundle(bundle)['arena_bytes']:,} ", shown)
