@@ -235,10 +235,10 @@ JOB_ENGINE = 2
 JOB_MODULES = 3  # the names of those that were imported beforehand
 JOB_BUNDLE = 4
 JOB_MANIFEST = 5
-JOB_MARK = 6  # the bundle's, when it was checked
+JOB_MARK = 6  # part of the bundle's checksum, to notice a file that is replaced after its check
 JOB_RAM = 7  # the heap that the bundle needs
 JOB_ARENA_BYTES = 8
-JOB_IS_PACKED = 9  # whether the next step must lie at the top of the heap, with no arena yet
+JOB_IS_PACKED = 9  # whether RAM is so short that packing.py must import the next step
 JOB_FIELDS = 10
 FINISHING_WORDS = 750  # the heap that the last step takes, besides a buffer for the largest read
 

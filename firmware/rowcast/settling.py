@@ -1,4 +1,7 @@
-"""A step of loading when RAM is short. It makes whatever would come to lie above a later step."""
+"""A step of loading when RAM is short: moves the manifest down, and imports the modules that stay.
+
+Nothing else has been kept yet, so these come to lie close together at the bottom of the heap.
+"""
 
 from __future__ import annotations
 
